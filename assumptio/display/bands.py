@@ -1,0 +1,88 @@
+"""Draw sets of effects: along a path as a band, and side by side as bars."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from assumptio.display import style
+
+
+def _window(frame: pd.DataFrame, null: float | None) -> tuple[float, float]:
+    """Return limits that hold every finite end; infinite ends are drawn running past them."""
+    ends = frame.filter(["lower", "upper", "ci_lower", "ci_upper"]).to_numpy(float).ravel()
+    ends = np.append(ends[np.isfinite(ends)], [] if null is None else [null])
+    low, high = (ends.min(), ends.max()) if ends.size else (-1.0, 1.0)
+    margin = 0.08 * ((high - low) or abs(high) or 1.0)
+    return low - margin, high + margin
+
+
+def draw_band(
+    frame: pd.DataFrame,
+    x: str,
+    ax: Axes | None = None,
+    *,
+    labels: tuple[str, str],
+    null: float | None = None,
+    level: float | None = None,
+    marks: dict[str, float] | None = None,
+) -> Axes:
+    """Draw columns lower and upper, and any ci_lower and ci_upper, against column ``x``."""
+    ax = style.axes(ax)
+    low, high = _window(frame, null)
+    ends = frame.drop(columns=x).clip(2 * low - high, 2 * high - low)
+    point = np.array_equal(frame["lower"], frame["upper"], equal_nan=True)
+    if not point:
+        ax.fill_between(frame[x], ends["lower"], ends["upper"], color=style.PALE_BLUE, lw=0)
+        ax.plot(frame[x], ends["upper"], color=style.BLUE)
+    ax.plot(frame[x], ends["lower"], color=style.BLUE, label="estimate" if point else "bounds")
+    if level is not None:
+        look = {"color": style.INK, "linestyle": "--", "linewidth": 0.9}
+        ax.plot(frame[x], ends["ci_lower"], label=f"{100 * level:g}% confidence limits", **look)  # type: ignore[arg-type]
+        ax.plot(frame[x], ends["ci_upper"], **look)  # type: ignore[arg-type]
+    if (empty := frame["lower"].isna()).any():
+        ax.fill_between(
+            frame[x], low, high, where=empty, facecolor=style.PALE_GREY, edgecolor=style.GREY,
+            hatch="//", linewidth=0, label="no effect fits the data",
+        )  # fmt: skip
+    if null is not None:
+        ax.axhline(null, color=style.GREY, linewidth=0.8)
+    for (label, where), dashes in zip((marks or {}).items(), ("-.", ":", "--"), strict=False):
+        ax.axvline(where, color=style.VERMILION, ls=dashes, lw=1.1, label=style.plain(label))
+    ax.set_ylim(low, high)
+    ax.margins(x=0)
+    return style.finish(ax, *labels)
+
+
+def draw_bars(
+    frame: pd.DataFrame, ax: Axes | None = None, *, effect: str, null: float | None = None
+) -> Axes:
+    """Draw one row for each ``label``: its set, solid if ``sharpness`` is sharp, and its limits."""
+    rows = {label: row for row, label in enumerate(dict.fromkeys(frame["label"]))}
+    ax = style.axes(ax, (style.SIZE[0], min(1.3 + 0.3 * len(rows), 30)))
+    low, high = _window(frame, null)
+    named = set()
+    for record in frame.to_dict("records"):
+        row, kind = rows[record["label"]], record["sharpness"]
+        a, b = np.clip([record["lower"], record["upper"]], 2 * low - high, 2 * high - low)
+        if np.isnan(a):
+            ax.text((low + high) / 2, row, "empty set", ha="center", va="center", size=8)
+            continue
+        if "ci_lower" in record:
+            limits = np.clip(
+                [record["ci_lower"], record["ci_upper"]], 2 * low - high, 2 * high - low
+            )
+            ax.plot(limits, [row, row], color=style.INK, linewidth=0.9, marker="|", zorder=1)
+        fill = style.BLUE if kind == "sharp" else "white"
+        label = None if kind in named else kind
+        named.add(kind)
+        if a == b:
+            ax.plot(a, row, "o", color=style.BLUE, markerfacecolor=fill, label=label)
+        else:
+            hatch = None if kind == "sharp" else "////"
+            ax.barh(row, b - a, 0.4, a, color=fill, edgecolor=style.BLUE, hatch=hatch, label=label)
+    if null is not None:
+        ax.axvline(null, color=style.GREY, linewidth=0.8, zorder=0)
+    ax.set_yticks(range(len(rows)), [style.plain(label) for label in rows])
+    ax.set_xlim(low, high)
+    ax.set_ylim(len(rows) - 0.4, -0.6)
+    return style.finish(ax, effect, "")

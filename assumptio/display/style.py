@@ -1,0 +1,34 @@
+"""The one look of every plot: few colours, each paired with a line style so that grey works."""
+
+from matplotlib.axes import Axes
+
+# From the palette of Okabe and Ito, which colour-blind readers can tell apart.
+INK, BLUE, VERMILION, GREEN, GREY = "#222222", "#0072B2", "#D55E00", "#009E73", "#8A8A8A"
+PALE_BLUE, PALE_GREY = "#C6DFF0", "#E6E6E6"
+SIZE = (6.4, 4.0)
+
+
+def axes(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
+    """Return ``ax``, or axes in a new figure, with the house style."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(labelsize=9)
+    return ax
+
+
+def plain(text: object) -> str:
+    """Escape text so that matplotlib never reads it as mathematics or as a hidden label."""
+    escaped = str(text).replace("$", r"\$")
+    return f" {escaped}" if escaped.startswith("_") else escaped
+
+
+def finish(ax: Axes, x: str, y: str) -> Axes:
+    """Label the axes and put any legend above them, clear of the data."""
+    ax.set_xlabel(plain(x))
+    ax.set_ylabel(plain(y))
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(frameon=False, fontsize=8, ncols=3, loc="lower left", bbox_to_anchor=(0, 1.01))
+    return ax

@@ -1,0 +1,5 @@
+"""The causal graph, its text forms and its algorithms."""
+
+from assumptio.graph.graph import Graph
+
+__all__ = ["Graph"]
