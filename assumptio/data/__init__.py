@@ -1,0 +1,1 @@
+"""Frames, files and summaries, turned into checked arrays."""

@@ -1,0 +1,165 @@
+"""Data with one row for each unit, or for each cell of a table or a population."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assumptio.data import files
+from assumptio.data.columns import Column, read_column
+from assumptio.data.table import Table
+from assumptio.errors import InputError, listing, suggestion
+from assumptio.language.declaration import check_name
+from assumptio_solvers.sampling import Sampling
+
+
+def _snapshot(frame: Any) -> pd.DataFrame:
+    """Copy a frame, so that later edits on either side do not reach the other."""
+    if isinstance(frame, pd.DataFrame):
+        return frame.copy(deep=int(pd.__version__.split(".")[0]) < 3)  # 3 copies on write
+    import narwhals as nw
+
+    other = nw.from_native(frame, pass_through=True)
+    other = other.collect() if isinstance(other, nw.LazyFrame) else other
+    if not isinstance(other, nw.DataFrame):
+        raise InputError(
+            f"data must be a pandas or polars frame, or a path; got {type(frame).__name__}"
+        )
+
+    def convert(series: Any) -> Any:
+        if series.dtype.is_numeric():
+            return series.cast(nw.Float64).to_numpy() if series.null_count() else series.to_numpy()
+        if series.dtype == nw.Enum:
+            return pd.Categorical(series.to_list(), series.dtype.categories, ordered=True)
+        return pd.Series(series.to_list())
+
+    return pd.DataFrame({name: convert(other[name]) for name in other.columns})
+
+
+class Data:
+    """A sample: a pandas or polars frame, or a path, and the columns that describe its design.
+
+    ``counts`` says how many units share a row, ``weights`` holds sampling weights, ``cluster``
+    labels groups that were sampled together, and ``sets`` labels matched sets. Text and
+    categorical columns are factors. The frame itself is never changed.
+
+    >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [420, 180, 160, 240]})
+    >>> study = asm.Study("t -> y", asm.ATE("t", "y"), data=asm.Data(table, counts="n"))
+    >>> round(study.bounds().lower, 9)
+    0.3
+    """
+
+    exact = False
+
+    def __init__(
+        self,
+        source: Any,
+        *,
+        counts: str | None = None,
+        weights: str | None = None,
+        cluster: str | None = None,
+        sets: str | None = None,
+    ) -> None:
+        self._source = Path(source) if isinstance(source, str | os.PathLike) else _snapshot(source)
+        given = {"counts": counts, "weights": weights, "cluster": cluster, "sets": sets}
+        self.roles = {
+            role: check_name(f"{role} (a column)", name)
+            for role, name in given.items()
+            if name is not None
+        }
+        self._read: dict[tuple[str, ...], pd.DataFrame] = {}
+
+    def frame(self, names: Sequence[str]) -> pd.DataFrame:
+        """Return the columns ``names`` and those of the design. Do not change the result."""
+        wanted = tuple(dict.fromkeys([*names, *self.roles.values()]))
+        whole = self._source
+        if isinstance(whole, Path):
+            covering = (frame for key, frame in self._read.items() if set(wanted) <= set(key))
+            if (whole := next(covering, None)) is None:
+                whole = self._read[wanted] = files.read(self._source, wanted)
+        labels = [str(label) for label in whole.columns]
+        for name in wanted:
+            if name not in labels:
+                raise InputError(
+                    f"{name!r} is not a column of the data. {suggestion(name, labels)} "
+                    "A node that was not measured needs the tag [latent]."
+                )
+            if labels.count(name) > 1:
+                raise InputError(
+                    f"The data have several columns named {name!r}; rename or drop one."
+                )
+        if whole.empty:
+            raise InputError("The data have no rows.")
+        return whole.iloc[:, [labels.index(name) for name in wanted]].set_axis(wanted, axis=1)
+
+    def _role(self, frame: pd.DataFrame, role: str) -> Column | None:
+        if role not in self.roles:
+            return None
+        name = self.roles[role]
+        column = read_column(name, frame[name], labels_only=role in ("cluster", "sets"))
+        if column.missing.any():
+            raise InputError(
+                f"The {role} column {name!r} has missing values; fill or drop those rows."
+            )
+        return column
+
+    def table(self, names: Sequence[str]) -> Table:
+        """Return checked columns, missing values kept, without the rows that have no mass."""
+        frame = self.frame(names)
+        masses = {}
+        for role in ("counts", "weights"):
+            if (column := self._role(frame, role)) is not None:
+                masses[role] = values = column.numbers()
+                if values.min() < 0 or values.max() == 0:
+                    raise InputError(f"{column.name!r} must not be negative, nor zero throughout.")
+                if role == "counts" and (values != np.round(values)).any():
+                    raise InputError(
+                        f"The counts in {column.name!r} must be whole numbers. For sampling weights "
+                        "use weights=, and for probabilities use Population."
+                    )
+        cluster, sets = self._role(frame, "cluster"), self._role(frame, "sets")
+        if cluster is not None and len(cluster.seen) < 2:
+            raise InputError(f"{cluster.name!r} has one cluster; errors need two or more.")
+        codes = None if cluster is None else cluster.values.astype(np.int64)
+        sampling = Sampling(len(frame), cluster=codes, exact=self.exact, **masses)
+        columns = {name: read_column(name, frame[name]) for name in names}
+        table = Table(columns, sampling, np.arange(len(frame)), sets)
+        return table.take(sampling.mass > 0) if masses else table
+
+    def __repr__(self) -> str:
+        source = self._source
+        shown = repr(str(source)) if isinstance(source, Path) else f"<{len(source):,} rows>"
+        roles = "".join(f", {role}={name!r}" for role, name in self.roles.items())
+        return f"{type(self).__name__}({shown}{roles})"
+
+
+class Population(Data):
+    """An exact distribution: one row for each cell, with its ``probability``. It has no noise.
+
+    It may hold latent variables too, for evaluating a bias against a known truth.
+
+    >>> cells = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "p": [0.42, 0.18, 0.16, 0.24]})
+    >>> data = asm.Population(cells, probability="p")
+    >>> asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=data).bounds().pieces
+    ((-0.34, 0.66),)
+    """
+
+    exact = True
+
+    def __init__(self, frame: Any, probability: str = "probability") -> None:
+        super().__init__(frame, weights=probability)
+
+    def table(self, names: Sequence[str]) -> Table:
+        table = super().table(names)
+        if abs((total := table.sampling.mass.sum()) - 1) > 1e-6:
+            raise InputError(
+                f"The probabilities in {listing(self.roles.values())} add up to {total:g}, not 1. "
+                "For a table of counts use Data(frame, counts=...)."
+            )
+        return table
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace(", weights=", ", probability=")

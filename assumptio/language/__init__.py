@@ -1,0 +1,1 @@
+"""What users declare: frozen values that check themselves and compute nothing."""

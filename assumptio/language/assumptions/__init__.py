@@ -1,0 +1,1 @@
+"""Assumptions, one module for each kind."""

@@ -1,0 +1,437 @@
+"""What a study asks about. Each estimand owns its null and can write itself as a quantity."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
+
+from assumptio.errors import InputError
+from assumptio.language.declaration import (
+    Declaration,
+    Level,
+    check_choice,
+    check_name,
+    check_number,
+    check_value,
+    declaration,
+)
+from assumptio.language.terms import E, Event, Node, P, Quantity, Term, Var, check_event
+
+RATIO_SCALES = ("RR", "OR", "HR")
+SCALES = ("difference", *RATIO_SCALES, "SMD")
+
+
+class Estimand(Declaration):
+    """A causal quantity.
+
+    Every estimand has an ``outcome``, ``treatments``, a ``quantity``, a ``given`` (the tree of
+    the event that picks a subgroup, or None) and a ``null`` (the value of "no effect", or None).
+    """
+
+    _null: ClassVar[float | None] = 0.0
+    # Set by subclasses, as fields or as properties.
+    outcome: Any
+    given: Any
+
+    @property
+    def null(self) -> float | None:
+        return self._null
+
+    @property
+    def treatments(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def quantity(self) -> Quantity:
+        raise NotImplementedError
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """Every variable that the estimand names."""
+        return self.quantity.node.variables
+
+    @property
+    def label(self) -> str:
+        """A few words for an axis or a sentence."""
+        return str(self.quantity)
+
+    def _check_given(self) -> None:
+        if self.given is not None:
+            self._store(given=check_event("given", self.given))
+
+    def _among(self, event: Event | None = None) -> Event | None:
+        """Join ``event`` with the subgroup."""
+        if self.given is None:
+            return event
+        return Event(self.given) if event is None else event & Event(self.given)
+
+
+@declaration
+class Effect(Estimand):
+    """An estimand that compares two levels of one treatment, as ``contrast=(control, treated)``."""
+
+    treatment: str
+    outcome: str
+    _: KW_ONLY
+    contrast: tuple[Level, Level] = (0, 1)
+    given: Any = None
+
+    def __post_init__(self) -> None:
+        if check_name("The treatment", self.treatment) == check_name("The outcome", self.outcome):
+            raise InputError(f"{self.outcome!r} cannot be both the treatment and the outcome.")
+        if not isinstance(self.contrast, tuple | list) or len(self.contrast) != 2:
+            raise InputError(f"contrast must be (control, treated); got {self.contrast!r}")
+        control, treated = (check_value("A level in contrast", level) for level in self.contrast)
+        if control == treated:
+            raise InputError(f"contrast must hold two different levels; got {self.contrast!r}")
+        self._store(contrast=(control, treated))
+        self._check_given()
+
+    @property
+    def treatments(self) -> tuple[str, ...]:
+        return (self.treatment,)
+
+    @property
+    def label(self) -> str:
+        among = "" if self.given is None else f" where {self.given}"
+        levels = "" if self.contrast == (0, 1) else " ({1} against {0})".format(*self.contrast)
+        return f"{type(self).__name__} of {self.treatment}{levels} on {self.outcome}{among}"
+
+    def _under(self, arm: int, **others: Any) -> Term:
+        return Var(self.outcome)(**{self.treatment: self.contrast[arm]}, **others)
+
+    def _received(self, arm: int) -> Event:
+        return Var(self.treatment) == self.contrast[arm]
+
+
+@declaration
+class ATE(Effect):
+    """The average treatment effect, E[Y(treated) - Y(control)] (Rubin 1974).
+
+    >>> print(asm.ATE("dose", "y", contrast=(1, 3), given=asm.Var("sex") == 1).quantity)
+    E(y(dose=3) - y(dose=1) | sex = 1)
+    """
+
+    @property
+    def quantity(self) -> Quantity:
+        return E(self._under(1) - self._under(0), self._among())
+
+
+@declaration
+class ATT(Effect):
+    """The average effect on the treated, E[Y(treated) - Y(control) | T = treated] (Rubin 1977).
+
+    >>> print(asm.ATT("t", "y").quantity)
+    E(y(t=1) - y(t=0) | t = 1)
+    """
+
+    @property
+    def quantity(self) -> Quantity:
+        return E(self._under(1) - self._under(0), self._among(self._received(1)))
+
+
+@declaration
+class RiskRatio(Effect):
+    """The causal risk ratio, E[Y(treated)] / E[Y(control)], whose null is 1.
+
+    >>> print(asm.RiskRatio("t", "y").quantity)
+    E(y(t=1)) / E(y(t=0))
+    """
+
+    _null = 1.0
+
+    @property
+    def quantity(self) -> Quantity:
+        return E(self._under(1), self._among()) / E(self._under(0), self._among())
+
+
+@declaration
+class LATE(Effect):
+    """The average effect among those whom the instrument moves (Imbens and Angrist 1994).
+
+    Compliers take the control level when the instrument is 0 and the treated level when it is 1.
+
+    >>> print(asm.LATE("t", "y", instrument="z").quantity)
+    E(y(t=1) - y(t=0) | t(z=0) = 0 and t(z=1) = 1)
+    """
+
+    instrument: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if check_name("The instrument", self.instrument) in (self.treatment, self.outcome):
+            raise InputError("The instrument must differ from the treatment and the outcome.")
+
+    @property
+    def quantity(self) -> Quantity:
+        low, high = (
+            Var(self.treatment)(**{self.instrument: z}) == self.contrast[z] for z in (0, 1)
+        )
+        return E(self._under(1) - self._under(0), self._among(low & high))
+
+
+@declaration
+class Mediated(Effect):
+    """An effect that runs through, or around, a mediator. ``at`` is the level held."""
+
+    mediator: str
+    _: KW_ONLY
+    at: Level | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if check_name("The mediator", self.mediator) in (self.treatment, self.outcome):
+            raise InputError("The mediator must differ from the treatment and the outcome.")
+        if self.at is not None:
+            self._store(at=check_value("at", self.at))
+
+    def _nested(self, treatment: Level, through: Level) -> Term:
+        mediator = Var(self.mediator)(**{self.treatment: through})
+        return Var(self.outcome)(**{self.treatment: treatment, self.mediator: mediator})
+
+
+@declaration
+class NIE(Mediated):
+    """The natural indirect effect, E[Y(at, M(treated)) - Y(at, M(control))] (Pearl 2001).
+
+    ``at`` defaults to the treated level, so that the default NIE and NDE add up to the ATE.
+
+    >>> print(asm.NIE("t", "y", mediator="m").quantity)
+    E(y(m=m(t=1), t=1) - y(m=m(t=0), t=1))
+    """
+
+    @property
+    def held(self) -> Level:
+        return self.contrast[1] if self.at is None else self.at
+
+    @property
+    def quantity(self) -> Quantity:
+        control, treated = (self._nested(self.held, level) for level in self.contrast)
+        return E(treated - control, self._among())
+
+
+@declaration
+class NDE(Mediated):
+    """The natural direct effect, E[Y(treated, M(at)) - Y(control, M(at))] (Pearl 2001).
+
+    ``at`` defaults to the control level.
+
+    >>> print(asm.NDE("t", "y", mediator="m").quantity)
+    E(y(m=m(t=0), t=1) - y(m=m(t=0), t=0))
+    """
+
+    @property
+    def held(self) -> Level:
+        return self.contrast[0] if self.at is None else self.at
+
+    @property
+    def quantity(self) -> Quantity:
+        control, treated = (self._nested(level, self.held) for level in self.contrast)
+        return E(treated - control, self._among())
+
+
+@declaration
+class CDE(Mediated):
+    """The controlled direct effect, E[Y(treated, at) - Y(control, at)] (Pearl 2001).
+
+    ``at`` is the mediator's level and defaults to 0.
+
+    >>> print(asm.CDE("t", "y", mediator="m", at=1).quantity)
+    E(y(m=1, t=1) - y(m=1, t=0))
+    """
+
+    @property
+    def held(self) -> Level:
+        return 0 if self.at is None else self.at
+
+    @property
+    def quantity(self) -> Quantity:
+        control, treated = (
+            Var(self.outcome)(**{self.treatment: level, self.mediator: self.held})
+            for level in self.contrast
+        )
+        return E(treated - control, self._among())
+
+
+@declaration
+class PN(Effect):
+    """The probability of necessity, P(Y(control) = 0 | treated, Y = 1) (Tian and Pearl 2000).
+
+    >>> print(asm.PN("t", "y").quantity)
+    P(y(t=0) = 0 | t = 1 and y = 1)
+    """
+
+    _null = None
+
+    @property
+    def quantity(self) -> Quantity:
+        return P(self._under(0) == 0, self._among(self._received(1) & (Var(self.outcome) == 1)))
+
+
+@declaration
+class PS(Effect):
+    """The probability of sufficiency, P(Y(treated) = 1 | control, Y = 0) (Tian and Pearl 2000).
+
+    >>> print(asm.PS("t", "y").quantity)
+    P(y(t=1) = 1 | t = 0 and y = 0)
+    """
+
+    _null = None
+
+    @property
+    def quantity(self) -> Quantity:
+        return P(self._under(1) == 1, self._among(self._received(0) & (Var(self.outcome) == 0)))
+
+
+@declaration
+class PNS(Effect):
+    """The probability of necessity and sufficiency, P(Y(treated) = 1, Y(control) = 0).
+
+    Source: Tian and Pearl (2000).
+
+    >>> print(asm.PNS("t", "y").quantity)
+    P(y(t=1) = 1 and y(t=0) = 0)
+    """
+
+    _null = None
+
+    @property
+    def quantity(self) -> Quantity:
+        return P((self._under(1) == 1) & (self._under(0) == 0), self._among())
+
+
+@declaration
+class Mean(Estimand):
+    """The mean of a variable, E[Y]: a question when some of its values are missing.
+
+    >>> print(asm.Mean("y").quantity)
+    E(y)
+    """
+
+    _null = None
+    outcome: str
+    _: KW_ONLY
+    given: Any = None
+
+    def __post_init__(self) -> None:
+        check_name("The outcome", self.outcome)
+        self._check_given()
+
+    @property
+    def quantity(self) -> Quantity:
+        return E(self.outcome, self._among())
+
+    @property
+    def label(self) -> str:
+        return f"mean of {self.outcome}" + ("" if self.given is None else f" where {self.given}")
+
+
+@declaration
+class Contrast(Estimand):
+    """The effect of shifting several treatments at once: the weighted sum of their slopes.
+
+    ``cost`` is the null, the effect at which the shift just pays (Chernozhukov et al. 2022).
+
+    >>> asm.Contrast({"tv": -1, "web": 1}, "sales").treatments
+    ('tv', 'web')
+    """
+
+    weights: Any
+    outcome: str
+    _: KW_ONLY
+    cost: float = 0.0
+    given = None
+
+    def __post_init__(self) -> None:
+        check_name("The outcome", self.outcome)
+        if not isinstance(self.weights, Mapping | tuple) or not any(dict(self.weights).values()):
+            raise InputError("Give each treatment's shift, as in Contrast({'a': -1, 'b': 1}, 'y').")
+        pairs = tuple(
+            (check_name("A treatment", name), check_number(f"The weight of {name!r}", weight))
+            for name, weight in dict(self.weights).items()
+        )
+        self._store(weights=pairs, cost=check_number("cost", self.cost))
+        if self.outcome in self.treatments:
+            raise InputError(f"{self.outcome!r} cannot be both a treatment and the outcome.")
+
+    @property
+    def null(self) -> float:
+        return self.cost
+
+    @property
+    def treatments(self) -> tuple[str, ...]:
+        return tuple(name for name, _ in self.weights)
+
+    @property
+    def quantity(self) -> Quantity:
+        outcome = Var(self.outcome)
+        return E(outcome(**{name: Var(name) + shift for name, shift in self.weights}) - outcome)
+
+    @property
+    def label(self) -> str:
+        shifts = ", ".join(f"{name} {shift:+g}" for name, shift in self.weights)
+        return f"effect of ({shifts}) on {self.outcome}"
+
+
+@declaration
+class Query(Estimand):
+    """Any quantity built with E and P. A study wraps one that it is given."""
+
+    asked: Quantity
+    given = None
+
+    def __post_init__(self) -> None:
+        ops = {node.op for node in self.asked.node.walk()}
+        if ops & {"cov", "coef", "noise"} or "var" not in ops:
+            raise InputError(
+                f"An estimand is built from asm.E and asm.P of a Var; got {self.asked}"
+            )
+
+    @property
+    def quantity(self) -> Quantity:
+        return self.asked
+
+    @property
+    def outcome(self) -> str:
+        named = [node for node in self.asked.node.walk() if node.op == "var"]
+        return str(next((node for node in named if node.children), named[0]).args[0])
+
+    @property
+    def treatments(self) -> tuple[str, ...]:
+        named = [n for n in self.asked.node.walk() if n.op == "var" and n.args[0] == self.outcome]
+        pairs = [pair for node in named for pair in node.args[1:]]
+        return tuple(dict.fromkeys(name for name, value in pairs if value.op == "const"))
+
+    @property
+    def null(self) -> float | None:
+        top: Node = self.asked.node
+        top = top.args[0] if top.op == "E" else top
+        compares = len(top.children) == 2 and all(side.op != "const" for side in top.children)
+        return {"-": 0.0, "/": 1.0}.get(top.op) if compares else None
+
+    def __repr__(self) -> str:
+        return repr(self.asked)
+
+
+@declaration
+class Reported(Effect):
+    """The effect in a published result, on that result's scale."""
+
+    _: KW_ONLY
+    scale: str = "difference"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("scale", self.scale, SCALES)
+
+    @property
+    def null(self) -> float:
+        return 1.0 if self.scale in RATIO_SCALES else 0.0
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.treatment, self.outcome
+
+    @property
+    def label(self) -> str:
+        words = ("effect", "risk ratio", "odds ratio", "hazard ratio", "standardised difference")
+        return words[SCALES.index(self.scale)]

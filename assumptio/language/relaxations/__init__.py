@@ -1,0 +1,1 @@
+"""Relaxations, one module for each family."""

@@ -1,0 +1,37 @@
+"""The base of all relaxations."""
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+from assumptio.language.assumptions.base import Assumption, NoConfounding
+from assumptio.language.declaration import Declaration
+from assumptio.language.estimands import Estimand
+from assumptio.language.parameters import Parameter
+
+
+class Relaxation(Declaration):
+    """A family of weaker assumptions, indexed by ``parameters``.
+
+    A subclass is a frozen dataclass. By default it weakens "no unmeasured confounding of the
+    treatment and the outcome"; override :meth:`weakens` if it doubts something else.
+    """
+
+    #: What the relaxation allows, as a clause for reports.
+    words: ClassVar[str] = ""
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        raise NotImplementedError
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The variables that it names, which must be in the graph."""
+        return ()
+
+    def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
+        """Return the assumptions that this relaxation gives up."""
+        return [NoConfounding(t, estimand.outcome) for t in estimand.treatments]
+
+    def chain(self) -> tuple[Assumption, ...]:
+        """Return statements that what it weakens implies, each implying the next."""
+        return ()
