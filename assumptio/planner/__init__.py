@@ -1,0 +1,1 @@
+"""Questions to any sensitivity model. The planner knows a method only as a Surface."""

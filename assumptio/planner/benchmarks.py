@@ -1,0 +1,78 @@
+"""Anchor a model's parameters to measured covariates, and name its customary headline."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assumptio.errors import InputError
+from assumptio.language.claims import Claim
+from assumptio.language.declaration import check_number
+from assumptio.planner.grid import tabulate
+from assumptio.planner.paths import Ray, benchmark_points
+from assumptio.planner.question import Question
+from assumptio.planner.tipping import tipping_point
+from assumptio.results.robustness import Robustness
+from assumptio.results.surface import Convention, Surface
+
+
+def benchmark_table(question: Question, covariates: Any, times: Any) -> pd.DataFrame:
+    """Return the set at multiples of each benchmark. An impossible multiple keeps a flagged row."""
+    surface = question.surface
+    multiples = np.array(
+        [check_number("times", k, 0) for k in np.ravel(np.array(times, dtype=object))]
+    )
+    if isinstance(covariates, Mapping):
+        covariates = [{label: names} for label, names in covariates.items()]
+    elif covariates is not None:
+        covariates = [covariates] if isinstance(covariates, str) else list(covariates)
+    benchmarks = surface.benchmarks(covariates, question.claim)
+    if not benchmarks or not multiples.size:
+        raise InputError(
+            "There is no covariate to benchmark against; type some in with with_benchmarks."
+        )
+    rows = [
+        {"covariate": each.covariate, "times": k, "feasible": k < each.most, "max_times": each.most}
+        | {"custom": each.custom, **each.details}
+        for each in benchmarks
+        for k in multiples
+    ]
+    about = pd.DataFrame(rows)
+    possible = about["feasible"].to_numpy()
+    points = np.vstack(
+        [benchmark_points(surface, b, multiples[multiples < b.most]) for b in benchmarks]
+    )
+    if len(points):
+        sets = tabulate(surface, points, question.level, question.sides)
+        survives = question.claim.holds(question.margins(points))
+    else:
+        sets, survives = tabulate(surface, surface.neutral[None], None).iloc[:0], np.empty(0, bool)
+    sets = sets.drop(columns=["ci_lower", "ci_upper"] if question.level is None else [])
+    sets = sets.set_axis(np.flatnonzero(possible)).reindex(about.index)
+    sets["survives"] = np.isin(about.index, np.flatnonzero(possible)[survives])
+    return pd.concat([about.iloc[:, :2], sets, about.iloc[:, 2:]], axis=1)
+
+
+def convention_of(surface: Surface) -> Convention | None:
+    """Return the family's headline or, with one parameter, that parameter's tipping point."""
+    custom = surface.convention()
+    if custom is None and len(surface.parameters) == 1:
+        return Convention(f"{surface.names[0]}*", {})
+    return custom
+
+
+def robustness(
+    surface: Surface, claim: Claim | None, level: float | None, one_sided: bool
+) -> Robustness:
+    """Return the tipping point along the family's customary path."""
+    if (custom := convention_of(surface)) is None:
+        raise InputError(
+            "This model has several parameters and no customary headline; "
+            "choose a path for tipping_point(), or a norm for nearest()."
+        )
+    question = Question.of(surface, claim, custom.level if level is None else level, one_sided)
+    tip = tipping_point(question, Ray(**custom.direction) if custom.direction else None)
+    name = next(iter(custom.direction), surface.names[0])
+    value = tip.distance if tip.at is None else tip.at[name]
+    return Robustness(custom.name, value, custom.definition, tip)

@@ -1,0 +1,144 @@
+"""Tipping points and curves along a path."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from assumptio.display.tables import number
+from assumptio.errors import Refused
+from assumptio.language.claims import Claim
+from assumptio.language.declaration import check_count, check_level, check_number
+from assumptio.planner.grid import tabulate
+from assumptio.planner.paths import Path, Route, routes_of
+from assumptio.planner.question import Question, default_claim, values_of
+from assumptio.planner.search import Search, search
+from assumptio.results.surface import Surface
+from assumptio.results.tipping import Curve, Status, TippingPoint
+
+
+def _status(found: Search) -> Status:
+    if np.isnan(found.feasible_from):
+        return "refuted"
+    if np.isnan(found.failure):
+        return "not_found"
+    return "never" if np.isinf(found.failure) else "found"
+
+
+def tipping_along(question: Question, route: Route) -> TippingPoint:
+    """Search one route."""
+    found = search(question, route)
+    status, at = _status(found), None
+    if status == "found":
+        point = route.points(np.array([found.failure]))
+        at = values_of(question.surface, point[0])
+        # A claim that holds at the very start, and fails just after, is lost there, not already.
+        if (
+            found.failure <= found.feasible_from
+            and not question.claim.holds(question.margins(point))[0]
+        ):
+            status = "already"
+    return TippingPoint(
+        status,
+        at,
+        found.failure,
+        found.feasible_from,
+        () if status == "already" and len(found.crossings) == 1 else found.crossings,
+        found.guarantee,
+        question.claim,
+        question.level,
+        question.sides == 1,
+        route.words,
+        found.resolution,
+        route.notes + found.notes,
+    )
+
+
+def _nearest_of(results: list[TippingPoint]) -> int:
+    """Pick the direction that decides: the nearest crossing, else the least certain verdict."""
+    rank = {"already": 0, "found": 0, "not_found": 1, "never": 2, "refuted": 3}
+    keys = [(rank[each.status], np.nan_to_num(each.distance)) for each in results]
+    return keys.index(min(keys))
+
+
+def tipping_point(question: Question, path: Path | None) -> TippingPoint:
+    """Search a path or, for a lone parameter, both directions."""
+    routes = routes_of(question.surface, path, lambda: question.claim)
+    results = [tipping_along(question, route) for route in routes]
+    best = results[_nearest_of(results)]
+    others = [each for each in results if each is not best]
+    notes = [
+        f"It is also lost at distance {number(each.distance)} with {each.path}."
+        for each in others
+        if each.status == "found" and best.status == "found"
+    ]
+    if scanned := [each for each in others if each.guarantee == "scanned"]:
+        best = replace(
+            best, guarantee="scanned", resolution=best.resolution or scanned[0].resolution
+        )
+    draw = partial(
+        curve, question.surface, path, question.level, question.claim, question.sides == 1
+    )
+    return replace(best, notes=(*best.notes, *notes), _curve=draw)
+
+
+def _customary_end(route: Route, tipping: list[float]) -> float:
+    """Show a path whole if the user gave its end; else stop short of any pole at the edge."""
+    if route.whole:
+        return route.end
+    wanted = 1.5 * max(tipping, default=0.0) or 4.0
+    return wanted if wanted < route.end else max(0.99 * route.end, *tipping, 0.0)
+
+
+def curve(
+    surface: Surface,
+    path: Path | None,
+    level: float | None,
+    claim: Claim | None = None,
+    one_sided: bool = False,
+    end: float | None = None,
+    points: int = 101,
+) -> Curve:
+    """Tabulate a path, by default to half again its tipping point, which is marked."""
+    level = None if level is None else check_level(level)
+    routes = routes_of(surface, path, lambda: claim or default_claim(surface))
+    tips: dict[str, TippingPoint] = {}
+    chosen = 0
+    if claim is not None or surface.basis.null is not None:
+        question = Question.of(surface, claim, None)
+        results = [tipping_along(question, route) for route in routes]
+        tips["estimate tips"] = results[chosen := _nearest_of(results)]
+        if level is not None:
+            limit = Question.of(surface, question.claim, level, one_sided)
+            tips["limit tips"] = tipping_along(limit, routes[chosen])
+    route = routes[chosen]
+    tips = {label: tip for label, tip in tips.items() if tip.status == "found"}
+    if end is None:
+        end = _customary_end(route, [tip.distance for tip in tips.values()])
+    end = min(check_number("end", end, 0, route.end * (1 + 1e-9)), route.end)
+    s = np.linspace(0, end, check_count("points", points, 2, 100_000))
+    both_ways = len(routes) == 2 and not tips
+    stops = route.points(s)
+    if both_ways:
+        back = routes[1 - chosen]
+        stops = np.vstack([back.points(np.minimum(s[:0:-1], 0.99 * back.end)), stops])
+        s = np.concatenate([-s[:0:-1], s])
+    frame = tabulate(surface, stops, level, 1 if one_sided else 2)
+    moving = [name for column, name in enumerate(surface.names) if np.ptp(stops[:, column]) > 0]
+    by_parameter = len(moving) == 1 and len(route.legs) == 1
+    if "distance" not in surface.names:
+        frame = pd.concat([pd.DataFrame({"distance": s}), frame], axis=1)
+    elif not by_parameter:
+        raise Refused(
+            "A curve's column 'distance' would hide the parameter of that name; rename it."
+        )
+    x = moving[0] if by_parameter else "distance"
+    where = {label: tip.at[x] if by_parameter else tip.distance for label, tip in tips.items()}
+    marks = {
+        f"{label} at {number(v, 3)}": v
+        for label, v in where.items()
+        if tips[label].distance <= s[-1]
+    }
+    axis = x if by_parameter else route.axis if not route.legs else f"distance along {route.words}"
+    return Curve(frame, x, axis, surface.basis.label, surface.basis.null, level, marks)

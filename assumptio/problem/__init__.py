@@ -1,0 +1,1 @@
+"""A declared study, checked and put in the form that engines take."""

@@ -1,0 +1,120 @@
+"""Collect what a problem rests on."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from assumptio.language.assumptions.base import (
+    Assumption,
+    CrossWorld,
+    Linear,
+    NoConfounding,
+    NoEdge,
+    Positivity,
+    Shape,
+)
+from assumptio.language.assumptions.missing import MissingAtRandom
+from assumptio.language.estimands import NDE, NIE, Reported
+from assumptio.language.relaxations.weighting import MSM
+from assumptio.problem.problem import Problem
+from assumptio.results.assumption_graph import AssumptionGraph
+from assumptio.results.surface import Basis
+
+_CONFOUNDING = (
+    "Confounder", "Bias", "PartialR2", "VarianceShares", "RiskRatioConfounder", "MSM", "FixedGap",
+    "Rosenbaum", "Correlated",
+)  # fmt: skip
+
+
+def absent_edges(problem: Problem) -> Iterator[tuple[Assumption, bool]]:
+    """Yield the absent edges that touch the estimand's variables, and whether each is central.
+
+    One is central if what identifies the effect, or bounds it, leans on it directly.
+    """
+    graph, outcome = problem.graph.project(), problem.outcome
+    treatments = [name for name in problem.estimand.treatments if name in graph.nodes]
+    roles = [name for name in problem.estimand.variables if name in graph.nodes]
+    unconfounded = {NoConfounding(v, outcome) for v in treatments}
+    central: set[Assumption] = set(unconfounded)
+    if len(treatments) == 1 and outcome in graph.nodes:
+        (treatment,) = treatments
+        between = [getattr(problem.estimand, "mediator", None)]
+        if graph.canonical_set(treatment, outcome) is None:
+            for z in graph.instruments(treatment, outcome):
+                central |= {NoEdge(z, outcome), NoConfounding(z, outcome)}
+            if front_door := graph.front_door_set(treatment, outcome):
+                between += front_door
+                central.add(NoEdge(treatment, outcome))
+        central |= {
+            NoConfounding(m, end) for m in filter(None, between) for end in (treatment, outcome)
+        }
+    joined = {NoConfounding(*pair) for pair in graph.bidirected}
+    for role in roles:
+        earlier, later, parents = (
+            graph.ancestors(role),
+            graph.descendants(role),
+            graph.parents(role),
+        )
+        for other in graph.order:
+            if other != role and NoConfounding(other, role) not in joined:
+                yield NoConfounding(other, role), NoConfounding(other, role) in central
+            if other not in later and other not in parents:
+                yield NoEdge(other, role), NoEdge(other, role) in central
+            if other not in earlier and role not in graph.parents(other):
+                yield NoEdge(role, other), NoEdge(role, other) in central
+
+
+def _remedies(assumption: Assumption, effect: set[NoConfounding]) -> tuple[str, ...]:
+    """Name the relaxations that apply to an assumption."""
+    if assumption in effect:
+        return _CONFOUNDING
+    by_kind = {
+        NoConfounding: ("Correlated",),
+        NoEdge: ("Edge", "Violated"),
+        Shape: ("Violated",),
+        Positivity: ("Study.trimming",),
+        MissingAtRandom: ("OutcomeShift", "OutcomeSelection", "MSM"),
+    }
+    return next((names for kind, names in by_kind.items() if isinstance(assumption, kind)), ())
+
+
+def assumption_graph(problem: Problem, basis: Basis) -> AssumptionGraph:
+    """Return the assumptions from the graph, from the user and from the method."""
+    estimand, graph = problem.estimand, AssumptionGraph()
+    effect = {NoConfounding(t, problem.outcome) for t in estimand.treatments}
+
+    def add(assumption: Assumption, origin: str, central: bool = True) -> None:
+        if assumption not in graph or origin == "declared":
+            status = "unused" if assumption in basis.unused else "held"
+            graph.add_node(assumption, origin=origin, status=status, central=central)
+            graph.nodes[assumption]["refutable"] = assumption.refutable
+            graph.nodes[assumption]["relaxations"] = _remedies(assumption, effect)
+
+    for assumption, central in absent_edges(problem):
+        add(assumption, "graph", central)
+    linear = Linear() in (*problem.assumptions, *basis.brings)
+    if effect & set(graph) and not linear and not isinstance(estimand, Reported):
+        for treatment in estimand.treatments:
+            add(Positivity(treatment), "graph")
+    if (
+        isinstance(estimand, NIE | NDE)
+        and NoConfounding(estimand.mediator, problem.outcome) in graph
+    ):
+        add(CrossWorld(estimand.mediator), "graph")
+    for assumption in problem.assumptions:
+        add(assumption, "declared")
+    for assumption in (*basis.brings, *basis.unused):
+        add(assumption, "method" if assumption in basis.brings else "graph")
+    implications = [(a, weaker) for a in list(graph) for weaker in a.implies(estimand)]
+    for relaxation in problem.relaxations:
+        for assumption in relaxation.weakens(estimand, problem.assumptions):
+            add(assumption, "method")
+            graph.nodes[assumption].update(status="relaxed", central=True)
+            implications += pairwise((assumption, *relaxation.chain()))
+    if not problem.relaxations:
+        implications += [
+            pair for a in effect & set(graph) for pair in pairwise((a, *MSM().chain()))
+        ]
+    for stronger, weaker in implications:
+        add(weaker, "implied")
+        graph.add_edge(stronger, weaker)
+    return graph

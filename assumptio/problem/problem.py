@@ -1,0 +1,250 @@
+"""Everything that was declared, checked against the graph and the data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from assumptio.data.sources import Data
+from assumptio.data.summaries import Covariance, Moments, Summary
+from assumptio.data.table import Table
+from assumptio.errors import InputError, Refused, listing
+from assumptio.graph import Graph
+from assumptio.language.assumptions.base import (
+    Assumption,
+    CompleteCases,
+    Levels,
+    MissingIndicators,
+    Support,
+)
+from assumptio.language.estimands import Effect, Estimand
+from assumptio.language.estimators.base import Estimator
+from assumptio.language.parameters import Parameter
+from assumptio.language.relaxations.base import Relaxation
+from assumptio.problem.adjustment import Adjustment, choose_adjustment
+
+_Kind = TypeVar("_Kind")
+NO_DATA = "This study has no data, so it gives formulas alone. Pass data= to Study for numbers."
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A study and its relaxations: what an engine is asked to accept and compile."""
+
+    graph: Graph
+    estimand: Estimand
+    data: Data | Summary | None = None
+    assumptions: tuple[Assumption, ...] = ()
+    relaxations: tuple[Relaxation, ...] = ()
+    adjust: tuple[str, ...] | None = None
+    estimator: Estimator | None = None
+    errors: str = "robust"
+    random_state: int = 0
+    _tables: dict[object, Table] = field(default_factory=dict, init=False, repr=False)
+
+    def check(self) -> "Problem":
+        """Refuse names that the graph or the data lack, and an unusable treatment or outcome."""
+        named = [self.estimand, *self.assumptions, *self.relaxations, self.estimator]
+        for each in filter(None, named):
+            self.graph.resolve(each.variables)  # type: ignore[attr-defined]
+        self.graph.resolve(self.adjust or ())
+        names = [parameter.name for parameter in self.parameters]
+        if twice := sorted({name for name in names if names.count(name) > 1}):
+            raise InputError(
+                f"Two relaxations both bring the parameter {listing(twice)}; rename one."
+            )
+        if len(self.assumed(Support)) > 1 and self.support[0] >= self.support[1]:
+            raise InputError(f"{listing(self.assumed(Support))} leave no range; keep one.")
+        own = self.estimator.covariates if self.estimator else None
+        if own is not None and self.adjust is not None and set(own) != set(self.adjust):
+            raise InputError("adjust= and the estimator name different covariates; give them once.")
+        if isinstance(self.data, Data):
+            if self.errors == "classical" and "cluster" in self.data.roles:
+                raise InputError("Classical errors ignore clusters; drop errors= or cluster=.")
+            selected = self.graph.tagged("selected")
+            measured = [name for name in self.graph.observed if name not in selected]
+            self.data.frame([*measured, *(self.estimator.columns if self.estimator else ())])
+            self._check_values(self._read([v for v in self.estimand.variables if v in measured]))
+        elif isinstance(self.data, Covariance):
+            self.data.covariances(list(self.graph.observed))
+        elif isinstance(self.data, Moments):
+            self.graph.resolve(self.data.names)
+        return self
+
+    @property
+    def outcome(self) -> str:
+        return str(self.estimand.outcome)
+
+    @property
+    def treatment(self) -> str:
+        """The treatment of an estimand that has one."""
+        (name,) = self.estimand.treatments
+        return name
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return tuple(p for relaxation in self.relaxations for p in relaxation.parameters)
+
+    def assumed(self, kind: type[_Kind]) -> tuple[_Kind, ...]:
+        """Return the declared assumptions of one kind."""
+        return tuple(each for each in self.assumptions if isinstance(each, kind))
+
+    def relaxed(self, kind: type[_Kind]) -> tuple[_Kind, ...]:
+        """Return the relaxations of one kind."""
+        return tuple(each for each in self.relaxations if isinstance(each, kind))
+
+    @property
+    def support(self) -> tuple[float, float]:
+        """The declared range of the outcome; infinite if none was declared."""
+        ranges = [(-np.inf, np.inf), *((each.lo, each.hi) for each in self.assumed(Support))]
+        return max(lo for lo, _ in ranges), min(hi for _, hi in ranges)
+
+    @cached_property
+    def adjustment(self) -> Adjustment:
+        """The adjustment set. Asking for it refuses an invalid one."""
+        own = self.estimator.covariates if self.estimator and self.estimator.adjusts else None
+        declared = self.adjust if own is None else own
+        return choose_adjustment(self.graph, self.estimand.treatments, self.outcome, declared)
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        """The adjustment set, less any variable that the estimand's subgroup holds constant."""
+        names, given = self.adjustment.variables, self.estimand.given
+        if given is None or not isinstance(self.data, Data):
+            return names
+        table = self.table(missing_outcome=True)
+        return tuple(v for v in names if v not in given.variables or len(table[v].seen) > 1)
+
+    def baseline(self) -> "Problem":
+        """Return the problem at the neutral point of a confounding relaxation.
+
+        A confounder that the graph draws is nil there, unless the estimator gets around it.
+        Restrictions on the true effect are left out, since they need not hold for a biased one.
+        """
+        kept = tuple(each for each in self.assumptions if each.about_estimation)
+        plain = replace(self, relaxations=(), assumptions=kept)
+        if self.estimator is not None and not self.estimator.adjusts:
+            return plain
+        return replace(plain, graph=self.adjustment.graph, adjust=self.adjustment.variables)
+
+    def _read(self, names: Sequence[str]) -> Table:
+        if not isinstance(self.data, Data):
+            kind = type(self.data).__name__
+            raise Refused(NO_DATA if self.data is None else f"This needs rows of data, not {kind}.")
+        table = self.data.table(names)
+        columns = dict(table.columns)
+        for levels in self.assumed(Levels):
+            if levels.variable in columns:
+                columns[levels.variable] = columns[levels.variable].restricted(levels.values)
+        return replace(table, columns=columns)
+
+    def _check_values(self, table: Table) -> None:
+        for name in self.estimand.treatments:
+            if name in table.columns and len(seen := table[name].seen) < 2:
+                only = (
+                    f"is {table[name].label(seen[0])!r} in every row" if len(seen) else "is empty"
+                )
+                raise InputError(
+                    f"The treatment {name!r} {only}, so there is only one arm and nothing to "
+                    "compare. Use data with both treated and control units."
+                )
+        if isinstance(self.estimand, Effect) and self.treatment in table.columns:
+            column = table[self.treatment]
+            declared = any(each.variable == column.name for each in self.assumed(Levels))
+            if not declared and (column.factor or len(column.seen) == 2):
+                table.arms(column.name, self.estimand.contrast)
+        if self.assumed(Support) and self.outcome in table.columns:
+            (lo, hi), values = self.support, table[self.outcome].numbers()
+            if (outside := (values < lo) | (values > hi)).any():
+                raise InputError(
+                    f"{self.outcome!r} runs from {np.nanmin(values):g} to {np.nanmax(values):g}: "
+                    f"{outside.sum():,} of its rows lie outside Support({lo:g}, {hi:g}). "
+                    "Widen the Support, or correct the data."
+                )
+
+    @property
+    def outcome_is_missing(self) -> bool:
+        """Whether some rows lack the outcome."""
+        if not isinstance(self.data, Data) or self.outcome in self.graph.latent:
+            return False
+        return bool(self._read([self.outcome])[self.outcome].missing.any())
+
+    def table(
+        self,
+        covariates: Sequence[str] | None = None,
+        *,
+        missing_outcome: bool = False,
+        whole: bool = False,
+    ) -> Table:
+        """Return the rows to analyse: ``covariates``, and the measured variables declared anywhere.
+
+        ``covariates`` defaults to the adjustment set. The rows are those of the estimand's
+        subgroup, unless ``whole``. Missing values are refused unless an assumption covers them;
+        an engine that handles missing outcomes says so with ``missing_outcome``.
+        """
+        held = tuple(self.adjustment.variables if covariates is None else covariates)
+        key = held, missing_outcome, whole
+        if key not in self._tables:
+            named = [*self.assumptions, *self.relaxations, self.estimator]
+            others = [v for each in filter(None, named) for v in each.variables]  # type: ignore[attr-defined]
+            others += [v for v in self.estimand.variables if v != self.outcome] + [self.outcome]
+            names = [*sorted(held), *(v for v in others if v not in self.graph.latent)]
+            names += self.estimator.columns if self.estimator else ()
+            table = self._read(list(dict.fromkeys(names)))
+            table = self._cover_gaps(table, held, missing_outcome)
+            table = table if whole else self._subgroup(table)
+            self._check_values(table)
+            self._tables[key] = table
+        return self._tables[key]
+
+    def _cover_gaps(self, table: Table, covariates: Sequence[str], missing_outcome: bool) -> Table:
+        gaps = {name: c.missing for name, c in table.columns.items() if c.missing.any()}
+        if missing_outcome:
+            gaps.pop(self.outcome, None)
+        if self.assumed(MissingIndicators):
+            marked = [v for v in covariates if v in gaps and v not in self.estimand.variables]
+            gaps = {name: rows for name, rows in gaps.items() if name not in marked}
+            if marked:
+                table = table.noting(f"Missing values of {listing(marked)} enter by indicators.")
+        if not gaps:
+            return table
+        counts = ", ".join(
+            f"{name!r} ({rows.sum():,} of {len(table):,} rows)" for name, rows in gaps.items()
+        )
+        dropped = np.any(list(gaps.values()), axis=0)
+        if dropped.all():
+            raise InputError(f"No row is complete: values are missing in {counts}.")
+        if not self.assumed(CompleteCases):
+            raise InputError(
+                f"Values are missing in {counts}. Say what they mean, with assume=: CompleteCases() "
+                "drops those rows, MissingIndicators() covers covariates, and MissingAtRandom or "
+                "Support covers an outcome."
+            )
+        note = f"Dropped {dropped.sum():,} of {len(table):,} rows, for missing {listing(gaps)}."
+        return table.take(~dropped).noting(note)
+
+    def _subgroup(self, table: Table) -> Table:
+        given, treatments = self.estimand.given, self.estimand.treatments
+        if given is None:
+            return table
+        affected = self.graph.descendants(treatments or self.outcome) | self.graph.latent
+        if given.intervened or affected.intersection(given.variables):
+            raise Refused(
+                f"The subgroup {given} is not defined by measured variables that precede the "
+                "treatment, so this method cannot estimate the effect within it."
+            )
+        adjustment = self.adjustment
+        held = {*adjustment.variables, *given.variables}
+        if treatments and not adjustment.graph.is_adjustment_set(treatments, self.outcome, held):
+            raise Refused(f"Selecting the subgroup {given} opens a non-causal path.")
+        rows = np.asarray(table.evaluate(given), dtype=bool)
+        if not rows.any():
+            raise InputError(f"No row is in the subgroup {given}.")
+        return table.take(rows)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was done to the rows handed out so far."""
+        return tuple(dict.fromkeys(note for table in self._tables.values() for note in table.notes))

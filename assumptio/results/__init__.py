@@ -1,0 +1,1 @@
+"""Answers, and the Surface through which every method supplies them."""

@@ -1,0 +1,203 @@
+"""The set of effects at one point of a sensitivity space, and confidence sets for it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from assumptio.display.tables import assignments, interval
+from assumptio.errors import InputError, Refused
+from assumptio.language.assumptions.base import Assumption
+from assumptio.language.claims import Above, Below, Claim
+from assumptio.language.declaration import check_choice, check_level
+from assumptio.results.answer import Answer
+from assumptio.results.sets import Pieces, Sets
+from assumptio.results.surface import Sharpness, Surface
+from assumptio_solvers.arrays import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def check_claim(claim: object) -> Claim:
+    """Return ``claim`` if it is one."""
+    if not isinstance(claim, Claim):
+        raise InputError(f"claim must be a claim, such as asm.Above(0); got {claim!r}")
+    return claim
+
+
+def side_of_null(lower: float, upper: float, null: float | None) -> Claim:
+    """Return the claim that the effect is on the side of the null where most of a set lies."""
+    if null is None:
+        raise InputError(
+            "This estimand has no null value; say what is claimed, as in claim=asm.Above(0.5)."
+        )
+    return Below(null) if lower + upper < 2 * null else Above(null)
+
+
+@dataclass(frozen=True, repr=False)
+class _Union(Answer):
+    pieces: Pieces
+
+    @property
+    def empty(self) -> bool:
+        return not self.pieces
+
+    @property
+    def lower(self) -> float:
+        return self.pieces[0][0] if self.pieces else math.nan
+
+    @property
+    def upper(self) -> float:
+        return self.pieces[-1][1] if self.pieces else math.nan
+
+    def supports(self, claim: Claim) -> bool:
+        """Whether the claim holds for every member. An empty set supports nothing."""
+        return bool(check_claim(claim).holds(Sets.of([self.pieces]).margin(claim))[0])
+
+    def __contains__(self, value: float) -> bool:
+        return any(lower <= value <= upper for lower, upper in self.pieces)
+
+    def _ends(self) -> pd.DataFrame:
+        return pd.DataFrame(self.pieces or [(math.nan, math.nan)], columns=["lower", "upper"])
+
+
+@dataclass(frozen=True, repr=False)
+class Interval(_Union):
+    """A confidence set, which ``covers`` the whole ``"set"`` or the ``"parameter"`` alone."""
+
+    level: float
+    covers: str
+
+    def headline(self) -> str:
+        return (
+            f"{100 * self.level:g}% confidence set for the {self.covers}: {interval(self.pieces)}"
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        return self._ends().assign(level=self.level, covers=self.covers)
+
+
+@dataclass(frozen=True, repr=False)
+class Bounds(_Union):
+    """The effects that the data and the assumptions allow: a union of intervals, perhaps empty.
+
+    It is ``"sharp"`` when every member is the effect in some model that meets the assumptions,
+    and ``"conservative"`` when it is only known to contain all such effects (Manski 2003). An
+    ``"inferential"`` set comes from inverting a test.
+
+    >>> bounds = asm.published(2.0, se=0.5).relax(asm.Confounder()).at(effect=4, imbalance=0.25)
+    >>> bounds.ci()
+    95% confidence set for the set: [0.02002, 1.98]
+    """
+
+    sharpness: Sharpness
+    reason: str
+    at: dict[str, float] = field(hash=False)
+    _surface: Surface = field(compare=False)
+    _point: Floats = field(compare=False)
+
+    @classmethod
+    def on(cls, surface: Surface, point: Floats) -> Bounds:
+        """Evaluate a surface at one point."""
+        pieces = surface.sets(point[None]).pieces(0)
+        sharpness, reason = surface.account(point)
+        if pieces and (unused := surface.basis.unused):
+            if sharpness == "sharp":
+                sharpness, reason = "conservative", f"Without that, it would be sharp: {reason}"
+            names = ", ".join(map(repr, unused))
+            reason = f"Unused by this method, which might narrow the set: {names}. {reason}"
+        at = dict(zip(surface.names, point.tolist(), strict=True))
+        return cls(pieces, sharpness, " ".join([reason, *surface.basis.notes]), at, surface, point)
+
+    @property
+    def estimator(self) -> str:
+        """The method behind these numbers."""
+        return self._surface.basis.estimator
+
+    @property
+    def unused(self) -> tuple[Assumption, ...]:
+        """The assumptions that played no part."""
+        return self._surface.basis.unused
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was done to the data or taken for granted; ``reason`` ends with these too."""
+        return self._surface.basis.notes
+
+    def ci(
+        self, level: float = 0.95, covers: str = "set", *, method: str | None = None
+    ) -> Interval:
+        """Return a two-sided confidence set for the whole set, or for the effect itself.
+
+        The second can be shorter (Imbens and Manski 2004). ``method`` picks among a family's
+        ways of making intervals.
+        """
+        level = check_level(level)
+        surface = self._surface if method is None else self._surface.using(method)
+        if check_choice("covers", covers, ("set", "parameter")) == "set":
+            sets = surface.confidence(self._point[None], level, 2)
+        else:
+            sets = surface.parameter_confidence(self._point[None], level)
+        return Interval(sets.pieces(0), level, covers)
+
+    def p_value(self, claim: Claim | None = None) -> float:
+        """Return the worst-case p-value against the claim's opposite.
+
+        It is one-sided, except for a claim that could hold on either side. The default claim is
+        the set's own side of the null; fix it beforehand for a test that is truly one-sided.
+        """
+        if claim is None:
+            claim = side_of_null(self.lower, self.upper, self._surface.basis.null)
+        zone = check_claim(claim).zone
+        if self.empty:
+            return 1.0
+        if not zone.closed and self.supports(claim) and self.ci(0.5).pieces == self.pieces:
+            return 0.0  # no noise, and the end may sit on the threshold
+        sides = [
+            float(self._surface.tails(self._point[None], value)[side][0])
+            for side, value in enumerate((zone.upper, zone.lower))
+            if np.isfinite(value)
+        ]
+        return min(1.0, len(sides) * min(sides))
+
+    def witness(self, end: str) -> Any:
+        """Return a distribution that fits the data and attains the "lower" or "upper" end."""
+        return self._surface.witness(self._point, check_choice("end", end, ("lower", "upper")))
+
+    def certificate(self) -> Any:
+        """Return a proof of both ends, which its ``verify()`` checks without the solver."""
+        return self._surface.certificate(self._point)
+
+    @property
+    def refutation(self) -> Any:
+        """Why the set is empty, or None if it is not."""
+        return self._surface.refutation(self._point) if self.empty else None
+
+    def headline(self) -> str:
+        where = f" at {assignments(self.at)}" if self.at else ""
+        label = "" if self.empty else f" ({self.sharpness})"
+        method = f"{self.estimator}. " if self.estimator else ""
+        found = f"{self._surface.basis.label}{where}: {interval(self.pieces)}{label}"
+        return f"{found}\n{method}{self.reason}"
+
+    def to_frame(self) -> pd.DataFrame:
+        ends = self._ends().assign(sharpness=self.sharpness)
+        return pd.concat([pd.DataFrame(self.at, index=ends.index), ends], axis=1)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the set, with its 95% confidence limits where there are any."""
+        from assumptio.display.bands import draw_bars
+
+        frame = self._ends().assign(sharpness=self.sharpness, label=assignments(self.at))
+        try:
+            limits = self.ci()
+            frame = frame.assign(ci_lower=limits.lower, ci_upper=limits.upper)
+        except Refused:
+            pass
+        basis = self._surface.basis
+        return draw_bars(frame, ax, effect=basis.label, null=basis.null)

@@ -1,0 +1,124 @@
+"""Where along a path a conclusion is lost, and the sets on the way there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import pandas as pd
+
+from assumptio.display.tables import assignments, number
+from assumptio.language.claims import Claim
+from assumptio.results.answer import Answer
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Status = Literal["found", "already", "never", "not_found", "refuted"]
+Guarantee = Literal["exact", "monotone", "scanned"]
+
+
+def statement(claim: Claim, level: float | None, one_sided: bool = False) -> str:
+    """Write a claim, with the confidence at which it is made."""
+    sides = "one-sided" if one_sided else "two-sided"
+    basis = "on the estimate" if level is None else f"with {100 * level:g}% confidence, {sides}"
+    return f'"the effect {claim.words}" ({basis})'
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Curve(Answer):
+    """The sets along a path. ``x`` names the column that runs along it.
+
+    >>> model = asm.published(1.8).relax(asm.Bias(2 * asm.Parameter("s", lower=0, upper=1)))
+    >>> model.curve(end=1, points=3).to_frame()["lower"].round(9).tolist()
+    [1.8, 0.8, -0.2]
+    """
+
+    _frame: pd.DataFrame
+    x: str
+    axis: str
+    effect: str
+    null: float | None
+    level: float | None
+    marks: dict[str, float]
+    _tabular = True
+
+    def headline(self) -> str:
+        return f"{self.effect} against {self.axis}"
+
+    def to_frame(self) -> pd.DataFrame:
+        return self._frame.copy()
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        from assumptio.display.bands import draw_band
+
+        return draw_band(
+            self._frame,
+            self.x,
+            ax,
+            labels=(self.axis, self.effect),
+            null=self.null,
+            level=self.level,
+            marks=self.marks,
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class TippingPoint(Answer):
+    """The first point along a path at which the set is not empty and the claim fails.
+
+    ``status`` is ``"found"``; ``"already"`` if it fails at the first set that is not empty;
+    ``"never"`` if it is proved to hold throughout; ``"not_found"`` if a search saw no failure; or
+    ``"refuted"`` if every set is empty. Without a crossing, ``at`` is None, and ``distance`` is
+    infinite for "never" and otherwise NaN. ``crossings`` holds the distances at which the verdict
+    changes. ``guarantee`` says why no earlier one was missed: roots were isolated (``"exact"``),
+    the sets are nested (``"monotone"``), or only that the path was ``"scanned"``, at steps of
+    ``resolution``.
+
+    >>> asm.published(1.5).relax(asm.Bias(0.4 * asm.Parameter("s"))).tipping_point().distance
+    3.75
+    """
+
+    status: Status
+    at: Any = field(hash=False)
+    distance: float
+    feasible_from: float
+    crossings: tuple[float, ...]
+    guarantee: Guarantee
+    claim: Claim
+    level: float | None = None
+    one_sided: bool = False
+    path: str = ""
+    resolution: float | None = None
+    notes: tuple[str, ...] = ()
+    _curve: Callable[[], Curve] | None = field(default=None, compare=False)
+
+    def headline(self) -> str:
+        where = assignments(self.at or {})
+        verdict = {
+            "found": f"is lost at {where}",
+            "already": f"already fails at {where}" if where else "already fails",
+            "never": "holds all along the path",
+            "not_found": "was not seen to fail, which is no proof that it holds",
+            "refuted": "cannot be judged: no set along the path fits the data",
+        }[self.status]
+        how = [f"Path: {self.path}"] if self.path else []
+        if self.status == "found":
+            how.append(f"distance {number(self.distance)}")
+        if self.feasible_from > 0:
+            how.append(f"sets are empty before distance {number(self.feasible_from)}")
+        steps = "" if self.resolution is None else f" at a resolution of {number(self.resolution)}"
+        how.append(f"guarantee: {self.guarantee}{steps}.")
+        claim = statement(self.claim, self.level, self.one_sided)
+        return " ".join([f"The claim {claim} {verdict}.\n{'; '.join(how)}", *self.notes])
+
+    def to_frame(self) -> pd.DataFrame:
+        fields = ("status", "distance", "feasible_from", "guarantee", "level")
+        own = pd.DataFrame([{name: getattr(self, name) for name in fields}])
+        return pd.concat([pd.DataFrame([self.at or {}]), own], axis=1)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the sets along the path, with this point marked."""
+        assert self._curve is not None
+        return self._curve().plot(ax)
