@@ -1,0 +1,90 @@
+"""The engines, and the choice among them: the first that accepts a problem compiles it."""
+
+from dataclasses import replace
+
+from assumptio.engines import baseline, confounding, convex, posited
+from assumptio.errors import InputError, Refused
+from assumptio.language.assumptions.base import CompleteCases, Levels, MissingIndicators
+from assumptio.language.assumptions.base import NoConfounding as Unconfounded
+from assumptio.problem.engine import Engine
+from assumptio.problem.problem import Problem
+from assumptio.results.explanation import Explanation
+from assumptio.results.surface import Surface
+
+_registered: list[Engine] = []
+
+
+def register(engine: Engine) -> None:
+    """Add an engine from outside the package. It is asked before the built-in ones.
+
+    >>> class Idle:
+    ...     name = "idle"
+    ...     def accepts(self, problem): return False
+    ...     def compile(self, problem): raise NotImplementedError
+    >>> asm.register(Idle())
+    """
+    _registered[:] = [engine, *(each for each in _registered if each.name != engine.name)]
+
+
+def _engines() -> list[Engine]:
+    families = (posited, confounding, convex)
+    built_in = [engine for family in families for engine in family.engines(solve)]
+    return [*_registered, baseline.NoPath(), *built_in, baseline.Adjusting()]
+
+
+def _choose(problem: Problem) -> tuple[Engine | None, list[tuple[str, bool | str]]]:
+    declined: list[tuple[str, bool | str]] = []
+    for engine in _engines():
+        if (verdict := engine.accepts(problem)) is True:
+            return engine, declined
+        declined.append((engine.name, verdict))
+    return None, declined
+
+
+def explain(problem: Problem) -> Explanation:
+    """Say which engine takes the problem, and why those asked before it declined."""
+    engine, declined = _choose(problem)
+    reasons = tuple((name, str(why or "the study does not call for it")) for name, why in declined)
+    try:
+        adjustment = str(problem.adjustment)
+    except InputError as error:  # an estimator that does not adjust may still be valid
+        adjustment = str(error)
+    return Explanation(None if engine is None else engine.name, reasons, adjustment)
+
+
+def solve(problem: Problem) -> Surface:
+    """Compile the problem, and account for every assumption that the engine did not use."""
+    engine, declined = _choose(problem)
+    if engine is None:
+        reasons = "".join(f"\n  {name}: {why}." for name, why in declined if why)
+        asked = ", ".join(map(repr, (problem.estimand, *problem.relaxations)))
+        raise Refused(f"No method here answers {asked} for this graph and data.{reasons}")
+    surface = engine.compile(problem)
+    basis = surface.basis
+    about_rows = CompleteCases | MissingIndicators | Levels
+    unused = [
+        assumption
+        for assumption in problem.assumptions
+        if assumption not in (*basis.uses, *basis.brings) and not isinstance(assumption, about_rows)
+    ]
+    surface.basis = replace(
+        basis,
+        unused=tuple(dict.fromkeys([*unused, *basis.unused])),
+        notes=tuple(dict.fromkeys([*basis.notes, *problem.notes, *_nil_confounder(problem)])),
+        label=basis.label or problem.estimand.label,
+        null=problem.estimand.null if basis.null is None else basis.null,
+    )
+    return surface
+
+
+def _nil_confounder(problem: Problem) -> list[str]:
+    """Say so if a relaxation of confounding starts by denying a confounder that the graph draws."""
+    estimand = problem.estimand
+    weakened = {
+        a for each in problem.relaxations for a in each.weakens(estimand, problem.assumptions)
+    }
+    confounding = any(Unconfounded(t, problem.outcome) in weakened for t in estimand.treatments)
+    adjusts = problem.estimator is None or problem.estimator.adjusts
+    if not confounding or not adjusts or problem.adjustment.identifies:
+        return []
+    return ["The graph draws an unmeasured confounder; the neutral point says that it is nil."]

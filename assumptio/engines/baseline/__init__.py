@@ -1,0 +1,99 @@
+"""Studies that relax nothing, and whose effect the graph identifies."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from assumptio.data.sources import Data
+from assumptio.data.summaries import Published
+from assumptio.estimation.default import baseline_estimator
+from assumptio.estimation.estimate import PointSurface
+from assumptio.estimation.ols import fit_ols
+from assumptio.estimation.published import PublishedSurface
+from assumptio.estimation.standardized import fit_standardized
+from assumptio.language.estimands import ATE, ATT, Contrast
+from assumptio.language.estimators.adjustment import OLS, Standardized
+from assumptio.problem.problem import Problem
+from assumptio.results.normal import NormalSurface
+from assumptio.results.sets import Sets
+from assumptio.results.surface import Account, Basis, Surface
+from assumptio_solvers.arrays import Floats
+
+if TYPE_CHECKING:
+    from assumptio.results.formula import Formula
+
+
+class _Zero(NormalSurface):
+    def __init__(self, problem: Problem) -> None:
+        self.basis = Basis("The graph", uses=problem.assumptions)
+        self.reason = (
+            f"The graph has no causal path from {problem.treatment} to {problem.outcome}, so the "
+            "effect is zero whatever the data. Draw the edge to estimate it."
+        )
+
+    def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
+        zero = np.zeros(len(points))
+        return Sets(zero, zero), zero, zero
+
+    def account(self, point: Floats) -> Account:
+        return Account("sharp", self.reason)
+
+    def formula(self) -> Formula:
+        import sympy
+
+        from assumptio.results.formula import Formula
+
+        return Formula(sympy.S.Zero, notes=(self.reason,))
+
+
+class NoPath:
+    """An effect that the graph rules out."""
+
+    name = "no causal path"
+
+    def accepts(self, problem: Problem) -> bool | str:
+        plain = not problem.relaxations and problem.estimator is None
+        if not plain or not isinstance(problem.estimand, ATE | ATT):
+            return False
+        return problem.outcome not in problem.graph.descendants(problem.treatment)
+
+    def compile(self, problem: Problem) -> Surface:
+        return _Zero(problem)
+
+
+class Adjusting:
+    """Least squares or standardisation on a valid adjustment set, or a published result."""
+
+    name = "adjustment"
+
+    def accepts(self, problem: Problem) -> bool | str:
+        estimand, estimator = problem.estimand, problem.estimator
+        if problem.relaxations or not isinstance(estimator, OLS | Standardized | None):
+            return False
+        if isinstance(problem.data, Published):
+            return True
+        if not isinstance(estimand, ATE | ATT | Contrast):
+            return f"it estimates an ATE, an ATT or a Contrast, not {estimand!r}"
+        if isinstance(estimand, Contrast) and isinstance(estimator, Standardized):
+            return "Standardized compares two arms; use OLS for a Contrast"
+        if isinstance(estimator, OLS) and estimator.proxy:
+            return "OLS on a proxy is biased; study.bias(estimator) shows by how much"
+        if not isinstance(problem.data, Data | None):
+            return "it needs rows of data"
+        if not problem.adjustment.identifies:
+            objection = problem.adjustment.objection
+            remedy = "unmeasured confounding remains; relax it, or drop estimator= for bounds"
+            return f"no adjustment set exists: {objection or remedy}"
+        return True
+
+    def compile(self, problem: Problem) -> Surface:
+        if isinstance(problem.data, Published):
+            return PublishedSurface(problem.data)
+        if problem.data is None:
+            return PointSurface(problem, None)
+        by_ols = isinstance(baseline_estimator(problem), OLS)
+        return PointSurface(
+            problem, fit_ols(problem).estimate if by_ols else fit_standardized(problem)
+        )

@@ -1,0 +1,183 @@
+"""A sensitivity model: the questions that can be put to it. The mathematics lives elsewhere."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from assumptio.display.tables import assignments
+from assumptio.language.claims import Claim
+from assumptio.language.parameters import Parameter
+from assumptio.planner import benchmarks, grid, tipping
+from assumptio.planner.paths import Path
+from assumptio.planner.question import Question, point_of
+from assumptio.planner.wrappers import Benchmarked, Fixed, with_intervals
+from assumptio.problem.assumptions import assumption_graph
+from assumptio.problem.engine import Solve
+from assumptio.problem.problem import Problem
+from assumptio.results.assumption_graph import AssumptionGraph
+from assumptio.results.bounds import Bounds
+from assumptio.results.explanation import Explanation
+from assumptio.results.robustness import Robustness
+from assumptio.results.surface import Surface
+from assumptio.results.tipping import Curve, TippingPoint
+
+if TYPE_CHECKING:
+    from assumptio.results.formula import BoundsFormula, Formula
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Model:
+    """A family of assumptions indexed by parameters, each member of which yields a set of effects.
+
+    Get one from :meth:`Study.relax`. Wherever a ``claim`` is left out it is the baseline's side
+    of the null; with a ``level`` it is about the two-sided confidence set.
+
+    >>> model = asm.published(2.0, se=0.5).relax(asm.Confounder())
+    >>> model.fix(effect=4).tipping_point().at
+    {'imbalance': 0.5}
+    """
+
+    problem: Problem
+    surface: Surface
+    _solve: Solve
+    _explain: Callable[[Problem], Explanation]
+    _changes: tuple[str, ...] = ()
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return self.surface.parameters
+
+    @property
+    def baseline(self) -> Bounds:
+        """The set at the neutral point, before any ``fix``. Its ``estimator`` names the method."""
+        return Bounds.on(self.surface.root, self.surface.root.neutral)
+
+    @property
+    def name(self) -> str:
+        """What is assumed and relaxed, for a heading."""
+        relaxed = " and ".join(map(_short, self.problem.relaxations)) or "No relaxation"
+        held = [repr(a) for a in self.problem.assumptions if not a.about_estimation]
+        parts = [relaxed + (f", assuming {', '.join(held)}" if held else ""), *self._changes]
+        return "; ".join(parts)
+
+    def assumptions(self) -> AssumptionGraph:
+        """Return what the model rests on, with those that it relaxes marked."""
+        return assumption_graph(self.problem, self.surface.basis)
+
+    def explain(self) -> Explanation:
+        """Say which engine was chosen, and why the others declined."""
+        return self._explain(self.problem)
+
+    def formula(self) -> Formula | BoundsFormula:
+        """Return the closed form in observed quantities and the parameters."""
+        neutral = {p.name: p.neutral for p in self.parameters if p.neutral is not None}
+        return self.surface.formula().given(neutral)
+
+    def at(self, /, **values: float) -> Bounds:
+        """Return the set at one point. A parameter left out is neutral."""
+        return Bounds.on(self.surface, point_of(self.surface, values))
+
+    def _wrapped(self, surface: Surface, *changes: str) -> Model:
+        return replace(self, surface=surface, _changes=(*self._changes, *changes))
+
+    def fix(self, /, **values: float) -> Model:
+        """Return the model with these parameters held, and so with fewer."""
+        fixed = Fixed(self.surface, values)
+        return self._wrapped(fixed, f"with {assignments(fixed.values)}")
+
+    def using(self, intervals: str) -> Model:
+        """Return the model with another of its family's ways of making confidence sets."""
+        return self._wrapped(with_intervals(self.surface, intervals), f"{intervals} intervals")
+
+    def grid(self, /, level: float | None = None, **axes: Any) -> pd.DataFrame:
+        """Return the parameters, lower, upper, ci_lower and ci_upper at each combination of values.
+
+        >>> model = asm.published(2.0).relax(asm.Confounder())
+        >>> model.grid(effect=[2, 4], imbalance=[0.25, 0.5])["lower"].tolist()
+        [1.5, 1.0, 1.0, 0.0]
+        """
+        return grid.grid(self.surface, axes, level)
+
+    def curve(
+        self,
+        path: Path | None = None,
+        level: float | None = None,
+        *,
+        claim: Claim | None = None,
+        end: float | None = None,
+        points: int = 101,
+    ) -> Curve:
+        """Return the sets along a path, as far as ``end`` or a little past the tipping point."""
+        return tipping.curve(self.surface, path, level, claim, end=end, points=points)
+
+    def tipping_point(
+        self,
+        path: Path | None = None,
+        *,
+        claim: Claim | None = None,
+        level: float | None = None,
+        one_sided: bool = False,
+    ) -> TippingPoint:
+        """Return the first point along a path at which the claim fails.
+
+        With one parameter no path is needed, and both directions are searched.
+        """
+        return tipping.tipping_point(Question.of(self.surface, claim, level, one_sided), path)
+
+    def robustness(
+        self, level: float | None = None, *, claim: Claim | None = None, one_sided: bool = False
+    ) -> Robustness:
+        """Return the family's customary headline: an E-value, a robustness value, a Γ* or a ρ*."""
+        return benchmarks.robustness(self.surface, claim, level, one_sided)
+
+    def benchmark(
+        self,
+        covariates: Any = None,
+        *,
+        times: Any = 1,
+        claim: Claim | None = None,
+        level: float | None = None,
+    ) -> pd.DataFrame:
+        """Return the set under a confounder ``times`` as strong as each measured covariate.
+
+        ``covariates`` lists names, and tuples of names to be taken together, or maps labels to
+        groups. The columns are covariate, times, the parameters, lower, upper and survives, then
+        feasible and max_times for multiples that cannot exist, and the family's details.
+        """
+        return benchmarks.benchmark_table(
+            Question.of(self.surface, claim, level), covariates, times
+        )
+
+    def with_benchmarks(self, benchmarks: Mapping[str, Mapping[str, float]]) -> Model:
+        """Return the model with benchmarks typed in from a paper."""
+        return self._wrapped(Benchmarked(self.surface, benchmarks))
+
+    def program(self, /, **values: float) -> Any:
+        """Return the cvxpy Problems behind the two ends at one point, with named variables."""
+        return self.surface.program(point_of(self.surface, values))
+
+    def subgroups(self, method: Any, claim: Claim | None = None, one_sided: bool = False) -> Any:
+        """Test for an effect within subgroups of a matched study, controlling the familywise error."""
+        return self.surface.subgroups(method, claim, one_sided)
+
+    def profile(self) -> Any:
+        """Return the likelihood of a selection model along its parameter."""
+        return self.surface.profile()
+
+    def __repr__(self) -> str:
+        ranges = [
+            f"  {p.name}: a {p.kind} from {p.lower:g} to {p.upper:g}"
+            + ("" if p.neutral is None else f", neutral at {p.neutral:g}")
+            for p in self.parameters
+        ]
+        head = f"Model of the {self.surface.basis.label}: {self.name}"
+        return "\n".join([head, f"Baseline: {self.surface.basis.estimator}", *ranges])
+
+
+def _short(relaxation: object) -> str:
+    text = repr(relaxation)
+    return text if len(text) <= 60 else f"{type(relaxation).__name__}(...)"

@@ -1,0 +1,1 @@
+"""Short ways in, each of which builds an ordinary Study."""

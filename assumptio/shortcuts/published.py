@@ -1,0 +1,59 @@
+"""A study from the numbers that a paper prints."""
+
+import math
+
+from assumptio.data.summaries import Published
+from assumptio.errors import InputError
+from assumptio.language.declaration import check_choice, check_level, check_number
+from assumptio.language.estimands import RATIO_SCALES, Reported
+from assumptio.study import Study
+
+
+def published(
+    estimate: float,
+    *,
+    se: float | None = None,
+    ci: tuple[float, float] | None = None,
+    dof: float | None = None,
+    scale: str = "difference",
+    rare: bool | None = None,
+    sd: float | None = None,
+    level: float = 0.95,
+) -> Study:
+    """Return the study behind a published estimate.
+
+    ``ci`` holds limits at ``level``, which are kept as typed; other levels follow the normal law,
+    or Student's with ``dof``. ``scale`` is "difference", "RR", "OR", "HR" or "SMD". For a ratio,
+    ``se`` is that of its logarithm. ``rare`` and ``sd`` serve conversion to a risk ratio.
+
+    >>> asm.published(1.8, ci=(1.1, 2.5)).bounds().ci().pieces
+    ((1.1, 2.5),)
+    """
+    estimand = Reported("treatment", "outcome", scale=scale)
+    least = 0 if scale in RATIO_SCALES else -math.inf
+
+    def optional(role: str, value: float | None) -> float | None:
+        return None if value is None else check_number(role, value, 0, strict=True)
+
+    estimate = check_number("The estimate", estimate, least, strict=True)
+    if ci is not None:
+        if not hasattr(ci, "__len__") or len(ci) != 2:
+            raise InputError(f"ci must be (lower, upper); got {ci!r}")
+        lower, upper = (check_number("A confidence limit", end, least, strict=True) for end in ci)
+        if not lower <= estimate <= upper or lower == upper:
+            raise InputError(
+                f"ci must be (lower, upper) around the estimate {estimate:g}; got {tuple(ci)}. "
+                "Check for a mistyped number."
+            )
+        ci = lower, upper
+    result = Published(
+        estimate,
+        se=optional("se", se),
+        ci=ci,
+        level=check_level(level),
+        dof=optional("dof", dof),
+        scale=scale,
+        rare=check_choice("rare", rare, (True, False, None)),
+        sd=optional("sd", sd),
+    )
+    return Study("treatment -> outcome", estimand, data=result)

@@ -1,0 +1,175 @@
+"""A declared study: the way in. The mathematics lives elsewhere."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from assumptio import engines
+from assumptio.data.sources import Data
+from assumptio.data.summaries import Summary
+from assumptio.engines import linear
+from assumptio.errors import InputError, Refused
+from assumptio.graph import Graph
+from assumptio.language.assumptions.base import Assumption
+from assumptio.language.declaration import check_choice, check_count, check_names
+from assumptio.language.estimands import Estimand, Query
+from assumptio.language.estimators.base import Estimator
+from assumptio.language.relaxations.base import Relaxation
+from assumptio.language.terms import Quantity
+from assumptio.model import Model
+from assumptio.problem.assumptions import assumption_graph
+from assumptio.problem.problem import Problem
+from assumptio.results.assumption_graph import AssumptionGraph
+from assumptio.results.bounds import Bounds
+from assumptio.results.explanation import Explanation
+from assumptio.results.surface import Basis
+
+if TYPE_CHECKING:
+    from assumptio.results.formula import BoundsFormula, Formula
+
+_Kind = TypeVar("_Kind")
+
+
+def _checked(value: Any, kind: type[_Kind], example: str) -> _Kind:
+    if not isinstance(value, kind):
+        forgot = isinstance(value, type) and issubclass(value, kind)
+        hint = f"; write {value.__name__}(...), with brackets" if forgot else f"; got {value!r}"
+        raise InputError(f"Expected {example}{hint}")
+    return value
+
+
+def _assumptions(given: Any) -> tuple[Assumption, ...]:
+    listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    checked = (_checked(each, Assumption, "an assumption, such as asm.MTR()") for each in listed)
+    return tuple(dict.fromkeys(checked))
+
+
+class Study:
+    """A causal graph, an estimand, the assumptions beyond the graph, and perhaps data.
+
+    The adjustment set is ``adjust``, else the nodes tagged ``adjusted``, else every permitted
+    ancestor of the treatment and the outcome less pure instruments. ``errors`` is ``"robust"`` or
+    ``"classical"``, and changes intervals only. Without data a study gives formulas alone.
+
+    >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [420, 180, 160, 240]})
+    >>> study = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=asm.Data(table, counts="n"))
+    >>> study.assuming(asm.MTR(), asm.MTS()).bounds().pieces
+    ((0.0, 0.3),)
+    """
+
+    def __init__(
+        self,
+        graph: Graph | str | Path,
+        estimand: Estimand | Quantity,
+        *,
+        data: Any = None,
+        assume: Assumption | Iterable[Assumption] = (),
+        adjust: str | Iterable[str] | None = None,
+        estimator: Estimator | None = None,
+        errors: str = "robust",
+        random_state: int = 0,
+    ) -> None:
+        asked = Query(estimand) if isinstance(estimand, Quantity) else estimand
+        if estimator is not None:
+            _checked(estimator, Estimator, "an estimator, such as asm.OLS()")
+        self._problem = Problem(
+            graph if isinstance(graph, Graph) else Graph(graph),
+            _checked(asked, Estimand, "an estimand, such as asm.ATE('t', 'y')"),
+            data if isinstance(data, Data | Summary | None) else Data(data),
+            _assumptions(assume),
+            adjust=None if adjust is None else check_names("adjust", adjust),
+            estimator=estimator,
+            errors=check_choice("errors", errors, ("robust", "classical")),
+            random_state=check_count("random_state", random_state),
+        ).check()
+
+    @classmethod
+    def of(cls, problem: Problem) -> Study:
+        """Return the study of a problem that is already put together."""
+        study = cls.__new__(cls)
+        study._problem = problem.check()
+        return study
+
+    @property
+    def problem(self) -> Problem:
+        """All that was declared, as engines see it."""
+        return self._problem
+
+    @property
+    def graph(self) -> Graph:
+        return self._problem.graph
+
+    @property
+    def estimand(self) -> Estimand:
+        return self._problem.estimand
+
+    @property
+    def adjustment(self) -> tuple[str, ...]:
+        """The covariates adjusted for, which stay fixed along every path."""
+        return self._problem.adjustment.variables
+
+    def assuming(self, *more: Assumption) -> Study:
+        """Return the study with further assumptions."""
+        assumptions = _assumptions((*self._problem.assumptions, *more))
+        return Study.of(replace(self._problem, assumptions=assumptions))
+
+    def relax(self, *relaxations: Relaxation) -> Model:
+        """Return the sensitivity model that weakens the study's assumptions in these ways at once."""
+        for each in relaxations:
+            _checked(each, Relaxation, "a relaxation, such as asm.MSM()")
+        problem = replace(self._problem, relaxations=relaxations).check()
+        return Model(problem, engines.solve(problem), engines.solve, engines.explain)
+
+    @cached_property
+    def _unrelaxed(self) -> Model:
+        return self.relax()
+
+    def bounds(self) -> Bounds:
+        """Return the identified set: a point if the assumptions identify the effect."""
+        return self._unrelaxed.at()
+
+    def formula(self) -> Formula | BoundsFormula:
+        """Return the effect, or its bounds, in observed quantities."""
+        return self._unrelaxed.formula()
+
+    def bias(self, estimator: Estimator) -> Formula:
+        """Return the estimator's limit minus the effect, derived from the graph alone.
+
+        The adjustment set need not be valid here: that is the point.
+
+        >>> study = asm.Study("U [latent]; U -> {T Y}; T -> Y", asm.ATE("T", "Y"))
+        >>> study.bias(asm.OLS()).evaluate({asm.coef("U", "T"): 1, asm.coef("U", "Y"): 3})
+        1.5
+        """
+        self.graph.resolve(
+            _checked(estimator, Estimator, "an estimator, such as asm.OLS()").variables
+        )
+        return linear.bias(self._problem, estimator)
+
+    def assumptions(self) -> AssumptionGraph:
+        """Return what the study rests on, and what can relax each assumption."""
+        try:
+            return self._unrelaxed.assumptions()
+        except Refused:  # with no method, there are no working assumptions to add
+            return assumption_graph(self._problem, Basis())
+
+    def explain(self) -> Explanation:
+        """Say which engine answers ``bounds()``, and why the others declined."""
+        return engines.explain(self._problem)
+
+    def __repr__(self) -> str:
+        problem = self._problem
+        lines = [f"Study of the {problem.estimand.label}", f"Data: {problem.data!r}"]
+        if problem.assumptions:
+            lines.append(f"Assuming: {', '.join(map(repr, problem.assumptions))}")
+        if problem.estimator is not None:
+            lines.append(f"Estimator: {problem.estimator!r}")
+        try:
+            lines.append(f"Adjustment: {problem.adjustment}")
+        except InputError as error:
+            lines.append(f"Adjustment: {error}")
+        return "\n".join(lines)
