@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -13,7 +14,7 @@ from assumptio.language.claims import Claim
 from assumptio.language.parameters import Parameter
 from assumptio.planner import benchmarks, grid, tipping
 from assumptio.planner.paths import Path
-from assumptio.planner.question import Question, point_of
+from assumptio.planner.question import Question, parameter_of, point_of
 from assumptio.planner.wrappers import Benchmarked, Fixed, with_intervals
 from assumptio.problem.assumptions import assumption_graph
 from assumptio.problem.engine import Solve
@@ -26,6 +27,7 @@ from assumptio.results.surface import Surface
 from assumptio.results.tipping import Curve, TippingPoint
 
 if TYPE_CHECKING:
+    from assumptio.results.calibration import Calibration
     from assumptio.results.formula import BoundsFormula, Formula
 
 
@@ -46,6 +48,7 @@ class Model:
     _solve: Solve
     _explain: Callable[[Problem], Explanation]
     _changes: tuple[str, ...] = ()
+    _wrappers: tuple[Callable[[Surface], Surface], ...] = ()
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -81,17 +84,22 @@ class Model:
         """Return the set at one point. A parameter left out is neutral."""
         return Bounds.on(self.surface, point_of(self.surface, values))
 
-    def _wrapped(self, surface: Surface, *changes: str) -> Model:
-        return replace(self, surface=surface, _changes=(*self._changes, *changes))
+    def _wrapped(self, wrap: Callable[[Surface], Surface], *changes: str) -> Model:
+        return replace(
+            self,
+            surface=wrap(self.surface),
+            _changes=(*self._changes, *changes),
+            _wrappers=(*self._wrappers, wrap),
+        )
 
     def fix(self, /, **values: float) -> Model:
         """Return the model with these parameters held, and so with fewer."""
-        fixed = Fixed(self.surface, values)
-        return self._wrapped(fixed, f"with {assignments(fixed.values)}")
+        held = {name: parameter_of(self.surface, name).check(v) for name, v in values.items()}
+        return self._wrapped(partial(Fixed, values=held), f"with {assignments(held)}")
 
     def using(self, intervals: str) -> Model:
         """Return the model with another of its family's ways of making confidence sets."""
-        return self._wrapped(with_intervals(self.surface, intervals), f"{intervals} intervals")
+        return self._wrapped(partial(with_intervals, method=intervals), f"{intervals} intervals")
 
     def grid(self, /, level: float | None = None, **axes: Any) -> pd.DataFrame:
         """Return the parameters, lower, upper, ci_lower and ci_upper at each combination of values.
@@ -154,7 +162,22 @@ class Model:
 
     def with_benchmarks(self, benchmarks: Mapping[str, Mapping[str, float]]) -> Model:
         """Return the model with benchmarks typed in from a paper."""
-        return self._wrapped(Benchmarked(self.surface, benchmarks))
+        return self._wrapped(partial(Benchmarked, typed=benchmarks))
+
+    def calibrate(
+        self, evidence: Any, level: float | None = None, *, path: Path | None = None
+    ) -> Calibration:
+        """Return the least violation that a NegativeControl or an Experiment shows to be present."""
+        from assumptio.planner.calibration import calibrate
+
+        return calibrate(self.problem, self.surface, self._refit, evidence, path, level)
+
+    def _refit(self, problem: Problem) -> Surface:
+        """Compile another problem, and change its surface as this model's was changed."""
+        surface = self._solve(problem.check())
+        for wrap in self._wrappers:
+            surface = wrap(surface)
+        return surface
 
     def program(self, /, **values: float) -> Any:
         """Return the cvxpy Problems behind the two ends at one point, with named variables."""

@@ -30,6 +30,7 @@ from assumptio.results.surface import Basis
 
 if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula, Formula
+    from assumptio.results.overlap import Overlap
 
 _Kind = TypeVar("_Kind")
 
@@ -160,6 +161,21 @@ class Study:
     def explain(self) -> Explanation:
         """Say which engine answers ``bounds()``, and why the others declined."""
         return engines.explain(self._problem)
+
+    def overlap(self) -> Overlap:
+        """Return the propensity's diagnostics, and the trimming threshold of Crump et al. (2009)."""
+        from assumptio.engines.weighting.overlap import overlap
+
+        return overlap(self._problem)
+
+    def trimming(self) -> Model:
+        """Return the effect among units whose propensity is within ``alpha`` of neither 0 nor 1.
+
+        Each ``alpha`` is another population, not a weaker assumption about the same one.
+        """
+        from assumptio.language.relaxations.weighting import Trimming
+
+        return self.relax(Trimming())
 
     def __repr__(self) -> str:
         problem = self._problem

@@ -2,7 +2,17 @@
 
 from dataclasses import replace
 
-from assumptio.engines import baseline, confounding, convex, posited
+from assumptio.engines import (
+    baseline,
+    confounding,
+    convex,
+    linear,
+    matched,
+    missing,
+    posited,
+    ratio,
+    weighting,
+)
 from assumptio.errors import InputError, Refused
 from assumptio.language.assumptions.base import CompleteCases, Levels, MissingIndicators
 from assumptio.language.assumptions.base import NoConfounding as Unconfounded
@@ -27,7 +37,7 @@ def register(engine: Engine) -> None:
 
 
 def _engines() -> list[Engine]:
-    families = (posited, confounding, convex)
+    families = (posited, matched, missing, confounding, ratio, linear, convex, weighting)
     built_in = [engine for family in families for engine in family.engines(solve)]
     return [*_registered, baseline.NoPath(), *built_in, baseline.Adjusting()]
 

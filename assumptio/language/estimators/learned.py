@@ -1,0 +1,84 @@
+"""Estimators that take their nuisance functions from learners."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+from assumptio.errors import InputError
+from assumptio.language.declaration import check_count, check_names, check_number, declaration
+from assumptio.language.estimators.base import Estimator
+
+
+def _check_learner(role: str, learner: Any) -> Any:
+    """Return None, an object with fit and predict, or a tuple of column names."""
+    if isinstance(learner, str | list | tuple):
+        return check_names(f"{role} (columns of predictions)", learner)
+    fits = hasattr(learner, "fit") and hasattr(learner, "predict") and not isinstance(learner, type)
+    if learner is not None and not fits:
+        raise InputError(
+            f"{role} must be an object with fit and predict, or the names of columns that hold "
+            f"predictions; got {learner!r}"
+        )
+    return learner
+
+
+def _columns(*learners: Any) -> tuple[str, ...]:
+    return tuple(name for learner in learners if isinstance(learner, tuple) for name in learner)
+
+
+@declaration
+class AIPW(Estimator):
+    """Augmented inverse probability weighting (Robins, Rotnitzky and Zhao 1994), cross-fitted.
+
+    A learner has ``fit`` and ``predict``, or names columns of predictions: (control, treated) for
+    ``outcome``, one for ``propensity``. The defaults are least squares in each arm and logistic
+    regression. ``folds=1`` turns cross-fitting off. Propensities are held within ``clip`` of 0
+    and 1, and results say how many were.
+
+    >>> asm.AIPW(outcome=("g0", "g1"), propensity="m").columns
+    ('g0', 'g1', 'm')
+    """
+
+    outcome: Any = None
+    propensity: Any = None
+    folds: int = 5
+    _: KW_ONLY
+    clip: float = 0.01
+
+    def __post_init__(self) -> None:
+        self._store(
+            outcome=_check_learner("outcome", self.outcome),
+            propensity=_check_learner("propensity", self.propensity),
+            folds=check_count("folds", self.folds, 1, 100),
+            clip=check_number("clip", self.clip, 0, 0.49),
+        )
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return _columns(self.outcome, self.propensity)
+
+
+@declaration
+class PartiallyLinear(Estimator):
+    """The coefficients in Y = T'beta + g(X) + noise (Robinson 1988), cross-fitted.
+
+    ``outcome`` predicts Y from the covariates, and ``treatment`` each treatment; as column names,
+    one for each treatment in order.
+
+    >>> asm.PartiallyLinear(outcome="l", treatment=("m1", "m2")).columns
+    ('l', 'm1', 'm2')
+    """
+
+    outcome: Any = None
+    treatment: Any = None
+    folds: int = 5
+
+    def __post_init__(self) -> None:
+        self._store(
+            outcome=_check_learner("outcome", self.outcome),
+            treatment=_check_learner("treatment", self.treatment),
+            folds=check_count("folds", self.folds, 1, 100),
+        )
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return _columns(self.outcome, self.treatment)

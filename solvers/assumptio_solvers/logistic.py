@@ -1,0 +1,63 @@
+"""Unpenalised logistic regression by Newton's method."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from assumptio_solvers.arrays import Floats
+from assumptio_solvers.regression import invert_covariance
+from assumptio_solvers.sampling import Sampling
+
+_STEPS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Logistic:
+    """A fit, on columns standardised by ``means`` and ``scales``; the intercept comes first.
+
+    ``separated`` says that the likelihood has no maximum: some probabilities tend to 0 or 1.
+    """
+
+    means: Floats
+    scales: Floats
+    coefficients: Floats
+    separated: bool
+
+    def standardised(self, design: Floats) -> Floats:
+        return np.column_stack([np.ones(len(design)), (design - self.means) / self.scales])
+
+    def logit(self, design: Floats) -> Floats:
+        return self.coefficients[0] + (design - self.means) @ (self.coefficients[1:] / self.scales)
+
+    def predict(self, design: Floats) -> Floats:
+        return special.expit(self.logit(design))
+
+
+def logistic(design: Floats, outcome: Floats, sampling: Sampling) -> Logistic:
+    """Fit a 0/1 outcome on a constant and ``design``. Dependent columns raise ``Collinear``."""
+    share, means = sampling.share, sampling.mean(design)
+    centred = design - means
+    covariance = (centred.T * share) @ centred
+    invert_covariance(covariance, floor=(1e-12 * means) ** 2)
+    scales = np.sqrt(np.diag(covariance))
+    x = np.column_stack([np.ones(len(design)), centred / scales])
+
+    def loss(logit: Floats) -> float:
+        return float(share @ (np.logaddexp(0, logit) - outcome * logit))
+
+    coefficients, logit = np.zeros(x.shape[1]), np.zeros(len(x))
+    current = loss(logit)
+    for _ in range(_STEPS):
+        fitted = special.expit(logit)
+        curvature = (x.T * (share * fitted * (1 - fitted))) @ x
+        gradient = (share * (outcome - fitted)) @ x
+        step = np.linalg.lstsq(curvature, gradient, rcond=1e-15)[0]
+        while (trial := loss(moved := x @ (coefficients + step))) > current + 1e-14:
+            step /= 2
+        coefficients, logit, current = coefficients + step, moved, trial
+        if np.abs(step).max() < 1e-7:
+            return Logistic(means, scales, coefficients, separated=False)
+        if gradient @ step < 1e-13 and np.abs(step).max() > 0.01:  # long steps that gain nothing
+            break
+    return Logistic(means, scales, coefficients, separated=True)
