@@ -1,0 +1,82 @@
+"""Time a workload in CPU seconds, as a multiple of the yardstick run beside it, and check it.
+
+Run one family from the project's root, as in `python -m benchmarks.speed_planner`.
+"""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.workloads import yardstick
+
+BASELINES = {
+    each["id"]: each
+    for each in json.loads(Path(__file__).with_name("baselines.json").read_text(encoding="utf-8"))
+}
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A timed job.
+
+    ``prepare(scale)`` makes the input, ``scale`` times the stated size, and is not timed.
+    ``run(input)`` goes through the public interface and returns named answers. If ``id`` is in
+    baselines.json, those with the peer's names are compared with the peer's; ``check(answers)``
+    may assert more. The target is a ``speedup`` over the peer or a ``budget`` in yardsticks.
+    ``grows`` is false if ten times the size has no meaning, or is out of reach.
+    """
+
+    id: str
+    prepare: Callable[[int], Any]
+    run: Callable[[Any], Mapping[str, Any]]
+    speedup: float | None = None
+    budget: float | None = None
+    check: Callable[[Mapping[str, Any]], None] | None = None
+    grows: bool = True
+
+
+def verify(workload: Workload, answers: Mapping[str, Any]) -> None:
+    expected = BASELINES.get(workload.id, {}).get("answer", {})
+    shared = expected.keys() & answers.keys()
+    assert shared or workload.check, f"{workload.id} checks nothing"
+    for key in shared:
+        np.testing.assert_allclose(
+            answers[key], expected[key], rtol=0, atol=expected["tolerance"], err_msg=key
+        )
+    if workload.check:
+        workload.check(answers)
+
+
+def cpu_seconds(run: Callable[[Any], Any], given: Any) -> tuple[float, Any]:
+    """Return the best time of up to five runs, within about five seconds, and the answer."""
+    times = []
+    while len(times) < 5 and (len(times) < 2 or sum(times) < 5) and sum(times) < 20:
+        start = time.process_time()
+        answer = run(given)
+        times.append(time.process_time() - start)
+    return min(times), answer
+
+
+def measure(workload: Workload) -> dict[str, Any]:
+    seconds, answers = cpu_seconds(workload.run, workload.prepare(1))
+    verify(workload, answers)
+    ours = seconds / yardstick()
+    peer = BASELINES.get(workload.id, {}).get("peer_yardsticks", np.nan)
+    if workload.speedup is not None:
+        target, met = f"{workload.speedup:g}x the peer", peer / ours >= workload.speedup
+    elif workload.budget is not None:
+        target, met = f"{workload.budget:g} yardsticks", ours <= workload.budget
+    else:
+        target, met = "none", None
+    row = {"workload": workload.id, "seconds": seconds, "yardsticks": ours}
+    return row | {"speedup": peer / ours, "target": target, "met": met}
+
+
+def show(workloads: Iterable[Workload]) -> None:
+    print(pd.DataFrame(map(measure, workloads)).to_string(index=False, float_format="%.3g"))
