@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from assumptio_solvers.arrays import Floats
+from assumptio_solvers.arrays import Floats, Mask
 from assumptio_solvers.regression import invert_covariance
 from assumptio_solvers.sampling import Sampling
 
 _STEPS = 50
+_PAIRED = 40  # columns; up to here, the products of all pairs are worth keeping
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,3 +62,40 @@ def logistic(design: Floats, outcome: Floats, sampling: Sampling) -> Logistic:
         if gradient @ step < 1e-13 and np.abs(step).max() > 0.01:  # long steps that gain nothing
             break
     return Logistic(means, scales, coefficients, separated=True)
+
+
+def refit_logistic(
+    design: Floats, outcome: Floats, masses: Floats, start: Floats
+) -> tuple[Floats, Mask]:
+    """Refit under each row of ``masses`` at once, by Newton steps from the coefficients ``start``.
+
+    ``design`` is standardised and holds the constant. Returns the coefficients, and which fits are
+    separated; those stop where their probabilities are within rounding of their limits.
+    """
+    width = design.shape[1]
+    first, second = np.triu_indices(width)
+    products = design[:, first] * design[:, second] if width <= _PAIRED else None
+    shares = masses / masses.sum(axis=1, keepdims=True)
+    coefficients = np.tile(start, (len(masses), 1))
+    live, fitted = np.arange(len(masses)), special.expit(design @ start)[None]
+    for _ in range(_STEPS):
+        spread = shares * (fitted * (1 - fitted))
+        curvature = np.empty((len(live), width, width))
+        if products is None:
+            for draw, row in enumerate(spread):
+                curvature[draw] = (design.T * row) @ design
+        else:
+            curvature[:, first, second] = curvature[:, second, first] = spread @ products
+        gradient = (shares * (outcome - fitted)) @ design
+        # A draw may lack every row of a level; the ridge leaves that coefficient where it is.
+        step = np.linalg.solve(curvature + 1e-11 * np.eye(width), gradient[..., None])[..., 0]
+        length = np.abs(step).max(axis=1)
+        coefficients[live] += step / np.maximum(length, 1)[:, None]
+        # Convergence is quadratic, so a step this short leaves an error near 1e-8.
+        if not (moving := length > 1e-4).all():
+            live, shares = live[moving], shares[moving]
+        if not live.size:
+            break
+        fitted = 1 / (1 + np.exp(np.minimum(-coefficients[live] @ design.T, 700)))
+    drift = np.abs((coefficients - start) @ design.T) * (masses > 0)
+    return coefficients, (drift.max(axis=1) > 10) | np.isin(np.arange(len(masses)), live)
