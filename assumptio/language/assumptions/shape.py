@@ -1,9 +1,25 @@
 """Shape restrictions, which narrow an identified set without closing it to a point."""
 
+from collections.abc import Iterable
 from dataclasses import KW_ONLY
+from typing import Any
 
-from assumptio.language.assumptions.base import Shape
-from assumptio.language.declaration import check_names, declaration
+from assumptio.errors import InputError
+from assumptio.language.assumptions.base import Assumption, Shape
+from assumptio.language.declaration import check_name, check_names, declaration
+from assumptio.language.estimands import Estimand
+from assumptio.language.terms import Inequality, check_event
+
+
+def _conditions(given: Any, own: str | None = None) -> tuple[str, ...] | None:
+    names = None if given is None else tuple(sorted(check_names("given", given)))
+    if names and own in names:
+        raise InputError(f"{own!r} cannot be among the variables that it is given.")
+    return names
+
+
+def _within(given: tuple[str, ...] | None) -> str:
+    return f", within each level of {', '.join(given)}" if given else ""
 
 
 @declaration
@@ -38,8 +54,7 @@ class MTS(Shape):
     given: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
-        if self.given is not None:
-            self._store(given=tuple(sorted(check_names("given", self.given))))
+        self._store(given=_conditions(self.given))
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -47,8 +62,189 @@ class MTS(Shape):
 
     @property
     def words(self) -> str:
-        within = f", within each level of {', '.join(self.given)}" if self.given else ""
         return (
             f"those who take more treatment would on average have outcomes at least as "
-            f"{'low' if self.decreasing else 'high'} under any treatment{within}"
+            f"{'low' if self.decreasing else 'high'} under any treatment{_within(self.given)}"
         )
+
+
+@declaration
+class MIV(Shape):
+    """A monotone instrument: E[Y(t) | variable, given] never falls as ``variable`` rises.
+
+    Source: Manski and Pepper (2000). ``given`` defaults to the variable's measured causes.
+
+    >>> table = pd.DataFrame({"v": [0, 0, 1, 1], "t": [1, 1, 0, 1], "y": [1, 1, 0, 1]})
+    >>> study = asm.Study("v -> {t y}; t -> y; t <-> y", asm.ATE("t", "y"), data=table)
+    >>> study.assuming(asm.MIV("v")).bounds().pieces
+    ((0.5, 1.0),)
+    """
+
+    variable: str
+    _: KW_ONLY
+    given: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        self._store(given=_conditions(self.given, check_name("The variable", self.variable)))
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.variable, *(self.given or ())
+
+    @property
+    def words(self) -> str:
+        return (
+            f"those with more {self.variable} would on average have outcomes at least as "
+            f"{'low' if self.decreasing else 'high'} under any treatment{_within(self.given)}"
+        )
+
+
+@declaration
+class MeanIndependent(Assumption):
+    """E[Y(t) | variable, given] does not depend on ``variable`` (Manski 1990).
+
+    ``given`` defaults to the variable's measured causes.
+
+    >>> table = pd.DataFrame({"z": [0, 0, 1, 1], "t": [0, 0, 1, 1], "y": [0, 1, 1, 1]})
+    >>> study = asm.Study("z -> {t y}; t -> y; t <-> y", asm.ATE("t", "y"), data=table)
+    >>> study.assuming(asm.MeanIndependent("z")).bounds().pieces
+    ((0.5, 0.5),)
+    """
+
+    variable: str
+    _: KW_ONLY
+    given: tuple[str, ...] | None = None
+    refutable = True
+
+    def __post_init__(self) -> None:
+        self._store(given=_conditions(self.given, check_name("The variable", self.variable)))
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.variable, *(self.given or ())
+
+    @property
+    def words(self) -> str:
+        return (
+            f"the mean outcome under any treatment is the same at every level of {self.variable}"
+            f"{_within(self.given)}"
+        )
+
+    def implies(self, estimand: Estimand) -> Iterable[Assumption]:
+        return [MIV(self.variable, given=self.given, decreasing=way) for way in (False, True)]
+
+
+@declaration
+class Instrument(Assumption):
+    """``variable`` is an instrument, whatever the graph draws (Balke and Pearl 1997).
+
+    Given its measured causes it is as good as randomised, and it affects the outcome only
+    through the treatment. An instrument that the graph already shows needs no declaring.
+
+    >>> asm.MIV("z") in asm.Instrument("z").implies(asm.ATE("t", "y"))
+    True
+    """
+
+    variable: str
+    refutable = True
+
+    def __post_init__(self) -> None:
+        check_name("The instrument", self.variable)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return (self.variable,)
+
+    @property
+    def words(self) -> str:
+        return (
+            f"{self.variable} is as good as randomised, and affects the outcome only through "
+            "the treatment"
+        )
+
+    def implies(self, estimand: Estimand) -> Iterable[Assumption]:
+        in_means = MeanIndependent(self.variable)
+        return [in_means, *in_means.implies(estimand)]
+
+
+@declaration
+class Monotone(Shape):
+    """Raising ``a`` never lowers ``b``, for any unit and however b's other causes are set.
+
+    On an instrument and a treatment it says that there are no defiers (Imbens and Angrist 1994).
+
+    >>> asm.Monotone("offer", "uptake").words
+    "raising offer never lowers a unit's uptake"
+    """
+
+    a: str
+    b: str
+
+    def __post_init__(self) -> None:
+        if check_name("A cause", self.a) == check_name("An effect", self.b):
+            raise InputError(f"Monotone needs two different variables; got {self.a!r} twice.")
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.a, self.b
+
+    @property
+    def words(self) -> str:
+        way = "raises" if self.decreasing else "lowers"
+        return f"raising {self.a} never {way} a unit's {self.b}"
+
+
+@declaration
+class Always(Assumption):
+    """An event, counterfactual or not, holds for every unit (Balke and Pearl 1994).
+
+    >>> asm.Always(asm.Var("uptake")(offer=0) == 0).words
+    'uptake(offer=0) = 0 for every unit'
+    """
+
+    event: Any
+    refutable = True
+
+    def __post_init__(self) -> None:
+        self._store(event=check_event("The argument of Always", self.event))
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(self.event.variables)
+
+    @property
+    def words(self) -> str:
+        return f"{self.event} for every unit"
+
+
+@declaration
+class Restrict(Assumption):
+    """A convex inequality in E and P terms, built with arithmetic, ``abs`` and powers.
+
+    >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 1, 1]})
+    >>> study = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=table)
+    >>> study.assuming(asm.Restrict(asm.E(asm.Var("y")(t=0)) >= 0.5)).bounds().pieces
+    ((-0.25, 0.5),)
+    """
+
+    inequality: Inequality
+    refutable = True
+
+    def __post_init__(self) -> None:
+        given = self.inequality
+        sides = (given.smaller, given.larger) if isinstance(given, Inequality) else ()
+        ops = {node.op for side in sides for node in side.walk()}
+        if "var" not in ops or ops & {"cov", "coef", "noise"}:
+            raise InputError(
+                "Restrict takes an inequality in asm.E and asm.P terms, written with <= or >=, "
+                f"such as asm.P(Y(T=1) < Y(T=0)) <= 0.1; got {given!r}"
+            )
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        sides = self.inequality.smaller, self.inequality.larger
+        return tuple(dict.fromkeys(name for side in sides for name in side.variables))
+
+    @property
+    def words(self) -> str:
+        return str(self.inequality)

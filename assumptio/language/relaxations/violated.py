@@ -1,0 +1,74 @@
+"""The relaxation of one named assumption."""
+
+import math
+from collections.abc import Iterable
+
+from assumptio.errors import InputError
+from assumptio.language.assumptions.base import Assumption, NoEdge
+from assumptio.language.assumptions.shape import (
+    MIV,
+    MTR,
+    MTS,
+    Always,
+    Instrument,
+    MeanIndependent,
+    Monotone,
+    Restrict,
+)
+from assumptio.language.declaration import check_name, declaration
+from assumptio.language.estimands import Estimand
+from assumptio.language.parameters import Parameter
+from assumptio.language.relaxations.base import Relaxation
+
+ON_UNITS = MTR | Monotone | Always | NoEdge | Instrument
+ON_MEANS = MTS | MIV | MeanIndependent | Restrict
+
+
+@declaration
+class Violated(Relaxation):
+    """An assumption fails for at most a share of units or, if it is on means, by at most a slack.
+
+    MTR, Monotone, Always, NoEdge and Instrument (its exclusion) take a share; MTS, MIV,
+    MeanIndependent and Restrict take a slack on each of their inequalities, in its own units.
+    The parameter is called ``name``, by default ``"share"`` or ``"slack"``. The assumption need
+    not be declared as well. Source: Duarte et al. (2024); Manski and Pepper (2018).
+
+    >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 1, 1]})
+    >>> study = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=table)
+    >>> study.relax(asm.Violated(asm.MTR(), name="harmed")).at(harmed=0.1).pieces
+    ((-0.1, 0.75),)
+    """
+
+    assumption: Assumption
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.assumption, ON_UNITS | ON_MEANS):
+            raise InputError(
+                "Violated takes MTR(), MTS(), MIV, MeanIndependent, Monotone, Always, Restrict, "
+                f"Instrument or NoEdge; got {self.assumption!r}. For confounding use MSM()."
+            )
+        if self.name is not None:
+            check_name("name", self.name)
+
+    @property
+    def by_share(self) -> bool:
+        """Whether the parameter is a share of units, and not a slack."""
+        return isinstance(self.assumption, ON_UNITS)
+
+    @property
+    def words(self) -> str:  # type: ignore[override]
+        extent = "for at most a share of units," if self.by_share else "by at most a slack,"
+        return f"that {self.assumption.words} fails {extent} {self.parameters[0].name}"
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        name, most = ("share", 1.0) if self.by_share else ("slack", math.inf)
+        return (Parameter(self.name or name, 0, 0, most, kind="limit"),)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.assumption.variables
+
+    def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
+        return (self.assumption,)
