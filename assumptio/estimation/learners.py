@@ -1,21 +1,54 @@
 """Cross-fitted predictions, from the user's learner or from plain regressions."""
 
 import copy
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from assumptio.data.table import Design
-from assumptio.errors import InputError
+from assumptio.data.table import Design, Table
+from assumptio.errors import InputError, Refused
 from assumptio.estimation.ols import collinearity, regress
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.logistic import Logistic, logistic
-from assumptio_solvers.regression import Collinear
+from assumptio_solvers.regression import Collinear, least_squares
 from assumptio_solvers.sampling import Sampling
+
+MAX_UNITS = 10_000_000
+
+
+def _shares_rows(sampling: Sampling) -> bool:
+    """Whether some row stands for several independent units, which must not share one fold."""
+    return sampling.cluster is None and sampling.units > sampling.rows
+
+
+def ready_for_folds(table: Table, folds: int) -> Table:
+    """Return the rows in canonical order and, if they are to be split, one for each unit."""
+    sampling = table.sampling
+    if folds > 1 and sampling.counts is not None and sampling.cluster is None:
+        if sampling.units > MAX_UNITS:
+            raise Refused(
+                f"The counts add up to {sampling.units:,.0f} units, and at most {MAX_UNITS:,} can "
+                "be dealt into folds. Use folds=1, which loses nothing with so many to a row."
+            )
+        table = table.take(np.repeat(np.arange(len(table)), sampling.counts.astype(np.int64)))
+        table = replace(table, sampling=replace(table.sampling, counts=None))
+    return table.canonical()
 
 
 def assign_folds(sampling: Sampling, folds: int, seed: int, arm: Mask | None = None) -> Integers:
-    """Deal rows, which must be in canonical order, evenly within each arm; clusters stay whole."""
+    """Deal the rows of ``ready_for_folds`` evenly within each arm; clusters stay whole.
+
+    An exact population has no noise to overfit, and gets one fold.
+    """
+    if folds == 1 or sampling.exact:
+        return np.zeros(sampling.rows, dtype=np.int64)
+    if _shares_rows(sampling):
+        raise Refused(
+            "Rows with counts cannot be cross-fitted whole; use folds=1, or a row a unit."
+        )
     generator = np.random.default_rng(seed)
     if sampling.cluster is not None:
         _, codes = np.unique(sampling.cluster, return_inverse=True)
@@ -35,19 +68,47 @@ def fit_logistic(design: Design, outcome: Floats, sampling: Sampling, where: str
         raise collinearity(design, error.columns, where) from None
 
 
-def _predictor(
-    learner: Any, design: Design, target: Floats, sampling: Sampling, probability: bool
-) -> Any:
-    if learner is None or not design.matrix.shape[1]:
-        fit = fit_logistic if probability else regress
-        return fit(design, target, sampling, " among the rows that a fold is trained on").predict
+def _plain_predictor(
+    design: Design, rows: Mask, target: Floats, sampling: Sampling, probability: bool
+) -> Callable[[Floats], Floats]:
+    """Fit on some rows, without the columns that only they cannot tell apart: rare levels."""
+    matrix, kept = design.matrix[rows], np.arange(design.matrix.shape[1])
+    fit: Any = logistic if probability else least_squares
+    if len(matrix) <= len(kept):
+        regress(Design(matrix, design.spans), target[rows], sampling.take(rows), " to train on")
+    while True:
+        try:
+            fitted = fit(matrix, target[rows], sampling.take(rows))
+        except Collinear as error:
+            if len(kept) == design.matrix.shape[1]:
+                regress(design, target, sampling)  # refuses covariates that are collinear in all
+            keep = np.ptp(matrix, axis=0) > 0
+            keep[error.columns[-1]] = False
+            matrix, kept = matrix[:, keep], kept[keep]
+        else:
+            return lambda others: fitted.predict(others[:, kept])
+
+
+def _learned_predictor(
+    learner: Any, matrix: Floats, target: Floats, sampling: Sampling
+) -> Callable[[Floats], Floats]:
     fresh = copy.deepcopy(learner)
-    uniform = sampling.counts is None and sampling.weights is None
-    fresh.fit(design.matrix, target, **({} if uniform else {"sample_weight": sampling.mass}))
-    if hasattr(fresh, "predict_proba"):
-        return lambda rows: (
-            fresh.predict_proba(rows) @ np.asarray(getattr(fresh, "classes_", (0, 1)), float)
+    if hasattr(fresh, "get_params") and hasattr(fresh, "set_params"):
+        # An unseeded forest would give another answer each time.
+        settings = fresh.get_params().items()
+        fresh.set_params(**{k: 0 for k, v in settings if k.endswith("random_state") and v is None})
+    if np.ptp(sampling.mass) == 0:
+        fresh.fit(matrix, target)
+    elif "sample_weight" in inspect.signature(fresh.fit).parameters:
+        fresh.fit(matrix, target, sample_weight=sampling.share * sampling.units)
+    else:
+        raise Refused(
+            f"The rows have unequal weights, but the fit of {type(learner).__name__} takes no "
+            "sample_weight. Use a learner that does, or supply columns of predictions."
         )
+    if hasattr(fresh, "predict_proba"):
+        classes = np.asarray(getattr(fresh, "classes_", (0, 1)), float)
+        return lambda rows: fresh.predict_proba(rows) @ classes
     return fresh.predict
 
 
@@ -72,8 +133,11 @@ def cross_predict(
         rows = train if len(labels) == 1 else train & ~held_out
         if not rows.any():
             raise InputError("A fold has no rows to learn from; use fewer folds, or folds=1.")
-        part = Design(design.matrix[rows], design.spans)
-        predict = _predictor(learner, part, target[rows], sampling.take(rows), probability)
+        if learner is None or not design.matrix.shape[1]:
+            predict = _plain_predictor(design, rows, target, sampling, probability)
+        else:
+            part = design.matrix[rows], target[rows], sampling.take(rows)
+            predict = _learned_predictor(learner, *part)
         predictions[held_out] = np.ravel(predict(design.matrix[held_out]))
     if not np.isfinite(predictions).all():
         raise InputError(f"{learner!r} made predictions that are not finite numbers.")

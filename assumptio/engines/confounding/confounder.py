@@ -1,20 +1,152 @@
 """One unmeasured variable with a constant effect on the outcome."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from assumptio.data.sources import Data
+from assumptio.data.summaries import Covariance, Moments
+from assumptio.engines.confounding.regression import Regression
+from assumptio.errors import Refused
+from assumptio.estimation.default import baseline_estimator
+from assumptio.estimation.ols import fit_ols
+from assumptio.estimation.omitted import (
+    Group,
+    covariate_groups,
+    facing,
+    typed_form,
+    unused_identification,
+    why_not_adjustable,
+)
 from assumptio.estimation.shifted import ShiftedSurface
+from assumptio.estimation.standardized import cells_suffice, standardize
 from assumptio.language.assumptions.base import Working
+from assumptio.language.claims import Claim
+from assumptio.language.estimands import Effect
+from assumptio.language.estimators.adjustment import Standardized
+from assumptio.language.estimators.learned import AIPW
 from assumptio.problem.engine import Solve
 from assumptio.problem.problem import Problem
+from assumptio.results.surface import Benchmark
+from assumptio_solvers.arrays import Floats
 
 _ADDITIVE = Working("the confounder adds the same amount to the outcome in every arm and stratum")
+
+
+class _Measured(NamedTuple):
+    """A covariate's slope and imbalance per standard deviation, and its range in those units."""
+
+    label: str
+    coefficient: float
+    imbalance: float
+    span: float = 1.0
+    shift: float = np.nan
+
+
+def _multiples(effect: float, imbalance: float, times: Floats) -> dict[str, Floats]:
+    return {"effect": effect * times, "imbalance": np.full(len(times), imbalance)}
+
+
+def _from_covariances(problem: Problem, groups: list[Group]) -> Iterator[_Measured]:
+    assert isinstance(problem.data, Covariance | Moments)
+    fit = Regression.from_covariances(problem)
+    for label, names in groups:
+        slopes, bias = fit.slopes[fit.columns(names)], fit.strength(names).bias
+        spread = float(np.sqrt(slopes @ problem.data.covariances(list(names)) @ slopes))
+        coefficient = float(np.copysign(spread, slopes[0])) if len(slopes) == 1 else spread
+        yield _Measured(label, coefficient, bias / coefficient if spread else 0.0, shift=bias)
+
+
+def _from_rows(problem: Problem, groups: list[Group], standardised: bool) -> Iterator[_Measured]:
+    ols, estimand, covariates = fit_ols(problem), problem.estimand, problem.covariates
+    assert isinstance(estimand, Effect)
+    fit, table = Regression.of(ols), ols.table
+    cells = standardised and cells_suffice(table, estimand, covariates)
+    outcome = table[problem.outcome].numbers()
+
+    def contrast(values: Floats, held: Sequence[str]) -> float:
+        return standardize(table, estimand, held, values, cells=cells)[0]
+
+    estimate = contrast(outcome, covariates) if standardised else fit.estimate
+    for label, names in groups:
+        # Several columns act as one variable: their part of the fitted outcome.
+        columns = fit.columns(names)
+        alone = len(columns) == 1
+        values = ols.fit.centred[:, columns] @ (np.ones(1) if alone else fit.slopes[columns])
+        if not (spread := float(np.sqrt(table.sampling.mean(values**2)))):
+            yield _Measured(label, 0.0, 0.0, shift=0.0)
+            continue
+        others = [name for name in covariates if name not in names]
+        if standardised:
+            imbalance, shift = contrast(values, others), contrast(outcome, others) - estimate
+        else:
+            imbalance = shift = fit.strength(names).bias
+            if alone:
+                row = fit.precision[columns[0]]
+                imbalance = float(-row @ fit.contrast / row[columns[0]])
+        slope = float(fit.slopes[columns[0]]) if alone else 1.0
+        yield _Measured(label, slope * spread, imbalance / spread, np.ptp(values) / spread, shift)
 
 
 class ConfounderSurface(ShiftedSurface):
     """The baseline minus ``effect * imbalance`` (VanderWeele and Arah 2011)."""
 
     def __init__(self, problem: Problem, solve: Solve) -> None:
-        base = solve(problem.baseline())
+        self.problem = problem.baseline()
+        base = solve(self.problem)
         effect, imbalance = problem.parameters
         super().__init__(base, effect.symbol * imbalance.symbol, problem.parameters)
-        self.basis = replace(base.basis, brings=(*base.basis.brings, _ADDITIVE))
+        self.basis = replace(
+            base.basis,
+            brings=(*base.basis.brings, _ADDITIVE),
+            unused=(*base.basis.unused, *unused_identification(problem)),
+        )
+
+    def _against(self, claim: Claim) -> int:
+        sets = self.base.sets(np.empty((1, 0)))
+        return facing(claim, float(sets.lower[0] + sets.upper[0]) / 2)[0]
+
+    def _benchmark(self, measured: _Measured, sign: int, custom: str) -> Benchmark:
+        effect, imbalance = measured.coefficient, measured.imbalance
+        bias = effect * imbalance
+        if self.parameters[1].upper == 1:
+            # A binary confounder moves by its whole range, and prevalences differ by 1 at most.
+            unit = max(measured.span, abs(imbalance))
+            effect, imbalance = effect * unit, imbalance / unit
+        details = {"bias": bias, "coefficient": measured.coefficient}
+        details |= {"covariate_imbalance": measured.imbalance, "shift": measured.shift}
+        turned = -effect if sign * bias < 0 else effect
+        return Benchmark(
+            measured.label, partial(_multiples, turned, imbalance), custom, details=details
+        )
+
+    def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
+        problem = self.problem
+        if not isinstance(problem.data, Data | Covariance | Moments):
+            return super().benchmarks(covariates, claim)
+        if reason := why_not_adjustable(problem):
+            raise Refused(f"Type benchmarks in with with_benchmarks; to measure them, {reason}.")
+        groups = covariate_groups(covariates, problem.covariates)
+        standardised = isinstance(baseline_estimator(problem), Standardized | AIPW)
+        if isinstance(problem.data, Data):
+            measured = list(_from_rows(problem, groups, standardised))
+        else:
+            measured = list(_from_covariances(problem, groups))
+        if covariates is None:
+            measured.sort(key=lambda each: -abs(each.coefficient * each.imbalance))
+        if problem.estimator is not None and hasattr(problem.estimator, "folds"):
+            measured = [each._replace(shift=np.nan) for each in measured]  # no learner was refitted
+        custom = f"k times the bias, with the {'standardised' if standardised else 'OLS'} imbalance"
+        sign = self._against(claim)
+        return [self._benchmark(each, sign, custom) for each in measured]
+
+    def typed_benchmark(
+        self, covariate: str, values: Mapping[str, float], claim: Claim
+    ) -> Benchmark:
+        typed_form(covariate, values, ("effect", "imbalance"))
+        effect, imbalance = (each.check(values[each.name]) for each in self.parameters)
+        measured = _Measured(covariate, effect, imbalance)
+        return self._benchmark(measured, self._against(claim), "k times the bias")
