@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from assumptio.data.sources import Data
 from assumptio.engines import (
     baseline,
     confounding,
@@ -36,7 +37,20 @@ def register(engine: Engine) -> None:
     _registered[:] = [engine, *(each for each in _registered if each.name != engine.name)]
 
 
-def _engines() -> list[Engine]:
+class _MatchedSets:
+    name = "other methods"
+
+    def accepts(self, problem: Problem) -> str:
+        return "they ignore matched sets; use Rosenbaum(), or the unmatched data"
+
+    def compile(self, problem: Problem) -> Surface:
+        raise Refused(self.accepts(problem))
+
+
+def _engines(problem: Problem) -> list[Engine]:
+    if isinstance(problem.data, Data) and "sets" in problem.data.roles:
+        # The other methods would take the rows of a matched set to be independent.
+        return [*_registered, *posited.engines(solve), *matched.engines(solve), _MatchedSets()]
     families = (posited, matched, missing, confounding, ratio, linear, convex, weighting)
     built_in = [engine for family in families for engine in family.engines(solve)]
     return [*_registered, baseline.NoPath(), *built_in, baseline.Adjusting()]
@@ -44,7 +58,7 @@ def _engines() -> list[Engine]:
 
 def _choose(problem: Problem) -> tuple[Engine | None, list[tuple[str, bool | str]]]:
     declined: list[tuple[str, bool | str]] = []
-    for engine in _engines():
+    for engine in _engines(problem):
         if (verdict := engine.accepts(problem)) is True:
             return engine, declined
         declined.append((engine.name, verdict))

@@ -29,8 +29,9 @@ class Parameter(Declaration):
 
     At ``neutral`` the baseline assumption holds; None means that no value is neutral. A
     ``"value"`` is posited exactly, and a ``"limit"`` says "at most this much". ``open`` leaves
-    the ends of the range out, unless one is neutral. Arithmetic on parameters, and sympy's
-    functions of them, build the expression that :class:`Bias` takes.
+    the ends of the range out, unless one is neutral. Parameters that differ in ``unit`` cannot
+    share a norm until each has a scale. Arithmetic on parameters, and sympy's functions of them,
+    build the expression that :class:`Bias` takes.
 
     >>> strength = asm.Parameter("strength", lower=0)
     >>> asm.published(1.8).relax(asm.Bias(2 * strength)).tipping_point().at
@@ -44,6 +45,7 @@ class Parameter(Declaration):
     _: KW_ONLY
     kind: Literal["value", "limit"] = "value"
     open: bool = False
+    unit: str | None = None
 
     def __post_init__(self) -> None:
         name = check_name("A parameter's name", self.name)

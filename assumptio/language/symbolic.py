@@ -4,6 +4,8 @@ A ``Symbol`` subclass is cached by name, so two parameters of one name would sha
 declaration therefore travels inside the expression, as the arguments of an inert function.
 """
 
+import dataclasses
+import json
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,7 +20,7 @@ from assumptio.language.parameters import Parameter
 
 
 class Declared(sympy.Expr):
-    """A parameter inside an expression: its symbol, then its other fields as text."""
+    """A parameter inside an expression: its symbol, then its fields as text."""
 
     is_commutative = True
     is_real = True
@@ -30,15 +32,7 @@ class Declared(sympy.Expr):
 
     @property
     def parameter(self) -> Parameter:
-        neutral, lower, upper, kind, is_open = self.args[1].name.split()
-        return Parameter(
-            self.args[0].name,
-            None if neutral == "None" else float(neutral),
-            float(lower),
-            float(upper),
-            kind=kind,
-            open=is_open == "True",
-        )
+        return Parameter(**json.loads(self.args[1].name))
 
     def _sympystr(self, printer: Any) -> str:
         return str(self.args[0].name)
@@ -49,8 +43,7 @@ class Declared(sympy.Expr):
 
 def embed(parameter: Parameter) -> sympy.Expr:
     """Return the expression that stands for a parameter."""
-    fields = (parameter.neutral, parameter.lower, parameter.upper, parameter.kind, parameter.open)
-    return Declared(parameter.symbol, Str(" ".join(map(str, fields))))
+    return Declared(parameter.symbol, Str(json.dumps(dataclasses.asdict(parameter))))
 
 
 def exact(value: float) -> sympy.Expr:

@@ -1,0 +1,80 @@
+"""Long work: spread over workers by joblib, with a progress bar where someone is watching."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TypeVar
+
+from assumptio.errors import InputError
+
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
+_QUIET_SECONDS = 1.0
+
+
+@contextmanager
+def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that counts work done. The bar appears after a second, and always goes."""
+    started, done = time.monotonic(), 0
+    shown: list[Callable[[int], None]] = []
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    with ExitStack() as stack:
+
+        def advance(amount: int) -> None:
+            nonlocal done
+            done += amount
+            if (
+                watched
+                and not shown
+                and done < total
+                and time.monotonic() - started > _QUIET_SECONDS
+            ):
+                from rich.console import Console
+                from rich.progress import Progress
+
+                bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
+                task = bar.add_task(description, total=total)
+                shown.append(lambda count: bar.update(task, completed=count))
+            for update in shown:
+                update(done)
+
+        yield advance
+
+
+def workers(n_jobs: int | None) -> int:
+    """Return how many workers joblib would use; None defers to ``joblib.parallel_config``."""
+    if n_jobs is not None and (not isinstance(n_jobs, int) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of workers, or -1 for all; got {n_jobs!r}")
+    if n_jobs == 1 or (n_jobs is None and "joblib" not in sys.modules):
+        return 1
+    import joblib
+
+    return int(joblib.effective_n_jobs(n_jobs))
+
+
+def results(
+    function: Callable[[_Task], _Result], tasks: Iterable[_Task], n_jobs: int | None
+) -> Iterator[_Result]:
+    """Yield ``function`` of each task, in order. Ctrl-C stops the workers too."""
+    if workers(n_jobs) == 1:
+        return map(function, tasks)
+    import joblib
+
+    parallel = joblib.Parallel(n_jobs=n_jobs, return_as="generator")
+    return iter(parallel(joblib.delayed(function)(task) for task in tasks))
+
+
+def spread(
+    function: Callable[[_Task], _Result],
+    tasks: Sequence[_Task],
+    description: str,
+    n_jobs: int | None = None,
+) -> list[_Result]:
+    """Return ``function`` of each task, in order, showing progress."""
+    found = []
+    with progress(description, len(tasks)) as advance:
+        for result in results(function, tasks, n_jobs):
+            found.append(result)
+            advance(1)
+    return found
