@@ -1,6 +1,8 @@
 """Relaxations that describe an omitted variable by its associations."""
 
-from assumptio.language.declaration import check_choice, declaration
+from dataclasses import KW_ONLY
+
+from assumptio.language.declaration import check_choice, check_count, check_number, declaration
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.base import Relaxation
 
@@ -13,6 +15,9 @@ class Confounder(Relaxation):
     treatment's coefficient when U is regressed on it and the covariates; for a standardised
     contrast it is the mean over covariates of E[U | treated, X] - E[U | control, X]. For a
     ``binary`` U it is a difference in prevalence, between -1 and 1.
+
+    A benchmark is a measured covariate's own slope and imbalance, per standard deviation (for a
+    ``binary`` U, per range), signed so as to work against the claim. Multiples count the bias.
 
     >>> asm.published(2.0).relax(asm.Confounder()).at(effect=4, imbalance=0.25).lower
     1.0
@@ -28,3 +33,102 @@ class Confounder(Relaxation):
     def parameters(self) -> tuple[Parameter, ...]:
         imbalance = Parameter("imbalance", 0, -1, 1) if self.binary else Parameter("imbalance")
         return Parameter("effect"), imbalance
+
+
+def _share(name: str, *, whole: bool) -> Parameter:
+    return Parameter(name, 0, 0, 1, kind="limit", open=not whole)
+
+
+@declaration
+class PartialR2(Relaxation):
+    """Omitted variables explain at most these shares of what a linear regression leaves.
+
+    ``r2_treatment`` is their partial R² with the treatment given the covariates, and
+    ``r2_outcome`` that with the outcome given both. With the classical standard error and its
+    degrees of freedom (Cinelli and Hazlett 2020),
+
+        |bias| <= se * sqrt(dof * r2_outcome * r2_treatment / (1 - r2_treatment)).
+
+    A confounder k times as strong as a benchmark is so for the treatment, and
+    ``k * outcome_ratio`` times for the outcome.
+
+    >>> model = asm.published(0.0973, se=0.0233, dof=783).relax(asm.PartialR2())
+    >>> round(model.robustness().value, 3)
+    0.139
+    """
+
+    _: KW_ONLY
+    outcome_ratio: float = 1.0
+    words = "omitted variables explain some of the residual variance of treatment and outcome"
+
+    def __post_init__(self) -> None:
+        self._store(outcome_ratio=check_number("outcome_ratio", self.outcome_ratio, 0, strict=True))
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return _share("r2_treatment", whole=False), _share("r2_outcome", whole=True)
+
+
+@declaration
+class VarianceShares(Relaxation):
+    """Omitted variables would improve the outcome's regression and the weights by at most so much.
+
+    ``cf_y`` is the share of the outcome's residual variance that they explain, and ``cf_d`` the
+    share of the variance of the estimand's true weights (its Riesz representer) that is due to
+    them. ``rho`` limits the correlation of the two gains. With sigma2 the residual variance and
+    nu2 the weights' mean square (Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis 2022),
+
+        |bias| <= |rho| * sqrt(sigma2 * nu2 * cf_y * cf_d / (1 - cf_d)).
+
+    No linearity is needed. A benchmark is the median over ``splits`` deals of the folds.
+
+    >>> table = pd.DataFrame({"t": [1] * 4 + [0] * 6, "y": [9, 1, 1, 1, 0, 1, -1, 0, 1, -1]})
+    >>> model = asm.Study("t -> y", asm.ATE("t", "y"), data=table).relax(asm.VarianceShares())
+    >>> round(model.robustness().value, 3)
+    0.469
+    """
+
+    rho: float = 1.0
+    _: KW_ONLY
+    splits: int = 5
+    words = "omitted variables explain some of the variance of the outcome and of the weights"
+
+    def __post_init__(self) -> None:
+        self._store(
+            rho=check_number("rho", self.rho, -1, 1),
+            splits=check_count("splits", self.splits, 1, 100),
+        )
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return _share("cf_y", whole=True), _share("cf_d", whole=False)
+
+
+@declaration
+class RiskRatioConfounder(Relaxation):
+    """An omitted variable is tied to the treatment and the outcome by at most these risk ratios.
+
+    Within each stratum of the covariates, no value of it is more than ``rr_tu`` times as common
+    in one arm as in the other, and none multiplies an arm's risk by more than ``rr_uy``. The
+    stratum's risk ratio is then off by a factor of at most (Ding and VanderWeele 2016)
+
+        rr_tu * rr_uy / (rr_tu + rr_uy - 1).
+
+    As is the custom, that factor is applied to the adjusted risk ratio, which assumes that the
+    ratio is common to the strata. With data, ``by_stratum`` applies it to each stratum's risks
+    instead and needs no such assumption; a risk difference is always bounded in that way.
+
+    >>> round(asm.published(2.5, scale="RR").relax(asm.RiskRatioConfounder()).robustness().value, 2)
+    4.44
+    """
+
+    _: KW_ONLY
+    by_stratum: bool = False
+    words = "an omitted variable is more common in one arm and multiplies the outcome's risk"
+
+    def __post_init__(self) -> None:
+        check_choice("by_stratum", self.by_stratum, (False, True))
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return Parameter("rr_tu", 1, 1, kind="limit"), Parameter("rr_uy", 1, 1, kind="limit")

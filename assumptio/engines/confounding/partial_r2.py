@@ -1,0 +1,249 @@
+"""Omitted variables in a linear regression, by their partial R² (Cinelli and Hazlett 2020)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from assumptio.data.sources import Data
+from assumptio.data.summaries import Published
+from assumptio.engines.confounding.regression import Regression
+from assumptio.engines.confounding.shares import SharesSurface
+from assumptio.errors import InputError
+from assumptio.estimation.debiased import debias_ols
+from assumptio.estimation.estimate import Estimate, PointSurface, adjusting
+from assumptio.estimation.ols import fit_ols
+from assumptio.estimation.omitted import (
+    covariate_groups,
+    facing,
+    typed_form,
+    unused_identification,
+)
+from assumptio.estimation.published import PublishedSurface
+from assumptio.language.assumptions.base import Linear
+from assumptio.language.claims import Claim
+from assumptio.language.declaration import check_number
+from assumptio.language.relaxations.confounding import PartialR2
+from assumptio.problem.problem import Problem
+from assumptio.results.normal import distribution, quantile
+from assumptio.results.sets import Sets
+from assumptio.results.surface import Account, Basis, Benchmark, Surface
+from assumptio_solvers.arrays import Floats, Integers, Mask
+from assumptio_solvers.roots import boundary
+
+if TYPE_CHECKING:
+    from assumptio.results.formula import BoundsFormula
+
+_ONCE = np.empty((1, 0))
+_CLASSICAL = (
+    "The published standard error is taken to be classical; a robust one misstates the bias."
+)
+
+
+def _like(treatment: float, outcome: float, ratio: float, times: Floats) -> dict[str, Floats]:
+    """Return the shares of a confounder that is unrelated to the covariates, and k times as strong.
+
+    Given the treatment, the confounder and the covariate become related, which raises the second.
+    """
+    room = np.maximum(1 - treatment - times * treatment, 1e-300)
+    spare = np.maximum(1 - times * treatment, 0) * (1 - treatment)
+    with np.errstate(over="ignore"):
+        gain = times * outcome / (1 - outcome) * (np.sqrt(ratio * spare) + treatment) ** 2 / room
+    return {"r2_treatment": times * treatment / (1 - treatment), "r2_outcome": np.minimum(gain, 1)}
+
+
+class PartialR2Surface(SharesSurface):
+    """The bias is an identity in the classical error, whichever errors make the intervals."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        estimate: Estimate | None,
+        scale: float = np.nan,
+        covariance: Floats | None = None,
+        regression: Regression | None = None,
+    ) -> None:
+        super().__init__(problem.parameters, estimate, scale, covariance)
+        self.regression, self.covariates = regression, problem.covariates
+        self.ratio = problem.relaxed(PartialR2)[0].outcome_ratio
+        self.residual_dof = self.dof if regression is None else regression.dof
+        self.basis = Basis(
+            f"OLS {adjusting(self.covariates)}" if estimate is None else estimate.estimator,
+            brings=(Linear(),),
+            unused=unused_identification(problem),
+            notes=(_CLASSICAL,) * isinstance(problem.data, Published),
+        )
+
+    def account(self, point: Floats) -> Account:
+        return Account(
+            "sharp",
+            "One omitted variable with these partial R² moves the coefficient to either end, and "
+            "no set of them moves it further.",
+        )
+
+    def formula(self) -> BoundsFormula:
+        import sympy
+
+        tex = {"r2_treatment": r"R^2_{T \sim U \mid X}", "r2_outcome": r"R^2_{Y \sim U \mid T,X}"}
+        if 0 < self.residual_dof < np.inf:
+            values = {"se": self.scale / np.sqrt(self.residual_dof), "dof": self.residual_dof}
+            note = "se, dof: its classical standard error and residual degrees of freedom."
+            return self._formula(
+                sympy.Symbol("se") * sympy.sqrt(sympy.Symbol("dof")), values, tex, note
+            )
+        note = "scale: the residual standard deviation of the outcome over that of the treatment."
+        values = {} if np.isnan(self.scale) else {"scale": self.scale}
+        return self._formula(sympy.Symbol("scale"), values, tex, note)
+
+    def _benchmarks(self, measured: Sequence[tuple[str, float, float]]) -> list[Benchmark]:
+        if not measured:
+            return []
+        treatment, outcome = np.minimum([each[1:] for each in measured], 1 - 1e-15).T
+        with np.errstate(divide="ignore"):
+            most = (1 - treatment) / treatment
+
+        def probe(times: Floats, which: Integers) -> tuple[Floats, Mask]:
+            shares = _like(treatment[which], outcome[which], self.ratio, times)  # type: ignore[arg-type]
+            return 1 - shares["r2_outcome"], shares["r2_outcome"] < 1
+
+        zero, far = np.zeros(len(most)), np.minimum(most, 1e12)
+        full = boundary(probe, zero, far, zero + 1, zero, 1e-9)[1]
+        custom = "k times as strong for both the treatment and the outcome"
+        if self.ratio != 1:
+            custom = f"k times as strong for the treatment and {self.ratio:g}k for the outcome"
+        return [
+            Benchmark(
+                label,
+                partial(_like, treatment[j], outcome[j], self.ratio),
+                custom,
+                float(most[j]),
+                {
+                    "covariate_r2_treatment": treatment[j],
+                    "covariate_r2_outcome": outcome[j],
+                    "r2_outcome_capped_from": full[j] if full[j] < far[j] else np.inf,
+                },
+            )
+            for j, (label, _, _) in enumerate(measured)
+        ]
+
+    def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
+        if self.regression is None:
+            return super().benchmarks(covariates, claim)
+        groups = covariate_groups(covariates, self.covariates)
+        measured = [(label, *self.regression.strength(names)[:2]) for label, names in groups]
+        if covariates is None:
+            measured.sort(key=lambda each: -each[1] * each[2] / max(1 - each[1], 1e-15))
+        return self._benchmarks(measured)
+
+    def typed_benchmark(
+        self, covariate: str, values: Mapping[str, float], claim: Claim
+    ) -> Benchmark:
+        if typed_form(covariate, values, tuple(self.names), ("t_treatment", "t_outcome")):
+            if np.isinf(dof := self.residual_dof):
+                raise InputError(f"Without degrees of freedom, give {covariate!r} as partial R².")
+            # The treatment's own regression has one regressor fewer.
+            pairs = (values["t_treatment"], dof + 1), (values["t_outcome"], dof)
+            treatment, outcome = (t**2 / (t**2 + df) for t, df in pairs)
+        else:
+            treatment, outcome = (
+                check_number(
+                    f"{name} of {covariate!r}", values[name], 0, 1, strict=values[name] > 0
+                )
+                for name in self.names
+            )
+        return self._benchmarks([(covariate, treatment, outcome)])[0]
+
+
+class ClassicalSurface(PartialR2Surface):
+    """Intervals as the regression with the omitted variable would print them, at their widest.
+
+    With shares d and y its error is ``scale * sqrt((1 - y) / (1 - d) / (dof - 1))``. That falls
+    as y grows, so the worst y may lie below its limit. The neutral point keeps ``base``'s own.
+    """
+
+    def __init__(
+        self, problem: Problem, estimate: Estimate, base: Surface, regression: Regression | None
+    ) -> None:
+        scale = estimate.se * np.sqrt(estimate.dof)
+        super().__init__(problem, estimate, scale, regression=regression)
+        self.base = base
+
+    def _critical(self, level: float, sides: int) -> float:
+        return quantile(level, sides, self.dof - 1) / np.sqrt(self.dof - 1)
+
+    def confidence(self, points: Floats, level: float, sides: int) -> Sets:
+        (d, y), critical = self._shares(points), self._critical(level, sides)
+        if critical > 0:
+            y = np.minimum(y, d / (critical**2 + d))
+        elif critical < 0:
+            d = np.minimum(d, y / np.maximum(critical**2 * (1 - y), 1e-300))
+        reach = self.scale * (np.sqrt(y * d) + critical * np.sqrt(1 - y)) / np.sqrt(1 - d)
+        reach = np.where(points.any(axis=1), reach, -np.inf)
+        start, value = self.base.confidence(_ONCE, level, sides), self.estimate.value
+        return Sets(np.minimum(value - reach, start.lower), np.maximum(value + reach, start.upper))
+
+    def parameter_confidence(self, points: Floats, level: float) -> Sets:
+        return self.confidence(points, level, 2)
+
+    def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:
+        def tail(gap: float, start: Floats) -> Floats:
+            (d, y), f = self._shares(points), gap / self.scale
+            with np.errstate(all="ignore"):
+                if f > 0:
+                    y = np.minimum(y, d / (f**2 * (1 - d)))
+                elif f < 0:
+                    d = np.minimum(d, y / (f**2 + y))
+                least = (f * np.sqrt(1 - d) - np.sqrt(y * d)) / np.sqrt((1 - y) / (self.dof - 1))
+            there = np.where(np.isnan(least), 1.0, distribution(-least, self.dof - 1))
+            return np.maximum(np.where(points.any(axis=1), there, 0.0), start)
+
+        below, above = self.base.tails(_ONCE, value)
+        return tail(self.estimate.value - value, below), tail(value - self.estimate.value, above)
+
+    def exact_tipping(
+        self, origin: Floats, direction: Floats, claim: Claim, level: float | None, sides: int
+    ) -> float | None:
+        if level is None:
+            return super().exact_tipping(origin, direction, claim, level, sides)
+        if not claim.holds(self.confidence(origin[None], level, sides).margin(claim))[0]:
+            return 0.0
+        side, threshold = facing(claim, self.estimate.value)
+        f = side * (self.estimate.value - threshold) / self.scale
+        if (critical := self._critical(level, sides)) <= 0 or direction[0] <= 0:
+            return None
+        extreme = max(f**2 - critical**2, 0.0) / (1 + f**2)  # the least d when y is free
+        if origin[1] == 1 and direction[1] == 0:
+            return float((extreme - origin[0]) / direction[0])
+        if origin.any() or direction[0] != direction[1]:
+            return None
+        if f <= critical or f * critical > 1:
+            return float(extreme / direction[0])
+        return float(2 / (1 + np.sqrt(1 + 4 / (f - critical) ** 2)) / direction[0])
+
+
+def compile_partial_r2(problem: Problem) -> Surface:
+    """Fit the regression, or take it as published."""
+    data = problem.data
+    if data is None:
+        return PartialR2Surface(problem, None)
+    if isinstance(data, Published):
+        typed = PublishedSurface(data)
+        error = data.se or float(np.mean(typed.errors()))
+        estimate = Estimate(data.estimate, error, typed.dof, typed.basis.estimator, "")
+        return ClassicalSurface(problem, estimate, typed, None)
+    ols = fit_ols(problem) if isinstance(data, Data) else None
+    regression = Regression.from_covariances(problem) if ols is None else Regression.of(ols)
+    if regression.dof < 2:
+        raise InputError("The regression has no room for one more variable; use more rows.")
+    scale = float(np.sqrt(regression.residual_variance * regression.leverage))
+    if ols is not None and problem.errors != "classical":
+        covariance = debias_ols(ols).covariance
+        return PartialR2Surface(problem, ols.estimate, scale, covariance, regression)
+    name, error = f"OLS {adjusting(problem.covariates)}", scale / np.sqrt(regression.dof)
+    estimate = Estimate(regression.estimate, error, regression.dof, name, "")
+    if not error:
+        return PartialR2Surface(problem, estimate, scale, np.zeros((2, 2)), regression)
+    return ClassicalSurface(problem, estimate, PointSurface(problem, estimate), regression)

@@ -1,0 +1,149 @@
+"""An estimate plus or minus ``scale * sqrt(y * d / (1 - d))``, for two shares y and d.
+
+Partial R² and variance shares both have this form. Call the factor on the scale the strength.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from assumptio.errors import Refused
+from assumptio.estimation.estimate import Estimate
+from assumptio.estimation.omitted import facing, first_root
+from assumptio.language.claims import Claim
+from assumptio.language.parameters import Parameter
+from assumptio.problem.problem import NO_DATA
+from assumptio.results.normal import NormalSurface, quantile
+from assumptio.results.sets import Sets
+from assumptio.results.surface import Convention
+from assumptio_solvers.arrays import Floats
+
+if TYPE_CHECKING:
+    import sympy
+
+    from assumptio.results.formula import BoundsFormula
+
+
+class SharesSurface(NormalSurface):
+    """The sets, and intervals from the joint normal law of the estimate and the scale.
+
+    A confidence limit is concave in the strength, so its worst value over all smaller shares is
+    at the shares themselves or at none. Without an ``estimate`` there is only the formula.
+    """
+
+    monotone = monotone_confidence = True
+
+    def __init__(
+        self,
+        parameters: tuple[Parameter, ...],
+        estimate: Estimate | None,
+        scale: float = np.nan,
+        covariance: Floats | None = None,
+        rho: float = 1.0,
+    ) -> None:
+        self.parameters, self._estimate, self.scale = parameters, estimate, scale
+        self.covariance, self.rho = covariance, abs(rho)
+        self.dof = np.inf if estimate is None else estimate.dof
+        # The treatment's share is the one that cannot reach 1.
+        self._order = [0, 1] if parameters[0].open else [1, 0]
+
+    @property
+    def estimate(self) -> Estimate:
+        if self._estimate is None:
+            raise Refused(NO_DATA)
+        return self._estimate
+
+    def _shares(self, points: Floats) -> Floats:
+        """Return the treatment's share, then the outcome's."""
+        return points.T[self._order]
+
+    def _strength(self, points: Floats) -> Floats:
+        treatment, outcome = self._shares(points)
+        return self.rho * np.sqrt(outcome * treatment / (1 - treatment))
+
+    def _require_errors(self) -> None:
+        if not np.isfinite(self.estimate.se):
+            raise Refused("There are too few rows to judge sampling error; use more data.")
+
+    def sets(self, points: Floats) -> Sets:
+        bias = self.scale * self._strength(points)
+        return Sets(self.estimate.value - bias, self.estimate.value + bias)
+
+    def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
+        self._require_errors()
+        assert self.covariance is not None
+        (own, cross), (_, other) = self.covariance
+        strength = self._strength(points)
+        even, odd = own + strength**2 * other, 2 * strength * cross
+        below, above = np.sqrt(np.maximum([even - odd, even + odd], 0))
+        return self.sets(points), below, above
+
+    def confidence(self, points: Floats, level: float, sides: int) -> Sets:
+        there = super().confidence(points, level, sides)
+        start = super().confidence(self.neutral[None], level, sides)
+        return Sets(np.minimum(there.lower, start.lower), np.maximum(there.upper, start.upper))
+
+    def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:
+        there, start = super().tails(points, value), super().tails(self.neutral[None], value)
+        return np.maximum(there[0], start[0]), np.maximum(there[1], start[1])
+
+    def _tipping_strength(self, gap: float, side: int, level: float | None, sides: int) -> float:
+        """Solve ``gap - k * scale = critical * se(k)``; NaN where that is not the worst case."""
+        if level is None:
+            return gap / self.scale
+        self._require_errors()
+        if self.covariance is None or (critical := quantile(level, sides, self.dof)) < 0:
+            return np.nan
+        (own, cross), (_, other) = critical**2 * self.covariance
+        if own == other == 0:
+            return gap / self.scale  # the root below would be double, and lose half its digits
+        linear = 2 * (gap * self.scale - side * cross)
+        root = first_root(other - self.scale**2, linear, gap**2 - own)
+        return root if root < np.inf else np.nan
+
+    def exact_tipping(
+        self, origin: Floats, direction: Floats, claim: Claim, level: float | None, sides: int
+    ) -> float | None:
+        side, threshold = facing(claim, self.estimate.value)
+        gap = side * (self.estimate.value - threshold)
+        if gap <= 0 or (direction < 0).any() or not self.scale * self.rho:
+            return None
+        needed = (self._tipping_strength(gap, side, level, sides) / self.rho) ** 2
+        if not needed < np.inf:
+            return None
+        (d, y), (d_step, y_step) = self._shares(origin), self._shares(direction)
+        linear = y * d_step + d * y_step + needed * d_step
+        return float(first_root(y_step * d_step, linear, needed * (1 - d) - y * d))
+
+    def convention(self) -> Convention:
+        shares = " = ".join(self.names)
+        definition = f"the least {shares} that overturns the claim"
+        if self.rho != 1:
+            definition += f", with |rho| = {self.rho:g}"
+        return Convention("Robustness value", dict.fromkeys(self.names, 1.0), definition)
+
+    def _formula(
+        self, scale: sympy.Expr, values: dict[str, float], tex: dict[str, str], note: str
+    ) -> BoundsFormula:
+        import sympy
+
+        from assumptio.results.formula import BoundsFormula, Formula
+
+        estimate, bias = sympy.Symbol("estimate"), sympy.Symbol("bias")
+        treatment, outcome = (self.parameters[column].symbol for column in self._order)
+        steps = ((bias, scale * sympy.sqrt(outcome * treatment / (1 - treatment))),)
+        if self._estimate is not None:
+            values = values | {"estimate": self.estimate.value}
+        lower, upper = (
+            Formula(
+                estimate + sign * bias,
+                steps,
+                {sympy.Symbol(name): value for name, value in values.items()},
+                notes=(f"estimate: {self.basis.estimator}.", note),
+                tex={sympy.Symbol(k): v for k, v in (tex | {"estimate": r"\hat\tau"}).items()},
+            )
+            for sign in (-1, 1)
+        )
+        return BoundsFormula(lower, upper)

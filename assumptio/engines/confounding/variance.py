@@ -1,0 +1,175 @@
+"""Omitted variables in any debiased estimate, by the shares of variance that they explain."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from assumptio.engines.confounding.shares import SharesSurface
+from assumptio.errors import Refused
+from assumptio.estimation.debiased import Debiased, debias_ols, fit_debiased
+from assumptio.estimation.estimate import adjusting
+from assumptio.estimation.ols import OLSFit, fit_ols, regress
+from assumptio.estimation.omitted import covariate_groups, typed_form, unused_identification
+from assumptio.estimation.standardized import cells_suffice
+from assumptio.language.assumptions.base import Linear
+from assumptio.language.claims import Claim
+from assumptio.language.declaration import check_number
+from assumptio.language.estimands import Effect
+from assumptio.language.estimators.adjustment import OLS, Standardized
+from assumptio.language.estimators.learned import AIPW, PartiallyLinear
+from assumptio.language.relaxations.confounding import VarianceShares
+from assumptio.problem.problem import Problem
+from assumptio.results.surface import Account, Basis, Benchmark
+from assumptio_solvers.arrays import Floats
+
+if TYPE_CHECKING:
+    from assumptio.results.formula import BoundsFormula
+
+_CUSTOM = "k times the covariate's gain in both shares"
+
+
+def _estimator(problem: Problem) -> Any:
+    """Return the declared estimator, else the one that assumes least."""
+    declared, estimand, table = problem.estimator, problem.estimand, problem.table()
+    if isinstance(declared, OLS | AIPW | PartiallyLinear):
+        return declared
+    if declared is None and problem.assumed(Linear):
+        return OLS()
+    two_arms = isinstance(estimand, Effect) and len(table[estimand.treatment].seen) == 2
+    cells = isinstance(estimand, Effect) and cells_suffice(table, estimand, problem.covariates)
+    if declared is not None and not cells:
+        raise Refused(
+            "Variance shares need a propensity, which Standardized has only where the covariates "
+            "are discrete with both arms in every stratum. Use estimator=asm.AIPW()."
+        )
+    if declared is not None or (two_arms and cells and _fills_cells(problem)):
+        return Standardized()
+    return AIPW() if two_arms else PartiallyLinear()
+
+
+def _fills_cells(problem: Problem) -> bool:
+    """Whether cell means leave the residual variance nearly whole, as sparse cells do not."""
+    table = problem.table()
+    cells = len(table.strata([problem.treatment, *problem.covariates])[1])
+    return table.sampling.exact or table.sampling.units >= 50 * cells
+
+
+def _shorter(ols: OLSFit, problem: Problem, without: Sequence[str]) -> Debiased:
+    names = [name for name in ols.design.spans if name not in without]
+    design = ols.table.design(names)
+    fit = regress(design, ols.table[problem.outcome].numbers(), ols.table.sampling)
+    contrast = ols.contrast[: design.matrix.shape[1]]  # the treatments come first
+    estimate = replace(ols.estimate, value=float(contrast @ fit.slopes))
+    return debias_ols(OLSFit(ols.table, design, fit, contrast, estimate))
+
+
+def _multiples(outcome: float, weights: float, times: Floats) -> dict[str, Floats]:
+    return {"cf_y": np.minimum(times * outcome, 1), "cf_d": times * weights}
+
+
+def _benchmark(label: str, outcome: float, weights: float, **details: float) -> Benchmark:
+    most = 1 / weights if weights else np.inf
+    return Benchmark(label, partial(_multiples, outcome, weights), _CUSTOM, most, details)
+
+
+def _gains(long: Debiased, short: Debiased) -> tuple[float, float, float, float]:
+    """Return cf_y, cf_d, the change in the estimate, and the rho that it implies, if any."""
+    outcome, weights = short.sigma2 - long.sigma2, long.nu2 - short.nu2
+    shift = short.estimate.value - long.estimate.value
+    rho = (
+        np.clip(shift / np.sqrt(outcome * weights), -1, 1) if min(outcome, weights) > 0 else np.nan
+    )
+    cf_y, cf_d = np.clip([outcome / (long.sigma2 or 1e-300), weights / short.nu2], 0, 1)
+    return cf_y, cf_d, shift, rho
+
+
+class VarianceSurface(SharesSurface):
+    """Bounds of Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis (2022)."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, (self.relaxation,) = problem, problem.relaxed(VarianceShares)
+        self._fits: dict[tuple[frozenset[str], int], Debiased] = {}
+        unused, rho = unused_identification(problem), self.relaxation.rho
+        if problem.data is None:
+            super().__init__(problem.parameters, None, rho=rho)
+            self.basis = Basis(f"the contrast {adjusting(problem.covariates)}", unused=unused)
+            return
+        self.estimator = _estimator(problem)
+        fit = self._fit()
+        super().__init__(problem.parameters, fit.estimate, fit.scale, fit.covariance, rho)
+        self.basis = Basis(
+            fit.estimate.estimator, brings=fit.estimate.brings, unused=unused, notes=fit.notes
+        )
+
+    def _fit(self, without: Sequence[str] = (), split: int = 0) -> Debiased:
+        if (key := (frozenset(without), split)) not in self._fits:
+            if isinstance(self.estimator, OLS):
+                ols = fit_ols(self.problem)
+                fit = _shorter(ols, self.problem, without) if without else debias_ols(ols)
+            else:
+                fit = fit_debiased(self.problem, self.estimator, without=without, split=split)
+            self._fits[key] = fit
+        return self._fits[key]
+
+    def account(self, point: Floats) -> Account:
+        needs = self.estimate.needs
+        if not self._strength(point[None])[0]:
+            return Account("sharp", f"These shares allow no bias, so it is a point. {needs}")
+        return Account(
+            "conservative",
+            "An end is attained only if an omitted variable changes the outcome's mean in "
+            f"proportion to the weights, which the data may not allow. {needs}",
+        )
+
+    def formula(self) -> BoundsFormula:
+        import sympy
+
+        sigma2, nu2, rho = map(sympy.Symbol, ("sigma2", "nu2", "rho"))
+        values = {"rho": self.rho}
+        if self.problem.data is not None:
+            values |= {"sigma2": self._fit().sigma2, "nu2": self._fit().nu2}
+        return self._formula(
+            sympy.Abs(rho) * sympy.sqrt(sigma2 * nu2),
+            values,
+            {"sigma2": r"\sigma^2", "nu2": r"\nu^2", "cf_y": "c_Y", "cf_d": "c_D"},
+            "sigma2, nu2: the mean squares of the outcome's residuals and of the weights.",
+        )
+
+    def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
+        if self.problem.data is None:
+            return super().benchmarks(covariates, claim)
+        if self.estimator.columns:
+            raise Refused(
+                "Supplied predictions cannot be refitted without a covariate. Give the estimator "
+                "learners, or type cf_y and cf_d in with with_benchmarks."
+            )
+        split = getattr(self.estimator, "folds", 1) > 1 and not self.problem.table().sampling.exact
+        splits = range(self.relaxation.splits if split else 1)
+        found = []
+        for label, names in covariate_groups(covariates, self.problem.covariates):
+            gains = np.array([_gains(self._fit((), s), self._fit(names, s)) for s in splits])
+            cf_y, cf_d, shift = np.median(gains[:, :3], axis=0).tolist()
+            defined = gains[~np.isnan(gains[:, 3]), 3]
+            details = {"shift": shift, "rho": np.median(defined) if cf_y * cf_d else np.nan}
+            for name, values in zip(self.names, gains.T, strict=False):
+                details |= {f"{name}_min": values.min(), f"{name}_max": values.max()}
+            found.append(
+                (-cf_y * cf_d, _benchmark(label, cf_y, cf_d, **details, splits=len(splits)))
+            )
+        if covariates is None:
+            found.sort(key=lambda each: each[0])
+        return [benchmark for _, benchmark in found]
+
+    def typed_benchmark(
+        self, covariate: str, values: Mapping[str, float], claim: Claim
+    ) -> Benchmark:
+        typed_form(covariate, values, tuple(self.names))
+        shares = (
+            check_number(f"{name} of {covariate!r}", values[name], 0, 1) for name in self.names
+        )
+        return _benchmark(covariate, *shares)
