@@ -1,8 +1,82 @@
-"""The weighting family."""
+"""The marginal sensitivity model with any covariates, and trimming by the propensity."""
 
-from assumptio.problem.engine import Engine, Solve
+from assumptio.data.sources import Data
+from assumptio.engines.weighting.sample import comparison_of
+from assumptio.language.assumptions.missing import MissingAtRandom
+from assumptio.language.estimands import ATE, ATT, Mean
+from assumptio.language.estimators.adjustment import OLS, Standardized
+from assumptio.language.estimators.learned import AIPW
+from assumptio.language.relaxations.weighting import MSM, Trimming
+from assumptio.problem.engine import Engine, Solve, alone
+from assumptio.problem.problem import Problem
+from assumptio.results.surface import Surface
+
+
+def objection(problem: Problem) -> str | None:
+    """Say why weighting cannot be applied to these rows, if it cannot."""
+    if not isinstance(problem.data, Data):
+        return "it needs rows of data; for a published estimate see FixedGap or RiskRatioConfounder"
+    if problem.graph.tagged("selected"):
+        return "the sample is selected on a node"
+    if problem.errors == "classical":
+        return "classical errors belong to OLS; drop errors="
+    if not isinstance(problem.estimator, AIPW | OLS | Standardized | None):
+        return f"it cannot use {problem.estimator!r}; declare AIPW, or no estimator"
+    if isinstance(problem.estimator, OLS) and problem.estimator.proxy:
+        return "it cannot use OLS on a proxy"
+    return problem.adjustment.objection
+
+
+class Weighting:
+    """Sharp and conservative bounds under the marginal sensitivity model."""
+
+    name = "weighting"
+
+    def accepts(self, problem: Problem) -> bool | str:
+        if (verdict := alone(problem, MSM)) is not True:
+            return verdict
+        recording = problem.assumed(MissingAtRandom)
+        if any(each.outcome != problem.outcome for each in recording):
+            return f"it relaxes MissingAtRandom for the outcome, {problem.outcome!r}, alone"
+        if isinstance(problem.estimand, Mean):
+            if not recording:
+                return f"for a mean it relaxes MissingAtRandom({problem.outcome!r}); assume that"
+        elif comparison_of(problem.estimand) is None:
+            return "it bounds an ATE, an ATT, or the mean under one level of the treatment"
+        if why := objection(problem):
+            return why
+        if recording and not problem.adjustment.identifies:
+            return "under MissingAtRandom it relaxes recording, and the graph has confounding too"
+        return True
+
+    def compile(self, problem: Problem) -> Surface:
+        from assumptio.engines.weighting.methods import msm_surface
+
+        return msm_surface(problem)
+
+
+class Trimmed:
+    """The effect among units whose propensity is not extreme."""
+
+    name = "trimming"
+
+    def accepts(self, problem: Problem) -> bool | str:
+        if (verdict := alone(problem, Trimming)) is not True:
+            return verdict
+        if not isinstance(problem.estimand, ATE | ATT):
+            return "it estimates an ATE or an ATT"
+        if not isinstance(problem.estimator, AIPW | None):
+            return f"it cannot use {problem.estimator!r}; declare AIPW, or no estimator"
+        if why := objection(problem):
+            return why
+        return problem.adjustment.identifies or "unmeasured confounding remains after any trimming"
+
+    def compile(self, problem: Problem) -> Surface:
+        from assumptio.engines.weighting.trimming import TrimmedSurface
+
+        return TrimmedSurface(problem)
 
 
 def engines(solve: Solve) -> tuple[Engine, ...]:
     """Return this family's engines, in the order in which they are asked."""
-    return ()
+    return Weighting(), Trimmed()

@@ -1,13 +1,24 @@
-"""Relaxations that limit how far hidden variables can move a unit's odds of treatment."""
+"""Relaxations of what weighting by the odds of treatment takes for granted."""
 
 from collections.abc import Iterable
+from dataclasses import KW_ONLY
+from typing import Any
 
-from assumptio.language.assumptions.base import Assumption, Working
+from assumptio.errors import InputError
+from assumptio.language.assumptions.base import Assumption, Positivity, Working
 from assumptio.language.assumptions.missing import MissingAtRandom
-from assumptio.language.declaration import check_choice, declaration
+from assumptio.language.declaration import (
+    check_choice,
+    check_count,
+    check_names,
+    check_number,
+    declaration,
+)
 from assumptio.language.estimands import Estimand
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.base import Relaxation
+
+MAX_DRAWS = 100_000
 
 
 @declaration
@@ -15,24 +26,62 @@ class MSM(Relaxation):
     """The marginal sensitivity model (Tan 2006).
 
     Hidden variables move a unit's odds of treatment by at most a factor ``Lambda`` from the odds
-    given its covariates. On discrete cells the default is the exact program, and otherwise
-    ``"dvds"``. Under ``MissingAtRandom`` it limits the odds of being recorded instead.
+    given its covariates. For a continuous dose the limit is on its density (Jesson et al. 2022),
+    and under ``MissingAtRandom`` on the odds of being recorded.
+
+    ``method`` is by default exact on discrete cells, and otherwise ``"dvds"``:
+
+    - ``"dvds"``: sharp, and valid if either of two models is right (Dorn, Guo and Kallus 2021).
+    - ``"balancing"``: sharp, by quantile balancing (Dorn and Guo 2023). ``balance`` is
+      ``"covariates"`` (the default), a list of some of them, or ``"quantile"`` for a fitted one.
+    - ``"hajek"``: conservative (Zhao, Small and Bhattacharya 2019), with a percentile bootstrap of
+      ``draws`` resamples. ``augmented`` bounds the residuals of an outcome regression, as it does
+      by default if the study declares ``AIPW``.
+
+    A covariate's benchmark is the ``benchmark_quantile`` of how far it moves units' odds.
 
     >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [420, 180, 160, 240]})
     >>> study = asm.Study("t -> y", asm.ATE("t", "y"), data=asm.Data(table, counts="n"))
-    >>> study.relax(asm.MSM()).at(Lambda=2).pieces
-    ((0.0, 0.48),)
+    >>> round(study.relax(asm.MSM()).at(Lambda=2).upper, 9)
+    0.48
     """
 
     method: str | None = None
+    _: KW_ONLY
+    balance: Any = None
+    augmented: bool | None = None
+    draws: int | None = None
+    benchmark_quantile: float = 1.0
     words = "hidden variables move a unit's odds of treatment by at most a factor Lambda"
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, (None, "dvds", "balancing", "hajek"))
+        check_choice("augmented", self.augmented, (None, False, True))
+        for option, method in (
+            ("balance", "balancing"),
+            ("augmented", "hajek"),
+            ("draws", "hajek"),
+        ):
+            if getattr(self, option) is not None and self.method != method:
+                raise InputError(
+                    f"{option}= belongs to MSM(method={method!r}); say so, or drop it."
+                )
+        if isinstance(self.balance, str):
+            check_choice("balance, unless a list,", self.balance, ("covariates", "quantile"))
+        elif self.balance is not None:
+            self._store(balance=check_names("A column to balance", self.balance))
+        if self.draws is not None:
+            self._store(draws=check_count("draws", self.draws, 20, MAX_DRAWS))
+        quantile = check_number("benchmark_quantile", self.benchmark_quantile, 0, 1)
+        self._store(benchmark_quantile=quantile)
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
-        return (Parameter("Lambda", 1, 1, kind="limit"),)
+        return (Parameter("Lambda", 1, 1, kind="limit", unit="odds ratio"),)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.balance if isinstance(self.balance, tuple) else ()
 
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
         recording = [each for each in declared if isinstance(each, MissingAtRandom)]
@@ -40,3 +89,27 @@ class MSM(Relaxation):
 
     def chain(self) -> tuple[Assumption, ...]:
         return tuple(map(Working, ("Rosenbaum(Γ)", "MSM(Λ = Γ)", "Rosenbaum(Γ²)")))
+
+
+@declaration
+class Trimming(Relaxation):
+    """Keep the units whose propensity e has min(e, 1 - e) >= ``alpha`` (Crump et al. 2009).
+
+    It gives up overlap by changing the population, so each ``alpha`` has its own effect. The
+    estimate is a weighted difference of means, ``augmented`` by outcome regressions by default if
+    the study declares ``AIPW``. Get one from :meth:`Study.trimming`.
+    """
+
+    _: KW_ONLY
+    augmented: bool | None = None
+    words = "units whose propensity is within alpha of 0 or 1 are left out, which changes the population"
+
+    def __post_init__(self) -> None:
+        check_choice("augmented", self.augmented, (None, False, True))
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return (Parameter("alpha", 0, 0, 0.5, unit="propensity"),)
+
+    def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
+        return [Positivity(treatment) for treatment in estimand.treatments]

@@ -1,0 +1,167 @@
+"""Sets that are nested in Lambda, from estimates that need not be.
+
+An estimate jumps a little whenever a fitted quantile passes a row, so it can narrow as Lambda
+grows. A limit's answer is the worst case over smaller values, which is taken over a fixed ladder
+of them. Between rungs the answer is either interpolated, which nests it exactly, or estimated
+afresh. Either way it does not depend on which other values were asked for.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from assumptio.engines.weighting.ends import Ends, Total
+from assumptio.engines.weighting.surface import LambdaSurface
+from assumptio.errors import Refused
+from assumptio.results.normal import distribution, imbens_manski, quantile
+from assumptio.results.sets import Sets
+from assumptio.results.surface import Account
+from assumptio_solvers.arrays import Floats, Integers, Mask
+from assumptio_solvers.envelopes import LARGEST
+from assumptio_solvers.roots import boundary
+
+_OUTWARD = np.array([-1.0, 1.0])
+_THIN_TAIL = 5  # rows for each coefficient
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a method's estimates are laid along Lambda.
+
+    ``interpolates`` says which answers come from the rungs alone, of which there are ``density``
+    to a doubling at first. ``nested`` says that the estimates are nested as they stand. Past
+    ``reach`` nothing is fitted. The smallest arm has ``rows`` rows for each coefficient fitted.
+    """
+
+    interpolates: Literal["nothing", "limits", "everything"]
+    nested: bool = False
+    reach: float = np.inf
+    rows: float = np.inf
+    density: int = 8
+
+    def rungs(self) -> Floats:
+        """Return the ladder, which thins out where few rows are left in the tails."""
+        if self.interpolates == "nothing":
+            doublings = np.append(np.arange(0, 4, 0.5), np.arange(4, 21))
+        else:
+            spans = ((0, 2, 1), (2, 4, 2), (4, 8, 4), (8, 20, 8))
+            steps = [np.arange(low, high, step / self.density) for low, high, step in spans]
+            doublings = np.concatenate(steps)
+        rungs = 2.0**doublings
+        return np.append(rungs[rungs < self.reach], [self.reach] * bool(self.reach < np.inf))
+
+
+class LadderSurface(LambdaSurface):
+    """Bounds with normal ends. ``worst`` holds those from the outcome's range, where it has one."""
+
+    def __init__(
+        self, total: Total, plan: Plan, reason: str, dof: float, worst: Ends | None = None
+    ) -> None:
+        self.total, self.plan, self.reason, self.dof, self.worst = total, plan, reason, dof, worst
+        self.monotone = plan.nested or plan.interpolates == "everything"
+        self.monotone_confidence = plan.interpolates != "nothing" or (
+            plan.nested and total.sampling.exact
+        )
+        self._rungs = plan.rungs()
+        self._climbed = [total.at(1.0)]
+        self._between: dict[float, Ends] = {}
+
+    def _rung(self, index: int) -> Ends:
+        while len(self._climbed) <= index:
+            limit = float(self._rungs[len(self._climbed)])
+            self._climbed.append(self.total.at(limit, self._climbed[-1].fits))
+        return self._climbed[index]
+
+    def _afresh(self, limit: float, below: int) -> Ends:
+        if limit == self._rungs[below]:
+            return self._rung(below)
+        if limit not in self._between:
+            self._between[limit] = self.total.at(limit, self._rung(below).fits)._replace(fits=None)
+        return self._between[limit]
+
+    def _widths(self, ends: list[Ends], critical: Floats) -> Floats:
+        """Return how far out each end lies, shaped (points or 1, ends given or 1, 2)."""
+        values, errors = (np.array([each[field] for each in ends]) for field in (0, 1))
+        if not critical.any():
+            return _OUTWARD * values + critical
+        if not np.isfinite(errors).all():
+            raise Refused("There are too few rows to judge sampling error; use more data.")
+        return _OUTWARD * values + critical * errors
+
+    def _outward(self, limits: Floats, critical: Floats, interpolate: bool) -> Floats:
+        """Return minus the lower end and the upper end, each moved by ``critical`` errors."""
+        rungs, each = self._rungs, np.arange(len(limits))
+        below = np.searchsorted(rungs, limits, side="right") - 1
+        above = below + (limits > rungs[below]) if interpolate else below
+        climbed = [self._rung(index) for index in range(int(above.max()) + 1)]
+        hull = np.maximum.accumulate(self._widths(climbed, critical[:, None, None]), axis=1)
+        low, high = hull[each, below], hull[each, above]
+        if not interpolate:
+            fresh = list(map(self._afresh, limits.tolist(), below.tolist()))
+            return np.maximum(low, self._widths(fresh, critical[:, None]))
+        span = np.log(rungs[above] / rungs[below])
+        share = np.log(limits / rungs[below]) / np.where(span > 0, span, 1.0)
+        return np.minimum(low + share[:, None] * (high - low), high)
+
+    def _limits(self, points: Floats, critical: Floats | float) -> Sets:
+        asked, plan = points[:, 0], self.plan
+        critical = np.broadcast_to(critical, len(asked))
+        limits, noisy = np.minimum(asked, min(plan.reach, LARGEST)), bool(critical.any())
+        found = self._outward(limits, 0 * critical, plan.interpolates == "everything")
+        if noisy:
+            moved = self._outward(limits, critical, plan.interpolates != "nothing")
+            found = np.where(critical[:, None] > 0, np.maximum(found, moved), moved)
+        if (far := asked > plan.reach).any():
+            # Shrinking the weights toward 1 shows that a radius grows no faster than Lambda - 1.
+            start = _OUTWARD * self._climbed[0].values
+            growth = (np.minimum(asked[far], LARGEST) - plan.reach) / (plan.reach - 1)
+            radius = np.maximum(found[far] - start, 0)
+            endless = np.isinf(asked[far])[:, None] & (radius > 0)
+            found[far] = np.where(endless, np.inf, found[far] + growth[:, None] * radius)
+        if self.worst is not None:
+            widest = self._widths([self.worst], np.maximum(critical, 0)[:, None])
+            found = np.clip(found, -widest[:, ::-1], widest)
+        return Sets(-found[:, 0], found[:, 1])
+
+    def sets(self, points: Floats) -> Sets:
+        return self._limits(points, 0.0)
+
+    def confidence(self, points: Floats, level: float, sides: int) -> Sets:
+        return self._limits(points, quantile(level, sides, self.dof))
+
+    def parameter_confidence(self, points: Floats, level: float) -> Sets:
+        sets, moved = self.sets(points), self._limits(points, 1.0)
+        with np.errstate(invalid="ignore"):
+            error = np.fmax(sets.lower - moved.lower, moved.upper - sets.upper)
+        critical = imbens_manski(sets.upper - sets.lower, error, level, self.dof)
+        return self._limits(points, critical)
+
+    def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:
+        def tail(side: int) -> Floats:
+            def probe(critical: Floats, which: Integers) -> tuple[Floats, Mask]:
+                moved = self._limits(points[which], critical)
+                margin = value - moved.upper if side > 0 else moved.lower - value
+                return margin, margin > 0
+
+            every, far = np.arange(len(points)), np.full(len(points), 40.0)
+            (least, clears), (most, still) = probe(-far, every), probe(far, every)
+            deviate = boundary(probe, -far, far, least, most, 1e-10)[0]
+            return np.where(still, 0.0, np.where(clears, distribution(-deviate, self.dof), 1.0))
+
+        return tail(-1), tail(1)
+
+    def account(self, point: Floats) -> Account:
+        limit, plan = float(point[0]), self.plan
+        if limit > plan.reach:
+            return Account(
+                "conservative",
+                f"The data cannot show the tails that matter past Lambda = {plan.reach:,.0f}, so "
+                "the set is widened from there at the fastest rate that the model allows.",
+            )
+        thin = limit > 1 and plan.rows / (limit + 1) < _THIN_TAIL
+        warning = (
+            " At this Lambda the ends rest on the few most extreme outcomes seen, and a population "
+            "with longer tails has a wider set."
+        )
+        return Account("sharp", self.reason + warning * thin)

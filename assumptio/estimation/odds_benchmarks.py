@@ -1,0 +1,87 @@
+"""Measured covariates as yardsticks for Lambda: how far each moves units' odds.
+
+A logistic model is fitted with and without the covariate. Odds ratios compose by multiplying, so
+a confounder k times as strong has the k-th power of the covariate's Lambda. This sets a scale: it
+looks at the treatment's side only, and nothing ties a hidden variable to a measured one.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from assumptio.data.table import Table
+from assumptio.estimation.learners import fit_logistic
+from assumptio.estimation.omitted import covariate_groups, typed_form
+from assumptio.language.declaration import check_number
+from assumptio.results.surface import Benchmark
+from assumptio_solvers.arrays import Floats, Mask
+
+_CUSTOM = "k as an exponent on the covariate's Lambda"
+_CERTAIN = 20.0  # a logit; in a fit with no maximum, those beyond it are really infinite
+
+
+def _power(factor: float, times: Floats) -> dict[str, Floats]:
+    return {"Lambda": factor**times}
+
+
+def typed_odds_benchmark(covariate: str, values: Mapping[str, float]) -> Benchmark:
+    """Read a covariate's Lambda, as a paper gives it."""
+    typed_form(covariate, values, ("Lambda",))
+    factor = check_number(f"Lambda of {covariate!r}", values["Lambda"], 1)
+    return Benchmark(covariate, partial(_power, factor), _CUSTOM)
+
+
+@dataclass(frozen=True, eq=False)
+class OddsBenchmarks:
+    """Benchmarks for the odds of each of ``events`` given ``covariates``; the largest counts.
+
+    A covariate's Lambda is the ``quantile``, over units, of the factor by which it moves them.
+    """
+
+    table: Table
+    covariates: tuple[str, ...]
+    events: Sequence[Mask]
+    quantile: float = 1.0
+
+    def _logits(self, names: Sequence[str]) -> Floats:
+        design, logits = self.table.design(names), []
+        for event in self.events:
+            fit = fit_logistic(design, event.astype(float), self.table.sampling)
+            logit = fit.logit(design.matrix)
+            certain = fit.separated & (np.abs(logit) > _CERTAIN)
+            logits.append(np.where(certain, np.copysign(np.inf, logit), logit))
+        return np.array(logits)
+
+    @cached_property
+    def _whole(self) -> Floats:
+        return self._logits(self.covariates)
+
+    def _factors(self, dropped: Sequence[str], quantiles: Floats) -> Floats:
+        without = self._logits([name for name in self.covariates if name not in dropped])
+        with np.errstate(invalid="ignore"):
+            moves = np.nan_to_num(np.abs(self._whole - without), posinf=1e6).max(axis=0)
+        order, sampling = np.argsort(moves), self.table.sampling
+        moves, reached = np.where(moves < 1e-9, 0.0, moves)[order], np.cumsum(sampling.mass[order])
+        if sampling.weights is not None:
+            found = moves[np.searchsorted(reached, quantiles * reached[-1])]
+        else:  # linear interpolation between units, as if counts were written out as rows
+            rank, share = np.divmod(quantiles * (reached[-1] - 1), 1)
+            low, high = (moves[np.searchsorted(reached, rank + k)] for k in (1, 1 + (share > 0)))
+            found = low + share * (high - low)
+        with np.errstate(over="ignore"):
+            return np.exp(found)
+
+    def _benchmark(self, label: str, names: Sequence[str]) -> Benchmark:
+        own, usual, most = self._factors(names, np.array([self.quantile, 0.95, 1.0])).tolist()
+        which = "largest" if self.quantile == 1 else f"{self.quantile:g} quantile of the"
+        custom = f"{_CUSTOM}, the {which} factor by which it moves a unit's odds"
+        details = {"Lambda_95": usual, "Lambda_max": most}
+        return Benchmark(label, partial(_power, own), custom, details=details)
+
+    def __call__(self, covariates: Sequence[Any] | None) -> list[Benchmark]:
+        """Take names, tuples of names, and mappings from labels to names; None means each one."""
+        groups = covariate_groups(covariates, self.covariates)
+        return [self._benchmark(label, names) for label, names in groups]
