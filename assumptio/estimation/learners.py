@@ -4,6 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -68,25 +69,31 @@ def fit_logistic(design: Design, outcome: Floats, sampling: Sampling, where: str
         raise collinearity(design, error.columns, where) from None
 
 
-def _plain_predictor(
-    design: Design, rows: Mask, target: Floats, sampling: Sampling, probability: bool
+def fit_tolerantly(
+    matrix: Floats,
+    target: Floats,
+    sampling: Sampling,
+    *,
+    probability: bool,
+    check: Callable[[], object] = lambda: None,
 ) -> Callable[[Floats], Floats]:
-    """Fit on some rows, without the columns that only they cannot tell apart: rare levels."""
-    matrix, kept = design.matrix[rows], np.arange(design.matrix.shape[1])
+    """Return a regression's predictor, leaving out columns that these rows cannot tell apart.
+
+    ``check`` is called first if there are any, and may refuse.
+    """
     fit: Any = logistic if probability else least_squares
-    if len(matrix) <= len(kept):
-        regress(Design(matrix, design.spans), target[rows], sampling.take(rows), " to train on")
+    kept = np.arange(width := matrix.shape[1])
     while True:
         try:
-            fitted = fit(matrix, target[rows], sampling.take(rows))
+            fitted = fit(matrix, target, sampling)
         except Collinear as error:
-            if len(kept) == design.matrix.shape[1]:
-                regress(design, target, sampling)  # refuses covariates that are collinear in all
+            if len(kept) == width:
+                check()
             keep = np.ptp(matrix, axis=0) > 0
             keep[error.columns[-1]] = False
             matrix, kept = matrix[:, keep], kept[keep]
         else:
-            return lambda others: fitted.predict(others[:, kept])
+            return lambda rows: fitted.predict(rows[:, kept])
 
 
 def _learned_predictor(
@@ -133,11 +140,18 @@ def cross_predict(
         rows = train if len(labels) == 1 else train & ~held_out
         if not rows.any():
             raise InputError("A fold has no rows to learn from; use fewer folds, or folds=1.")
-        if learner is None or not design.matrix.shape[1]:
-            predict = _plain_predictor(design, rows, target, sampling, probability)
-        else:
-            part = design.matrix[rows], target[rows], sampling.take(rows)
+        part = design.matrix[rows], target[rows], sampling.take(rows)
+        if learner is not None and design.matrix.shape[1]:
             predict = _learned_predictor(learner, *part)
+        elif rows.sum() <= design.matrix.shape[1] and sampling.units == sampling.rows:
+            raise InputError(
+                f"A fold is trained on {rows.sum()} rows, for {design.matrix.shape[1] + 1} "
+                "coefficients. Use fewer covariates, or a learner that penalises them."
+            )
+        else:
+            # A fold may lack a rare level; covariates collinear in all the rows are an error.
+            check = partial(regress, design, target, sampling)
+            predict = fit_tolerantly(*part, probability=probability, check=check)
         predictions[held_out] = np.ravel(predict(design.matrix[held_out]))
     if not np.isfinite(predictions).all():
         raise InputError(f"{learner!r} made predictions that are not finite numbers.")

@@ -8,6 +8,7 @@ from assumptio.data.sources import Data
 from assumptio.errors import InputError, listing, suggestion
 from assumptio.language.assumptions.base import Assumption, NoEdge
 from assumptio.language.assumptions.missing import MissingAtRandom
+from assumptio.language.assumptions.shape import Instrument
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_names
 from assumptio.problem.problem import Problem
@@ -67,7 +68,7 @@ def unused_identification(problem: Problem) -> tuple[Assumption, ...]:
         return ()
     unused: list[Assumption] = []
     for treatment in problem.estimand.treatments:
-        unused += [NoEdge(z, outcome) for z in graph.instruments(treatment, outcome)]
+        unused += map(Instrument, graph.instruments(treatment, outcome))
         if graph.front_door_set(treatment, outcome):
             unused.append(NoEdge(treatment, outcome))
     return tuple(dict.fromkeys(unused))

@@ -236,7 +236,7 @@ def test_without_data_there_is_a_formula():
 @pytest.mark.parametrize("relaxation", [asm.PartialR2(), asm.VarianceShares(), asm.Confounder()])
 def test_instruments_are_listed_as_unused(frame, relaxation):
     model = asm.Study("s -> t -> y; a -> {t y}; t <-> y", ATE, data=frame).relax(relaxation)
-    assert [each.variables[0] for each in model.baseline.unused] == ["s"]
+    assert model.baseline.unused == (asm.Instrument("s"),)
     assert model.baseline.sharpness == "conservative"
     assert "nil" in model.baseline.reason
 

@@ -1,5 +1,6 @@
 """Relaxations that describe an omitted variable by its associations."""
 
+import math
 from dataclasses import KW_ONLY
 
 from assumptio.language.declaration import check_choice, check_count, check_number, declaration
@@ -31,12 +32,13 @@ class Confounder(Relaxation):
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
-        imbalance = Parameter("imbalance", 0, -1, 1) if self.binary else Parameter("imbalance")
-        return Parameter("effect"), imbalance
+        reach = 1 if self.binary else math.inf
+        imbalance = Parameter("imbalance", 0, -reach, reach, unit="confounder")
+        return Parameter("effect", unit="outcome"), imbalance
 
 
 def _share(name: str, *, whole: bool) -> Parameter:
-    return Parameter(name, 0, 0, 1, kind="limit", open=not whole)
+    return Parameter(name, 0, 0, 1, kind="limit", open=not whole, unit="share of variance")
 
 
 @declaration
@@ -131,4 +133,5 @@ class RiskRatioConfounder(Relaxation):
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
-        return Parameter("rr_tu", 1, 1, kind="limit"), Parameter("rr_uy", 1, 1, kind="limit")
+        names = "rr_tu", "rr_uy"
+        return tuple(Parameter(name, 1, 1, kind="limit", unit="risk ratio") for name in names)

@@ -1,0 +1,98 @@
+"""What the risk-ratio surfaces share: the E-value as headline, and covariates as yardsticks."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from assumptio.data.sources import Data
+from assumptio.engines.ratio.covariates import associations
+from assumptio.engines.ratio.scales import bias_factor, e_value
+from assumptio.errors import Refused
+from assumptio.estimation.omitted import covariate_groups, facing, typed_form
+from assumptio.language.claims import Claim
+from assumptio.language.declaration import check_number
+from assumptio.problem.problem import Problem
+from assumptio.results.surface import Account, Benchmark, Convention, Surface
+from assumptio_solvers.arrays import Floats
+
+_CUSTOM = "both risk ratios to the power k"
+
+
+def _powers(rr_tu: float, rr_uy: float, times: Floats) -> dict[str, Floats]:
+    return {"rr_tu": rr_tu**times, "rr_uy": rr_uy**times}
+
+
+def _benchmark(label: str, rr_tu: float, rr_uy: float, custom: str, **more: float) -> Benchmark:
+    factor = float(bias_factor(rr_tu, rr_uy))
+    details = {"bias_factor": factor, "equivalent_evalue": e_value(factor), **more}
+    return Benchmark(label, partial(_powers, rr_tu, rr_uy), custom, details=details)
+
+
+class RiskRatioSurface(Surface):
+    """Sets that depend on ``rr_tu`` and ``rr_uy`` through their bias factor."""
+
+    monotone = reaches_infinity = True
+    problem: Problem
+    needs: str = ""
+
+    @property
+    def centre(self) -> float:
+        return float(self.sets(self.neutral[None]).lower[0])
+
+    def account(self, point: Floats) -> Account:
+        if bias_factor(*point) == 1:
+            return Account("sharp", f"These ratios allow no bias, so it is a point. {self.needs}")
+        return Account(
+            "conservative",
+            "The bias factor is attained only where the risks that it implies stay below 1. "
+            + self.needs,
+        )
+
+    def convention(self) -> Convention:
+        definition = "the least rr_tu = rr_uy that overturns the claim"
+        return Convention("E-value", {"rr_tu": 1.0, "rr_uy": 1.0}, definition)
+
+    def factor_steps(self) -> tuple[Any, tuple[tuple[Any, Any], ...], dict[Any, str]]:
+        """Return the bias factor's symbol, the step that defines it, and the ratios' LaTeX."""
+        from sympy import Symbol
+
+        factor, (a, b) = Symbol("B"), (parameter.symbol for parameter in self.parameters)
+        tex = {a: r"\mathrm{RR}_{TU}", b: r"\mathrm{RR}_{UY}"}
+        return factor, ((factor, a * b / (a + b - 1)),), tex
+
+    def observed_factor(self, lower: float, upper: float) -> float:
+        """Return the ratio between the confidence limit nearer the null and another fit's."""
+        raise Refused("Limits without a covariate benchmark a ratio; give rr_tu and rr_uy here.")
+
+    def _dropping(self, names: Sequence[str]) -> dict[str, float]:
+        """Return further details, from a fit without these covariates."""
+        return {}
+
+    def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
+        if not isinstance(self.problem.data, Data):
+            return super().benchmarks(covariates, claim)
+        found, (side, _) = [], facing(claim, self.centre)
+        for label, names in covariate_groups(covariates, self.problem.covariates):
+            rr_tu, rr_uy, split = associations(self.problem, names, side)
+            custom = _CUSTOM + ", split at the median" * split
+            found.append(_benchmark(label, rr_tu, rr_uy, custom, **self._dropping(names)))
+        if covariates is None:
+            found.sort(key=lambda each: -each.details["bias_factor"])
+        return found
+
+    def typed_benchmark(
+        self, covariate: str, values: Mapping[str, float], claim: Claim
+    ) -> Benchmark:
+        forms = ("rr_tu", "rr_uy"), ("bias_factor",), ("dropped_lower", "dropped_upper")
+        keys = forms[typed_form(covariate, values, *forms)]
+        if keys is forms[2]:
+            lower = values["dropped_lower"]
+            upper = check_number(f"dropped_upper of {covariate!r}", values["dropped_upper"], lower)
+            both = e_value(self.observed_factor(lower, upper))
+            custom = f"{_CUSTOM}, from the move in the confidence limit"
+            return _benchmark(covariate, both, both, custom, observed_evalue=both)
+        ratios = [check_number(f"{key} of {covariate!r}", values[key], 1) for key in keys]
+        rr_tu, rr_uy = ratios if keys is forms[0] else np.repeat(e_value(ratios[0]), 2)
+        return _benchmark(covariate, rr_tu, rr_uy, _CUSTOM)

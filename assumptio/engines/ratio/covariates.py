@@ -1,0 +1,95 @@
+"""A measured covariate's two risk ratios, as it would have them were it the omitted variable.
+
+Its share in each arm, and the risk at each of its levels within an arm, are standardised to the
+other covariates: by cell means where no cell is empty, else by one logistic regression.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from assumptio.data.table import Table
+from assumptio.estimation.learners import fit_tolerantly
+from assumptio.language.estimands import Effect
+from assumptio.problem.problem import Problem
+from assumptio_solvers.arrays import Floats, Integers
+
+# A number with more values than this is split at its median, since extremes of many are noise.
+_MOST_VALUES = 5
+
+
+def _levels(table: Table, names: Sequence[str]) -> tuple[Integers, bool]:
+    """Number the combinations of the covariates' levels; also say whether any was split."""
+    codes, split = [], False
+    for name in names:
+        column = table[name]
+        values = column.values
+        if not column.factor and len(column.seen) > _MOST_VALUES:
+            known = ~column.missing
+            mass = table.sampling.mass[known]
+            median = np.quantile(values[known], 0.5, weights=mass, method="inverted_cdf")
+            cut = min(median, column.seen[-2])
+            values, split = np.where(known, values > cut, np.nan), True
+        codes.append(np.nan_to_num(values, nan=np.inf))
+    return np.unique(np.column_stack(codes), axis=0, return_inverse=True)[1].ravel(), split
+
+
+def _standardised(
+    table: Table, others: Sequence[str], factors: Sequence[Integers], y: Floats, binary: bool
+) -> Floats:
+    """Return the mean of y at each combination of the factors, were every row to have it."""
+    sampling, shape = table.sampling, [int(each.max()) + 1 for each in factors]
+    cell, size = np.ravel_multi_index(tuple(factors), shape), int(np.prod(shape))
+    if all(table[name].discrete for name in others):
+        strata, first = table.strata(others)
+        if len(first) * size <= len(table) or not others:
+            mass, total = (
+                np.bincount(strata * size + cell, sampling.share * v, len(first) * size)
+                for v in (1.0, y)
+            )
+            if mass.all() or not others:
+                means = np.divide(total, mass, out=np.full(len(mass), np.nan), where=mass > 0)
+                weights = np.bincount(strata, sampling.share)
+                return (weights @ means.reshape(-1, size)).reshape(shape)
+    rest = table.design(others).matrix
+
+    def design(codes: Sequence[Integers]) -> Floats:
+        dummies = [each[:, None] == np.arange(1, n) for each, n in zip(codes, shape, strict=True)]
+        return np.column_stack([rest, *dummies]).astype(float)
+
+    predict = fit_tolerantly(design(factors), y, sampling, probability=binary)
+    means = [
+        sampling.mean(predict(design([np.full(len(table), code) for code in codes])))
+        for codes in np.ndindex(*shape)
+    ]
+    return np.reshape(means, shape)
+
+
+def _ratio(above: Floats, below: Floats) -> float:
+    """Return the greatest ratio, and at least 1. Nothing over nothing does not count."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(np.nanmax([1.0, *np.ravel(above / np.maximum(below, 0))]))
+
+
+def associations(problem: Problem, names: Sequence[str], side: int) -> tuple[float, float, bool]:
+    """Return rr_tu, rr_uy, and whether a covariate was split at its median.
+
+    rr_tu compares treated with control if ``side`` is 1, which is what could inflate the effect,
+    and the reverse otherwise.
+    """
+    estimand, table = problem.estimand, problem.table()
+    assert isinstance(estimand, Effect)
+    control, treated = table.arms(estimand.treatment, estimand.contrast)
+    table, arm = table.take(control | treated), treated[control | treated].astype(np.int64)
+    others = [name for name in problem.covariates if name not in names]
+    levels, split = _levels(table, names)
+    shares = np.array(
+        [
+            _standardised(table, others, [arm], (levels == level) * 1.0, True)
+            for level in range(levels.max() + 1)
+        ]
+    ).T
+    outcome = table[problem.outcome]
+    risks = _standardised(table, others, [arm, levels], outcome.numbers(), outcome.binary)
+    rr_uy = _ratio(np.nanmax(risks, axis=1), np.nanmin(risks, axis=1))
+    return _ratio(*shares[::-side]), rr_uy, split

@@ -1,0 +1,152 @@
+"""One estimate, divided and multiplied by the bias factor. Sets stay on the estimate's scale."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from assumptio.data.summaries import Published
+from assumptio.engines.ratio.benchmarked import RiskRatioSurface
+from assumptio.engines.ratio.risks import RatioSurface, fit_risks
+from assumptio.engines.ratio.scales import (
+    PER_DEVIATION,
+    Scale,
+    bias_factor,
+    e_value,
+    steps_to_factor,
+)
+from assumptio.errors import InputError, Refused
+from assumptio.estimation.estimate import adjusting, estimate_formula
+from assumptio.estimation.omitted import facing, unused_identification
+from assumptio.estimation.published import PublishedSurface
+from assumptio.language.assumptions.base import Working
+from assumptio.language.claims import Claim
+from assumptio.problem.problem import NO_DATA, Problem
+from assumptio.results.normal import distribution, quantile
+from assumptio.results.sets import Sets
+from assumptio.results.surface import Basis
+from assumptio_solvers.arrays import Floats
+
+if TYPE_CHECKING:
+    from assumptio.results.formula import BoundsFormula
+
+_ONCE = np.empty((1, 0))
+_COMMON = Working("the observed risk ratio is the same in every stratum of the covariates")
+_CUSTOMARY_LIMITS = "Its 95% limits are the customary exp(0.91 d ± 1.78 se)."
+
+
+def _as_converted(result: Published) -> tuple[Published, tuple[str, ...]]:
+    """Give a difference the error that the customary rounding of 0.91 * 1.96 to 1.78 implies."""
+    typed = result.ci is not None or result.dof is not None
+    if result.scale not in ("SMD", "difference") or typed or result.se is None:
+        return result, ()
+    rounding = 1.78 / (PER_DEVIATION * quantile(0.95, 2))
+    return replace(result, se=result.se * rounding), (_CUSTOMARY_LIMITS,)
+
+
+class FactorSurface(RiskRatioSurface):
+    """The true risk ratio is within the bias factor of the observed (Ding and VanderWeele 2016)."""
+
+    monotone_confidence = True
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.parameters, self.scale = problem, problem.parameters, Scale()
+        self._base: PublishedSurface | None = None
+        basis = Basis(f"the risk ratio {adjusting(problem.covariates)}")
+        if isinstance(problem.data, Published):
+            result, notes = _as_converted(problem.data)
+            self._base, self.scale = PublishedSurface(result), Scale.of(result)
+            basis = replace(self._base.basis, notes=(*filter(None, [self.scale.note]), *notes))
+        elif problem.data is not None:
+            self._base = fitted = RatioSurface(fit_risks(problem, problem.covariates))
+            basis, self.needs = fitted.basis, fitted.needs
+        self.basis = replace(
+            basis,
+            brings=basis.brings + (_COMMON,) * bool(problem.covariates),
+            unused=unused_identification(problem),
+        )
+        if problem.covariates:
+            self.needs += f" The factor is applied as if {_COMMON.words}; by_stratum does without."
+
+    @property
+    def base(self) -> PublishedSurface:
+        if self._base is None:
+            raise Refused(NO_DATA)
+        return self._base
+
+    def _widen(self, sets: Sets, points: Floats) -> Sets:
+        factor = bias_factor(*points.T)
+        return Sets(
+            self.scale.times(sets.lower, factor, -1), self.scale.times(sets.upper, factor, 1)
+        )
+
+    def sets(self, points: Floats) -> Sets:
+        return self._widen(self.base.sets(_ONCE), points)
+
+    def confidence(self, points: Floats, level: float, sides: int) -> Sets:
+        return self._widen(self.base.confidence(_ONCE, level, sides), points)
+
+    def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:
+        base, factor = self.base, bias_factor(*points.T)
+
+        def tail(power: int) -> Floats:
+            # An end is beyond the value when the baseline is beyond the value moved the other way.
+            moved, estimate = self.scale.times(value, factor, power), base.result.estimate
+            with np.errstate(all="ignore"):
+                gap = np.log(np.maximum(moved, 0) / estimate) if base.ratio else moved - estimate
+                deviate = power * gap / np.where(gap > 0, *base.errors()[::-1])
+            return np.where(np.isnan(deviate), 1.0, distribution(deviate, base.dof))
+
+        return tail(1), tail(-1)
+
+    def exact_tipping(
+        self, origin: Floats, direction: Floats, claim: Claim, level: float | None, sides: int
+    ) -> float | None:
+        start = (
+            self.base.sets(_ONCE) if level is None else self.base.confidence(_ONCE, level, sides)
+        )
+        side, threshold = facing(claim, self.centre)
+        end = start.lower[0] if side > 0 else start.upper[0]
+        gap = side * float(self.scale.log_risk(end) - self.scale.log_risk(threshold))
+        return steps_to_factor(origin, direction, np.exp(gap)) if 0 < gap < 200 else None
+
+    def observed_factor(self, lower: float, upper: float) -> float:
+        if self.base.ratio and lower <= 0:
+            raise InputError(f"The confidence limits of a ratio must be above 0; got {lower:g}.")
+        own = self.base.confidence(_ONCE, self.base.result.level, 2)
+        harmful = self.scale.log_risk(self.centre) >= 0
+        ours, theirs = self.scale.log_risk(
+            [own.lower[0], lower] if harmful else [own.upper[0], upper]
+        )
+        return float(np.exp(abs(ours - theirs)))
+
+    def _dropping(self, names: Sequence[str]) -> dict[str, float]:
+        problem = self.problem
+        if problem.estimator is not None and problem.estimator.columns:
+            return {}
+        others = [name for name in problem.covariates if name not in names]
+        limits = RatioSurface(fit_risks(problem, others)).confidence(_ONCE, 0.95, 2)
+        return {"observed_evalue": e_value(self.observed_factor(limits.lower[0], limits.upper[0]))}
+
+    def formula(self) -> BoundsFormula:
+        import sympy
+
+        from assumptio.results.formula import BoundsFormula
+
+        if self.scale.kind == "hazard":
+            self._lacks(
+                "closed form, since a common outcome's hazard ratio is converted back by search"
+            )
+        value = None if self._base is None else self.centre
+        point = estimate_formula(value, self.basis.estimator)
+        factor, steps, tex = self.factor_steps()
+        if self.scale.kind == "ratio":
+            ends = [point.expr * factor ** (sign * round(1 / self.scale.slope)) for sign in (-1, 1)]
+        else:
+            ends = [point.expr + sign * sympy.log(factor) / self.scale.slope for sign in (-1, 1)]
+        return BoundsFormula(
+            *(replace(point, expr=end, steps=steps, tex={**point.tex, **tex}) for end in ends)
+        )

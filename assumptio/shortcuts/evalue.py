@@ -1,0 +1,85 @@
+"""The E-value of a published result, in one line."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from assumptio.data.summaries import Published
+from assumptio.display.tables import number
+from assumptio.engines.ratio.scales import Scale
+from assumptio.language.claims import Above, Below
+from assumptio.language.declaration import check_number
+from assumptio.language.estimands import RATIO_SCALES
+from assumptio.language.relaxations.confounding import RiskRatioConfounder
+from assumptio.results.answer import Answer
+from assumptio.shortcuts.published import published
+
+
+@dataclass(frozen=True, repr=False)
+class EValue(Answer):
+    """The E-value of an estimate, and that of its confidence ``limit`` nearer the ``target``.
+
+    ``ci_value``, ``limit`` and ``side`` ("lower" or "upper") are None without an interval.
+    ``risk_ratio`` is the estimate as converted, and ``notes`` say how.
+    """
+
+    value: float
+    ci_value: float | None
+    risk_ratio: float
+    target: float
+    limit: float | None
+    side: str | None
+    level: float
+    notes: tuple[str, ...] = ()
+
+    def headline(self) -> str:
+        text = f"E-value to reach {self.target:g}: {number(self.value)} for the estimate"
+        if self.ci_value is not None and self.limit is not None:
+            which = f"the {self.side} {100 * self.level:g}% limit, {number(self.limit)}"
+            text += f"; {number(self.ci_value)} for {which}"
+            text += " (the interval reaches it already)" * (self.ci_value == 1)
+        return "\n".join([f"{text}.", *self.notes])
+
+    def to_frame(self) -> pd.DataFrame:
+        fields = ("value", "ci_value", "risk_ratio", "target", "limit", "side", "level")
+        return pd.DataFrame([{name: getattr(self, name) for name in fields}])
+
+
+def evalue(
+    estimate: float,
+    ci: tuple[float, float] | None = None,
+    scale: str = "RR",
+    *,
+    se: float | None = None,
+    rare: bool | None = None,
+    sd: float | None = None,
+    target: float | None = None,
+    level: float = 0.95,
+) -> EValue:
+    """Return how strong a confounder must be to move an estimate, and its interval, to ``target``.
+
+    With R the larger of RR / target and target / RR, it is R + sqrt(R (R - 1)): a confounder needs
+    a risk ratio that large with the treatment or with the outcome (VanderWeele and Ding 2017).
+    ``target`` is on the estimate's own scale, and defaults to no effect. An "OR" or "HR" needs
+    ``rare``, and a "difference" the outcome's ``sd``. For a ratio, ``se`` is that of its logarithm.
+
+    >>> asm.evalue(0.524, (0.422, 0.649), "HR", rare=True)
+    E-value to reach 1: 3.225 for the estimate; 2.454 for the upper 95% limit, 0.649.
+    The outcome is rare, so its hazard ratio is treated as a risk ratio.
+    """
+    study = published(estimate, se=se, ci=ci, scale=scale, rare=rare, sd=sd, level=level)
+    result, ratio = study.problem.data, scale in RATIO_SCALES
+    assert isinstance(result, Published)
+    target = float(ratio) if target is None else target
+    target = check_number("target", target, 0 if ratio else -np.inf, strict=True)
+    model, above = study.relax(RiskRatioConfounder()), estimate >= target
+    claim = Above(target) if above else Below(target)
+    ci_value = limit = side = None
+    if ci is not None or se is not None:
+        side = "lower" if above else "upper"
+        limit = getattr(model.baseline.ci(level), side)
+        ci_value = model.robustness(level, claim=claim).value
+    value = model.robustness(claim=claim).value
+    risk_ratio = float(np.exp(Scale.of(result).log_risk(result.estimate)))
+    return EValue(value, ci_value, risk_ratio, target, limit, side, level, model.baseline.notes)

@@ -1,0 +1,62 @@
+"""Partial R² benchmarks on a wide regression, and a grid of variance-share confidence limits."""
+
+import numpy as np
+
+import assumptio as asm
+from assumptio_solvers.logistic import logistic
+from assumptio_solvers.regression import least_squares
+from assumptio_solvers.sampling import Sampling
+from benchmarks.harness import Workload, show
+from benchmarks.workloads import observational
+
+
+def study(frame, **options):
+    covariates = " ".join(frame.filter(like="x"))
+    graph = f"{{{covariates}}} -> {{z y}}; z -> y"
+    return asm.Study(graph, asm.ATE("z", "y"), data=frame, **options)
+
+
+def r2_benchmarks(frame):
+    model = study(frame, errors="classical").relax(asm.PartialR2())
+    table = model.benchmark(times=[1, 2, 3])
+    first = table[table["covariate"] == "x1"]
+    return {
+        "estimate": model.baseline.lower,
+        "rv": model.robustness().value,
+        "rv_alpha": model.robustness(0.95).value,
+        "n_bounds": len(table),
+        "x1_r2_treatment": first["r2_treatment"],
+        "x1_r2_outcome": first["r2_outcome"],
+        "x1_adjusted_estimate": first["lower"],
+        "mean_adjusted_estimate": table["lower"].mean(),
+    }
+
+
+def with_predictions(scale):
+    frame = observational(10_000 * scale)
+    x, y, z = frame.filter(like="x").to_numpy(), frame["y"].to_numpy(), frame["z"].to_numpy()
+    for arm in (0, 1):
+        rows = z == arm
+        frame[f"g{arm}"] = least_squares(x[rows], y[rows], Sampling(rows.sum())).predict(x)
+    return frame.assign(m=logistic(x, z, Sampling(len(z))).predict(x))
+
+
+def confidence_grid(frame):
+    model = study(frame, estimator=asm.AIPW(("g0", "g1"), "m")).relax(asm.VarianceShares())
+    shares = np.linspace(0, 0.15, 100)
+    limits = model.grid(0.9, cf_d=shares, cf_y=shares)["ci_lower"]  # one-sided 95%
+    return {
+        "estimate": model.baseline.lower,
+        "ci_lower_at_origin": limits.iloc[0],
+        "ci_lower_at_far_corner": limits.iloc[-1],
+        "mean_ci_lower": limits.mean(),
+    }
+
+
+WORKLOADS = [
+    Workload("r2_benchmarks", lambda k: observational(100_000 * k, 30), r2_benchmarks, speedup=3),
+    Workload("confidence_grid", with_predictions, confidence_grid, speedup=100),
+]
+
+if __name__ == "__main__":
+    show(WORKLOADS)
