@@ -163,6 +163,15 @@ def test_benchmarks_from_a_sample_near_the_ratios_that_made_it(study):
     assert table["observed_evalue"][0] == approx(asm.evalue(limits[0] / limits[1]).value)
 
 
+def test_missing_outcomes_are_dropped_only_when_told(study, frame):
+    data = frame.assign(event=frame.event.where(frame.index >= 10))
+    model = study(data, RATIO, ["a"], assume=asm.CompleteCases()).relax(asm.RiskRatioConfounder())
+    assert model.baseline.lower == approx(study(frame[10:], RATIO, ["a"]).bounds().lower)
+    assert "Dropped 10 of 400" in model.baseline.reason
+    with pytest.raises(asm.InputError, match="CompleteCases"):
+        study(data, RATIO, ["a"]).relax(asm.RiskRatioConfounder())
+
+
 def test_what_a_ratio_cannot_answer_is_refused(study, frame):
     for estimand, options, message in (
         (asm.ATE("t", "y"), {}, "raw difference.*PartialR2"),

@@ -206,6 +206,13 @@ def test_benchmarks_reach_the_bounds_and_show_their_spread(study, frame, estiman
     assert typed["feasible"].tolist() == [True, False]
 
 
+def test_a_covariate_without_a_gain_is_said_to_be_no_yardstick(study, frame):
+    row = study(frame, ATE, ["a", "w"]).relax(asm.VarianceShares()).benchmark("w").iloc[0]
+    assert row.cf_y == 0
+    assert np.isnan(row.rho)
+    assert "no yardstick" in row.custom
+
+
 def test_clipping_and_a_bad_propensity_are_reported(study, frame):
     data = frame.assign(g0=0.0, g1=0.0, m=0.001 + 0.998 * (1 - frame.t))
     model = study(data, ATE, estimator=asm.AIPW(("g0", "g1"), "m")).relax(asm.VarianceShares())

@@ -27,9 +27,10 @@ from assumptio.language.assumptions.base import Working
 from assumptio.language.claims import Claim
 from assumptio.language.estimands import Effect
 from assumptio.language.estimators.adjustment import Standardized
-from assumptio.language.estimators.learned import AIPW
+from assumptio.language.estimators.learned import AIPW, PartiallyLinear
 from assumptio.problem.engine import Solve
 from assumptio.problem.problem import Problem
+from assumptio.results.formula import BoundsFormula, Formula
 from assumptio.results.surface import Benchmark
 from assumptio_solvers.arrays import Floats
 
@@ -105,6 +106,10 @@ class ConfounderSurface(ShiftedSurface):
             unused=(*base.basis.unused, *unused_identification(problem)),
         )
 
+    def formula(self) -> Formula | BoundsFormula:
+        formula = super().formula()  # its usual name, "effect", is a parameter's here
+        return replace(formula, name="adjusted") if isinstance(formula, Formula) else formula
+
     def _against(self, claim: Claim) -> int:
         sets = self.base.sets(np.empty((1, 0)))
         return facing(claim, float(sets.lower[0] + sets.upper[0]) / 2)[0]
@@ -137,7 +142,7 @@ class ConfounderSurface(ShiftedSurface):
             measured = list(_from_covariances(problem, groups))
         if covariates is None:
             measured.sort(key=lambda each: -abs(each.coefficient * each.imbalance))
-        if problem.estimator is not None and hasattr(problem.estimator, "folds"):
+        if isinstance(problem.estimator, AIPW | PartiallyLinear):
             measured = [each._replace(shift=np.nan) for each in measured]  # no learner was refitted
         custom = f"k times the bias, with the {'standardised' if standardised else 'OLS'} imbalance"
         sign = self._against(claim)

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula
 
 _CUSTOM = "k times the covariate's gain in both shares"
+_NO_GAIN = "no yardstick: it shows no gain in one of the shares, so rho is undefined"
 
 
 def _estimator(problem: Problem) -> Any:
@@ -74,7 +75,8 @@ def _multiples(outcome: float, weights: float, times: Floats) -> dict[str, Float
 
 def _benchmark(label: str, outcome: float, weights: float, **details: float) -> Benchmark:
     most = 1 / weights if weights else np.inf
-    return Benchmark(label, partial(_multiples, outcome, weights), _CUSTOM, most, details)
+    custom = _CUSTOM if outcome * weights else _NO_GAIN
+    return Benchmark(label, partial(_multiples, outcome, weights), custom, most, details)
 
 
 def _gains(long: Debiased, short: Debiased) -> tuple[float, float, float, float]:

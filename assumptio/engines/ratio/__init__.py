@@ -2,7 +2,9 @@
 
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Published
+from assumptio.errors import Refused
 from assumptio.estimation.omitted import why_not_adjustable
+from assumptio.language.assumptions.base import CompleteCases
 from assumptio.language.estimands import ATE, ATT, RiskRatio
 from assumptio.language.estimators.adjustment import Standardized
 from assumptio.language.estimators.learned import AIPW
@@ -24,7 +26,10 @@ def _why_no_risks(problem: Problem) -> str | None:
         return "classical errors belong to OLS; drop errors="
     if not isinstance(problem.data, Data):
         return "it needs rows of data"
-    table = problem.table(missing_outcome=True)
+    try:
+        table = problem.table(missing_outcome=not problem.assumed(CompleteCases))
+    except Refused as refusal:  # a subgroup that adjustment cannot reach
+        return str(refusal).removesuffix(".")
     if table[problem.outcome].missing.any():
         return f"{problem.outcome!r} has missing values; assume CompleteCases() to drop their rows"
     if not table[problem.treatment].discrete:

@@ -81,7 +81,7 @@ def _scores(
         return table, scores, Basis(name, notes=notes), LEARNERS_CONVERGE
     table = problem.table()
     y, arms = table[problem.outcome].numbers(), table.arms(estimand.treatment, estimand.contrast)
-    members = arms[1] * 1.0 if on_treated else np.ones(len(table))
+    members = arms[1].astype(float) if on_treated else np.ones(len(table))
     cells = cells_suffice(table, estimand, covariates)
     if not cells and estimator is None and table[problem.outcome].binary:
         design = table.design(covariates)
@@ -92,7 +92,8 @@ def _scores(
             for arm in arms
         ]
         name = f"Standardised logistic regressions {adjusting(covariates)}"
-        return table, scores, Basis(name, brings=(_LOGISTIC,)), "It further needs that form."
+        needs = "The estimate further needs linear log odds."
+        return table, scores, Basis(name, brings=(_LOGISTIC,)), needs
     scores, share = [], table.sampling.mean(members)
     for sign, arm in zip((-1, 1), arms, strict=True):
         # With the other arm's outcomes set to zero, the contrast is this arm's risk.
@@ -105,7 +106,7 @@ def _scores(
         table,
         scores,
         Basis(name, brings=(LINEAR_WITHIN_ARMS,)),
-        "It further needs linear means.",
+        "The estimate further needs linear means.",
     )
 
 
@@ -116,7 +117,7 @@ def fit_risks(problem: Problem, covariates: Sequence[str]) -> Risks:
     table, scores, basis, needs = _scores(problem, tuple(covariates))
     sampling, y = table.sampling, table[problem.outcome].numbers()
     arms = table.arms(estimand.treatment, estimand.contrast)
-    members = arms[1] * 1.0 if isinstance(estimand, ATT) else np.ones(len(table))
+    members = arms[1].astype(float) if isinstance(estimand, ATT) else np.ones(len(table))
     seen = [members * arm * y for arm in arms]
     parts = np.column_stack([seen[0], scores[0] - seen[0], seen[1], scores[1] - seen[1]])
     share = sampling.mean(members)

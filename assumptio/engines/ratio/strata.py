@@ -67,7 +67,8 @@ class StratumSurface(RiskRatioSurface):
         )
 
     def sets(self, points: Floats) -> Sets:
-        return Sets(*(self._shown(self._end(points, side)[0]) for side in (-1, 1)))
+        lower, upper = (self._shown(self._end(points, side)[0]) for side in (-1, 1))
+        return Sets(lower, upper)
 
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
         critical, both = quantile(level, sides, self.risks.dof), np.vstack([self.neutral, points])
