@@ -17,12 +17,13 @@ def model(frame, method):
 
 def hajek(frame, level=0.95):
     table = model(frame, "hajek").grid(level, Lambda=LIMITS)
-    return {"lower": table["lower"], "upper": table["upper"], "limit": table["ci_lower"].iloc[-1]}
+    limits = table[["ci_lower", "ci_upper"]].iloc[-1]
+    return {"lower": table["lower"], "upper": table["upper"], "limits": limits}
 
 
 def check_bootstrap(answers):
-    (expected,) = BASELINES["msm_hajek"]["answer"]["ci_at_lambda_3"]
-    assert abs(answers["limit"] - expected) < 0.03
+    expected = BASELINES["msm_hajek"]["answer"]["ci_at_lambda_3"]
+    np.testing.assert_allclose(answers["limits"], expected, atol=0.03)
 
 
 def sharp(frame):

@@ -47,6 +47,8 @@ class Balancing(ArmBounds):
         return Span.of(columns[self.rows], self.weights)(columns[self.rows])
 
     def _premiums(self, limit: float, start: Any) -> tuple[list[Floats], Any]:
+        if limit == 1:
+            return [np.zeros(len(self.y))] * 2, None
         bases, guesses, first_stage = [self.basis, self.basis], start or [None, None], None
         if self.basis is None:
             fitted, _, first_stage = fit_quantiles(
@@ -63,7 +65,7 @@ class Balancing(ArmBounds):
         return premiums, first_stage or fits
 
     def at(self, limit: float, start: Any) -> ArmEnds:
-        premiums, fits = ([0.0, 0.0], None) if limit == 1 else self._premiums(limit, start)
+        premiums, fits = self._premiums(limit, start)
         mass = self.share @ (self.own + self.odds)
         values, influence = np.empty(2), np.zeros((2, self.size))
         for end, extra in enumerate(premiums):

@@ -62,7 +62,8 @@ class Bootstrap:
                 change = -change
             else:
                 start = nuisance.whole_fit(each.arm).coefficients
-                refitted, failed = refit_logistic(self._design, each.arm.rows, masses, start)
+                event = each.arm.rows.astype(float)
+                refitted, failed = refit_logistic(self._design, event, masses, start)
                 change, separated = refitted - start, separated | failed
             logit = special.logit(nuisance.chance(each.arm)[each.rows])
             most = min(-special.logit(nuisance.estimator.clip), 300.0)

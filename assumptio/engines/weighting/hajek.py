@@ -81,8 +81,10 @@ class HajekSurface(LambdaSurface, NormalSurface):
 
     monotone = True
 
-    def __init__(self, nuisance: Nuisance, augmented: bool, draws: int | None) -> None:
-        sample = nuisance.sample
+    def __init__(
+        self, nuisance: Nuisance, augmented: bool, draws: int | None, possible: Floats
+    ) -> None:
+        sample, self.possible = nuisance.sample, possible
         self.arms = [HajekArm(nuisance, arm, augmented) for arm in sample.arms]
         self.total, self.exact = Total.of(sample, self.arms), sample.sampling.exact
         self.dof = np.inf if sample.sampling.cluster is None else sample.sampling.dof(1)
@@ -114,7 +116,11 @@ class HajekSurface(LambdaSurface, NormalSurface):
         ends = np.full((2, len(points)), self.total.seen[0])
         for each in self.arms:
             ends += each.arm.sign * each.values(points[:, 0])[:: each.arm.sign]
-        return Sets(ends[0], ends[1])
+        return self._possible(Sets(ends[0], ends[1]))
+
+    def _possible(self, sets: Sets) -> Sets:
+        """Cut back to the estimand's range, which residuals and normal limits can overrun."""
+        return Sets(*(np.clip(end, *self.possible) for end in (sets.lower, sets.upper)))
 
     def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
         limits = np.minimum(points[:, 0], LARGEST).tolist()
@@ -125,12 +131,12 @@ class HajekSurface(LambdaSurface, NormalSurface):
 
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
         if not self.resamples:
-            return super().confidence(points, level, sides)
-        return self.bootstrap.limits(points[:, 0], (1 - level) / sides)
+            return self._possible(super().confidence(points, level, sides))
+        return self._possible(self.bootstrap.limits(points[:, 0], (1 - level) / sides))
 
     def parameter_confidence(self, points: Floats, level: float) -> Sets:
         if not self.resamples:
-            return super().parameter_confidence(points, level)
+            return self._possible(super().parameter_confidence(points, level))
         return self.confidence(points, level, 2)
 
     def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:

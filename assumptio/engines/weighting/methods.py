@@ -121,10 +121,8 @@ def _balancing(problem: Problem, nuisance: Nuisance, balance: object) -> LambdaS
         f"{_ATTAINED} The estimate is valid if the propensity is right, and sharp if the outcome's "
         f"quantiles are also linear in what is balanced: {what}."
     )
-    # Its weights do not average to the arm's share, so only the range itself is a sure limit.
-    surface = LadderSurface(
-        Total.of(sample, arms), plan, reason, _dof(sample), _range_of(problem, sample)
-    )
+    worst = _worst_case(problem, sample)
+    surface = LadderSurface(Total.of(sample, arms), plan, reason, _dof(sample), worst)
     name = f"Quantile balancing {adjusting(sample.covariates)}, propensity {nuisance.fitting}"
     return _described(surface, name, _PROPENSITY)
 
@@ -138,7 +136,9 @@ def _range_of(problem: Problem, sample: Sample, signs: list[int] | None = None) 
 
 def _hajek(problem: Problem, nuisance: Nuisance, relaxation: MSM) -> LambdaSurface:
     augmented = is_augmented(problem, relaxation.augmented)
-    surface = HajekSurface(nuisance, augmented, relaxation.draws)
+    surface = HajekSurface(
+        nuisance, augmented, relaxation.draws, _range_of(problem, nuisance.sample).values
+    )
     name = f"{'Augmented ' * augmented}Hajek weighting {adjusting(nuisance.sample.covariates)}"
     return _described(surface, f"{name}, {nuisance.fitting}; {surface.intervals}", _PROPENSITY)
 

@@ -140,7 +140,8 @@ def overlap(problem: Problem, augmented: bool | None = None) -> Overlap:
         threshold,
         round(sampling.take(kept).units),
         float(sampling.mean(kept.astype(float))),
-        *weighted.tolist(),
+        float(weighted[0]),
+        float(weighted[1]),
         f"from the column {source[0]}"
         if isinstance(source, tuple)
         else f"from {'a logistic regression' if source is None else 'the learner'}, {nuisance.fitting}",

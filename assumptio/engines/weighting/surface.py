@@ -21,7 +21,7 @@ class LambdaSurface(Surface):
 
     def convention(self) -> Convention:
         bracket = "; Rosenbaum's Γ* for the same estimand lies between Λ* and its square"
-        meaning = "the least factor on the odds that overturns the claim"
+        meaning = "the least Lambda at which the marginal sensitivity model overturns the claim"
         return Convention("Lambda*", {}, meaning + bracket * self.bracketed)
 
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:

@@ -48,7 +48,7 @@ class TrimmedSurface(NormalSurface):
         e, kept = self.propensity, within(self.propensity, alpha)
         if (count := int(kept.sum())) not in self._by_count:
             unmatched = (e > 1 - CERTAIN) | ((e < CERTAIN) & (not self.on_treated))
-            tilt = kept * (e if self.on_treated else 1.0)
+            tilt = np.where(kept, e if self.on_treated else 1.0, 0.0)
             weights = tilt / np.maximum(np.where(self.treated, e, 1 - e), CERTAIN)
             found = self.tilted.contrast(tilt, weights, self.on_treated)
             self._by_count[count] = np.array([0, np.inf]) if (unmatched & kept).any() else found
