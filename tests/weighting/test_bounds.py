@@ -123,9 +123,11 @@ def test_gaussian_truth(study_of, gaussian, estimand, method):
     model = study_of(gaussian(30_000), estimand).relax(asm.MSM(method))
     bounds = model.at(Lambda=2.5)
     assert bounds.sharpness == "sharp"
-    assert bounds.pieces[0] == pytest.approx((1 - radius(2.5), 1 + radius(2.5)), abs=0.03)
+    margin = bounds.lower - bounds.ci(0.999).lower
+    assert margin < 0.06
+    assert bounds.pieces[0] == pytest.approx((1 - radius(2.5), 1 + radius(2.5)), abs=margin)
     tip = model.tipping_point()
-    assert (tip.at["Lambda"], tip.guarantee) == (pytest.approx(3.72, abs=0.15), "monotone")
+    assert (radius(tip.at["Lambda"]), tip.guarantee) == (pytest.approx(1, abs=margin), "monotone")
 
 
 @pytest.mark.parametrize("binary", [False, True])

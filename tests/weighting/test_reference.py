@@ -228,3 +228,13 @@ def test_overlap_and_trimming():
         assert (bounds.ci().upper - bounds.upper) / 1.959963985 == pytest.approx(row["hajek_se"])
         assert f"keeps {row['kept']} of 614" in bounds.reason
         assert full.trimming().at(alpha=row["alpha"]).lower == pytest.approx(row["augmented_hajek"])
+
+
+def test_least_gamma():
+    case = reference.case("msm", "least-gamma")
+    for given, expected in zip(case["data"], case["expected"], strict=True):
+        low, high = given["factor_interval"]
+        trial = asm.Experiment((low + high) / 2, se=(high - low) / 2 / special.ndtri(0.975))
+        floor = asm.published(1.0).relax(asm.FixedGap(given["gap"])).calibrate(trial, 0.95)
+        assert floor.value == pytest.approx(float(expected), abs=1e-9)
+        assert (floor.status == "refuted") == (expected == "inf")

@@ -35,6 +35,8 @@ class Weighting:
     def accepts(self, problem: Problem) -> bool | str:
         if (verdict := alone(problem, MSM)) is not True:
             return verdict
+        if why := objection(problem):
+            return why
         recording = problem.assumed(MissingAtRandom)
         if any(each.outcome != problem.outcome for each in recording):
             return f"it relaxes MissingAtRandom for the outcome, {problem.outcome!r}, alone"
@@ -43,8 +45,6 @@ class Weighting:
                 return f"for a mean it relaxes MissingAtRandom({problem.outcome!r}); assume that"
         elif comparison_of(problem.estimand) is None:
             return "it bounds an ATE, an ATT, or the mean under one level of the treatment"
-        if why := objection(problem):
-            return why
         if recording and not problem.adjustment.identifies:
             return "under MissingAtRandom it relaxes recording, and the graph has confounding too"
         return True

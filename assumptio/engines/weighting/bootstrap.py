@@ -79,6 +79,7 @@ class Bootstrap:
             return each.residuals[None], level
         known, own = each.basis[:, each.rows], masses[:, each.rows] / masses.sum(axis=1)[:, None]
         y, within = self.sample.y[each.rows], each.share[each.rows]
+        y = y - y.mean()
         left = y - known @ (within * y) / within.sum() @ known
         normal = (own[:, None, :] * known) @ known.T + 1e-12 * np.eye(len(known))
         change = np.linalg.solve(normal, ((own * left) @ known.T)[..., None])[..., 0]

@@ -164,4 +164,4 @@ class LadderSurface(LambdaSurface):
             " At this Lambda the ends rest on the few most extreme outcomes seen, and a population "
             "with longer tails has a wider set."
         )
-        return Account("sharp", self.reason + warning * thin)
+        return Account("sharp", self.reason + warning * bool(thin))

@@ -50,11 +50,12 @@ class Carried(ArmBounds):
             return np.array(
                 [np.bincount(self.strata, self.within * s)[self.strata] for s in scores]
             )
-        means = np.empty_like(scores)
+        centre = scores[:, self.rows].mean()
+        means, scores = np.empty_like(scores), scores - centre
         for fold in self.folds:
             known, unknown = fold.bases(self.design)
             means[:, fold.held_out] = (scores[:, fold.train] * fold.share) @ known.T @ unknown
-        return means
+        return centre + means
 
     def at(self, limit: float, start: Any) -> ArmEnds:
         scores, fits = np.array([self.y, self.y]), None
