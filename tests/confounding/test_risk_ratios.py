@@ -158,7 +158,7 @@ def test_benchmarks_from_a_sample_near_the_ratios_that_made_it(study):
     table = study(data, RATIO, ["x", "noise"]).relax(asm.RiskRatioConfounder()).benchmark()
     assert table["covariate"].tolist() == ["x", "noise"]
     assert [*table["rr_tu"], *table["rr_uy"]] == approx([3, 1, 2, 1], abs=0.15)
-    assert "median" in table["custom"][1]
+    assert "quartiles" in table["custom"][1]
     limits = [study(data, RATIO, held).bounds().ci().lower for held in (["noise"], ["x", "noise"])]
     assert table["observed_evalue"][0] == approx(asm.evalue(limits[0] / limits[1]).value)
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from pytest import approx  # noqa: PT013
 from scipy import stats
+from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
@@ -207,7 +208,8 @@ def test_benchmarks_reach_the_bounds_and_show_their_spread(study, frame, estiman
 
 
 def test_a_covariate_without_a_gain_is_said_to_be_no_yardstick(study, frame):
-    row = study(frame, ATE, ["a", "w"]).relax(asm.VarianceShares()).benchmark("w").iloc[0]
+    blind = study(frame, ATE, ["a", "w"], estimator=asm.AIPW(DummyRegressor()))
+    row = blind.relax(asm.VarianceShares()).benchmark("w").iloc[0]
     assert row.cf_y == 0
     assert np.isnan(row.rho)
     assert "no yardstick" in row.custom

@@ -76,7 +76,7 @@ class RiskRatioSurface(Surface):
         found, (side, _) = [], facing(claim, self.centre)
         for label, names in covariate_groups(covariates, self.problem.covariates):
             rr_tu, rr_uy, split = associations(self.problem, names, side)
-            custom = _CUSTOM + ", split at the median" * split
+            custom = _CUSTOM + ", by quartiles" * split
             found.append(_benchmark(label, rr_tu, rr_uy, custom, **self._dropping(names)))
         if covariates is None:
             found.sort(key=lambda each: -each.details["bias_factor"])

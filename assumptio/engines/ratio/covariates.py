@@ -14,7 +14,7 @@ from assumptio.language.estimands import Effect
 from assumptio.problem.problem import Problem
 from assumptio_solvers.arrays import Floats, Integers
 
-# A number with more values than this is split at its median, since extremes of many are noise.
+# A number with more values than this is cut at its quartiles, since extremes of many are noise.
 _MOST_VALUES = 5
 
 
@@ -27,9 +27,11 @@ def _levels(table: Table, names: Sequence[str]) -> tuple[Integers, bool]:
         if not column.factor and len(column.seen) > _MOST_VALUES:
             known = ~column.missing
             mass = table.sampling.mass[known]
-            median = np.quantile(values[known], 0.5, weights=mass, method="inverted_cdf")
-            cut = min(median, column.seen[-2])
-            values, split = np.where(known, values > cut, np.nan), True
+            cuts = np.quantile(
+                values[known], (0.25, 0.5, 0.75), weights=mass, method="inverted_cdf"
+            )
+            bins = np.searchsorted(np.minimum(cuts, column.seen[-2]), values)
+            values, split = np.where(known, bins, np.nan), True
         codes.append(np.nan_to_num(values, nan=np.inf))
     return np.unique(np.column_stack(codes), axis=0, return_inverse=True)[1].ravel(), split
 
@@ -72,7 +74,7 @@ def _ratio(above: Floats, below: Floats) -> float:
 
 
 def associations(problem: Problem, names: Sequence[str], side: int) -> tuple[float, float, bool]:
-    """Return rr_tu, rr_uy, and whether a covariate was split at its median.
+    """Return rr_tu, rr_uy, and whether a covariate was cut at its quartiles.
 
     rr_tu compares treated with control if ``side`` is 1, which is what could inflate the effect,
     and the reverse otherwise.
