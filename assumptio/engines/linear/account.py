@@ -1,0 +1,71 @@
+"""Say what a derivation used, what it left unused, and what its parameters mean."""
+
+from collections.abc import Iterator
+
+from assumptio.engines.linear.derivation import Derivation, column_of
+from assumptio.engines.linear.designs import keeps_disturbances
+from assumptio.engines.linear.system import pair
+from assumptio.errors import listing
+from assumptio.estimation.estimate import adjusting
+from assumptio.language.assumptions import shape
+from assumptio.language.assumptions.base import Assumption, Linear, NoEdge, Support, Working
+from assumptio.language.estimands import Effect
+from assumptio.results.surface import Basis
+
+
+def _unused_routes(derivation: Derivation) -> Iterator[Assumption]:
+    """Yield the instruments and front doors passed over where the confounding itself is posited."""
+    setting = derivation.setting
+    estimand, y = setting.problem.estimand, setting.problem.outcome
+    if not isinstance(estimand, Effect) or pair(estimand.treatment, y) not in setting.posited.pairs:
+        return
+    t = estimand.treatment
+    graph = setting.whole.with_edges(bidirected=setting.posited.pairs)
+    used = {*derivation.instruments, *derivation.design.covariates}
+    yield from (NoEdge(z, y) for z in graph.instruments(t, y) if z not in used)
+    if (door := graph.front_door_set(t, y)) and door.isdisjoint(derivation.variables):
+        yield NoEdge(t, y)
+
+
+def _notes(derivation: Derivation) -> Iterator[str]:
+    setting, design = derivation.setting, derivation.design
+    problem, posited = setting.problem, setting.posited
+    entering = {key[1] for key in derivation.inputs("parameter")}
+    if idle := [p.name for p in problem.parameters if p.name not in entering]:
+        yield f"The effect is derived without {listing(idle)}."
+    for (a, b), name in posited.edges.items():
+        if (a, b) in problem.graph.edges:
+            yield f"The graph draws {a} -> {b}; {name} = 0 says that it is nil."
+    if posited.loadings:
+        yield "A latent variable with posited edges has variance 1."
+    if posited.correlations and not keeps_disturbances(setting, design):
+        yield "Each disturbance is what this estimator's own equation leaves out."
+    if derivation.instruments and not design.instruments:
+        yield "Intervals are by the delta method, which needs strong instruments."
+    for name in sorted(posited.nodes.difference(problem.estimand.treatments)):
+        column = column_of(problem, name)
+        if column is not None and column.factor and column.scores is None:
+            yield f"{name} counts {column.label(column.seen[-1])!r} as 1 and the other level as 0."
+
+
+def basis_of(derivation: Derivation) -> Basis:
+    """Return what the derivation rests on."""
+    problem, design = derivation.setting.problem, derivation.design
+    method = design.method
+    if derivation.instruments and not design.instruments:
+        method += f" (instruments: {', '.join(derivation.instruments)})"
+    brings: Assumption = Linear()
+    if design.product:
+        brings = Working(
+            f"each variable is linear in its causes, but for the term {design.product}"
+        )
+    named = [
+        a for a in problem.assumed(shape.Instrument) if a.variables[0] in derivation.instruments
+    ]
+    return Basis(
+        f"{method}, {adjusting(design.covariates)}",
+        uses=(Linear(), *problem.assumed(Support), *named),
+        brings=(brings,),
+        unused=tuple(_unused_routes(derivation)),
+        notes=tuple(_notes(derivation)),
+    )

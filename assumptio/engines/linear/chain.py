@@ -1,0 +1,143 @@
+"""Turn a plan of equations into a computation on covariances and posited values."""
+
+from collections.abc import Mapping, Sequence
+
+from assumptio.engines.linear.algebra import two_stage
+from assumptio.engines.linear.identification import Solve
+from assumptio.engines.linear.program import ONE, ZERO, Term, dot, leaf, number, total
+from assumptio.engines.linear.system import Pair, System, pair
+
+Combination = Mapping[str, Term]
+
+
+class NotDerived(LookupError):
+    """The plan has no equations for an edge that is needed."""
+
+
+class Chain:
+    """The terms of a system, each built when it is first asked for.
+
+    The inputs are ("cov", a, b), ("mean", a), ("parameter", name) and ("branch", node), the last
+    being the sign taken for a square root. ``solves`` holds the equations that were used.
+    """
+
+    def __init__(self, system: System, plan: Mapping[Pair, Solve]) -> None:
+        self.system, self.plan = system, plan
+        self.solves: dict[Solve, dict[str, Term]] = {}
+        self._leaves: dict[tuple[str, ...], Term] = {}
+        self._corrected: dict[str, Term] = {}
+        self._spreads: dict[str, Term] = {}
+
+    def _input(self, witness: int, *key: str) -> Term:
+        if key not in self._leaves:
+            self._leaves[key] = leaf(key, witness)
+        return self._leaves[key]
+
+    def parameter(self, name: str) -> Term:
+        return self._input(self.system.draw.parameter[name], "parameter", name)
+
+    def mean(self, node: str) -> Term:
+        return self._input(self.system.draw.mean[node], "mean", node)
+
+    def covariance(self, a: str, b: str) -> Term:
+        """Return the covariance of two true values, which is the recorded one less any error."""
+        true, name = self.system.draw.covariance[a][b], self.system.posited.errors.get(a)
+        if a != b or name is None:
+            return self._input(true, "cov", *pair(a, b))
+        if a not in self._corrected:
+            error = self.parameter(name)
+            recorded = self._input(true + error.witness, "cov", a, a)
+            self._corrected[a] = (recorded - error).called(f"true variance({a})")
+        return self._corrected[a]
+
+    def between(self, left: Combination, right: Combination) -> Term:
+        inner = [dot(right.values(), [self.covariance(a, b) for b in right]) for a in left]
+        return dot(left.values(), inner)
+
+    def residual(self, node: str, parents: Sequence[str] | None = None) -> dict[str, Term]:
+        """Return a node less the effects of some parents; by default, its disturbance."""
+        parents = self.system.parents[node] if parents is None else parents
+        return {node: ONE} | {p: -self.edge(p, node) for p in parents}
+
+    def edge(self, cause: str, node: str) -> Term:
+        if name := self.system.posited.edges.get((cause, node)):
+            return self.parameter(name)
+        if (solve := self.plan.get((cause, node))) is None:
+            raise NotDerived(cause, node)
+        if solve not in self.solves:
+            self.solves[solve] = dict(zip(solve.columns, self._solved(solve), strict=True))
+        return self.solves[solve][cause].called(f"coef({cause}, {node})")
+
+    def spread(self, node: str) -> Term:
+        """Return the standard deviation of a disturbance."""
+        noise = self.residual(node)
+        if node not in self._spreads:
+            self._set_spread(node, "sqrt", self.between(noise, noise))
+        return self._spreads[node]
+
+    def _set_spread(self, node: str, op: str, argument: Term) -> Term:
+        term = Term(op, (argument,), self.system.draw.spread[node])
+        self._spreads[node] = term.called(f"noise sd({node})")
+        return term
+
+    def shared(self, a: str, b: str) -> Term:
+        """Return the posited covariance of two disturbances."""
+        products = self.system.posited.products(a, b)
+        return total(
+            self.parameter(names[0]) * (self.parameter(names[1]) if names[1:] else ONE)
+            for names in products
+        )
+
+    def _solved(self, solve: Solve) -> list[Term]:
+        v, correlations = solve.node, self.system.posited.correlations
+        rows = [self.residual(*row) for row in solve.rows]
+        rest = self.residual(v, solve.known)
+        matrix = [[self.between(row, {p: ONE}) for p in solve.columns] for row in rows]
+        pooled = len(rows) > len(solve.columns)
+        weights = [[self.between(a, b) for a in rows] for b in rows] if pooled else []
+        side, per_spread = [], []
+        for (y, _), row in zip(solve.rows, rows, strict=True):
+            name = correlations.get(pair(y, v))
+            side.append(self.between(row, rest) - (ZERO if name else self.shared(y, v)))
+            per_spread.append(self.parameter(name) * self.spread(y) if name else ZERO)
+        if all(term is ZERO for term in per_spread):
+            return two_stage(weights, matrix, [side])[0]
+        plain, drift = two_stage(weights, matrix, [side, per_spread])
+        for p, first, second in zip(solve.columns, plain, drift, strict=True):
+            first.called(f"slope({p}, {v})")
+            second.called(f"drift({p}, {v})")
+        noise = rest | {p: -slope for p, slope in zip(solve.columns, plain, strict=True)}
+        spread = self._root(v, noise, dict(zip(solve.columns, drift, strict=True)))
+        return [first - spread * second for first, second in zip(plain, drift, strict=True)]
+
+    def _root(self, v: str, noise: Combination, drift: Combination) -> Term:
+        """Solve s**2 = Var(noise + s * drift) for the spread s of v's disturbance."""
+        base = self.between(noise, noise).called(f"residual variance({v})")
+        half, left = self.between(noise, drift), ONE - self.between(drift, drift)
+        if not half.witness:  # as in least squares, whose residual is orthogonal to the regressors
+            return self._set_spread(v, "sqrt", base / left)
+        root = Term("sqrt", (half * half + base * left,), 1)
+        return self._set_spread(v, "positive", base / (self._input(1, "branch", v) * root - half))
+
+    def left_by_loadings(self) -> list[Term]:
+        """Return, row by row, the disturbances' covariance matrix less the posited latents' part."""
+        loaded = sorted(set().union(*self.system.posited.loadings))
+        try:
+            noises = {v: self.residual(v) for v in loaded}
+        except NotDerived:
+            return []
+        return [
+            self.between(noises[a], noises[b]) - self.shared(a, b) for a in loaded for b in loaded
+        ]
+
+
+def interacted(chain: Chain, kind: str, names: Sequence[str], level: float, direct: Term) -> Term:
+    """Return a mediated effect per unit of treatment when the outcome's equation holds T * M."""
+    t, m, product, y = names
+    system, theta = chain.system, chain.edge(product, y)
+    if kind == "CDE":
+        return direct + theta * number(level)
+    onto = system.effect(chain.edge, t, m)
+    if kind == "NIE":
+        return onto * (system.effect(chain.edge, m, y, [product]) + theta * number(level))
+    return direct + theta * (chain.mean(m) + onto * (number(level) - chain.mean(t)))

@@ -1,0 +1,353 @@
+"""The compliers' effect when some units defy the instrument, or it acts on the outcome directly.
+
+With dY and dT the instrument's effects on the outcome and on the treatment, compliers number
+dT + share, and their effect is (dY - delta + share * defier_effect) / (dT + share) (Angrist,
+Imbens and Rubin 1996). Covariates are standardised over (Frölich 2007). No effect is constant.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from assumptio.data.sources import Data
+from assumptio.data.summaries import Moments
+from assumptio.data.table import Table
+from assumptio.engines.linear.designs import instruments_of
+from assumptio.engines.linear.inverted import METHODS, InvertedTest, f_tail, strength_note
+from assumptio.engines.linear.moments import numbers, varying
+from assumptio.engines.linear.setting import Setting
+from assumptio.engines.linear.tipping import Line
+from assumptio.errors import InputError, Refused
+from assumptio.estimation.estimate import adjusting
+from assumptio.estimation.ols import regress
+from assumptio.language.assumptions import shape
+from assumptio.language.assumptions.base import Assumption, Support, Working
+from assumptio.language.claims import Claim
+from assumptio.language.declaration import check_choice
+from assumptio.language.estimands import LATE
+from assumptio.language.relaxations.structural import Defiers, Edge, monotonicity
+from assumptio.language.terms import E, P, Quantity, Var
+from assumptio.problem.problem import NO_DATA, Problem
+from assumptio.results.normal import NormalSurface
+from assumptio.results.sets import Sets
+from assumptio.results.surface import Account, Basis, Surface
+from assumptio_solvers.arrays import Floats, Mask
+from assumptio_solvers.ratio_tests import RatioTest
+
+if TYPE_CHECKING:
+    from assumptio.results.formula import Formula
+
+
+@dataclass(frozen=True, eq=False)
+class Arms:
+    """(dY, dT) with their sampling covariance, and the treated share in each arm, by stratum."""
+
+    effects: Floats
+    spread: Floats
+    freedom: float
+    uptake: Floats
+    mass: Floats
+    linear: bool = False
+    binary: bool = False
+
+
+def _from_moments(data: Moments, estimand: LATE) -> Arms:
+    z, t = Var(estimand.instrument), Var(estimand.treatment)
+
+    def value(*keys: Quantity) -> float:
+        for key in keys:
+            if (found := data.get(key)) is not None:
+                return found
+        raise Refused(f"This needs {keys[0]!r}; add it to the Moments.")
+
+    means = np.zeros((2, 2))
+    for arm in (0, 1):
+        alike = [E(t, z == arm)] * (estimand.contrast == (0, 1))
+        outcome = [E(estimand.outcome, z == arm), P(Var(estimand.outcome) == 1, z == arm)]
+        means[arm] = value(*outcome), value(P(t == estimand.contrast[1], z == arm), *alike)
+    return Arms(means[1] - means[0], np.zeros((2, 2)), np.inf, means[:, 1:], np.ones(1))
+
+
+def _from_rows(problem: Problem, table: Table, given: list[str]) -> Arms:
+    estimand, sampling = problem.estimand, table.sampling
+    assert isinstance(estimand, LATE)
+    z = estimand.instrument
+    encouraged = numbers(problem, table, z)
+    if set(np.unique(encouraged)) != {0, 1}:
+        raise InputError(f"The instrument {z!r} must take both the values 0 and 1; recode it.")
+    both = np.column_stack(
+        [table[problem.outcome].numbers(), table.arms(problem.treatment, estimand.contrast)[1]]
+    )
+    discrete = all(table[v].discrete for v in given)
+    codes, first = table.strata(given if discrete else [])
+    arms = [encouraged == arm for arm in (0, 1)]
+    masses = [np.bincount(codes, sampling.share * rows, len(first)) for rows in arms]
+    cells = discrete and bool(np.all(np.array(masses) > 0))
+    fitted, weights, parameters = [], [], 0
+    for rows, mass in zip(arms, masses, strict=True):
+        weight = np.zeros(len(table))
+        if cells:
+            sums = [np.bincount(codes, sampling.share * rows * column) for column in both.T]
+            fitted.append((np.array(sums) / mass).T[codes])
+            weight[rows] = (sum(masses) / mass)[codes[rows]]
+            parameters += len(first)
+        else:
+            design = table.design(given)
+            within = replace(design, matrix=design.matrix[rows])
+            fit = regress(within, both[rows], sampling.take(rows), f" in one arm of {z!r}")
+            fitted.append(fit.predict(design.matrix))
+            weight[rows] = (
+                1 + fit.representer(sampling.mean(design.matrix) - fit.means)
+            ) / mass.sum()
+            parameters += fit.parameters
+        weights.append(weight)
+    effects = sampling.mean(fitted[1] - fitted[0])
+    residuals = both - np.where(arms[1][:, None], fitted[1], fitted[0])
+    signed, varied = weights[1] - weights[0], fitted[1] - fitted[0] - effects
+    if sampling.exact:
+        spread = np.zeros((2, 2))
+    elif sampling.units <= parameters:
+        raise Refused("There are too few rows to judge sampling error; use more data.")
+    elif problem.errors == "classical":
+        pooled, between = ((each.T * sampling.share) @ each for each in (residuals, varied))
+        spread = (pooled * sampling.mean(signed**2) + between) / (sampling.units - parameters)
+    else:
+        spread = sampling.covariance(signed[:, None] * residuals + varied, parameters)
+    uptake = np.array(fitted)[:, :, 1]
+    if cells:
+        uptake, mass = uptake[:, first], sum(masses)
+    else:
+        uptake, mass = np.clip(uptake @ sampling.share, 0, 1)[:, None], np.ones(1)
+    binary = table[problem.outcome].binary
+    return Arms(effects, spread, sampling.dof(parameters), uptake, mass, not cells, binary)
+
+
+class ComplierSurface(NormalSurface):
+    """The compliers' effect, with Wald intervals. ``sign`` is -1 if the instrument discourages."""
+
+    def __init__(self, problem: Problem, given: list[str], arms: Arms | None) -> None:
+        estimand = problem.estimand
+        assert isinstance(estimand, LATE)
+        self.problem, self.given, self._arms, self.parameters = (
+            problem,
+            given,
+            arms,
+            problem.parameters,
+        )
+        z, t = estimand.instrument, estimand.treatment
+        monotone = monotonicity(estimand, problem.assumptions)
+        self.sign = -1.0 if arms is not None and arms.effects[1] < 0 else 1.0
+        if isinstance(monotone, shape.Monotone):
+            control, treated = estimand.contrast
+            falls = (
+                not isinstance(control, str) and not isinstance(treated, str) and treated < control
+            )
+            self.sign = -1.0 if monotone.decreasing != falls else 1.0
+        lo, hi = problem.support
+        self.widest = min(hi - lo, 1.0 if arms is not None and arms.binary else np.inf)
+        relaxed = bool(problem.relaxed(Defiers))
+        brings: list[Assumption] = [] if relaxed else [monotone]
+        notes = (
+            []
+            if relaxed or monotone in problem.assumptions
+            else ["It takes there to be no defiers."]
+        )
+        if self.sign < 0:
+            notes.append(
+                f"Compliers are those who take {t} = {estimand.contrast[1]} only when {z} is 0."
+            )
+        for edge in problem.relaxed(Edge):
+            notes.append(
+                f"{edge.name} is the mean direct effect of {z}, the same under either treatment."
+            )
+        if arms is not None and arms.linear:
+            brings.append(Working(f"in each arm of {z}, the means are linear in the covariates"))
+        if arms is not None and np.isfinite(arms.freedom):
+            self.dof = arms.freedom if "cluster" in problem.data.roles else np.inf  # type: ignore[union-attr]
+            method = METHODS[not isinstance(self, InvertedTest)]
+            notes.append(strength_note(self._strength(), problem.errors == "robust", method))
+        named = [each for each in problem.assumed(shape.Instrument) if each.variables[0] == z]
+        self.basis = Basis(
+            f"The Wald ratio with {z} as instrument, {adjusting(tuple(given))}",
+            uses=(monotone, *problem.assumed(Support), *named),
+            brings=tuple(brings),
+            notes=tuple(notes),
+        )
+
+    @property
+    def arms(self) -> Arms:
+        if self._arms is None:
+            raise Refused(NO_DATA)
+        return self._arms
+
+    def _strength(self) -> float:
+        variance = self.arms.spread[1, 1]
+        return float(self.arms.effects[1] ** 2 / variance) if variance > 0 else np.inf
+
+    def diagnostics(self, point: Floats) -> dict[str, float]:
+        """Return the first stage, the compliers' share and the most defiers that there can be."""
+        found = {"compliers": float(self._ratio(point[None])[1][0]), "max_share": self.most}
+        if np.isfinite(dof := self.arms.freedom):
+            strength = self._strength()
+            found |= {"first_stage_f": strength, "first_stage_p": float(f_tail(strength, 1, dof))}
+        return found
+
+    @property
+    def most(self) -> float:
+        """Defiers are among the treated who were discouraged, and the untreated who were not."""
+        low, high = self.arms.uptake[:: int(self.sign)]
+        return float(self.arms.mass @ np.minimum(low, 1 - high))
+
+    def _values(self, points: Floats) -> list[Floats]:
+        values = {"share": np.zeros(len(points)), "defier_effect": np.zeros(len(points))}
+        if self.problem.relaxed(Defiers):
+            values = {name: points[:, self.names.index(name)] for name in values}
+        direct = [points[:, self.names.index(edge.name)] for edge in self.problem.relaxed(Edge)]
+        return [*values.values(), sum(direct, np.zeros(len(points)))]
+
+    def _ratio(self, points: Floats) -> tuple[Floats, Floats]:
+        (share, effect, direct), (on_y, on_t) = self._values(points), self.arms.effects
+        return self.sign * (on_y - direct) + share * effect, self.sign * on_t + share
+
+    def allowed(self, points: Floats) -> Mask:
+        share, effect, _ = self._values(points)
+        return (share <= self.most + 1e-12) & ((np.abs(effect) <= self.widest) | (share == 0))
+
+    def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
+        (top, bottom), spread = self._ratio(points), self.arms.spread
+        with np.errstate(all="ignore"):
+            effect = np.where(self.allowed(points) & (bottom > 1e-14), top / bottom, np.nan)
+            if np.isinf(self.arms.freedom):  # in a sample, noise can carry the ratio out of range
+                effect = np.where(np.abs(effect) <= self.widest * (1 + 1e-12), effect, np.nan)
+            variance = spread[0, 0] - 2 * effect * spread[0, 1] + effect**2 * spread[1, 1]
+            error = np.sqrt(np.maximum(variance, 0)) / bottom
+        return Sets(effect, effect), error, error
+
+    def using(self, method: str) -> Surface:
+        wald = check_choice("The interval's method", method, METHODS) == "wald"
+        exact = self._arms is None or np.isinf(self._arms.freedom)
+        return (ComplierSurface if wald or exact else InvertedCompliers)(
+            self.problem, self.given, self._arms
+        )
+
+    def account(self, point: Floats) -> Account:
+        if np.isnan(self.sets(point[None]).lower[0]):
+            return Account(
+                "sharp",
+                f"No population fits: defiers can number at most {self.most:.4g}, compliers must "
+                "number more than none, and effects must fit the outcome's range.",
+            )
+        said = "The instrument's effects on the treatment and the outcome determine it."
+        share, _, direct = self._values(point[None])
+        if share[0] or direct[0]:
+            unchecked = (
+                "The posited values were not checked against the outcome's whole distribution."
+            )
+            return Account("conservative", f"{said} {unchecked}")
+        return Account("sharp", said)
+
+    def _expression(self, on_y: Any, on_t: Any) -> Any:
+        import sympy
+
+        share, effect = (
+            sympy.symbols("share defier_effect") if self.problem.relaxed(Defiers) else (0, 0)
+        )
+        direct = sum(edge.parameters[0].symbol for edge in self.problem.relaxed(Edge))
+        sign = int(self.sign)
+        return (sign * (on_y - direct) + share * effect) / (sign * on_t + share)
+
+    def formula(self) -> Formula:
+        import sympy
+
+        from assumptio.results.formula import Formula
+
+        estimand: Any = self.problem.estimand
+        symbols = sympy.symbols("dY dT")
+        if {"dY", "dT"}.intersection(self.names):
+            raise InputError("The formula uses the names dY and dT; rename that parameter.")
+        values = (
+            {}
+            if self._arms is None
+            else dict(zip(symbols, self._arms.effects.tolist(), strict=True))
+        )
+        note = (
+            f"dY and dT are the effects of {estimand.instrument} on {estimand.outcome} and on the "
+            f"share treated, {adjusting(tuple(self.given))}."
+        )
+        return Formula(self._expression(*symbols), values=values, notes=(note,))
+
+    def ends(self, level: float | None, sides: int) -> tuple[Any, Any] | None:
+        """Return the ratio. Past the most defiers it is no set, which the planner reads from ``sets``."""
+        if level is not None:
+            return None
+        from assumptio.language.symbolic import exact
+
+        effect = self._expression(*map(exact, self.arms.effects))
+        return effect, effect
+
+
+class InvertedCompliers(InvertedTest, ComplierSurface):
+    """The compliers' effect, with Anderson-Rubin sets."""
+
+    count = 1
+
+    def __init__(self, problem: Problem, given: list[str], arms: Arms | None) -> None:
+        super().__init__(problem, given, arms)
+        self.freedom = self.arms.freedom
+
+    def test(self, points: Floats) -> RatioTest:
+        top, bottom = self._ratio(points)
+        entries = self.arms.spread[np.triu_indices(2)]
+        return RatioTest(
+            top[:, None], bottom[:, None], *(np.full((len(points), 1, 1), v) for v in entries)
+        )
+
+    def allowed(self, points: Floats) -> Mask:
+        return ComplierSurface.allowed(self, points)
+
+    def exact_tipping(
+        self, origin: Floats, direction: Floats, claim: Claim, level: float | None, sides: int
+    ) -> float | None:
+        share, effect, _ = self._values(direction[None])
+        if level is None or share[0] or (effect[0] and np.isfinite(self.widest)):
+            return None
+        return self.inverted_tipping(Line(origin, direction, False), claim, level, sides)
+
+
+def complier_surface(problem: Problem) -> Surface:
+    """Check the instrument in the graph, and contrast its two arms."""
+    setting = Setting.of(problem)
+    try:
+        _, covariates = instruments_of(setting)
+    except Refused as reason:
+        raise Refused(f"The LATE is not identified: {reason}.") from None
+    estimand: Any = problem.estimand
+    graph, z = setting.graph, estimand.instrument
+    subgroup = () if estimand.given is None else estimand.given.variables
+    # Covariates that the instrument does not need would only bring a model with them.
+    if (
+        setting.declared is None
+        and graph.is_instrument(z, problem.treatment, problem.outcome, subgroup)
+        and graph.is_adjustment_set(z, problem.treatment, subgroup)
+    ):
+        covariates = tuple(subgroup)
+    if not set(subgroup) <= set(covariates) or not graph.is_adjustment_set(
+        z, problem.treatment, covariates
+    ):
+        raise Refused(
+            f"Compliers are defined by the effect of {z} on {problem.treatment}, which adjusting "
+            f"for {list(covariates)} does not identify. Give adjust=, or declare Linear()."
+        )
+    given, arms = list(covariates), None
+    if given and (problem.estimator is not None or isinstance(problem.data, Moments)):
+        raise Refused(f"Standardising over {given} needs rows of data and no declared estimator.")
+    if isinstance(problem.data, Moments):
+        arms = _from_moments(problem.data, estimand)
+    elif isinstance(problem.data, Data):
+        table = problem.table(given)
+        given = varying(problem, table, given)
+        arms = _from_rows(problem, table, given)
+    return ComplierSurface(problem, given, arms).using(METHODS[0])

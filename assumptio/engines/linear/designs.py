@@ -1,0 +1,294 @@
+"""The linear systems in which an effect may be derived: an estimator's own, or the whole graph's.
+
+An estimator's system is small, with the covariates partialled out. It is offered only where the
+graph makes it valid, and the same search then solves it as solves any other.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+
+from assumptio.data.sources import Data
+from assumptio.engines.linear.setting import Setting
+from assumptio.engines.linear.system import Pair, System, pair
+from assumptio.errors import Refused, listing
+from assumptio.graph import Graph
+from assumptio.language.assumptions import shape
+from assumptio.language.estimands import LATE, Effect, Mediated
+from assumptio.language.estimators.adjustment import OLS
+from assumptio.language.estimators.structural import FrontDoor, ProductOfCoefficients, TwoSLS
+
+MAX_INSTRUMENTS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A system on the residuals from ``covariates``.
+
+    ``instruments`` are its columns for two-stage least squares, and ``dummies`` says which of them
+    stand for a level of a factor. ``product`` names a node that is the treatment times the mediator.
+    """
+
+    system: System
+    covariates: tuple[str, ...]
+    method: str
+    instruments: tuple[str, ...] = ()
+    dummies: Mapping[str, tuple[str, float]] = field(default_factory=dict)
+    product: str | None = None
+
+
+def _system(
+    setting: Setting,
+    equations: Mapping[str, Sequence[str]],
+    exogenous: Sequence[str],
+    given: Sequence[str],
+    confounded: Iterable[Pair] = (),
+) -> tuple[System, tuple[str, ...]]:
+    """Write an estimator's equations. A covariate with error stays in them; the rest go out."""
+    posited = setting.posited
+    noisy = [v for v in given if v in posited.errors]
+    if stray := sorted(posited.nodes.difference(equations, exogenous, noisy)):
+        raise Refused(f"it cannot use what is posited of {listing(stray)}")
+    parents = dict.fromkeys(noisy, ()) | dict.fromkeys(exogenous, tuple(noisy))
+    for v, own in equations.items():
+        parents[v] = (*noisy, *own, *(a for a, b in posited.edges if b == v))
+    free = {pair(*ends) for ends in (*confounded, *combinations(noisy, 2))}
+    free.update(pair(*ends) for ends in combinations(exogenous, 2))
+    return System(parents, frozenset(free), posited), tuple(v for v in given if v not in noisy)
+
+
+def _only(setting: Setting, edges: Iterable[Pair], pairs: Iterable[Pair]) -> None:
+    """Refuse posited edges and pairs other than these."""
+    posited, allowed = setting.posited, {pair(*ends) for ends in pairs}
+    loaded = [ends for each in posited.loadings for ends in combinations(sorted(each), 2)]
+    for a, b in set(posited.edges).difference(edges):
+        raise Refused(f"it cannot use a posited edge {a} -> {b}")
+    for a, b in {*posited.pairs, *loaded} - allowed:
+        raise Refused(f"it cannot use posited confounding of {a} and {b}")
+
+
+def _unconfounded(
+    setting: Setting, core: Sequence[str], given: tuple[str, ...], pairs: Iterable[Pair]
+) -> set[Pair]:
+    """Check that no pair is confounded given the covariates, and return the core's edges."""
+    if later := setting.whole.descendants(core).intersection(given):
+        raise Refused(f"the covariate {listing(sorted(later))} descends from {listing(core)}")
+    edges, joined = setting.conditioned(set(core), given)
+    # Where the user chose the regressions, Correlated covers whatever latents those leave open.
+    chosen = setting.problem.estimator is not None or setting.declared is not None
+    if chosen and joined and not _omits_confounder(setting, core, given):
+        joined.difference_update(setting.posited.pairs)
+    for a, b in sorted(joined.intersection(pair(*ends) for ends in pairs)):
+        raise Refused(
+            f"{a} and {b} are confounded given {list(given)}; adjust for more, or relax with "
+            f"Correlated({a!r}, {b!r})"
+        )
+    return edges
+
+
+def _omits_confounder(setting: Setting, core: Sequence[str], given: tuple[str, ...]) -> bool:
+    """Whether measured variables alone confound a pair that is relaxed."""
+    measured = setting.graph.without_edges(bidirected=setting.graph.bidirected)
+    _, joined = Setting(setting.problem, measured, setting.posited).conditioned(set(core), given)
+    return not joined.isdisjoint(setting.posited.pairs)
+
+
+def least_squares(setting: Setting) -> Design:
+    """Return the regression of the outcome on the treatments and the covariates."""
+    causes, y, given = (
+        setting.problem.estimand.treatments,
+        setting.problem.outcome,
+        setting.covariates,
+    )
+    pairs = [(t, y) for t in causes]
+    _only(setting, (), pairs)
+    if setting.problem.relaxations or not setting.graph.is_adjustment_set(causes, y, given):
+        _unconfounded(setting, [*causes, y], given, pairs)
+    return Design(*_system(setting, {y: causes}, causes, given), "OLS")
+
+
+def product_of_coefficients(setting: Setting) -> Design:
+    """Return the two regressions of mediation analysis."""
+    estimand, estimator = setting.problem.estimand, setting.problem.estimator
+    assert isinstance(estimand, Mediated)
+    t, m, y, given = estimand.treatment, estimand.mediator, estimand.outcome, setting.covariates
+    pairs = [(t, m), (t, y), (m, y)]
+    _only(setting, (), pairs)
+    edges = _unconfounded(setting, [t, m, y], given, pairs)
+    if edges.difference(pairs) or (estimator is None and edges != set(pairs)):
+        raise Refused(f"the graph does not have {m} between {t} and {y}")
+    if not getattr(estimator, "interaction", False):
+        system, given = _system(setting, {m: [t], y: [t, m]}, [t], given)
+        return Design(system, given, f"Product of coefficients through {m}")
+    if setting.posited.errors:
+        raise Refused("error in a variable does not carry over simply to an interaction")
+    _only(setting, (), [(m, y)])
+    # The product is regressed on its factors, which leaves it clear of the mediator's disturbance.
+    product = f"{t}*{m}"
+    while product in setting.graph.nodes:
+        product += "'"
+    system, given = _system(setting, {m: [t], product: [t, m], y: [t, m, product]}, [t], given)
+    return Design(
+        system, given, f"Product of coefficients through {m}, with {product}", product=product
+    )
+
+
+def front_door(setting: Setting) -> Design:
+    """Return the regressions of the mediators on the treatment, and of the outcome on all."""
+    problem, graph = setting.problem, setting.graph
+    t, y, given = problem.treatment, problem.outcome, setting.covariates
+    if isinstance(problem.estimator, FrontDoor):
+        mediators = list(problem.estimator.mediators)
+    else:
+        between = (graph.descendants(t) & graph.ancestors(y)) - {t, y}
+        mediators = sorted(graph.front_door_set(t, y) or between & graph.children(t))
+    if not mediators or {t, y}.intersection(mediators):
+        raise Refused(f"it needs a mediator between {t} and {y}")
+    pairs = [ends for m in mediators for ends in ((t, m), (m, y))]
+    _only(setting, [(t, y)], pairs if len(mediators) == 1 else pairs[1::2])
+    given = tuple(v for v in given if v not in mediators)
+    edges = _unconfounded(setting, [t, *mediators, y], given, pairs)
+    if (t, y) in edges:
+        raise Refused(f"{t} also reaches {y} around {listing(mediators)}; posit that with an Edge")
+    if any(b == t or a == y for a, b in edges):
+        raise Refused(f"{listing(mediators)} is not between {t} and {y}")
+    if setting.posited.pairs and any(a != t and b != y for a, b in edges):
+        raise Refused("its mediators cause one another, so their disturbances are not the graph's")
+    equations = {m: [t] for m in mediators} | {y: mediators}
+    system, given = _system(setting, equations, [t], given, [(t, y), *combinations(mediators, 2)])
+    return Design(system, given, f"Front door through {', '.join(mediators)}")
+
+
+def _named_instruments(setting: Setting) -> list[str]:
+    problem = setting.problem
+    if isinstance(problem.estimator, TwoSLS):
+        return list(problem.estimator.instruments)
+    if isinstance(problem.estimand, LATE):
+        return [problem.estimand.instrument]
+    return [each.variables[0] for each in problem.assumed(shape.Instrument)]
+
+
+def instruments_of(setting: Setting) -> tuple[list[str], tuple[str, ...]]:
+    """Return valid instruments and their covariates: those named, or else all that the graph has."""
+    t, y = setting.problem.treatment, setting.problem.outcome
+    graph: Graph = setting.graph
+    if y not in graph.descendants(t):
+        graph = graph.with_edges([(t, y)])
+    named, later = _named_instruments(setting), setting.whole.descendants([t, y])
+    if hidden := setting.problem.graph.latent.intersection(named):
+        raise Refused(f"the instrument {listing(sorted(hidden))} is latent")
+    door = graph.back_door(t, y)
+    found = {z: held for z, held in door.instruments() if z not in later}
+    candidates = named or [z for z in found if z not in (setting.declared or ())]
+    options = [tuple(v for v in setting.covariates if v not in candidates)]
+    if setting.declared is None:
+        options += [tuple(sorted(found[z])) for z in candidates if z in found]
+    for given in options:
+        valid = [
+            z for z in candidates if z not in later and door.is_instrument(z, frozenset(given))
+        ]
+        if not valid or (named and valid != named) or later.intersection(given):
+            continue
+        for z in [] if named else list(valid):
+            others = [*given, *(other for other in valid if other != z)]
+            if z not in setting.posited.nodes and graph.d_separated(z, t, others):
+                valid.remove(z)
+        return valid, given
+    if not named:
+        raise Refused("the graph has no instrument")
+    bad = [z for z in named if z in later or not door.is_instrument(z, frozenset(options[0]))]
+    raise Refused(
+        f"the graph does not make {listing(bad or named)} an instrument for {t} on {y} given "
+        f"{list(options[0])}. Posit its other path to {y} with Edge or Correlated, or adjust for it"
+    )
+
+
+def two_stage(setting: Setting) -> Design:
+    """Return the outcome's equation with the treatment instrumented."""
+    problem, posited = setting.problem, setting.posited
+    t, y = problem.treatment, problem.outcome
+    instruments, given = instruments_of(setting)
+    _only(setting, [(z, y) for z in instruments], [(z, y) for z in instruments])
+    for z in set(instruments).intersection(set().union(*posited.pairs, *posited.loadings)):
+        if below := (setting.graph.descendants(z) - {z}) & {*instruments, *given}:
+            raise Refused(f"confounding of {z} and {y} would also reach {listing(sorted(below))}")
+    columns, dummies = [], {}
+    table = problem.table([*given, *instruments]) if isinstance(problem.data, Data) else None
+    for z in instruments:
+        if table is None or not table[z].factor or len(table[z].seen) <= 2 or z in posited.nodes:
+            columns.append(z)
+            continue
+        levels = {f"{z} = {table[z].label(code)}": (z, code) for code in table[z].seen[1:]}
+        columns += levels
+        dummies |= levels
+    if len(columns) > MAX_INSTRUMENTS:
+        raise Refused(f"there are {len(columns)} instruments, and the limit is {MAX_INSTRUMENTS}")
+    system, given = _system(setting, {t: columns, y: [t]}, columns, given, [(t, y)])
+    method = f"Two-stage least squares with {', '.join(instruments)} as instrument"
+    return Design(system, given, method + "s" * (len(instruments) > 1), tuple(columns), dummies)
+
+
+def declared_design(setting: Setting) -> Design:
+    """Return the system of the declared estimator, or say why the graph rules it out."""
+    estimand, estimator = setting.problem.estimand, setting.problem.estimator
+    try:
+        if isinstance(estimator, ProductOfCoefficients):
+            if not isinstance(estimand, Mediated) or estimand.mediator != estimator.mediator:
+                raise Refused(f"it estimates an NIE, an NDE or a CDE through {estimator.mediator}")
+            return product_of_coefficients(setting)
+        if isinstance(estimand, Mediated):
+            raise Refused("it estimates a total effect; use ProductOfCoefficients")
+        if isinstance(estimator, OLS):
+            return least_squares(setting)
+        if not isinstance(estimand, Effect):
+            raise Refused("it takes one treatment")
+        return two_stage(setting) if isinstance(estimator, TwoSLS) else front_door(setting)
+    except Refused as reason:
+        raise Refused(f"{estimator!r} cannot be used: {str(reason).rstrip('.')}.") from None
+
+
+def keeps_disturbances(setting: Setting, design: Design) -> bool:
+    """Whether each disturbance with a posited correlation is, in the design, the graph's own."""
+    graph, held = setting.whole, {*design.covariates, *setting.posited.errors} - setting.roles
+    held -= set(design.instruments)
+    for v in set().union(*setting.posited.correlations):
+        regressors = held.union(design.system.parents[v])
+        linked = {other for ends in graph.bidirected if v in ends for other in ends}
+        if not graph.parents(v) <= regressors or (linked | {v}) & graph.ancestors(held):
+            return False
+    return True
+
+
+def usual_designs(setting: Setting) -> Iterator[Design]:
+    """Yield the familiar estimators that the graph makes valid."""
+    estimand = setting.problem.estimand
+    builders = [least_squares, *([two_stage, front_door] if isinstance(estimand, Effect) else [])]
+    if isinstance(estimand, Mediated):
+        builders = [product_of_coefficients]
+    elif setting.problem.outcome not in setting.whole.descendants(estimand.treatments):
+        builders = []
+    for build in builders:
+        try:
+            design = build(setting)
+        except Refused:
+            continue
+        if setting.declared is not None or keeps_disturbances(setting, design):
+            yield design
+
+
+def graph_designs(setting: Setting) -> Iterator[Design]:
+    """Yield the graph's own system, then with mediators projected out, which can identify more."""
+    graph, posited, estimand = setting.graph, setting.posited, setting.problem.estimand
+    between = setting.whole.descendants(estimand.treatments) & setting.whole.ancestors(
+        estimand.outcome
+    )
+    # Hiding a parent would fold its disturbance into one whose correlation is posited.
+    fixed = set().union(*(graph.parents(v) for ends in posited.correlations for v in ends))
+    mediators = sorted(between - setting.roles - posited.nodes - fixed)
+    singles = [(m,) for m in mediators] if len(mediators) <= 10 else []
+    for hidden in dict.fromkeys([(), tuple(mediators), *singles]):
+        smaller = graph.project(hidden) if hidden else graph
+        joined = (pair(*ends) for ends in smaller.bidirected)
+        if set(posited.edges).isdisjoint(smaller.edges) and set(posited.pairs).isdisjoint(joined):
+            for given in dict.fromkeys([setting.harmless(), ()]):
+                yield Design(System.of(smaller, posited, given), given, "The graph's equations")

@@ -1,0 +1,259 @@
+"""The surface of an effect derived in a linear model, with errors by the delta method."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from assumptio.engines.linear.account import basis_of
+from assumptio.engines.linear.derivation import Derivation
+from assumptio.engines.linear.identification import Jacobian
+from assumptio.engines.linear.moments import Observed
+from assumptio.engines.linear.system import System
+from assumptio.engines.linear.tipping import Line, first_failure
+from assumptio.errors import Refused
+from assumptio.language.claims import Claim
+from assumptio.language.declaration import check_choice
+from assumptio.problem.problem import NO_DATA
+from assumptio.results.normal import NormalSurface, distribution, quantile
+from assumptio.results.sets import Sets
+from assumptio.results.surface import Account, Convention, Surface
+from assumptio_solvers.arrays import Floats, Mask
+
+if TYPE_CHECKING:
+    from assumptio.results.formula import Formula
+
+MAX_BRANCHES = 6
+_BATCH = 5_000_000  # intermediate values held at once
+
+
+def _definite(matrices: Floats, scale: Floats, least: float) -> Mask:
+    scaled = np.nan_to_num(
+        matrices / np.sqrt(np.outer(scale, scale)), nan=-1.0, posinf=-1.0, neginf=-1.0
+    )
+    return np.asarray(np.linalg.eigvalsh(scaled)[:, 0] > least)
+
+
+class LinearSurface(NormalSurface):
+    """A point at each posited value; or none, or one for each root of a quadratic."""
+
+    def __init__(self, derivation: Derivation, observed: Observed | None) -> None:
+        problem, program = derivation.setting.problem, derivation.program
+        self.derivation, self._observed = derivation, observed
+        self.parameters, self.basis = problem.parameters, basis_of(derivation)
+        self.robust = problem.errors == "robust"
+        self._branches = derivation.inputs("branch")
+        if len(self._branches) > MAX_BRANCHES:
+            raise Refused(
+                f"Over {MAX_BRANCHES} instrumented equations have a posited correlation; "
+                "give some with scale='covariance'."
+            )
+        if observed is None:
+            return
+        self._changing = program.reached_from([*self._branches, *derivation.inputs("parameter")])
+        moments = [*derivation.inputs("cov"), *derivation.inputs("mean")]
+        inputs = dict.fromkeys(program.leaves, np.float64(0)) | {
+            k: observed.value(k) for k in moments
+        }
+        self._fixed = program.run(inputs)
+        if program.divides_by_zero(self._fixed, self._changing):
+            raise Refused(
+                "The formula divides by zero in these data: an instrument is uncorrelated with "
+                "what it instruments, or a variable is a linear function of others."
+            )
+        widest = max((len(solve.columns) for solve in derivation.solves), default=0)
+        # Classical errors for several equations at once are those of maximum likelihood.
+        joint = len({solve.node for solve in derivation.solves}) > 1
+        likelihood = joint and not (self.robust and observed.sampling is not None)
+        self._lost = 1 if likelihood else observed.fitted + widest
+        clusters = observed.sampling.clusters if observed.sampling is not None else None
+        if clusters is not None:
+            self.dof = clusters - 1.0
+        elif not likelihood and not derivation.design.instruments:
+            self.dof = observed.units - self._lost
+
+    @property
+    def observed(self) -> Observed:
+        if self._observed is None:
+            raise Refused(NO_DATA)
+        return self._observed
+
+    @cached_property
+    def _spread(self) -> tuple[list[Any], Floats]:
+        """The moments that move the effect, and their sampling covariance."""
+        moving = self.derivation.program.gradient(self._fixed)
+        keys = [key for key in moving if key[0] in ("cov", "mean")]
+        return keys, self.observed.spread(keys, self.robust, self._lost)
+
+    def _possible(self, points: Floats, values: list[Any]) -> Mask:
+        """Whether some covariance matrix allows the posited error variances and loadings."""
+        observed, possible = self.observed, np.ones(len(points), bool)
+        variances = np.diag(observed.matrix)
+        if errors := self.derivation.setting.posited.errors:
+            noise = np.zeros((len(points), len(variances)))
+            for v, name in errors.items():
+                noise[:, observed.names.index(v)] = points[:, self.names.index(name)]
+            possible &= ~((noise >= variances) & (noise > 0)).any(axis=1)
+            known = np.flatnonzero(variances > 0)
+            if known.size and not np.isnan(block := observed.matrix[np.ix_(known, known)]).any():
+                true = block - noise[:, known, None] * np.eye(len(known))
+                possible &= _definite(true, variances[known], -1e-12)
+        if rest := self.derivation.program.results[1:]:
+            loaded = sorted(set().union(*self.derivation.setting.posited.loadings))
+            entries = np.array([np.broadcast_to(values[at], len(points)) for at in rest])
+            scale = variances[[observed.names.index(v) for v in loaded]]
+            possible &= _definite(entries.T.reshape(-1, len(loaded), len(loaded)), scale, -1e-12)
+        return possible
+
+    def solutions(self, points: Floats, errors: bool) -> tuple[Floats, Floats]:
+        """Return the effect and its variance, by root and by point; NaN where there is none."""
+        program, _ = self.derivation.program, self.observed
+        size = max(1, _BATCH // len(program.operations))
+        if len(points) > size:
+            parts = [
+                self.solutions(points[at : at + size], errors) for at in range(0, len(points), size)
+            ]
+            return np.hstack([part[0] for part in parts]), np.hstack([part[1] for part in parts])
+        inputs: dict[Any, Any] = {
+            ("parameter", name): points[:, j] for j, name in enumerate(self.names)
+        }
+        effects, variances = [], []
+        for signs in product((1.0, -1.0), repeat=len(self._branches)):
+            inputs |= zip(self._branches, map(np.float64, signs), strict=True)
+            values = program.run(inputs, self._fixed, self._changing)
+            effect = values[program.results[0]]
+            effects.append(
+                np.where(self._possible(points, values) & np.isfinite(effect), effect, np.nan)
+            )
+            variances.append(self._variance(values, len(points)) if errors else effects[-1] * 0)
+        return np.array(effects), np.array(variances)
+
+    def _variance(self, values: list[Any], count: int) -> Floats:
+        if self.observed.exact:
+            return np.zeros(count)
+        (keys, spread), slopes = self._spread, self.derivation.program.gradient(values)
+        gradient = np.array([np.broadcast_to(slopes[key], count) for key in keys]).reshape(
+            -1, count
+        )
+        with np.errstate(all="ignore"):
+            variance = np.maximum((gradient * (spread @ gradient)).sum(axis=0), 0)
+        return np.where(np.isnan(variance), np.inf, variance)
+
+    @staticmethod
+    def _around(effects: Floats, reach: Floats | float) -> Sets:
+        lower, upper = effects - reach, effects + reach
+        if len(effects) == 1 or np.isnan(effects[1:]).all():
+            return Sets(lower[0], upper[0])
+        # A one-sided level under a half turns the ends around.
+        return Sets.of(
+            zip(np.fmin(a, b), np.fmax(a, b), strict=True)
+            for a, b in zip(lower.T, upper.T, strict=True)
+        )
+
+    def sets(self, points: Floats) -> Sets:
+        return self._around(self.solutions(points, errors=False)[0], 0.0)
+
+    def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
+        effects, variances = self.solutions(points, errors=True)
+        ends = [np.nan_to_num(sign * effects, nan=np.inf).argmin(axis=0) for sign in (1, -1)]
+        below, above = (np.sqrt(variances[end, np.arange(len(points))]) for end in ends)
+        return self._around(effects, 0.0), below, above
+
+    def confidence(self, points: Floats, level: float, sides: int) -> Sets:
+        effects, variances = self.solutions(points, errors=True)
+        return self._around(effects, quantile(level, sides, self.dof) * np.sqrt(variances))
+
+    def parameter_confidence(self, points: Floats, level: float) -> Sets:
+        return self.confidence(points, level, 2)
+
+    def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:
+        effects, variances = self.solutions(points, errors=True)
+        with np.errstate(all="ignore"):
+            deviates = (value - effects) / np.sqrt(variances)
+        worst = [np.fmax.reduce(distribution(sign * deviates, self.dof)) for sign in (1, -1)]
+        return np.nan_to_num(worst[0], nan=1.0), np.nan_to_num(worst[1], nan=1.0)
+
+    def using(self, method: str) -> Surface:
+        check_choice("The interval's method", method, ["wald"])
+        return LinearSurface(self.derivation, self._observed)
+
+    @cached_property
+    def _testable(self) -> bool:
+        setting = self.derivation.setting
+        return (
+            bool(self.parameters) and Jacobian(System.of(setting.graph, setting.posited)).testable()
+        )
+
+    def account(self, point: Floats) -> Account:
+        count = len(self.sets(point[None]).pieces(0))
+        if not count:
+            return Account(
+                "sharp", "No linear model with these values has the observed covariances."
+            )
+        inputs = "the covariances" + " and the posited values" * bool(self.parameters)
+        found = f"In a linear model, {inputs} " + (
+            "determine the effect." if count == 1 else f"leave {count} solutions."
+        )
+        if self._testable:
+            return Account(
+                "conservative",
+                f"{found} The graph also lets the data test the posited values, so some that "
+                "give a point here fit no model.",
+            )
+        if self.derivation.setting.posited.loadings and np.any(point):
+            return Account(
+                "conservative",
+                f"{found} The loadings were checked only against their own children's variances.",
+            )
+        return Account("sharp", found)
+
+    def formula(self) -> Formula:
+        from assumptio.engines.linear.formulas import formula_of
+
+        return formula_of(self.derivation, self._observed)
+
+    def convention(self) -> Convention | None:
+        correlations = self.derivation.setting.posited.correlations
+        if len(self.parameters) != 1 or not correlations:
+            return None
+        (a, b), *_ = correlations
+        definition = f"The correlation of the disturbances of {a} and {b} that overturns the claim."
+        return Convention("ρ*", {}, definition)
+
+    def line(self, origin: Floats, direction: Floats) -> Line | None:
+        """Return a path in a coordinate in which the effect may be affine, if no set on it is empty."""
+        posited = self.derivation.setting.posited
+        moving = [name for name, step in zip(self.names, direction, strict=True) if step]
+        if self._branches or posited.loadings or set(moving).intersection(posited.errors.values()):
+            return None
+        curved = not set(moving).isdisjoint(posited.correlations.values())
+        return None if curved and len(moving) > 1 else Line(origin, direction, curved)
+
+    def exact_tipping(
+        self, origin: Floats, direction: Floats, claim: Claim, level: float | None, sides: int
+    ) -> float | None:
+        if (line := self.line(origin, direction)) is None:
+            return None
+
+        def moments(points: Floats, edge: float) -> tuple[Floats, Floats]:
+            effects, variances = self.solutions(points, errors=level is not None)
+            return effects[0] - edge, variances[0]
+
+        critical = 0.0 if level is None else quantile(level, sides, self.dof)
+        return first_failure(self, line, claim, level, sides, moments, critical)
+
+    def ends(self, level: float | None, sides: int) -> tuple[Any, Any] | None:
+        posited = self.derivation.setting.posited
+        if level is not None or posited.errors or posited.loadings or posited.correlations:
+            return None
+        from assumptio.engines.linear.printing import fraction
+        from assumptio.language.symbolic import exact
+
+        symbols = {("parameter", p.name): p.symbol for p in self.parameters}
+        program = self.derivation.program
+        symbols |= {k: exact(self.observed.value(k)) for k in program.leaves if k not in symbols}
+        effect = fraction(program, symbols, 200)
+        return None if effect is None else (effect, effect)

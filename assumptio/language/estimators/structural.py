@@ -1,0 +1,85 @@
+"""Estimators that get around confounding through an instrument or a mediator."""
+
+from typing import Any
+
+from assumptio.errors import InputError, listing
+from assumptio.language.declaration import check_choice, check_name, check_names, declaration
+from assumptio.language.estimators.base import Estimator
+
+
+@declaration
+class TwoSLS(Estimator):
+    """Two-stage least squares: the outcome on the treatment as the instruments predict it.
+
+    Both stages hold ``adjust``. With one instrument it is Cov(Y, Z) / Cov(T, Z) (Theil 1953).
+
+    >>> study = asm.Study("z -> t -> y; t <-> y; z -> y", asm.ATE("t", "y"))
+    >>> study.bias(asm.TwoSLS("z")).expr
+    coef(z, y)/coef(z, t)
+    """
+
+    instruments: Any
+    adjust: Any = None
+    adjusts = False
+
+    def __post_init__(self) -> None:
+        self._store(instruments=check_names("An instrument", self.instruments))
+        if not self.instruments:
+            raise InputError("TwoSLS needs at least one instrument.")
+        if self.adjust is not None:
+            self._store(adjust=check_names("adjust", self.adjust))
+            if both := [name for name in self.instruments if name in self.adjust]:
+                raise InputError(f"{listing(both)} cannot be both an instrument and a covariate.")
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return (*self.instruments, *super().variables)
+
+
+@declaration
+class FrontDoor(Estimator):
+    """The linear front door (Pearl 1995): T's slope in M ~ T, times M's slope in Y ~ M + T.
+
+    With several mediators it is the sum of such products, each outcome slope given them all.
+
+    >>> study = asm.Study("t -> m -> y; t <-> y", asm.ATE("t", "y"))
+    >>> study.bias(asm.FrontDoor("m")).expr
+    0
+    """
+
+    mediators: Any
+    adjusts = False
+
+    def __post_init__(self) -> None:
+        self._store(mediators=check_names("A mediator", self.mediators))
+        if not self.mediators:
+            raise InputError("FrontDoor needs at least one mediator.")
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(self.mediators)
+
+
+@declaration
+class ProductOfCoefficients(Estimator):
+    """Mediation by two regressions, M ~ T + X and Y ~ T + M + X (Baron and Kenny 1986).
+
+    The indirect effect is T's slope in the first times M's slope in the second. ``interaction``
+    adds T * M to the second (Imai, Keele and Yamamoto 2010). X is the study's adjustment set.
+
+    >>> study = asm.Study("t -> m -> y; t -> y; m <-> y", asm.NIE("t", "y", mediator="m"))
+    >>> study.bias(asm.ProductOfCoefficients("m")).expr
+    coef(t, m)*noise(m, y)/noise(m)
+    """
+
+    mediator: str
+    interaction: bool = False
+    adjusts = False
+
+    def __post_init__(self) -> None:
+        check_name("The mediator", self.mediator)
+        check_choice("interaction", self.interaction, (False, True))
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return (self.mediator,)
