@@ -87,11 +87,13 @@ from .planner.paths import Along as Along
 from .planner.paths import Like as Like
 from .planner.paths import Ray as Ray
 from .planner.paths import Through as Through
+from .planner.posterior import BenchmarkedPrior as BenchmarkedPrior
 from .report.document import Report as Report
 from .report.section import Section as Section
 from .results.bounds import Bounds as Bounds
 from .results.formula import Formula as Formula
 from .results.normal import NormalSurface as NormalSurface
+from .results.posterior import Posterior as Posterior
 from .results.sets import Sets as Sets
 from .results.surface import Account as Account
 from .results.surface import Basis as Basis

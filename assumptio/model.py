@@ -12,7 +12,7 @@ import pandas as pd
 from assumptio.display.tables import assignments
 from assumptio.language.claims import Claim
 from assumptio.language.parameters import Parameter
-from assumptio.planner import benchmarks, grid, tipping
+from assumptio.planner import benchmarks, frontier, grid, nearest, posterior, regions, tipping
 from assumptio.planner.paths import Path
 from assumptio.planner.question import Question, parameter_of, point_of
 from assumptio.planner.wrappers import Benchmarked, Fixed, with_intervals
@@ -22,9 +22,11 @@ from assumptio.problem.problem import Problem
 from assumptio.results.assumption_graph import AssumptionGraph
 from assumptio.results.bounds import Bounds
 from assumptio.results.explanation import Explanation
+from assumptio.results.frontier import Frontier
+from assumptio.results.posterior import Posterior
 from assumptio.results.robustness import Robustness
 from assumptio.results.surface import Surface
-from assumptio.results.tipping import Curve, TippingPoint
+from assumptio.results.tipping import Curve, Nearest, TippingPoint
 
 if TYPE_CHECKING:
     from assumptio.results.calibration import Calibration
@@ -84,6 +86,16 @@ class Model:
         """Return the set at one point. A parameter left out is neutral."""
         return Bounds.on(self.surface, point_of(self.surface, values))
 
+    def over(self, /, **ranges: Any) -> Bounds:
+        """Return the union of the sets over a box; each parameter gets (lower, upper) or a value.
+
+        >>> model = asm.published(2.0).relax(asm.Confounder())
+        >>> model.over(effect=(0, 4), imbalance=(-0.125, 0.25)).pieces
+        ((1.0, 2.5),)
+        """
+        region = regions.Over(self.surface, ranges)
+        return Bounds.on(region, region.neutral)
+
     def _wrapped(self, wrap: Callable[[Surface], Surface], *changes: str) -> Model:
         return replace(
             self,
@@ -97,18 +109,30 @@ class Model:
         held = {name: parameter_of(self.surface, name).check(v) for name, v in values.items()}
         return self._wrapped(partial(Fixed, values=held), f"with {assignments(held)}")
 
+    def limit(self, /, **names: str) -> Model:
+        """Turn values into limits: ``limit(delta="most")`` lets delta be within ``most`` of neutral.
+
+        >>> model = asm.published(2.0).relax(asm.Bias(asm.Parameter("b"))).limit(b="most")
+        >>> model.at(most=0.5).pieces
+        ((1.5, 2.5),)
+        """
+        within = ", ".join(f"{old} within {new} of neutral" for old, new in names.items())
+        return self._wrapped(partial(regions.Limited, names=names), f"with {within}")
+
     def using(self, intervals: str) -> Model:
         """Return the model with another of its family's ways of making confidence sets."""
         return self._wrapped(partial(with_intervals, method=intervals), f"{intervals} intervals")
 
-    def grid(self, /, level: float | None = None, **axes: Any) -> pd.DataFrame:
+    def grid(
+        self, /, level: float | None = None, *, n_jobs: int | None = None, **axes: Any
+    ) -> pd.DataFrame:
         """Return the parameters, lower, upper, ci_lower and ci_upper at each combination of values.
 
         >>> model = asm.published(2.0).relax(asm.Confounder())
         >>> model.grid(effect=[2, 4], imbalance=[0.25, 0.5])["lower"].tolist()
         [1.5, 1.0, 1.0, 0.0]
         """
-        return grid.grid(self.surface, axes, level)
+        return grid.grid(self.surface, axes, level, n_jobs)
 
     def curve(
         self,
@@ -135,6 +159,40 @@ class Model:
         With one parameter no path is needed, and both directions are searched.
         """
         return tipping.tipping_point(Question.of(self.surface, claim, level, one_sided), path)
+
+    def nearest(
+        self,
+        norm: str = "max",
+        *,
+        scale: Mapping[str, float] | None = None,
+        claim: Claim | None = None,
+        level: float | None = None,
+    ) -> Nearest:
+        """Return the point nearest to neutral, in the "max", "l1" or "l2" norm, where the claim fails.
+
+        Each parameter's distance from neutral is divided by its ``scale``, which unlike units need.
+        """
+        return nearest.nearest(Question.of(self.surface, claim, level), norm, scale)
+
+    def frontier(
+        self,
+        x: str,
+        y: str,
+        *,
+        claim: Claim | None = None,
+        level: float | None = None,
+        over: Mapping[str, tuple[float, float]] | None = None,
+        points: int = 200,
+    ) -> Frontier:
+        """Trace where the claim is just lost in two parameters; any others stay neutral.
+
+        ``over`` gives their ranges; by default they reach somewhat past the tipping points.
+        """
+        return frontier.frontier(Question.of(self.surface, claim, level), x, y, over, points)
+
+    def posterior(self, prior: Any, *, n_jobs: int | None = None) -> Posterior:
+        """Return the effect's distribution under {name: scipy distribution} or a BenchmarkedPrior."""
+        return posterior.posterior(self.surface, prior, n_jobs)
 
     def robustness(
         self, level: float | None = None, *, claim: Claim | None = None, one_sided: bool = False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -21,11 +21,14 @@ from assumptio.language.estimators.base import Estimator
 from assumptio.language.relaxations.base import Relaxation
 from assumptio.language.terms import Quantity
 from assumptio.model import Model
+from assumptio.planner import lattice
+from assumptio.problem import subsets
 from assumptio.problem.assumptions import assumption_graph
 from assumptio.problem.problem import Problem
 from assumptio.results.assumption_graph import AssumptionGraph
 from assumptio.results.bounds import Bounds
 from assumptio.results.explanation import Explanation
+from assumptio.results.lattice import Lattice
 from assumptio.results.surface import Basis
 
 if TYPE_CHECKING:
@@ -157,6 +160,30 @@ class Study:
             return self._unrelaxed.assumptions()
         except Refused:  # with no method, there are no working assumptions to add
             return assumption_graph(self._problem, Basis())
+
+    def lattice(
+        self,
+        assumptions: Iterable[Assumption] | None = None,
+        *,
+        prune: bool = True,
+        n_jobs: int | None = None,
+    ) -> Lattice:
+        """Return the bounds under every subset of the assumptions.
+
+        By default these are the declared ones and the absent edges that identification leans on.
+        ``prune`` skips the subsets that nesting settles.
+        """
+        problem, estimand = self._problem, self._problem.estimand
+        varied = subsets.droppable(problem, assumptions)
+        return lattice.lattice(
+            varied,
+            [(each, weaker) for each in varied for weaker in each.implies(estimand)],
+            partial(subsets.rung, problem, varied, engines.solve),
+            label=estimand.label,
+            null=estimand.null,
+            prune=prune,
+            n_jobs=n_jobs,
+        )
 
     def explain(self) -> Explanation:
         """Say which engine answers ``bounds()``, and why the others declined."""

@@ -43,8 +43,9 @@ class Data:
     """A sample: a pandas or polars frame, or a path, and the columns that describe its design.
 
     ``counts`` says how many units share a row, ``weights`` holds sampling weights, ``cluster``
-    labels groups that were sampled together, and ``sets`` labels matched sets. Text and
-    categorical columns are factors. The frame itself is never changed.
+    labels groups that were sampled together, and ``sets`` labels matched sets, with ``unit``
+    to identify any that they reuse. Text and categorical columns are factors.
+    The frame itself is never changed.
 
     >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [420, 180, 160, 240]})
     >>> study = asm.Study("t -> y", asm.ATE("t", "y"), data=asm.Data(table, counts="n"))
@@ -62,9 +63,18 @@ class Data:
         weights: str | None = None,
         cluster: str | None = None,
         sets: str | None = None,
+        unit: str | None = None,
     ) -> None:
         self._source = Path(source) if isinstance(source, str | os.PathLike) else _snapshot(source)
-        given = {"counts": counts, "weights": weights, "cluster": cluster, "sets": sets}
+        given = {
+            "counts": counts,
+            "weights": weights,
+            "cluster": cluster,
+            "sets": sets,
+            "unit": unit,
+        }
+        if unit is not None and sets is None:
+            raise InputError("unit= identifies units that matched sets reuse; give sets= too.")
         self.roles = {
             role: check_name(f"{role} (a column)", name)
             for role, name in given.items()

@@ -1,5 +1,6 @@
 """A baseline moved by a posited bias."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -58,6 +59,13 @@ class ShiftedSurface(Surface):
         shifted = [self.base.tails(_ONCE, value + amount) for amount in self._amounts(points)]
         below, above = np.nan_to_num(np.array(shifted).reshape(-1, 2), nan=1.0).T
         return below, above
+
+    def point_p_value(self, points: Floats, value: float) -> Floats | None:
+        found = [self.base.point_p_value(_ONCE, value + amount) for amount in self._amounts(points)]
+        return None if found[0] is None else np.concatenate(found)  # type: ignore[arg-type]
+
+    def diagnostics(self, point: Floats) -> Mapping[str, float]:
+        return self.base.diagnostics(_ONCE[0])
 
     def account(self, point: Floats) -> Account:
         if np.isnan(self._amounts(point[None])[0]):

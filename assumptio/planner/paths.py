@@ -84,6 +84,21 @@ def ray_from(surface: Surface, origin: Floats, direction: Floats, words: str = "
     return straight(surface, [Leg(0.0, room(surface, origin, direction), origin, direction)], words)
 
 
+def sliding(surface: Surface, direction: Floats, words: str = "") -> Route:
+    """Return the route from the neutral point that slides along each edge that it meets."""
+    legs, origin, start = [], surface.neutral, 0.0
+    reach = np.array([parameter.reach for parameter in surface.parameters])
+    edge = np.where(direction > 0, reach[:, 1], reach[:, 0])
+    with np.errstate(all="ignore"):
+        stops = np.where(direction == 0, 0.0, (edge - origin) / direction)
+    for stop in np.unique(stops[stops > 0]):
+        heading = np.where(stops >= stop, direction, 0.0)
+        legs.append(Leg(start, float(stop), origin, heading))
+        if np.isfinite(stop):
+            origin, start = origin + (stop - start) * heading, float(stop)
+    return straight(surface, legs or [Leg(0.0, 0.0, origin, direction)], words)
+
+
 class Path(ABC):
     """A way of letting the violation grow."""
 

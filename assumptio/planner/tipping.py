@@ -124,7 +124,15 @@ def curve(
         back = routes[1 - chosen]
         stops = np.vstack([back.points(np.minimum(s[:0:-1], 0.99 * back.end)), stops])
         s = np.concatenate([-s[:0:-1], s])
-    frame = tabulate(surface, stops, level, 1 if one_sided else 2)
+    try:
+        frame = tabulate(surface, stops, level, 1 if one_sided else 2)
+    except Refused:
+        if (
+            level is None
+            or surface.margins(stops[:1], claim or default_claim(surface), level, 2) is None
+        ):
+            raise
+        frame, level = tabulate(surface, stops, None), None  # a test that cannot be inverted
     moving = [name for column, name in enumerate(surface.names) if np.ptp(stops[:, column]) > 0]
     by_parameter = len(moving) == 1 and len(route.legs) == 1
     if "distance" not in surface.names:

@@ -55,6 +55,17 @@ class Fixed(Surface):
     def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:
         return self.inner.tails(self._lift(points), value)
 
+    def point_p_value(self, points: Floats, value: float) -> Floats | None:
+        return self.inner.point_p_value(self._lift(points), value)
+
+    def margins(
+        self, points: Floats, claim: Claim, level: float | None, sides: int
+    ) -> Floats | None:
+        return self.inner.margins(self._lift(points), claim, level, sides)
+
+    def diagnostics(self, point: Floats) -> Mapping[str, float]:
+        return self.inner.diagnostics(self._lift(point))
+
     def account(self, point: Floats) -> Account:
         return self.inner.account(self._lift(point))
 

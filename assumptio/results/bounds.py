@@ -129,6 +129,11 @@ class Bounds(_Union):
         """What was done to the data or taken for granted; ``reason`` ends with these too."""
         return self._surface.basis.notes
 
+    @property
+    def diagnostics(self) -> dict[str, float]:
+        """Statistics that the method customarily reports, such as a first-stage F."""
+        return dict(self._surface.diagnostics(self._point))
+
     def ci(
         self, level: float = 0.95, covers: str = "set", *, method: str | None = None
     ) -> Interval:
@@ -152,14 +157,20 @@ class Bounds(_Union):
         the set's own side of the null; fix it beforehand for a test that is truly one-sided.
         """
         if claim is None:
-            claim = side_of_null(self.lower, self.upper, self._surface.basis.null)
-        zone = check_claim(claim).zone
+            null = self._surface.basis.null
+            claim = self._surface.root.side() or side_of_null(self.lower, self.upper, null)
+        zone, points = check_claim(claim).zone, self._point[None]
+        direct = (
+            self._surface.point_p_value(points, zone.lower) if zone.lower == zone.upper else None
+        )
+        if direct is not None:
+            return float(direct[0])
         if self.empty:
             return 1.0
         if not zone.closed and self.supports(claim) and self.ci(0.5).pieces == self.pieces:
             return 0.0  # no noise, and the end may sit on the threshold
         sides = [
-            float(self._surface.tails(self._point[None], value)[side][0])
+            float(self._surface.tails(points, value)[side][0])
             for side, value in enumerate((zone.upper, zone.lower))
             if np.isfinite(value)
         ]

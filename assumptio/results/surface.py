@@ -145,6 +145,24 @@ class Surface(ABC):
 
         return np.array([tail(p, 1) for p in points]), np.array([tail(p, -1) for p in points])
 
+    def point_p_value(self, points: Floats, value: float) -> Floats | None:
+        """Return two-sided p-values of "effect = value", where confidence sets can have gaps."""
+        return None
+
+    def margins(
+        self, points: Floats, claim: Claim, level: float | None, sides: int
+    ) -> Floats | None:
+        """Judge a claim directly, as a test can: positive where it holds. None reads the sets."""
+        return None
+
+    def side(self) -> Claim | None:
+        """Return the baseline's side of the null, if its set does not show it."""
+        return None
+
+    def diagnostics(self, point: Floats) -> Mapping[str, float]:
+        """Return statistics that the method customarily reports, such as a first-stage F."""
+        return {}
+
     def formula(self) -> Formula | BoundsFormula:
         """Return the closed form, which must evaluate to what :meth:`sets` returns."""
         self._lacks("closed form")

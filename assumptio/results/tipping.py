@@ -122,3 +122,36 @@ class TippingPoint(Answer):
         """Draw the sets along the path, with this point marked."""
         assert self._curve is not None
         return self._curve().plot(ax)
+
+
+@dataclass(frozen=True, repr=False)
+class Nearest(TippingPoint):
+    """The failing point nearest to neutral; ``distance`` is its scaled ``norm``.
+
+    ``is_global`` says that no nearer one exists; otherwise it is the best found.
+
+    >>> a, b = (asm.Parameter(name, neutral=1, lower=1) for name in "ab")
+    >>> model = asm.published(2.5, scale="RR").relax(asm.Bias(2.5 - 2.5 * (a + b - 1) / (a * b)))
+    >>> round(model.nearest("max").at["a"], 2)  # the E-value
+    4.44
+    """
+
+    norm: str = "max"
+
+    @property
+    def is_global(self) -> bool:
+        return self.guarantee != "scanned"
+
+    def headline(self) -> str:
+        verdict = super().headline().split("\n")[0].replace("all along the path", "everywhere")
+        if self.status != "found":
+            return verdict.replace(" along the path", "")
+        sure = (
+            "no nearer point exists"
+            if self.is_global
+            else "the best found, with no proof that none is nearer"
+        )
+        return f"{verdict}\nDistance {number(self.distance)} in the {self.norm} norm: {sure}."
+
+    def to_frame(self) -> pd.DataFrame:
+        return super().to_frame().assign(norm=self.norm, is_global=self.is_global)

@@ -1,0 +1,164 @@
+"""Average the sets, and their sampling noise, over a prior on the parameters.
+
+The data say nothing about a sensitivity parameter, so its posterior is its prior. With a flat
+prior on the identified part, each end's posterior is its confidence distribution.
+"""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from assumptio.errors import InputError, Refused
+from assumptio.language.declaration import Declaration, check_choice, check_number, declaration
+from assumptio.language.parameters import Parameter
+from assumptio.planner.grid import sets_at
+from assumptio.planner.paths import benchmark_points
+from assumptio.planner.question import Question, parameter_of, position, require_start
+from assumptio.results.posterior import EndLaw, Posterior
+from assumptio.results.sets import Sets
+from assumptio.results.surface import Surface
+from assumptio_solvers.arrays import Floats
+from assumptio_solvers.boxes import sobol
+
+_REACH = 6.0  # normal scores; the prior's mass beyond them is 2e-9
+
+
+@declaration
+class BenchmarkedPrior(Declaration):
+    """Independent normal priors, centred on neutral and scaled by the measured covariates.
+
+    Each parameter's scale is ``times`` the "max", "median" or "mean" of its benchmarks' sizes, or
+    its size in the "worst" single benchmark. Each prior is cut to the parameter's range, which
+    makes it half-normal for a limit. Note that "max" may pair two different covariates.
+
+    >>> model = asm.published(2.0, se=1.0).relax(asm.Bias(asm.Parameter("b")))
+    >>> model = model.with_benchmarks({"age": {"b": 0.5}, "sex": {"b": 0.75}})
+    >>> round(model.posterior(asm.BenchmarkedPrior()).probability(asm.Above(0)), 4)
+    0.9452
+    """
+
+    summary: str = "max"
+    times: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_choice("summary", self.summary, ("max", "median", "mean", "worst"))
+        self._store(times=check_number("times", self.times, 0, strict=True))
+
+    def on(self, surface: Surface) -> dict[str, Any]:
+        """Return a scipy distribution for each parameter."""
+        from scipy.stats import truncnorm
+
+        question = Question.of(surface, None, None)
+        benchmarks = [each for each in surface.benchmarks(None, question.claim) if each.most > 1]
+        if not benchmarks:
+            raise InputError("There is no covariate to scale the prior by; use with_benchmarks.")
+        points = np.vstack([benchmark_points(surface, each, np.ones(1)) for each in benchmarks])
+        sizes = np.abs(points - surface.neutral)
+        if self.summary == "worst":
+            scales = sizes[np.nanargmin(question.margins(points))]
+        else:
+            scales = getattr(np, self.summary)(sizes, axis=0)
+        return {
+            p.name: truncnorm(*(np.array(p.reach) - p.start) / scale, p.start, scale)
+            if scale
+            else p.start
+            for p, scale in zip(surface.parameters, self.times * scales, strict=True)
+        }
+
+
+def _nodes(dimension: int, costly: bool) -> tuple[Floats, Floats]:
+    """Return points of the unit cube, and weights, that integrate over it.
+
+    In one or two dimensions they are evenly spread normal scores, for which the error falls
+    geometrically when sampling noise smooths the integrand. Beyond that they are Sobol's.
+    """
+    if dimension == 0:
+        return np.empty((1, 0)), np.ones(1)
+    if dimension > 2:
+        unit = sobol(dimension, 13 if costly else 16)
+        return unit, np.ones(len(unit))
+    sizes = ((384, 1), (4181, 2584)) if costly else ((32_768, 1), (196_418, 121_393))  # Fibonacci
+    count, stride = sizes[dimension - 1]
+    spread = (np.outer(np.arange(count), [1, stride][:dimension]) % count + 0.5) / count
+    scores = _REACH * (2 * spread - 1)
+    scores = scores[np.square(scores).sum(axis=1) <= _REACH**2]
+    return special.ndtr(scores), np.exp(-np.square(scores).sum(axis=1) / 2)
+
+
+def _quantiles(parameter: Parameter, law: Any, unit: Floats) -> Floats:
+    inverse = getattr(law, "ppf", None) or getattr(law, "icdf", None)
+    if inverse is None:
+        raise InputError(
+            f"The prior on {parameter.name} must be a number or a scipy distribution, such as "
+            f"scipy.stats.norm(0, 1); got {law!r}"
+        )
+    values = np.asarray(inverse(unit), dtype=float)
+    least, most = np.asarray(inverse([1e-6, 1 - 1e-6]), dtype=float)
+    if not parameter.lower <= least <= most <= parameter.upper:
+        raise InputError(
+            f"The prior on {parameter.name} reaches from {least:g} to {most:g}, but the parameter lies "
+            f"between {parameter.lower:g} and {parameter.upper:g}. Use a prior within that range."
+        )
+    return np.clip(values, *parameter.reach)
+
+
+def _noise(
+    surface: Surface, points: Floats, costly: bool, n_jobs: int | None
+) -> tuple[Floats, Floats, Floats]:
+    """Return normal scores, and each end's quantiles at them: one row for each point."""
+    limits: dict[float, Sets] = {}
+
+    def table(scores: Floats) -> tuple[Floats, Floats, Floats]:
+        for z in {*scores, *-scores} - set(limits):
+            limits[z] = sets_at(surface, points, float(special.ndtr(z)), 1, n_jobs)
+        lower = np.column_stack([limits[-z].lower for z in scores])
+        return scores, lower, np.column_stack([limits[z].upper for z in scores])
+
+    few = table(np.array([-4.0, -2.0, 2.0, 4.0]))
+    with np.errstate(invalid="ignore"):
+        slopes = np.diff(np.vstack(few[1:]), axis=1) / np.diff(few[0])
+        normal = not (np.ptp(slopes, axis=1) > 1e-4 * np.abs(slopes).max(axis=1)).any()
+    return few if normal else table(np.linspace(-4, 4, 17 if costly else 33))
+
+
+def posterior(surface: Surface, prior: Any, n_jobs: int | None) -> Posterior:
+    """Integrate over independent priors; a parameter without one stays neutral."""
+    if isinstance(prior, BenchmarkedPrior):
+        prior = prior.on(surface)
+    if not isinstance(prior, Mapping) or not prior:
+        raise InputError("A prior is {name: scipy distribution}, or BenchmarkedPrior().")
+    random = [name for name, law in prior.items() if not isinstance(law, numbers.Real)]
+    costly = any(parameter.kind == "limit" for parameter in surface.parameters)
+    unit, weights = _nodes(len(random), costly)
+    points = np.tile(surface.neutral, (len(unit), 1))
+    for name, law in prior.items():
+        parameter = parameter_of(surface, name)
+        values = (
+            _quantiles(parameter, law, unit[:, sorted(random).index(name)])
+            if name in random
+            else parameter.check(law)
+        )
+        points[:, position(surface, name)] = values
+    require_start(surface, prior)
+    sets = sets_at(surface, points, None, n_jobs=n_jobs)
+    fits = ~np.isnan(sets.lower)
+    if not fits.any():
+        raise Refused("The data refute every value that the prior allows; widen the prior.")
+    refuted = float(weights[~fits].sum() / weights.sum())
+    notes = [f"The data refute {refuted:.1%} of the prior; the rest was rescaled."] * (
+        refuted > 5e-4
+    )
+    lower, upper, weights = sets.lower[fits], sets.upper[fits], weights[fits] / weights[fits].sum()
+    try:
+        scores, lowers, uppers = _noise(surface, points[fits], costly, n_jobs)
+        lowers = np.where(np.isnan(lowers), lower[:, None], lowers)
+        uppers = np.where(np.isnan(uppers), upper[:, None], uppers)
+    except Refused as reason:
+        scores, lowers, uppers = np.array([-1.0, 1.0]), np.c_[lower, lower], np.c_[upper, upper]
+        notes.append(f"Sampling noise is left out. {reason}")
+    laws = EndLaw(weights, scores, lowers), EndLaw(weights, scores, uppers)
+    point = not costly and np.array_equal(lower, upper)
+    return Posterior(*laws, point, refuted, surface.basis.label, surface.basis.null, tuple(notes))

@@ -1,0 +1,120 @@
+"""Which assumptions carry a conclusion."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from assumptio.display.tables import as_html, as_text
+from assumptio.language.assumptions.base import Assumption
+from assumptio.language.claims import Claim
+from assumptio.results.answer import Answer
+from assumptio.results.bounds import check_claim, side_of_null
+from assumptio.results.sets import Pieces, Sets
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Subset = frozenset[Assumption]
+_MOST_DRAWN = 40
+
+
+class Rung(NamedTuple):
+    """The set of effects under one subset of the assumptions."""
+
+    pieces: Pieces
+    sharpness: str
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Lattice(Answer):
+    """The identified set under every subset of ``assumptions``; ``solved`` needed a solve.
+
+    Reading it from no assumptions to all shows what each buys (Manski 2003). A subset that no
+    method can answer gets the whole line, labelled conservative.
+
+    >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [420, 180, 160, 240]})
+    >>> data, assume = asm.Data(table, counts="n"), [asm.MTR(), asm.MTS()]
+    >>> study = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=data, assume=assume)
+    >>> study.lattice().minimal(asm.Below(0.5))
+    [frozenset({MTS()})]
+    """
+
+    assumptions: tuple[Assumption, ...]
+    rungs: dict[Subset, Rung]
+    solved: int
+    label: str
+    null: float | None
+
+    def _least(self, test: Callable[[Rung], bool]) -> list[Subset]:
+        found: list[Subset] = []
+        for subset, rung in self.rungs.items():  # in order of size
+            if not any(smaller <= subset for smaller in found) and test(rung):
+                found.append(subset)
+        return found
+
+    def minimal(self, claim: Claim | None = None) -> list[Subset]:
+        """Return the smallest sets of assumptions that fit the data and sustain the claim.
+
+        The default claim is the side of the null under the most assumptions that fit.
+        """
+        if claim is None:
+            fitting = [rung.pieces for rung in self.rungs.values() if rung.pieces] or [
+                ((0.0, 0.0),)
+            ]
+            claim = side_of_null(fitting[-1][0][0], fitting[-1][-1][1], self.null)
+        asked = check_claim(claim)
+        return self._least(lambda rung: bool(asked.holds(Sets.of([rung.pieces]).margin(asked))[0]))
+
+    def conflicts(self) -> list[Subset]:
+        """Return the smallest sets of assumptions that no effect fits, taking the data as exact."""
+        return self._least(lambda rung: not rung.pieces)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return one row for each subset: assumptions, size, lower, upper, sharpness and empty."""
+        sets = Sets.of(rung.pieces for rung in self.rungs.values())
+        return pd.DataFrame(
+            {
+                "assumptions": [tuple(a for a in self.assumptions if a in s) for s in self.rungs],
+                "size": [len(subset) for subset in self.rungs],
+                "lower": sets.lower,
+                "upper": sets.upper,
+                "sharpness": [rung.sharpness for rung in self.rungs.values()],
+                "empty": np.isnan(sets.lower),
+            }
+        )
+
+    def _steps(self) -> pd.DataFrame:
+        """Return the subsets in which every assumption matters, and the whole set."""
+        frame = self.to_frame()
+        ends = dict(zip(self.rungs, frame[["lower", "upper"]].to_numpy(), strict=True))
+
+        def matters(subset: Subset) -> bool:
+            lesser = (ends[subset - {each}] for each in subset)
+            return not any(np.allclose(ends[subset], e, 1e-9, 0, equal_nan=True) for e in lesser)
+
+        frame = frame[[matters(s) or len(s) == len(self.assumptions) for s in self.rungs]]
+        names = [" + ".join(map(repr, each)) or "no assumptions" for each in frame["assumptions"]]
+        return frame.assign(assumptions=names).drop(columns="size")
+
+    def headline(self) -> str:
+        return f"{self.label} under {len(self.rungs):,} subsets; those in which each assumption matters:"
+
+    def __repr__(self) -> str:
+        return f"{self.headline()}\n{as_text(self._steps())}"
+
+    def _repr_html_(self) -> str:
+        return as_html(self._steps(), self.headline())
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the sets from no assumptions to all, leaving out subsets with an idle member."""
+        from assumptio.display.bands import draw_bars
+
+        steps = self._steps().rename(columns={"assumptions": "label"})
+        if len(steps) > _MOST_DRAWN:
+            steps = steps.iloc[[*range(_MOST_DRAWN - 1), -1]]
+        return draw_bars(steps, ax, effect=self.label, null=self.null)
