@@ -26,6 +26,7 @@ from .language.assumptions.shape import Instrument as Instrument
 from .language.assumptions.shape import MeanIndependent as MeanIndependent
 from .language.assumptions.shape import Monotone as Monotone
 from .language.assumptions.shape import Restrict as Restrict
+from .language.barrier import Barrier as Barrier
 from .language.claims import Above as Above
 from .language.claims import AtLeast as AtLeast
 from .language.claims import AtMost as AtMost
@@ -53,6 +54,9 @@ from .language.estimators.structural import ProductOfCoefficients as ProductOfCo
 from .language.estimators.structural import TwoSLS as TwoSLS
 from .language.evidence import Experiment as Experiment
 from .language.evidence import NegativeControl as NegativeControl
+from .language.losses import Asymmetric as Asymmetric
+from .language.losses import Move as Move
+from .language.losses import Quadratic as Quadratic
 from .language.matched import HSR as HSR
 from .language.matched import MTest as MTest
 from .language.matched import Sign as Sign
@@ -63,6 +67,7 @@ from .language.matched import Wilcoxon as Wilcoxon
 from .language.parameters import Parameter as Parameter
 from .language.relaxations.base import Relaxation as Relaxation
 from .language.relaxations.bias import Bias as Bias
+from .language.relaxations.bias import FixedGap as FixedGap
 from .language.relaxations.confounding import Confounder as Confounder
 from .language.relaxations.confounding import PartialR2 as PartialR2
 from .language.relaxations.confounding import RiskRatioConfounder as RiskRatioConfounder
@@ -76,6 +81,7 @@ from .language.relaxations.structural import Edge as Edge
 from .language.relaxations.structural import Mismeasured as Mismeasured
 from .language.relaxations.violated import Violated as Violated
 from .language.relaxations.weighting import MSM as MSM
+from .language.relaxations.weighting import Trimming as Trimming
 from .language.terms import E as E
 from .language.terms import P as P
 from .language.terms import Var as Var
@@ -102,6 +108,9 @@ from .results.tipping import TippingPoint as TippingPoint
 from .shortcuts.evalue import evalue as evalue
 from .shortcuts.fitted import fitted as fitted
 from .shortcuts.matching import match as match
+from .shortcuts.msm import cvar_gap as cvar_gap
+from .shortcuts.msm import rosenbaum_bracket as rosenbaum_bracket
+from .shortcuts.msm import sharp_and_conservative as sharp_and_conservative
 from .shortcuts.published import published as published
 from .shortcuts.rosenbaum import amplify as amplify
 from .shortcuts.rosenbaum import design_sensitivity as design_sensitivity

@@ -10,9 +10,20 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from assumptio.display.tables import assignments
+from assumptio.language.barrier import Barrier
 from assumptio.language.claims import Claim
+from assumptio.language.losses import Loss
 from assumptio.language.parameters import Parameter
-from assumptio.planner import benchmarks, frontier, grid, nearest, posterior, regions, tipping
+from assumptio.planner import (
+    benchmarks,
+    decisions,
+    frontier,
+    grid,
+    nearest,
+    posterior,
+    regions,
+    tipping,
+)
 from assumptio.planner.paths import Path
 from assumptio.planner.question import Question, parameter_of, point_of
 from assumptio.planner.wrappers import Benchmarked, Fixed, with_intervals
@@ -193,6 +204,13 @@ class Model:
     def posterior(self, prior: Any, *, n_jobs: int | None = None) -> Posterior:
         """Return the effect's distribution under {name: scipy distribution} or a BenchmarkedPrior."""
         return posterior.posterior(self.surface, prior, n_jobs)
+
+    def decide(self, loss: Loss | Barrier, /, *, criterion: str = "worst", **values: float) -> Any:
+        """Return the action with the least "worst" loss, or "regret", over the set at one point.
+
+        For a :class:`Barrier` it is the action that guarantees the greatest margin.
+        """
+        return decisions.decide(self.surface, loss, criterion, point_of(self.surface, values))
 
     def robustness(
         self, level: float | None = None, *, claim: Claim | None = None, one_sided: bool = False

@@ -189,20 +189,23 @@ class Study:
         """Say which engine answers ``bounds()``, and why the others declined."""
         return engines.explain(self._problem)
 
-    def overlap(self) -> Overlap:
-        """Return the propensity's diagnostics, and the trimming threshold of Crump et al. (2009)."""
+    def overlap(self, *, augmented: bool | None = None) -> Overlap:
+        """Return the propensity's diagnostics, and the trimming threshold of Crump et al. (2009).
+
+        ``augmented`` adds outcome regressions to the weighting, as it does by default under AIPW.
+        """
         from assumptio.engines.weighting.overlap import overlap
 
-        return overlap(self._problem)
+        return overlap(self._problem, augmented)
 
-    def trimming(self) -> Model:
+    def trimming(self, *, augmented: bool | None = None) -> Model:
         """Return the effect among units whose propensity is within ``alpha`` of neither 0 nor 1.
 
         Each ``alpha`` is another population, not a weaker assumption about the same one.
         """
         from assumptio.language.relaxations.weighting import Trimming
 
-        return self.relax(Trimming())
+        return self.relax(Trimming(augmented=augmented))
 
     def __repr__(self) -> str:
         problem = self._problem

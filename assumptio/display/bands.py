@@ -86,3 +86,15 @@ def draw_bars(
     ax.set_xlim(low, high)
     ax.set_ylim(len(rows) - 0.4, -0.6)
     return style.finish(ax, effect, "")
+
+
+def draw_line(
+    x: pd.Series, y: pd.Series, ax: Axes | None, labels: tuple[str, str], levels: dict[str, float]
+) -> Axes:
+    """Draw one line, named by the second label, against dashed reference ``levels``."""
+    ax = style.axes(ax)
+    ax.plot(x, y, color=style.BLUE, label=style.plain(labels[1]))
+    for label, value in levels.items():
+        ax.axhline(value, color=style.INK, linestyle="--", linewidth=0.9, label=label)
+    ax.margins(x=0)
+    return style.finish(ax, *labels)

@@ -68,8 +68,8 @@ class PublishedSurface(Surface):
         gap = self._linked(value) - self._linked(self.result.estimate)
         with np.errstate(all="ignore"):
             deviate = np.full(len(points), gap) / self.errors()[gap > 0]
-        deviate = np.nan_to_num(deviate, posinf=np.inf, neginf=-np.inf)
-        return distribution(deviate, self.dof), distribution(-deviate, self.dof)
+        below, above = np.nan_to_num(distribution(np.array([deviate, -deviate]), self.dof), nan=1.0)
+        return below, above
 
     def account(self, point: Floats) -> Account:
         return Account("sharp", "It is a point, as far as the published analysis identifies one.")

@@ -1,10 +1,12 @@
 """Conclusions about an effect. A claim holds for a set when it holds for every member."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
+from assumptio.errors import Refused
 from assumptio.language.declaration import Declaration, check_number, declaration
 from assumptio_solvers.arrays import Floats, Mask
 
@@ -19,11 +21,25 @@ class Zone:
 
 
 class Claim(Declaration):
-    """A statement that the effect stays out of some interval, its ``zone``."""
+    """A statement about the effect. Most say that it stays out of some interval, the ``zone``.
+
+    One that does not sets ``zonal`` to False and overrides :meth:`margin`.
+    """
+
+    zonal: ClassVar[bool] = True
 
     @property
     def zone(self) -> Zone:
-        raise NotImplementedError
+        raise Refused(f"This needs a claim such as Above(0), not {type(self).__name__}.")
+
+    @property
+    def strict(self) -> bool:
+        """Whether a margin of exactly zero overturns it."""
+        return self.zonal and self.zone.closed
+
+    def anchored(self, estimate: Callable[[], float]) -> "Claim":
+        """Return the claim, told the baseline estimate if it is stated relative to that."""
+        return self
 
     @property
     def words(self) -> str:
@@ -39,7 +55,7 @@ class Claim(Declaration):
 
     def holds(self, margin: Floats) -> Mask:
         """Read margins as verdicts. An empty set, whose margin is NaN, supports no claim."""
-        return margin > 0 if self.zone.closed else margin >= 0
+        return margin > 0 if self.strict else margin >= 0
 
 
 @declaration

@@ -170,7 +170,7 @@ class _Ball:
     def safe_within(self, radius: float) -> bool:
         """Whether the claim is proved to hold throughout the max-norm ball."""
         question, surface = self.question, self.question.surface
-        if (ends := surface.ends(question.level, question.sides)) is None:
+        if (ends := question.ends()) is None:
             return False
         from assumptio.planner.enclosure import Floor, Unsettled, clearances
 

@@ -152,13 +152,17 @@ def posterior(surface: Surface, prior: Any, n_jobs: int | None) -> Posterior:
         refuted > 5e-4
     )
     lower, upper, weights = sets.lower[fits], sets.upper[fits], weights[fits] / weights[fits].sum()
+    point = not costly and np.array_equal(lower, upper)
     try:
         scores, lowers, uppers = _noise(surface, points[fits], costly, n_jobs)
-        lowers = np.where(np.isnan(lowers), lower[:, None], lowers)
-        uppers = np.where(np.isnan(uppers), upper[:, None], uppers)
+        # A limit at a level under one half may come back empty; its mirror image stands in.
+        tables, centres = np.array([lowers, uppers]), np.array([lower, upper])[..., None]
+        with np.errstate(invalid="ignore"):
+            mirrors = tables[::-1] if point else 2 * centres - tables[..., ::-1]
+        tables = np.where(np.isnan(tables), mirrors, tables)
+        lowers, uppers = np.where(np.isnan(tables), centres, tables)
     except Refused as reason:
         scores, lowers, uppers = np.array([-1.0, 1.0]), np.c_[lower, lower], np.c_[upper, upper]
         notes.append(f"Sampling noise is left out. {reason}")
     laws = EndLaw(weights, scores, lowers), EndLaw(weights, scores, uppers)
-    point = not costly and np.array_equal(lower, upper)
     return Posterior(*laws, point, refuted, surface.basis.label, surface.basis.null, tuple(notes))

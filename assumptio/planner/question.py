@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -82,7 +83,7 @@ class Question:
             raise InputError("one_sided describes a confidence limit; give level= too.")
         level = None if level is None else check_level(level)
         claim = default_claim(surface) if claim is None else check_claim(claim)
-        return cls(surface, claim, level, 1 if one_sided else 2)
+        return cls(surface, claim.anchored(surface.centre), level, 1 if one_sided else 2)
 
     @property
     def monotone(self) -> bool:
@@ -92,6 +93,10 @@ class Question:
         if self.level is None:
             return self.surface.sets(points)
         return self.surface.confidence(points, self.level, self.sides)
+
+    def ends(self) -> tuple[Any, Any] | None:
+        """Return the closed form of the sets in question, if it can settle the claim."""
+        return self.surface.ends(self.level, self.sides) if self.claim.zonal else None
 
     def margins(self, points: Floats) -> Floats:
         """Return how far each set is from overturning the claim; NaN where it is empty."""

@@ -98,6 +98,9 @@ class Region(Surface):
         least, where = minimise(lambda at: _reaches(evaluate(at)), low, high)
         verdicts = [self._prove(level, sides, *each) for each in zip(low, high, least, strict=True)]
         ends = least * [1, -1, -1, 1]
+        ends[least[:, 0] == np.inf] = np.nan
+        if not (ends[:, 2] < ends[:, 3]).any():
+            return Sets(ends[:, 0], ends[:, 1]), where, verdicts
         # A gap survives only where every set in the box has it.
         pieces = [
             [(a, left), (right, b)] if a <= left < right <= b else [(a, b)]

@@ -115,6 +115,8 @@ def _bracket(walk: Walk) -> Search:
 def _told(walk: Walk) -> float | None:
     """Ask the surface itself for the first failure, leg by leg."""
     question = walk.question
+    if not question.claim.zonal:
+        return None
     for leg in walk.route.legs:
         steps = question.surface.exact_tipping(
             leg.origin, leg.direction, question.claim, question.level, question.sides
@@ -183,7 +185,7 @@ def _follow_dips(walk: Walk, s: Floats, margins: Floats) -> tuple[Floats, Floats
         # Stop once no dip is still falling fast enough to arrive.
         if not (np.nan_to_num(np.ptp(found, axis=1), nan=np.inf) > 0.02 * depth)[depth > 0].any():
             break
-    touches = (depth > 0) & (depth <= _TOUCH * scale) & walk.question.claim.zone.closed
+    touches = (depth > 0) & (depth <= _TOUCH * scale) & walk.question.claim.strict
     return lowest, np.where(touches, 0.0, depth), touches
 
 
@@ -213,7 +215,7 @@ def _scan(walk: Walk) -> Search:
 def search(question: Question, route: Route) -> Search:
     """Isolate the roots of a closed form; else bracket if the sets are nested; else scan."""
     walk = Walk(question, route)
-    if route.legs and (ends := question.surface.ends(question.level, question.sides)) is not None:
+    if route.legs and (ends := question.ends()) is not None:
         from assumptio.planner.isolation import isolate
 
         if (samples := isolate(walk, ends)) is not None:

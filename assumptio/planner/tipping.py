@@ -83,11 +83,11 @@ def tipping_point(question: Question, path: Path | None) -> TippingPoint:
     return replace(best, notes=(*best.notes, *notes), _curve=draw)
 
 
-def _customary_end(route: Route, tipping: list[float]) -> float:
+def _customary_end(route: Route, tipping: list[float], past: float) -> float:
     """Show a path whole if the user gave its end; else stop short of any pole at the edge."""
     if route.whole:
         return route.end
-    wanted = 1.5 * max(tipping, default=0.0) or 4.0
+    wanted = past * max(tipping, default=0.0) or 4.0
     return wanted if wanted < route.end else max(0.99 * route.end, *tipping, 0.0)
 
 
@@ -99,8 +99,9 @@ def curve(
     one_sided: bool = False,
     end: float | None = None,
     points: int = 101,
+    past: float = 1.5,
 ) -> Curve:
-    """Tabulate a path, by default to half again its tipping point, which is marked."""
+    """Tabulate a path, by default to ``past`` times its tipping point, which is marked."""
     level = None if level is None else check_level(level)
     routes = routes_of(surface, path, lambda: claim or default_claim(surface))
     tips: dict[str, TippingPoint] = {}
@@ -115,7 +116,7 @@ def curve(
     route = routes[chosen]
     tips = {label: tip for label, tip in tips.items() if tip.status == "found"}
     if end is None:
-        end = _customary_end(route, [tip.distance for tip in tips.values()])
+        end = _customary_end(route, [tip.distance for tip in tips.values()], past)
     end = min(check_number("end", end, 0, route.end * (1 + 1e-9)), route.end)
     s = np.linspace(0, end, check_count("points", points, 2, 100_000))
     both_ways = len(routes) == 2 and not tips

@@ -114,6 +114,9 @@ class Bounds(_Union):
         at = dict(zip(surface.names, point.tolist(), strict=True))
         return cls(pieces, sharpness, " ".join([reason, *surface.basis.notes]), at, surface, point)
 
+    def supports(self, claim: Claim) -> bool:
+        return super().supports(check_claim(claim).anchored(self._surface.centre))
+
     @property
     def estimator(self) -> str:
         """The method behind these numbers."""

@@ -65,13 +65,15 @@ class EndLaw:
             return np.inf if still[0] else -np.inf
         return float(boundary(probe, ends[0], ends[1], start, stop, 1e-14 * margin)[1][0])
 
-    @property
-    def mean(self) -> float:
-        edges = special.ndtr(
-            np.concatenate([[-np.inf], (self.scores[1:] + self.scores[:-1]) / 2, [np.inf]])
-        )
+    def moment(self, power: int, about: float = 0.0) -> float:
+        """Integrate each row's quantile function by Gauss-Hermite quadrature."""
+        nodes, masses = special.roots_hermitenorm(2 * len(self.scores))
+        right = np.clip(np.searchsorted(self.scores, nodes), 1, len(self.scores) - 1)
+        share = (nodes - self.scores[right - 1]) / np.diff(self.scores)[right - 1]
+        a, b = self.quantiles[:, right - 1], self.quantiles[:, right]
         with np.errstate(invalid="ignore"):
-            return float(self.weights @ self.quantiles @ np.diff(edges))
+            values = np.where(a == b, a, a + share * (b - a))
+            return float(self.weights @ (values - about) ** power @ masses / masses.sum())
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -101,7 +103,14 @@ class Posterior(Answer):
 
     @property
     def mean(self) -> Any:
-        return self._either(self._lower.mean, self._upper.mean)
+        return self._either(self._lower.moment(1), self._upper.moment(1))
+
+    @property
+    def sd(self) -> Any:
+        """The standard deviation of the effect, or of each end of its set."""
+        return self._either(
+            *(law.moment(2, law.moment(1)) ** 0.5 for law in (self._lower, self._upper))
+        )
 
     def interval(self, level: float = 0.95) -> Span:
         """Return the equal-tailed interval, which has at least this probability."""

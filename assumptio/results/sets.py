@@ -56,6 +56,6 @@ class Sets:
 
     def margin(self, claim: Claim) -> Floats:
         """Return each set's distance from overturning the claim, NaN for an empty set."""
-        if self.parts is None:
+        if self.parts is None or not claim.zonal:
             return claim.margin(self.lower, self.upper)
         return np.array([claim.margin(*np.array(p).T).min() if p else np.nan for p in self.parts])

@@ -239,5 +239,10 @@ class Surface(ABC):
     def neutral(self) -> Floats:
         return np.array([parameter.start for parameter in self.parameters], dtype=float)
 
+    def centre(self) -> float:
+        """Return the baseline estimate: the middle of the set at the neutral point."""
+        sets = self.root.sets(self.root.neutral[None])
+        return (float(sets.lower[0]) + float(sets.upper[0])) / 2
+
     def _lacks(self, what: str) -> NoReturn:
         raise Refused(f"This model has no {what}.")

@@ -48,7 +48,7 @@ def published(
         ci = lower, upper
     result = Published(
         estimate,
-        se=optional("se", se),
+        se=None if se is None else check_number("se", se, 0),
         ci=ci,
         level=check_level(level),
         dof=optional("dof", dof),

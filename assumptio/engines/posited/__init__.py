@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from assumptio.language.relaxations.bias import Bias
+from assumptio.language.relaxations.bias import Bias, FixedGap
 from assumptio.problem.engine import Engine, Solve, alone
 from assumptio.problem.problem import Problem
 from assumptio.results.surface import Surface
@@ -27,6 +27,22 @@ class PositedBias:
         return ShiftedSurface(self.solve(problem.baseline()), bias.expr, bias.parameters)
 
 
+@dataclass(frozen=True)
+class StatedGap:
+    """Widen the baseline by a share of the user's gap."""
+
+    solve: Solve
+    name: str = "fixed gap"
+
+    def accepts(self, problem: Problem) -> bool | str:
+        return alone(problem, FixedGap)
+
+    def compile(self, problem: Problem) -> Surface:
+        from assumptio.engines.posited.gap import GapSurface
+
+        return GapSurface(self.solve(problem.baseline()), *problem.relaxed(FixedGap))
+
+
 def engines(solve: Solve) -> tuple[Engine, ...]:
     """Return this family's engines, in the order in which they are asked."""
-    return (PositedBias(solve),)
+    return PositedBias(solve), StatedGap(solve)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from assumptio.errors import InputError, listing
+from assumptio.language.declaration import check_number, declaration
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.base import Relaxation
 
@@ -58,3 +59,26 @@ class Bias(Relaxation):
         from assumptio.language.symbolic import as_code, embed
 
         return f"Bias({as_code(self.expr.xreplace({p.symbol: embed(p) for p in self.declared}))})"
+
+
+@declaration
+class FixedGap(Relaxation):
+    """The effect is within ``gap * (odds - 1) / (odds + 1)`` of the estimate.
+
+    This has the form of the marginal sensitivity model's bound (Dorn and Guo 2023), with a gap
+    that the analyst states. It is not that model, whose gap grows with the odds: freezing the gap
+    overstates robustness. An effect d is lost at odds (gap + |d|) / (gap - |d|).
+
+    >>> asm.published(1.0).relax(asm.FixedGap(2)).tipping_point().at
+    {'odds': 3.0}
+    """
+
+    gap: float
+    words = "the estimate is off by at most a share of a stated gap"
+
+    def __post_init__(self) -> None:
+        self._store(gap=check_number("gap", self.gap, 0))
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return (Parameter("odds", 1, 1, kind="limit", unit="odds ratio"),)
