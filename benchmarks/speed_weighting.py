@@ -1,5 +1,7 @@
 """Curves under the marginal sensitivity model, against the peers and at a million rows."""
 
+from functools import partial
+
 import numpy as np
 from scipy import special, stats
 
@@ -11,12 +13,12 @@ LIMITS = np.linspace(1, 3, 20)
 GRAPH = "{x1 x2 x3 x4 x5} -> {z y}; z -> y"
 
 
-def model(frame, method):
-    return asm.Study(GRAPH, asm.ATE("z", "y"), data=frame).relax(asm.MSM(method))
+def model(frame, method, **options):
+    return asm.Study(GRAPH, asm.ATE("z", "y"), data=frame).relax(asm.MSM(method, **options))
 
 
-def hajek(frame, level=0.95):
-    table = model(frame, "hajek").grid(level, Lambda=LIMITS)
+def hajek(frame, draws=1_000):
+    table = model(frame, "hajek", draws=draws).grid(0.95, Lambda=LIMITS)
     limits = table[["ci_lower", "ci_upper"]].iloc[-1]
     return {"lower": table["lower"], "upper": table["upper"], "limits": limits}
 
@@ -74,7 +76,14 @@ WORKLOADS = [
         budget=20,
         check=check_first_look,
     ),
-    Workload("msm_hajek_million", million, hajek, budget=30, check=check_conservative, grows=False),
+    Workload(
+        "msm_hajek_million",
+        million,
+        partial(hajek, draws=None),
+        budget=30,
+        check=check_conservative,
+        grows=False,
+    ),
     Workload("msm_sharp_million", million, sharp, budget=600, check=check_sharp, grows=False),
 ]
 

@@ -3,9 +3,10 @@
 Either is a tipping point: that of the claim that the set lies to one side of the known value.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from assumptio.display.tables import number
 from assumptio.errors import InputError, Refused
 from assumptio.language.assumptions.base import Assumption, Support
 from assumptio.language.assumptions.shape import MIV, MTR, MTS
+from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_level
 from assumptio.language.evidence import Experiment, NegativeControl
 from assumptio.planner.benchmarks import convention_of
@@ -21,6 +23,7 @@ from assumptio.planner.paths import Path, Ray
 from assumptio.planner.question import Question
 from assumptio.planner.tipping import tipping_point
 from assumptio.problem.problem import Problem
+from assumptio.results.bounds import side_of_null
 from assumptio.results.calibration import Calibration, Verdict
 from assumptio.results.normal import quantile
 from assumptio.results.sets import Sets
@@ -47,8 +50,8 @@ class _Against(Surface):
     def sets(self, points: Floats) -> Sets:
         return self.inner.sets(points)
 
-    def benchmarks(self, covariates: object, claim: object) -> list[Benchmark]:
-        return self.inner.benchmarks(covariates, claim)  # type: ignore[arg-type]
+    def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
+        return self.inner.benchmarks(covariates, claim)
 
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
         sets = self.inner.sets(points)
@@ -141,9 +144,16 @@ def _on_control(
         surface = refit(swapped)
     except InputError as error:
         raise type(error)(f"With {name!r} in the place of {problem.outcome!r}: {error}") from None
-    label = f"{surface.basis.label}, with {name} in its place"
+    label = surface.basis.label.replace(f" on {problem.outcome}", f" on {name}", 1)
     surface.basis = replace(surface.basis, label=label)
     return surface, [*notes, *surface.basis.notes]
+
+
+def _side(surface: Surface) -> Claim | None:
+    """Return the side of the known value on which the path starts, after any ``fix``."""
+    start = surface.sets(surface.neutral[None])
+    lower, upper = float(start.lower[0]), float(start.upper[0])
+    return None if np.isnan(lower + upper) else side_of_null(lower, upper, surface.basis.null)
 
 
 def calibrate(
@@ -169,7 +179,7 @@ def calibrate(
         raise InputError(
             f"Calibrate against NegativeControl(column) or Experiment(estimate, se=); got {evidence!r}"
         )
-    tip = tipping_point(Question.of(surface, None, level), path)
+    tip = tipping_point(Question.of(surface, _side(surface), level), path)
     verdicts: dict[str, Verdict] = {
         "found": "found",
         "already": "found" if tip.distance > 0 else "already",

@@ -10,7 +10,6 @@ from assumptio_solvers.regression import invert_covariance
 from assumptio_solvers.sampling import Sampling
 
 _STEPS = 50
-_PAIRED = 40  # columns; up to here, the products of all pairs are worth keeping
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +73,8 @@ def refit_logistic(
     """
     width = design.shape[1]
     first, second = np.triu_indices(width)
-    products = design[:, first] * design[:, second] if width <= _PAIRED else None
+    # With enough draws to share them, products of columns give every Hessian in one step.
+    products = design[:, first] * design[:, second] if width <= len(masses) else None
     shares = masses / masses.sum(axis=1, keepdims=True)
     coefficients = np.tile(start, (len(masses), 1))
     live, fitted = np.arange(len(masses)), special.expit(design @ start)[None]

@@ -64,3 +64,10 @@ def test_refusals(study_of, frame):
     with pytest.raises(asm.Refused, match="confounding remains"):
         confounded.trimming()
     assert np.isnan(confounded.overlap().weighted_estimate)
+
+
+def test_a_lone_unit_gives_no_interval(study_of):
+    frame = pd.DataFrame({"z": [1, 1, 0, 0], "e": [0.4, 0.1, 0.4, 0.4], "y": [1.0, 2, 3, 4]})
+    study = study_of(frame, None, (), estimator=asm.AIPW(propensity="e", folds=1))
+    bounds = study.trimming(augmented=False).at(alpha=0.2)
+    assert (bounds.lower, bounds.ci().pieces) == (pytest.approx(-2.5), ((-np.inf, np.inf),))

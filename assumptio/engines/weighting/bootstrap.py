@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from assumptio.engines.weighting.hajek import HajekArm
 
 _BLOCK_CELLS = 100_000  # draws times rows; a block this size stays in the processor's cache
-_KEPT_CELLS = 4_000_000  # with more, the draws are made again rather than stored
+_KEPT_CELLS = 10_000_000  # with more, the draws are made again rather than stored
 _POINTS = 256
 _FEW = 20  # a draw misses a group of this many units once in 500 million
 

@@ -10,7 +10,8 @@ from assumptio.engines.weighting.sample import Arm, Sample
 from assumptio_solvers.arrays import Floats, Integers
 from assumptio_solvers.envelopes import premium
 
-# Tails of a continuous outcome taken from fewer rows than this make bounds far too narrow.
+# A cell's own tails are too short by about one over its rows. For a continuous outcome that must
+# be small, and no more than the standard error: so a cell needs as many rows as there are cells.
 _ROWS_PER_CELL = 20
 
 
@@ -25,7 +26,8 @@ def strata_of(sample: Sample, *, any_size: bool = False) -> Integers | None:
         cells = np.bincount(strata[arm.rows], minlength=len(first)) > 0
         if not cells[strata].all():
             return None
-        if not small and sample.effective_rows(arm.rows) < _ROWS_PER_CELL * cells.sum():
+        needed = len(first) * max(_ROWS_PER_CELL, len(first))
+        if not small and sample.effective_rows(arm.rows) < needed:
             return None
     return strata
 

@@ -23,8 +23,8 @@ from assumptio_solvers.hajek import Extremes
 from assumptio_solvers.quantiles import Span
 
 DRAWS = 1_000
-#: With more rows, the bootstrap takes minutes and agrees with the influence function.
-MAX_BOOTSTRAP_ROWS = 50_000
+#: With more rows the draws are too large to keep, and the influence function agrees with them.
+MAX_BOOTSTRAP_ROWS = 10_000
 _REASON = (
     "The weights may vary freely within their limits, ignoring that they must average 1 at each "
     "value of the covariates, so the set is valid but too wide. It needs a correct propensity."

@@ -44,29 +44,31 @@ class TrimmedSurface(NormalSurface):
         )
 
     def _estimate(self, alpha: float) -> Floats:
-        """Return the estimate and its error; the error is infinite if nothing identifies it."""
+        """Return the estimate and its error; the estimate is infinite if nothing identifies it."""
         e, kept = self.propensity, within(self.propensity, alpha)
         if (count := int(kept.sum())) not in self._by_count:
             unmatched = (e > 1 - CERTAIN) | ((e < CERTAIN) & (not self.on_treated))
             tilt = np.where(kept, e if self.on_treated else 1.0, 0.0)
             weights = tilt / np.maximum(np.where(self.treated, e, 1 - e), CERTAIN)
             found = self.tilted.contrast(tilt, weights, self.on_treated)
-            self._by_count[count] = np.array([0, np.inf]) if (unmatched & kept).any() else found
+            arms = (self.sampling.take(kept & rows) for rows in (self.treated, ~self.treated))
+            if not self.sampling.exact and any(arm.units == 1 for arm in arms):
+                found[1] = np.inf  # one unit shows nothing of its arm's spread
+            self._by_count[count] = np.array([np.inf, 0]) if (unmatched & kept).any() else found
         return self._by_count[count]
 
     def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
         value, error = np.array([self._estimate(alpha) for alpha in points[:, 0]]).T
-        width, error = np.where(np.isinf(error), np.inf, 0.0), np.where(np.isinf(error), 0.0, error)
-        return Sets(value - width, value + width), error, error
+        return Sets(np.where(np.isinf(value), -np.inf, value), value), error, error
 
     def account(self, point: Floats) -> Account:
-        value, error = self._estimate(point[0])
+        value = self._estimate(point[0])[0]
         kept = within(self.propensity, point[0])
         counts = (
             f"It keeps {self.sampling.take(kept).units:,.0f} of {self.sampling.units:,.0f} units "
             f"({self.sampling.share[kept].sum():.1%})"
         )
-        if np.isinf(error):
+        if np.isinf(value):
             return Account("conservative", f"{counts}, some with a propensity of 0 or 1.")
         if np.isnan(value):
             return Account("sharp", f"{counts}, which leaves an arm empty: nothing is compared.")
