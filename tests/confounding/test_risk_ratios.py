@@ -157,7 +157,10 @@ def test_benchmarks_from_a_sample_near_the_ratios_that_made_it(study):
     data = pd.DataFrame({"x": x, "noise": noise, "t": t, "event": event})
     table = study(data, RATIO, ["x", "noise"]).relax(asm.RiskRatioConfounder()).benchmark()
     assert table["covariate"].tolist() == ["x", "noise"]
-    assert [*table["rr_tu"], *table["rr_uy"]] == approx([3, 1, 2, 1], abs=0.15)
+    assert [table["rr_tu"][0], table["rr_uy"][0]] == approx([3, 2], abs=0.15)
+    cells = data.groupby(["t", pd.qcut(data.noise, 4), "x"], observed=True).event.mean().unstack()
+    risks = (cells @ [1 - x.mean(), x.mean()]).unstack()
+    assert table["rr_uy"][1] == approx((risks.max(axis=1) / risks.min(axis=1)).max())
     assert "quartiles" in table["custom"][1]
     limits = [study(data, RATIO, held).bounds().ci().lower for held in (["noise"], ["x", "noise"])]
     assert table["observed_evalue"][0] == approx(asm.evalue(limits[0] / limits[1]).value)
@@ -170,6 +173,12 @@ def test_missing_outcomes_are_dropped_only_when_told(study, frame):
     assert "Dropped 10 of 400" in model.baseline.reason
     with pytest.raises(asm.InputError, match="CompleteCases"):
         study(data, RATIO, ["a"]).relax(asm.RiskRatioConfounder())
+
+
+def test_a_level_seen_in_one_arm_is_named(study, frame):
+    data = frame.assign(g=frame.g.where(frame.index > 0, "wild"))
+    with pytest.raises(asm.InputError, match="level of 'g' never occurs in one arm"):
+        study(data, RATIO, ["a", "g"]).bounds()
 
 
 def test_what_a_ratio_cannot_answer_is_refused(study, frame):

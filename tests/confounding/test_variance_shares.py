@@ -207,6 +207,15 @@ def test_benchmarks_reach_the_bounds_and_show_their_spread(study, frame, estiman
     assert typed["feasible"].tolist() == [True, False]
 
 
+def test_a_gain_above_one_is_possible_only_in_part(study, frame):
+    data = frame.assign(t=3 * frame.a + frame.b)
+    model = study(data, ATE, ["a"], estimator=asm.OLS()).relax(asm.VarianceShares())
+    explained = data.t.corr(data.a) ** 2
+    table = model.benchmark(times=[0.01, 1])
+    assert table["cf_d"][0] == approx(0.01 * explained / (1 - explained))
+    assert table["feasible"].tolist() == [True, False]
+
+
 def test_a_covariate_without_a_gain_is_said_to_be_no_yardstick(study, frame):
     blind = study(frame, ATE, ["a", "w"], estimator=asm.AIPW(DummyRegressor()))
     row = blind.relax(asm.VarianceShares()).benchmark("w").iloc[0]

@@ -86,7 +86,8 @@ def _gains(long: Debiased, short: Debiased) -> tuple[float, float, float, float]
     rho = (
         np.clip(shift / np.sqrt(outcome * weights), -1, 1) if min(outcome, weights) > 0 else np.nan
     )
-    cf_y, cf_d = np.clip([outcome / (long.sigma2 or 1e-300), weights / short.nu2], 0, 1)
+    # A gain above 1 is kept whole, since a fraction of it is still a possible confounder.
+    cf_y, cf_d = np.maximum([outcome / (long.sigma2 or 1e-300), weights / short.nu2], 0)
     return cf_y, cf_d, shift, rho
 
 
@@ -158,7 +159,7 @@ class VarianceSurface(SharesSurface):
             cf_y, cf_d, shift = np.median(gains[:, :3], axis=0).tolist()
             defined = gains[~np.isnan(gains[:, 3]), 3]
             details = {"shift": shift, "rho": np.median(defined) if cf_y * cf_d else np.nan}
-            for name, values in zip(self.names, gains.T, strict=False):
+            for name, values in zip(self.names, np.minimum(gains.T, 1), strict=False):
                 details |= {f"{name}_min": values.min(), f"{name}_max": values.max()}
             found.append(
                 (-cf_y * cf_d, _benchmark(label, cf_y, cf_d, **details, splits=len(splits)))

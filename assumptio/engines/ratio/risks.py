@@ -53,6 +53,12 @@ def _logistic_score(table: Table, design: Design, y: Floats, arm: Mask, target: 
     if not np.ptp(y[arm]):
         return target * y[arm][0]
     sampling, part = table.sampling, Design(design.matrix[arm], design.spans)
+    for name in design.spans:
+        if table[name].factor and len(table[name].take(arm).seen) < len(table[name].seen):
+            raise InputError(
+                f"Some level of {name!r} never occurs in one arm, so that arm's risk there is "
+                "unknown. Merge it with another level."
+            )
     fit = fit_logistic(part, y[arm], sampling.take(arm), " within one arm")
     x, risk = fit.standardised(design.matrix), fit.predict(design.matrix)
     slope = sampling.share * risk * (1 - risk)
