@@ -1,8 +1,38 @@
-"""The matched family."""
+"""Matched sets: optimal matching, Rosenbaum's bounds and tests within subgroups."""
 
-from assumptio.problem.engine import Engine, Solve
+from assumptio.data.sources import Data
+from assumptio.language.relaxations.matched import Rosenbaum
+from assumptio.problem.engine import Engine, Solve, alone
+from assumptio.problem.problem import Problem
+from assumptio.results.surface import Surface
+
+
+class MatchedTests:
+    """Randomisation inference within matched sets, under hidden bias or none.
+
+    It takes every unrelaxed study of matched sets, if only to refuse it, so that no other engine
+    reads their rows as independent.
+    """
+
+    name = "matched sets"
+
+    def accepts(self, problem: Problem) -> bool | str:
+        matched = isinstance(problem.data, Data) and "sets" in problem.data.roles
+        if not problem.relaxations:
+            return matched
+        if problem.relaxed(Rosenbaum) and not matched:
+            return (
+                "Rosenbaum's model needs matched sets; make them with asm.match(study).study, "
+                "or name their column with Data(frame, sets=...)"
+            )
+        return alone(problem, Rosenbaum)
+
+    def compile(self, problem: Problem) -> Surface:
+        from assumptio.engines.matched.surface import RosenbaumSurface
+
+        return RosenbaumSurface(problem)
 
 
 def engines(solve: Solve) -> tuple[Engine, ...]:
     """Return this family's engines, in the order in which they are asked."""
-    return ()
+    return (MatchedTests(),)

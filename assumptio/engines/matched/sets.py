@@ -1,0 +1,156 @@
+"""From a study's rows to checked matched sets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from assumptio.data.sources import Data
+from assumptio.data.table import Table
+from assumptio.engines.matched.reuse import without_reuse
+from assumptio.engines.matched.statistics import Test, fit_test
+from assumptio.errors import InputError, Refused, listing
+from assumptio.language.estimands import ATE, ATT
+from assumptio.language.matched import Statistic
+from assumptio.problem.problem import Problem
+from assumptio_solvers.arrays import Floats, Integers, Mask
+
+# Each set needs every difference within it.
+MAX_DIFFERENCES = 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class MatchedSets:
+    """Blocks of sets of one size, as ``rows`` of a table, the unit alone in its arm first.
+
+    Values for each set follow the order of the blocks, end to end.
+    """
+
+    table: Table
+    treated: Mask
+    outcome: Floats
+    rows: Sequence[Integers]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.rows))
+
+    @property
+    def paired(self) -> bool:
+        return [block.shape[1] for block in self.rows] == [2]
+
+    @property
+    def outcomes(self) -> list[Floats]:
+        """The blocks' outcomes, negated where a control stands alone, so that it acts as treated."""
+        return [np.where(self.treated[b[:, :1]], 1, -1) * self.outcome[b] for b in self.rows]
+
+    @property
+    def differences(self) -> Floats:
+        """Each set's treated mean less its control mean."""
+        return np.concatenate([y[:, 0] - y[:, 1:].mean(axis=1) for y in self.outcomes])
+
+    @property
+    def words(self) -> str:
+        kind = "pair" if self.paired else "matched set"
+        return f"{len(self):,} {kind}{'s' * (len(self) != 1)}"
+
+    def test(self, statistic: Statistic, direction: int = 1) -> Test:
+        """Put a statistic to the outcomes or, for the direction -1, to their negatives."""
+        counts = [self.treated[block].sum(axis=1) for block in self.rows]
+        return fit_test(statistic, [direction * block for block in self.outcomes], counts)
+
+    def all_in(self, units: Mask) -> Mask:
+        """Return the sets that consist of these units alone."""
+        return np.concatenate([units[block].all(axis=1) for block in self.rows])
+
+    def of_pairs(self, pairs: Integers) -> "MatchedSets":
+        """Return other pairs of the same units, each as (treated, control)."""
+        return replace(self, rows=[pairs])
+
+
+def check_design(problem: Problem, needs: str) -> tuple[float | str, float | str]:
+    """Refuse what neither matching nor its tests can do, and return the contrast."""
+    estimand, data = problem.estimand, problem.data
+    if not isinstance(estimand, ATE | ATT):
+        raise Refused(
+            f"{needs} compares two arms by a difference: use ATE or ATT, not {estimand!r}."
+        )
+    if not isinstance(data, Data) or data.exact:
+        raise Refused(f"{needs} needs a sample with one row for each unit; pass a frame as data=.")
+    if roles := [role for role in data.roles if role in ("counts", "weights", "cluster")]:
+        raise Refused(
+            f"{needs} takes each row as one independent unit, so it cannot use {roles[0]}=. "
+            "Give one row for each unit, or use another method."
+        )
+    if problem.estimator is not None:
+        raise Refused(
+            f"{needs} does not use {problem.estimator!r}. Drop estimator=, and choose the "
+            "statistic with Rosenbaum(test=...)."
+        )
+    if selected := problem.graph.tagged("selected"):
+        raise Refused(f"{needs} does not correct for selection on {listing(sorted(selected))}.")
+    if objection := problem.adjustment.objection:
+        raise Refused(f"{needs} needs an adjustment set, and there is none: {objection}.")
+    return estimand.contrast
+
+
+def check_modifiers(problem: Problem, names: Sequence[str]) -> None:
+    """Refuse to match or to split on what the treatment may have changed."""
+    affected = {problem.treatment, problem.outcome, *problem.graph.descendants(problem.treatment)}
+    if later := [name for name in names if name in affected]:
+        raise InputError(
+            f"Matches and subgroups must rest on variables that precede {problem.treatment!r}; "
+            f"leave out {listing(later)}."
+        )
+    if hidden := [name for name in names if name in problem.graph.latent]:
+        raise InputError(f"{listing(hidden)} is latent; use measured variables.")
+
+
+def two_arms(problem: Problem, table: Table) -> tuple[Table, Mask]:
+    """Return the rows at either level of the contrast, and which of them are treated."""
+    control, treated = table.arms(problem.treatment, check_design(problem, "A matched analysis"))
+    if (kept := control | treated).all():
+        return table, treated
+    note = f"Left out {(~kept).sum():,} rows at other levels of {problem.treatment!r}."
+    return table.take(kept).noting(note), treated[kept]
+
+
+def read_sets(problem: Problem, modifiers: Sequence[str] = ()) -> MatchedSets:
+    """Group a problem's rows. Sets that lack an arm compare nothing, and are left out with a note."""
+    check_design(problem, "A matched analysis")
+    table, _ = two_arms(problem, problem.table(covariates=modifiers).canonical())
+    table, treated = two_arms(problem, without_reuse(problem, table))
+    assert table.sets is not None
+    labels, codes, sizes = np.unique(table.sets.values, return_inverse=True, return_counts=True)
+    takers = np.bincount(codes, treated)
+
+    def named(which: Mask) -> str:
+        return listing(map(table.sets.label, labels[which]), 5)  # type: ignore[union-attr]
+
+    if (mixed := np.minimum(takers, sizes - takers) > 1).any():
+        raise Refused(
+            f"In {table.sets.name!r}, set {named(mixed)} has several treated units and several "
+            "controls. Each set needs one unit alone in its arm; asm.match(study, controls='full') "
+            "makes such sets."
+        )
+    if not (useful := (takers > 0) & (takers < sizes)).any():
+        raise InputError(
+            f"No set in {table.sets.name!r} has both a treated unit and a control. "
+            "Give the units that were matched together one label."
+        )
+    if (sizes * (sizes - 1) // 2)[useful].sum() > MAX_DIFFERENCES:
+        raise InputError(
+            f"The sets hold more than {MAX_DIFFERENCES:,} differences, which is the limit; the "
+            f"largest has {sizes[useful].max():,} units. Use fewer controls in each."
+        )
+    for lacking, arm in ((takers == 0, "treated unit"), (takers == sizes, "control")):
+        if lacking.any():
+            table = table.noting(
+                f"Left out {lacking.sum():,} of {len(sizes):,} sets, with no {arm}: {named(lacking)}."
+            )
+    order = np.lexsort((treated != (takers == 1)[codes], codes))
+    starts = sizes.cumsum() - sizes
+    blocks = [
+        order[starts[useful & (sizes == size), None] + np.arange(size)]
+        for size in np.unique(sizes[useful])
+    ]
+    return MatchedSets(table, treated, table[problem.outcome].numbers(), blocks)

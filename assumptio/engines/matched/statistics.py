@@ -1,0 +1,182 @@
+"""A declared statistic on given sets: its scores at any effect, and the effects that it rejects."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+from scipy import optimize
+
+from assumptio.errors import InputError, Refused
+from assumptio.language.matched import MTest, Sign, Statistic, UStatistic, Wilcoxon
+from assumptio_solvers import scoring
+from assumptio_solvers.arrays import Floats
+from assumptio_solvers.separable import RankScores, Scores, SignScores
+
+EXACT_BY_DEFAULT, MAX_EXACT, FINITE_BY_DEFAULT = 30, 2_000, 50
+_KEPT_SCORES = 500_000  # units' scores that are remembered between searches
+Margin = Callable[[Scores], float]
+
+
+class Test(ABC):
+    """Scores for "the effect is greater". ``blocks`` hold outcomes, the treated unit's first."""
+
+    #: Whether its scores change in steps as the effect does.
+    stepped = False
+    exact = False
+
+    def __init__(self, blocks: Sequence[Floats]) -> None:
+        self.differences = scoring.Differences(blocks)
+        self.contrasts = np.sort(self.differences.values[self.differences.moves])
+        self._known: dict[float, Scores] = {}
+
+    def scores(self, effect: float) -> Scores:
+        if effect not in self._known:
+            if len(self._known) * self.differences.units > _KEPT_SCORES:
+                self._known = {}
+            self._known[effect] = self._score(effect)
+        return self._known[effect]
+
+    @abstractmethod
+    def _score(self, effect: float) -> Scores: ...
+
+    @abstractmethod
+    def last_rejected(self, margin: Margin) -> float:
+        """Return the effect below which ``margin`` is positive."""
+
+
+class Huber(Test):
+    """An M-statistic."""
+
+    def __init__(
+        self, declared: MTest, blocks: Sequence[Floats], treated: Sequence[Floats]
+    ) -> None:
+        super().__init__(blocks)
+        self.declared = declared
+        if declared.m is not None and len(blocks) > 1:
+            raise Refused(
+                f"MTest(m={declared.m}) needs sets of one size, and these have from "
+                f"{blocks[0].shape[1]} to {blocks[-1].shape[1]} units. Drop m=, or match at a "
+                "fixed ratio."
+            )
+        everyone = sum(counts.sum() for counts in treated)
+        self.divisors = [
+            np.full((len(block), 1), block.shape[1])
+            if declared.set_weights == "efficient"
+            else (block.shape[1] - 1) * everyone / counts[:, None]
+            for block, counts in zip(blocks, treated, strict=True)
+        ]
+
+    def scale(self, effect: float) -> float:
+        return scoring.pooled_scale(self.differences.less(effect), self.declared.quantile)
+
+    def _score(self, effect: float) -> Scores:
+        test, terms, scale = self.declared, self.differences.less(effect), 1.0
+        if test.scaled:
+            scale = scoring.pooled_scale(terms, test.quantile)
+            terms = scoring.psi(terms, scale, test.inner, test.trim)
+        blocks = self.differences.summed(terms)
+        blocks = [block / divisor for block, divisor in zip(blocks, self.divisors, strict=True)]
+        if test.m is not None:
+            ranges = np.ptp(blocks[0], axis=1)
+            # Rounding in the outcomes must not break ties, whatever their unit and origin.
+            slope = 1 / ((test.trim - test.inner) * scale or np.inf) if test.trim < np.inf else 1.0
+            rounding = self.differences.noise.reshape(len(ranges), -1).sum(axis=1)
+            noise = 1e-13 * ranges + 2 * slope * rounding / self.divisors[0][:, 0]
+            shares = scoring.average_ranks(ranges, noise) / len(ranges)
+            blocks = [blocks[0] * scoring.limit_scores(shares, test.m)[:, None]]
+        return Scores(blocks)
+
+    def last_rejected(self, margin: Margin) -> float:
+        centre = float(np.median(self.contrasts))
+        spread = float(np.abs(self.contrasts - centre).mean())
+        if spread <= self.differences.noise.max():
+            spread = abs(centre) or 1.0
+        at = cache(lambda steps: margin(self.scores(centre + steps * spread)))
+        # Walk outward until the verdict turns. Far enough out, the scores no longer change.
+        rejected = at(0.0) > 0
+        near, far = 0.0, 0.25 if rejected else -0.25
+        while (at(far) > 0) == rejected:
+            if abs(far) > 1e9:
+                return far * np.inf
+            near, far = far, far * (2 if abs(far) < 16 else 64)
+        return float(centre + spread * optimize.brentq(at, near, far, xtol=1e-12, maxiter=500))
+
+
+class SignedRank(Test):
+    """A statistic for pairs whose scores depend on the ranks of absolute differences."""
+
+    stepped = True
+
+    def __init__(self, declared: Statistic, blocks: Sequence[Floats]) -> None:
+        if [block.shape[1] for block in blocks] != [2]:
+            raise Refused(
+                f"{declared!r} needs pairs, and these sets have up to {blocks[-1].shape[1]} units. "
+                "Use MTest(), or match with controls=1."
+            )
+        super().__init__(blocks)
+        self.declared, n = declared, len(self.contrasts)
+        self.kind: type[Scores] = SignScores if isinstance(declared, Sign) else Scores
+        if isinstance(declared, Wilcoxon):
+            if declared.exact and n > MAX_EXACT:
+                raise InputError(
+                    f"The exact test is limited to {MAX_EXACT:,} pairs, and there are {n:,}. "
+                    "Use Wilcoxon(exact=False)."
+                )
+            if declared.exact or (declared.exact is None and n <= EXACT_BY_DEFAULT):
+                self.kind = RankScores
+        self.exact, self.finite = self.kind is not Scores, False
+        if isinstance(declared, UStatistic):
+            small = declared.scores is None and declared.m <= n <= FINITE_BY_DEFAULT
+            self.finite = small or declared.scores == "finite"
+            if self.finite and n < declared.m:
+                raise InputError(
+                    f"{declared!r} needs at least {declared.m} pairs, and there are {n}. "
+                    "Use scores='limit', or a smaller m."
+                )
+
+    def _score(self, effect: float) -> Scores:
+        test, differences = self.declared, self.differences.less(effect)
+        sizes = np.ones(len(differences))
+        if not isinstance(test, Sign):
+            noise = np.where(differences == 0, 0, self.differences.noise)
+            sizes = scoring.average_ranks(np.abs(differences), noise)
+        if isinstance(test, Wilcoxon) and test.zeros == "drop":
+            sizes -= (differences == 0).sum()
+        if isinstance(test, UStatistic) and self.finite:
+            sizes = scoring.finite_scores(sizes, test.orders)
+        elif isinstance(test, UStatistic):
+            sizes = scoring.limit_scores(sizes / len(sizes), test.orders)
+        return self.kind([np.outer(np.sign(differences) * sizes, [0.5, -0.5])])
+
+    def _steps_around(self, effect: float) -> tuple[float, float]:
+        """Return the nearest averages of two differences, at or below an effect and above it."""
+        d = self.contrasts
+        padded = np.concatenate([[-np.inf], d, [np.inf]])
+        places = np.searchsorted(d, 2 * effect - d, side="right")
+        return float((d + padded[places]).max() / 2), float((d + padded[places + 1]).min() / 2)
+
+    def last_rejected(self, margin: Margin) -> float:
+        """Bisect over the averages of two differences, between which no score changes."""
+        low, high = float(self.contrasts[0]), float(self.contrasts[-1])
+        beyond = max(abs(low), abs(high)) or 1.0
+        if margin(self.scores(low - beyond)) <= 0:
+            return -np.inf
+        if margin(self.scores(high + beyond)) > 0:
+            return np.inf
+        while high - low > 8 * np.spacing(max(abs(low), abs(high))):
+            middle = (low + high) / 2
+            below, above = self._steps_around(middle)
+            if margin(self.scores((below + above) / 2)) > 0:
+                low = max(above, middle)
+            else:
+                high = min(below, middle)
+        # An end that differs from nil by the outcomes' rounding alone must not take a side.
+        return high if abs(high) > np.median(self.differences.noise) else 0.0
+
+
+def fit_test(declared: Statistic, blocks: Sequence[Floats], treated: Sequence[Floats] = ()) -> Test:
+    """Put a statistic to blocks of outcomes. ``treated`` counts each set's treated units, if not 1."""
+    if isinstance(declared, MTest):
+        return Huber(declared, blocks, treated or [np.ones(len(block)) for block in blocks])
+    return SignedRank(declared, blocks)

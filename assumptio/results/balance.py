@@ -1,0 +1,48 @@
+"""How alike the arms are, before and after matching."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from assumptio.display.tables import number
+from assumptio.results.answer import Answer
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Balance(Answer):
+    """Each covariate's means, and its standardised difference ``before`` and ``after`` matching.
+
+    Both divide the treated mean less the control mean by one standard deviation, taken before
+    matching (Rosenbaum and Rubin 1985). ``matched_mean`` is that of the matched controls.
+
+    >>> people = pd.DataFrame({"t": [1, 1, 0, 0, 0], "x": [1, 2, 1, 2, 9], "y": 0})
+    >>> study = asm.Study("x -> {t y}; t -> y", asm.ATT("t", "y"), data=people)
+    >>> asm.match(study).balance().to_frame()["after"].tolist()
+    [0.0]
+    """
+
+    _frame: pd.DataFrame
+    denominator: str
+    _tabular = True
+
+    def headline(self) -> str:
+        before, after = (number(self._frame[c].abs().max(), 2) for c in ("before", "after"))
+        return (
+            f"Standardised differences ({self.denominator} standard deviation): the largest is "
+            f"{before} before matching and {after} after."
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        return self._frame.copy()
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw Love's plot."""
+        from assumptio.display.matched import draw_balance
+
+        return draw_balance(self._frame, ax)

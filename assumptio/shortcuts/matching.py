@@ -1,0 +1,122 @@
+"""Optimal matching: from a study of unmatched rows to a study of matched sets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from assumptio.display.tables import number
+from assumptio.engines.matched.balance import balance_table
+from assumptio.engines.matched.data import Plan
+from assumptio.engines.matched.design import Matching, optimal_match
+from assumptio.errors import InputError
+from assumptio.language.declaration import check_choice, check_count, check_names, check_number
+from assumptio.language.matched import check_ratio
+from assumptio.results.answer import Answer
+from assumptio.results.balance import Balance
+from assumptio.study import Study
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Match(Answer):
+    """An optimal match. ``study`` holds the matched sets, ready for ``relax(Rosenbaum())``.
+
+    ``total_distance`` includes the caliper's penalties, and ten times the largest distance for
+    each mismatch on an almost-exact variable.
+    """
+
+    study: Study
+    total_distance: float
+    _matching: Matching
+
+    def balance(self, denominator: str = "pooled") -> Balance:
+        """Return standardised differences, on the ``"pooled"`` or the ``"treated"`` deviation."""
+        check_choice("denominator", denominator, ("pooled", "treated"))
+        data = self._matching.data
+        names = [*data.unmatched.covariates, *data.plan.almost_exact, *data.plan.near_fine]
+        table = balance_table(self._matching, list(dict.fromkeys(names)), denominator)
+        return Balance(table, denominator)
+
+    def headline(self) -> str:
+        found = self._matching
+        treated, controls = (len(np.unique(side)) for side in found.edges.T)
+        lines = [
+            f"{found.data.labels.max():,} matched sets: {treated:,} treated units and {controls:,} "
+            f"of {(~found.treated).sum():,} controls, at a total distance of "
+            f"{number(self.total_distance)}."
+        ]
+        if exact := found.data.plan.almost_exact:
+            lines.append(
+                f"{found.mismatched:,} of {len(found.edges):,} treated-control comparisons differ "
+                f"in {' or '.join(exact)}."
+            )
+        return " ".join([*lines, *found.data.notes])
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the matched rows, under their own index, with a column ``matched_set``."""
+        data = self._matching.data
+        names = [*self.study.graph.observed, *data.plan.almost_exact, *data.plan.near_fine]
+        return data.frame(names).copy()
+
+    def _repr_html_(self) -> str:
+        return self.balance()._repr_html_() + super()._repr_html_()
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw Love's plot of the balance."""
+        return self.balance().plot(ax)
+
+
+def match(
+    study: Study,
+    *,
+    controls: int | tuple[int, int] | str = 1,
+    caliper: float | None = None,
+    almost_exact: str | Iterable[str] = (),
+    near_fine: str | Iterable[str] = (),
+    total_controls: int | None = None,
+    caliper_scale: str = "probability",
+    caliper_penalty: float = 1000.0,
+) -> Match:
+    """Match every treated unit on the adjustment set, at the least total distance.
+
+    The distance is the squared rank-based Mahalanobis one (Rosenbaum 2010), and no control is
+    used twice. ``controls`` is a number for each treated unit, ``(min, max)``, or ``"full"`` to
+    place everyone. With ``(min, max)``, ``total_controls`` are used: by default the middle of the
+    range for each treated unit, rounded down unless that is ``min``, or as many as there are.
+
+    ``caliper`` is in standard deviations of the logistic propensity, as a ``"probability"`` or a
+    ``"logit"``; each unit of propensity beyond it costs ``caliper_penalty``. ``near_fine`` makes
+    the counts in the joint levels of its variables as equal as they can be (Yang et al. 2012).
+    Subject to that, ``almost_exact`` leaves as few mismatches as there can be.
+
+    >>> people = pd.DataFrame({"t": [1, 1, 0, 0, 0], "x": [1, 5, 2, 5, 9], "y": [3, 8, 2, 6, 9]})
+    >>> study = asm.Study("x -> {t y}; t -> y", asm.ATT("t", "y"), data=people)
+    >>> sorted(asm.match(study).to_frame().index)
+    [0, 1, 2, 3]
+    """
+    if not isinstance(study, Study):
+        raise InputError(f"match takes a Study with data; got {type(study).__name__}")
+    full = isinstance(controls, str) and check_choice("controls, as text,", controls, ["full"])
+    plan = Plan(
+        None if full else check_ratio("controls", controls),
+        None if total_controls is None else check_count("total_controls", total_controls, 1),
+        None if caliper is None else check_number("caliper", caliper, 0),
+        check_choice("caliper_scale", caliper_scale, ("probability", "logit")),
+        check_number("caliper_penalty", caliper_penalty, 0, 1e6),
+        check_names("almost_exact", almost_exact),
+        check_names("near_fine", near_fine),
+    )
+    if full and (plan.near_fine or plan.total):
+        raise InputError(
+            "Full matching uses every control, so near_fine and total_controls have nothing to "
+            "choose. Drop them, or use controls=(min, max)."
+        )
+    found = optimal_match(study.problem, plan)
+    return Match(Study.of(replace(study.problem, data=found.data)), found.total_distance, found)

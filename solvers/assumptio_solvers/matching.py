@@ -1,0 +1,175 @@
+"""Exactly optimal matches on a matrix of costs, treated units by controls.
+
+Each function returns the matched edges, as an array of rows and an array of columns.
+"""
+
+import numpy as np
+from scipy import optimize
+
+from assumptio_solvers.arrays import Floats, Integers
+from assumptio_solvers.scoring import average_ranks
+
+Edges = tuple[Integers, Integers]
+_FIRST_NEIGHBOURS, _NEW_NEIGHBOURS = 10, 5
+_CHUNK = 1_000_000  # entries of the cost matrix that are priced at once
+_MOST_COPIED = 20_000_000  # entries that are worth copying to state an assignment problem
+
+
+def rank_coordinates(covariates: Floats) -> Floats:
+    """Return points whose squared distances are the rank-based Mahalanobis ones (Rosenbaum 2010).
+
+    The ranks' covariance is rescaled to that of untied ranks, so rare values gain no weight.
+    """
+    n = len(covariates)
+    varying = covariates[:, np.ptp(covariates, axis=0) > 0]
+    if not varying.size:
+        return np.zeros((n, 1))
+    ranks = np.column_stack([average_ranks(column) for column in varying.T]) - (n + 1) / 2
+    unit = ranks / np.linalg.norm(ranks, axis=0)
+    values, vectors = np.linalg.eigh(unit.T @ unit * (n * (n + 1) / 12))
+    kept = values > 1.5e-8 * values[-1]
+    whitening = vectors[:, kept] / np.sqrt(values[kept])
+    return np.einsum("ij,jk->ik", ranks, whitening)  # unlike BLAS, it gives equal rows equal points
+
+
+def full_match(costs: Floats) -> Edges:
+    """Return the cheapest stars that cover every unit: a least-cost edge cover."""
+    savings = costs - costs.min(axis=1)[:, None]
+    savings -= costs.min(axis=0)
+    rows, columns = optimize.linear_sum_assignment(np.minimum(savings, 0, out=savings))
+    # Edges that cost nothing more are kept too: they spread tied units over many small sets.
+    worth = costs[rows, columns] <= costs.min(axis=1)[rows] + costs.min(axis=0)[columns]
+    edges = list(zip(rows[worth], columns[worth], strict=True))
+    degrees = [
+        np.bincount(ends[worth], minlength=n)
+        for ends, n in zip((rows, columns), costs.shape, strict=True)
+    ]
+    for side, matrix in enumerate((costs, costs.T)):
+        for unit in range(len(matrix)):
+            if not degrees[side][unit]:
+                nearest = np.flatnonzero(matrix[unit] == matrix[unit].min())
+                partner = nearest[degrees[1 - side][nearest].argmin()]
+                edges.append((partner, unit) if side else (unit, partner))
+                degrees[side][unit] += 1
+                degrees[1 - side][partner] += 1
+    stars = []
+    for row, column in edges:
+        if degrees[0][row] > 1 and degrees[1][column] > 1:
+            degrees[0][row] -= 1
+            degrees[1][column] -= 1
+        else:
+            stars.append((row, column))
+    rows, columns = np.array(stars).T
+    return rows, columns
+
+
+def level_floors(treated: Integers, controls: Integers, total: int) -> Integers:
+    """Return the fewest controls that each level must give for near-fine balance (Yang et al. 2012)."""
+    levels = max(treated.max(), controls.max()) + 1
+    wanted, remainder = np.divmod(total * np.bincount(treated, minlength=levels), len(treated))
+    available = np.bincount(controls, minlength=levels)
+    wanted[np.lexsort((wanted >= available, -remainder))[: total - wanted.sum()]] += 1
+    return np.minimum(wanted, available)
+
+
+def _greedy(costs: Floats, total: int, levels: Integers, floors: Integers) -> Edges:
+    """Return some feasible match, taking the treated units in turn."""
+    rows, columns = np.arange(total) % len(costs), np.empty(total, dtype=np.int64)
+    owed, spare, closed = floors.copy(), total - floors.sum(), np.zeros(costs.shape[1])
+    if not spare:
+        closed[owed[levels] == 0] = np.inf
+    for turn, row in enumerate(rows):
+        columns[turn] = column = (costs[row] + closed).argmin()
+        closed[column] = np.inf
+        if owed[level := levels[column]]:
+            owed[level] -= 1
+        else:
+            spare -= 1
+        if not spare and not owed[level]:
+            closed[owed[levels] == 0] = np.inf
+    return rows, columns
+
+
+def _cheapest(
+    costs: Floats, prices: tuple[Floats, Floats], count: int, below: float, turn: int
+) -> Integers:
+    """Return, as flat positions, each row's and each column's lowest reduced costs under ``below``."""
+    n, m = costs.shape
+    count, step, found = min(count, m), max(1, _CHUNK // m), []
+    # Among tied controls, each row must look at different ones, or they all crowd the same few.
+    jitter = 1e-9 * np.random.default_rng(turn).random(n + m)
+    jitters = np.lib.stride_tricks.sliding_window_view(jitter, m)
+    least, nearest = np.full(m, np.inf), np.zeros(m, dtype=np.int64)
+    for start in range(0, n, step):
+        rows = np.arange(start, min(n, start + step))
+        reduced = costs[rows] - prices[0][rows, None]
+        reduced -= prices[1]
+        reduced += jitters[rows]
+        lowest = reduced.min(axis=0)
+        better = np.flatnonzero(lowest < np.minimum(least, below))
+        least[better], nearest[better] = lowest[better], rows[reduced[:, better].argmin(axis=0)]
+        live = reduced.min(axis=1) < below
+        reduced, rows = reduced[live], rows[live]
+        best = np.argpartition(reduced, count - 1, axis=1)[:, :count]
+        found.append((rows[:, None] * m + best)[np.take_along_axis(reduced, best, axis=1) < below])
+    return np.concatenate([*found, (nearest * m + np.arange(m))[least < below]])
+
+
+def _network_match(
+    costs: Floats, ratio: tuple[int, int], total: int, levels: Integers, floors: Integers
+) -> Edges:
+    """Solve the network's linear programme on a few edges, adding any whose reduced cost is negative.
+
+    Its vertices are whole numbers, and with no such edge left the match is optimal among all.
+    """
+    import highspy
+
+    n, m = costs.shape
+    highs = highspy.Highs()
+    for option in ({"output_flag": False, "presolve": "off", "solver": "simplex"}).items():
+        highs.setOptionValue(*option)
+    # Constraints: each treated unit, each control, each level, and the total.
+    lower = np.concatenate([np.full(n, ratio[0]), np.zeros(m), floors, [total]])
+    upper = np.concatenate(
+        [np.full(n, ratio[1]), np.ones(m), np.full(len(floors), np.inf), [total]]
+    )
+    none = np.zeros(0, dtype=np.int32)
+    highs.addRows(len(lower), lower, upper, 0, none, none, np.zeros(0))
+    rows, columns = _greedy(costs, total, levels, floors)
+    near = _cheapest(costs, (np.zeros(n), np.zeros(m)), _FIRST_NEIGHBOURS + ratio[0], np.inf, 0)
+    edges, new = np.zeros(0, dtype=np.int64), np.union1d(rows * m + columns, near)
+    tolerance = max(2e-7, 1e-14 * costs.max())  # just above the solver's own
+    while k := len(new):
+        rows, columns = np.divmod(new, m)
+        entries = [rows, n + columns, n + m + levels[columns], np.full(k, len(lower) - 1)]
+        highs.addCols(
+            k, costs[rows, columns], np.zeros(k), np.full(k, np.inf), 4 * k,
+            np.arange(0, 4 * k, 4, dtype=np.int32), np.array(entries, np.int32).T.ravel(),
+            np.ones(4 * k),
+        )  # fmt: skip
+        edges = np.append(edges, new)
+        highs.run()
+        if (status := highs.getModelStatus()) != highspy.HighsModelStatus.kOptimal:
+            raise ArithmeticError(f"The matching programme ended with status {status}.")
+        duals = np.array(highs.getSolution().row_dual)
+        prices = duals[:n] + duals[-1], duals[n : n + m] + duals[n + m + levels]
+        new = np.setdiff1d(_cheapest(costs, prices, _NEW_NEIGHBOURS, -tolerance, len(edges)), edges)
+    return np.divmod(edges[np.array(highs.getSolution().col_value) > 0.5], m)
+
+
+def ratio_match(
+    costs: Floats, ratio: tuple[int, int], total: int, levels: tuple[Integers, Integers] | None
+) -> Edges:
+    """Give each row from ``ratio[0]`` to ``ratio[1]`` columns of its own, ``total`` in all.
+
+    ``levels`` codes the rows and the columns for near-fine balance. The counts must be feasible.
+    """
+    n, m = costs.shape
+    each = total // n
+    fixed = levels is None and total in (n * ratio[0], n * ratio[1])
+    if fixed and (each == 1 or each * costs.size <= _MOST_COPIED):
+        copies = costs if each == 1 else np.repeat(costs, each, axis=0)
+        rows, columns = optimize.linear_sum_assignment(copies)
+        return rows // each, columns
+    treated, controls = levels or (np.zeros(n, dtype=np.int64), np.zeros(m, dtype=np.int64))
+    return _network_match(costs, ratio, total, controls, level_floors(treated, controls, total))
