@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import assumptio as asm
+from benchmarks.linear_models import model_of, random_model
 from tests import reference
-from tests.linear.models import model_of, random_model
 
 COEFFICIENT = st.floats(-3, 3)
 

@@ -14,8 +14,8 @@ import assumptio as asm
 from assumptio.engines.linear.identification import plan_edges
 from assumptio.engines.linear.setting import Setting
 from assumptio.engines.linear.system import System
+from benchmarks.linear_models import identified_edges, model_of, posit, random_model
 from tests import reference
-from tests.linear.models import identified_edges, model_of, posit, random_model
 
 CONFOUNDED = model_of({"x t": 0.5, "x y": -0.4, "t y": 0.7}, {"t y": 0.4})
 

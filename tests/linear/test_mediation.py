@@ -7,8 +7,8 @@ import statsmodels.formula.api as smf
 from scipy import stats
 
 import assumptio as asm
+from benchmarks.linear_models import model_of
 from tests import reference
-from tests.linear.models import model_of
 
 GRAPH = "x -> {t m y}; t -> m -> y; t -> y"
 INDUCED = model_of({"t m": 0.8, "m y": -0.6, "t y": 0.3, "t l": -0.4, "l m": 0.7, "l y": 0.5})

@@ -39,6 +39,18 @@ def _columns(problem: Problem, *names: str) -> list[Column]:
     return list(problem.data.table(names).columns.values())
 
 
+def _continuous_treatment(problem: Problem) -> bool:
+    """Whether the treatment is beyond bounds on cells: continuous, or a dose with nothing to bound it."""
+    if not (columns := _columns(problem, *problem.estimand.treatments, problem.outcome)):
+        return False
+    *causes, outcome = columns
+    unbounded = not outcome.discrete and all(each.about_estimation for each in problem.assumptions)
+    steps = 2 if isinstance(problem.estimand, LATE) else 3
+    return all(
+        not c.discrete or (unbounded and not c.factor and len(c.seen) >= steps) for c in causes
+    )
+
+
 class Compliers:
     """The Wald ratio for a binary instrument and treatment, with defiers and a direct effect."""
 
@@ -117,16 +129,8 @@ class LinearModel:
             and problem.graph.canonical_set(estimand.treatments, problem.outcome) is not None
         ):
             return False
-        if not linear:
-            *causes, outcome = _columns(problem, *estimand.treatments, problem.outcome) or [None]
-            # A dose in few steps is left to the bounds if there is anything to bound it with.
-            bare = all(each.about_estimation for each in problem.assumptions)
-            dosed = bare and outcome is not None and not outcome.discrete
-            if not causes or not all(
-                not c.discrete or (dosed and not c.factor and (late or len(c.seen) > 2))  # type: ignore[union-attr]
-                for c in causes
-            ):
-                return False
+        if not linear and not _continuous_treatment(problem):
+            return False
         from assumptio.engines.linear.derivation import derive
 
         try:

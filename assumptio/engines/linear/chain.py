@@ -72,8 +72,18 @@ class Chain:
         """Return the standard deviation of a disturbance."""
         noise = self.residual(node)
         if node not in self._spreads:
-            self._set_spread(node, "sqrt", self.between(noise, noise))
+            solves = {self.plan.get((p, node)) for p in self.system.parents[node]}
+            fitted = len(solves) == 1 and self._is_regression(solves.pop())
+            self._set_spread(node, "sqrt", self.between(noise, {node: ONE} if fitted else noise))
         return self._spreads[node]
+
+    def _is_regression(self, solve: Solve | None) -> bool:
+        """Whether the equations make the residual orthogonal to every parent, which shortens sums."""
+        if solve is None or solve.known or {y for y, _ in solve.rows} != set(solve.columns):
+            return False
+        posited, v = self.system.posited, solve.node
+        plain = all(not less and not posited.products(y, v) for y, less in solve.rows)
+        return plain and len(solve.columns) == len(self.system.parents[v])
 
     def _set_spread(self, node: str, op: str, argument: Term) -> Term:
         term = Term(op, (argument,), self.system.draw.spread[node])
@@ -107,7 +117,13 @@ class Chain:
             first.called(f"slope({p}, {v})")
             second.called(f"drift({p}, {v})")
         noise = rest | {p: -slope for p, slope in zip(solve.columns, plain, strict=True)}
-        spread = self._root(v, noise, dict(zip(solve.columns, drift, strict=True)))
+        moved = dict(zip(solve.columns, drift, strict=True))
+        if self._is_regression(solve):
+            base = self.between(noise, rest).called(f"residual variance({v})")
+            explained = dot([moved[y] for y, _ in solve.rows], per_spread)
+            spread = self._set_spread(v, "sqrt", base / (ONE - explained))
+        else:
+            spread = self._root(v, noise, moved)
         return [first - spread * second for first, second in zip(plain, drift, strict=True)]
 
     def _root(self, v: str, noise: Combination, drift: Combination) -> Term:

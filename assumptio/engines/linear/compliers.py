@@ -118,11 +118,11 @@ def _from_rows(problem: Problem, table: Table, given: list[str]) -> Arms:
         spread = sampling.covariance(signed[:, None] * residuals + varied, parameters)
     uptake = np.array(fitted)[:, :, 1]
     if cells:
-        uptake, mass = uptake[:, first], sum(masses)
+        uptake, sizes = uptake[:, first], np.sum(masses, axis=0, dtype=float)
     else:
-        uptake, mass = np.clip(uptake @ sampling.share, 0, 1)[:, None], np.ones(1)
+        uptake, sizes = np.clip(uptake @ sampling.share, 0, 1)[:, None], np.ones(1)
     binary = table[problem.outcome].binary
-    return Arms(effects, spread, sampling.dof(parameters), uptake, mass, not cells, binary)
+    return Arms(effects, spread, sampling.dof(parameters), uptake, sizes, not cells, binary)
 
 
 class ComplierSurface(NormalSurface):

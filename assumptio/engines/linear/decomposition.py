@@ -84,6 +84,11 @@ class _Quantities:
     def holds(self, *names: str) -> bool:
         return self.table is not None and set(names) <= set(self.table.columns)
 
+    def binary(self, name: str) -> bool:
+        if self.table is not None and self.holds(name):
+            return self.table[name].binary
+        return Levels(name, (0, 1)) in self.problem.assumptions
+
     def levels(self, name: str) -> Sequence[Level]:
         if self.table is not None and self.holds(name):
             if not (column := self.table[name]).discrete:
@@ -184,9 +189,7 @@ def decompose(problem: Problem, estimator: Estimator) -> Formula:
     steps = []
     if problem.assumed(Linear):
         for u in omitted:
-            binary = Levels(u, (0, 1)) in problem.assumptions or (
-                known.holds(u) and known.table[u].binary
-            )  # type: ignore[index]
+            binary = known.binary(u)
             gaps = []
             for x in strata:
                 low, high = (

@@ -15,7 +15,7 @@ from assumptio.engines.linear.setting import Setting
 from assumptio.engines.linear.system import System
 from assumptio.errors import InputError, Refused, listing
 from assumptio.language.declaration import Level
-from assumptio.language.estimands import CDE, NIE, Contrast, Effect, Mediated
+from assumptio.language.estimands import CDE, NDE, NIE, Contrast, Effect, Mediated
 from assumptio.problem.adjustment import choose_adjustment
 from assumptio.problem.problem import Problem
 
@@ -104,8 +104,9 @@ def target_of(problem: Problem) -> Target:
 
 def _with_interaction(problem: Problem, chain: Chain, product: str) -> Term:
     estimand = problem.estimand
-    t, m, y = problem.treatment, estimand.mediator, problem.outcome  # type: ignore[attr-defined]
-    level = value_of(problem, m if isinstance(estimand, CDE) else t, estimand.held)  # type: ignore[attr-defined]
+    assert isinstance(estimand, NIE | NDE | CDE)
+    t, m, y = problem.treatment, estimand.mediator, problem.outcome
+    level = value_of(problem, m if isinstance(estimand, CDE) else t, estimand.held)
     direct = chain.system.effect(chain.edge, t, y, [m, product])
     return dose(problem) * interacted(
         chain, type(estimand).__name__, (t, m, product, y), level, direct

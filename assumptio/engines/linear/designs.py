@@ -212,7 +212,7 @@ def two_stage(setting: Setting) -> Design:
     for z in set(instruments).intersection(set().union(*posited.pairs, *posited.loadings)):
         if below := (setting.graph.descendants(z) - {z}) & {*instruments, *given}:
             raise Refused(f"confounding of {z} and {y} would also reach {listing(sorted(below))}")
-    columns, dummies = [], {}
+    columns, dummies = list[str](), dict[str, tuple[str, float]]()
     table = problem.table([*given, *instruments]) if isinstance(problem.data, Data) else None
     for z in instruments:
         if table is None or not table[z].factor or len(table[z].seen) <= 2 or z in posited.nodes:

@@ -60,7 +60,7 @@ def _solves(system: System, v: str, plan: Mapping[Pair, Solve], pooled: bool) ->
     usable = sorted(_usable(system, v, plan), key=lambda row: row.node not in unknown)
 
     def reduce(rows: Sequence[Row]) -> tuple[list[Row], Span]:
-        span, chosen = Span(), []
+        span, chosen = Span(), list[Row]()
         for y, less in rows:
             if len(chosen) == len(unknown):
                 break

@@ -12,7 +12,7 @@ from assumptio.data.table import Table
 from assumptio.engines.linear.derivation import Derivation
 from assumptio.errors import InputError, Refused, listing
 from assumptio.estimation.ols import regress
-from assumptio.language.estimands import Effect
+from assumptio.language.estimands import Effect, Mediated
 from assumptio.language.terms import cov
 from assumptio.problem.problem import Problem
 from assumptio_solvers.arrays import Floats
@@ -139,7 +139,8 @@ def columns_of(derivation: Derivation, names: Sequence[str]) -> Floats:
 
     def column(name: str) -> Floats:
         if name == design.product:
-            return column(problem.treatment) * column(problem.estimand.mediator)  # type: ignore[attr-defined]
+            assert isinstance(problem.estimand, Mediated)
+            return np.multiply(column(problem.treatment), column(problem.estimand.mediator))
         if name in design.dummies:
             factor, code = design.dummies[name]
             numbers(problem, table, factor)  # refuses missing values

@@ -64,12 +64,12 @@ def fraction(program: Program, symbols: Mapping[Any, sympy.Expr], most: int) -> 
                 return None
         values.append((top, bottom))
     inputs = [symbols[key] for key in keys] or [sympy.S.One]
-    (top, above), (bottom, below) = (_factored(part, inputs) for part in values[-1])
-    if above + below > most:
+    (over, first), (under, second) = (_factored(part, inputs) for part in values[-1])
+    if first + second > most:
         return None
-    if top[0] * bottom[0] < 0 and (sums := [i for i, factor in enumerate(top) if factor.is_Add]):
-        top[0], top[sums[0]] = -top[0], -top[sums[0]]
-    return sympy.Mul(*top, *(1 / factor for factor in bottom))
+    if over[0] * under[0] < 0 and (sums := [i for i, factor in enumerate(over) if factor.is_Add]):
+        over[0], over[sums[0]] = -over[0], -over[sums[0]]
+    return sympy.Mul(*over, *(1 / factor for factor in under))
 
 
 _SYMPY: dict[str, Callable[..., sympy.Expr]] = {

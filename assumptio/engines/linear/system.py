@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from assumptio.engines.linear.program import ONE, PRIME, ZERO, Term, dot
 from assumptio.graph import Graph
@@ -106,10 +107,9 @@ class Draw:
         def fresh() -> int:
             return generator.randrange(1, PRIME)
 
-        groups = (posited.edges, posited.covariances, posited.correlations, posited.errors)
-        self.parameter = {
-            name: fresh() for group in (*groups, *posited.loadings) for name in group.values()
-        }
+        groups: list[Mapping[Any, str]] = [posited.edges, posited.covariances, posited.correlations]
+        groups += [posited.errors, *posited.loadings]
+        self.parameter = {name: fresh() for group in groups for name in group.values()}
         self.edge = {edge: fresh() for edge in system.free_edges}
         self.edge |= {edge: self.parameter[name] for edge, name in posited.edges.items()}
         self.spread = {v: fresh() for v in nodes}

@@ -7,6 +7,7 @@ estimate**2 = critical**2 * variance.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -81,7 +82,7 @@ def first_failure(
         gap, variance = _fitted(gaps, 1), _fitted(variances, 2)
         if gap is None or variance is None:
             return None
-        equation = gap
+        equation: Any = gap
         if critical > 0 and variance.any():
             equation = polynomial.polysub(polynomial.polymul(gap, gap), critical**2 * variance)
         roots = polynomial.polyroots(equation)
