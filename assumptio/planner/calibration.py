@@ -53,6 +53,25 @@ class _Against(Surface):
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         return self.inner.benchmarks(covariates, claim)
 
+    def ends(self, level: float | None, sides: int) -> tuple[Any, Any] | None:
+        """Give closed forms where the margin of error is the same at every point."""
+        if (ends := self.inner.ends(None, sides)) is None or level is None:
+            return ends
+        if self.ratio or (limits := self.inner.ends(level, sides) if self.noisy else ends) is None:
+            return None
+        own = [limit - end for limit, end in zip(limits, ends, strict=True)]
+        if not all(margin.is_number and margin.is_finite for margin in own):
+            return None
+        from assumptio.language.symbolic import exact
+
+        below, above = np.hypot(np.array(own, dtype=float), quantile(level, sides) * self.se)
+        return ends[0] - exact(float(below)), ends[1] + exact(float(above))
+
+    def exact_tipping(
+        self, origin: Floats, direction: Floats, claim: Claim, level: float | None, sides: int
+    ) -> float | None:
+        return None if level else self.inner.exact_tipping(origin, direction, claim, None, sides)
+
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
         sets = self.inner.sets(points)
         limits = self.inner.confidence(points, level, sides) if self.noisy else sets

@@ -109,3 +109,9 @@ def test_a_ratio_is_compared_on_the_log_scale():
 def test_an_experiment_out_of_reach_refutes_the_model(study_of, frame):
     floor = study_of(frame).relax(asm.MSM("hajek")).calibrate(asm.Experiment(40, se=1), 0.95)
     assert (floor.status, floor.at, floor.value) == ("refuted", None, np.inf)
+
+
+def test_a_bounded_value_is_refuted_by_its_closed_form():
+    model = asm.published(2.0, se=0.3).relax(asm.Bias(asm.Parameter("bias", lower=0, upper=1)))
+    assert model.calibrate(asm.Experiment(0.0, se=0.4), 0.95).status == "refuted"
+    assert model.calibrate(asm.Experiment(0.1, se=0.4), 0.95).value == pytest.approx(1.9 - Z * 0.5)

@@ -120,7 +120,7 @@ class HajekSurface(LambdaSurface, NormalSurface):
 
     def _possible(self, sets: Sets) -> Sets:
         """Cut back to the estimand's range, which residuals and normal limits can overrun."""
-        return Sets(*(np.clip(end, *self.possible) for end in (sets.lower, sets.upper)))
+        return Sets(np.clip(sets.lower, *self.possible), np.clip(sets.upper, *self.possible))
 
     def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
         limits = np.minimum(points[:, 0], LARGEST).tolist()
