@@ -1,131 +1,218 @@
-"""Linear programs for an effect over cells (stratum x, treatment taken d), stated in cvxpy.
+"""Programs whose coefficients are products of factors: cell statistics and parameters.
 
-The mean program has unknowns E[Y(t) | x, d] (Manski and Pepper 2000). The joint program has
-unknowns P(Y(0), Y(1) | x, d), which the marginal sensitivity model needs.
+One template gives the program at the estimates, its derivatives in them, the program over a box
+of them, and the program in exact or symbolic numbers. Factor 0 is the number 1, and the index
+``~k`` stands for the reciprocal of factor k. Column -1 is the constant.
 """
 
-from dataclasses import dataclass
+from __future__ import annotations
 
-import cvxpy as cp
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
 import numpy as np
+from scipy import sparse
 
-from assumptio_solvers.arrays import Floats, Integers
+from assumptio_solvers.arrays import Floats, Integers, Mask
+from assumptio_solvers.linear_programs import Program
 
-
-@dataclass(frozen=True, eq=False)
-class Cells:
-    """The cells seen, in order of stratum and then treatment.
-
-    ``observed`` holds each cell's mean outcome as one column or, with ``grid``, its frequencies
-    of those outcome values. The effect is averaged over the cells where ``target`` is 1.
-    """
-
-    stratum: Integers
-    arm: Integers
-    share: Floats
-    observed: Floats
-    target: Floats
-    arms: int
-    contrast: tuple[int, int]
-    grid: Floats | None = None
+COST, DIVISOR, FIRST_ROW = 0, 1, 2
 
 
 @dataclass(frozen=True, eq=False)
-class Restrictions:
-    """``response`` holds MTR's signs; ``selection`` each MTS's sign and each cell's group."""
+class Form:
+    """Linear forms, as entries: ``row`` gains ``coefficient * prod(factors) * x[column]``."""
 
-    support: tuple[float, float]
-    response: tuple[int, ...] = ()
-    selection: tuple[tuple[int, Integers], ...] = ()
-    unconfounded: bool = False
+    row: Integers
+    column: Integers
+    coefficient: Floats
+    factors: Integers
+
+    @classmethod
+    def of(cls, row: Any, column: Any, coefficient: Any = 1.0, *factors: Any) -> Form:
+        """Broadcast the arguments against each other."""
+        rows, columns, values, *rest = np.broadcast_arrays(
+            *map(np.atleast_1d, (row, column, coefficient, *factors))
+        )
+        kept = values != 0
+        product = np.array([each[kept] for each in rest], np.int64).reshape(len(rest), kept.sum())
+        return cls(rows[kept], columns[kept], values[kept].astype(float), product.T)
+
+    @classmethod
+    def sum(cls, forms: Sequence[Form]) -> Form:
+        sizes = np.cumsum([0, *(len(form.row) for form in forms)])
+        factors = np.zeros((sizes[-1], max(form.factors.shape[1] for form in forms)), np.int64)
+        for start, form in zip(sizes, forms, strict=False):
+            factors[start : start + len(form.row), : form.factors.shape[1]] = form.factors
+        return cls(
+            np.concatenate([form.row for form in forms]),
+            np.concatenate([form.column for form in forms]),
+            np.concatenate([form.coefficient for form in forms]),
+            factors,
+        )
+
+    def __add__(self, other: Form) -> Form:
+        return Form.sum([self, other])
+
+    def __sub__(self, other: Form) -> Form:
+        return self + other * -1.0
+
+    def __mul__(self, number: float) -> Form:
+        return Form(self.row, self.column, self.coefficient * number, self.factors)
+
+    def times(self, factor: int) -> Form:
+        more = np.full((len(self.row), 1), factor)
+        return replace(self, factors=np.hstack([self.factors, more]))
+
+    def take(self, entries: Mask | Integers) -> Form:
+        return Form(*(a[entries] for a in (self.row, self.column, self.coefficient, self.factors)))
+
+    def shifted(self, rows: int) -> Form:
+        return Form(self.row + rows, self.column, self.coefficient, self.factors)
+
+    def picked(self, rows: Integers) -> Form:
+        """Return the forms of these rows, in this order; a row may be picked twice."""
+        order = np.argsort(self.row, kind="stable")
+        starts, stops = (np.searchsorted(self.row[order], rows, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        new = np.repeat(np.arange(len(rows)), stops - starts)
+        within = np.arange(len(new)) - np.searchsorted(new, new)
+        return replace(self.take(order[starts[new] + within]), row=new)
+
+
+@dataclass(frozen=True)
+class Gate:
+    """``rows`` apply only while ``factor`` lies between ``least`` and ``most``."""
+
+    rows: range
+    factor: int
+    least: float
+    most: float
+
+
+def _with_reciprocals(values: Floats) -> Floats:
+    with np.errstate(divide="ignore", over="ignore"):
+        return np.concatenate([values, 1 / values[::-1]])
 
 
 @dataclass(frozen=True, eq=False)
-class End:
-    """An optimum, and its derivatives in the cells' shares and observed values."""
+class Template:
+    """A program's entries: its cost in row 0, any divisor in row 1, and then its rows."""
 
-    value: float
-    by_share: Floats | None = None
-    by_observed: Floats | None = None
+    entries: Form
+    equal: Mask
+    free: Mask
+    ratio: bool = False
+    gates: tuple[Gate, ...] = ()
+    choices: Integers | None = None
 
+    @cached_property
+    def plain_factors(self) -> Integers:
+        """Each entry's factors, reciprocals not told apart."""
+        return np.maximum(self.entries.factors, ~self.entries.factors)
 
-class CellProgram:
-    """Both ends of the effect; the joint program is solved anew for each odds ratio."""
+    def live(self, values: Floats) -> Mask:
+        """Return which entries are in rows that apply."""
+        live = np.ones(len(self.equal) + FIRST_ROW, bool)
+        for gate in self.gates:
+            if not gate.least <= values[gate.factor] <= gate.most:
+                live[gate.rows.start + FIRST_ROW : gate.rows.stop + FIRST_ROW] = False
+        return live[self.entries.row]
 
-    def __init__(self, cells: Cells, restrictions: Restrictions) -> None:
-        self.cells = cells
-        self.inverse_odds = cp.Parameter(nonneg=True, name="1/Lambda")
-        count = len(cells.share)
-        neighbours = np.flatnonzero(np.diff(cells.stratum) == 0)
-        if cells.grid is None:
-            self.means = cp.Variable((count, cells.arms), name="E[Y(t) | x, d]")
-            self.data = self.means[np.arange(count), cells.arm] == cells.observed[:, 0]
-            constraints = [
-                sign * cp.diff(self.means, axis=1) >= 0 for sign in restrictions.response
-            ]
-            lo, hi = restrictions.support
-            constraints += [self.means >= lo] if np.isfinite(lo) else []
-            constraints += [self.means <= hi] if np.isfinite(hi) else []
-            if restrictions.unconfounded and neighbours.size:
-                constraints.append(self.means[neighbours] == self.means[neighbours + 1])
-        else:
-            constraints = self._state_joint(cells.grid, restrictions, neighbours)
-        self.selection = [self._selection(sign, group) for sign, group in restrictions.selection]
-        constraints += [self.data, *(each[0] for each in self.selection if each[0].size)]
-        self.effects = self.means[:, cells.contrast[1]] - self.means[:, cells.contrast[0]]
-        effect = cells.share * cells.target / (cells.share @ cells.target) @ self.effects
-        self.problems = [cp.Problem(cp.Minimize(sign * effect), constraints) for sign in (1, -1)]
+    def _products(self, values: Floats, live: Mask) -> Floats:
+        factors = _with_reciprocals(values)[self.entries.factors]
+        return np.where(live[:, None], factors, 0.0).prod(axis=1) * live
 
-    def _state_joint(
-        self, grid: Floats, restrictions: Restrictions, neighbours: Integers
-    ) -> list[cp.Constraint]:
-        size, treated = len(grid), self.cells.arm[:, None]
-        untreated_value, treated_value = np.divmod(np.arange(size**2), size)
-        law = cp.Variable((len(treated), size**2), nonneg=True, name="P(Y(0), Y(1) | x, d)")
-        self.means = law @ np.column_stack([grid[untreated_value], grid[treated_value]])
-        margins = [law @ np.eye(size)[value] for value in (untreated_value, treated_value)]
-        seen = cp.multiply(1 - treated, margins[0]) + cp.multiply(treated, margins[1])
-        self.data = seen == self.cells.observed
-        constraints = [
-            law[:, np.flatnonzero(sign * (treated_value - untreated_value) < 0)] == 0
-            for sign in restrictions.response
+    def _assemble(self, numbers: Floats) -> Program:
+        row, size = self.entries.row, len(self.free)
+        column = self.entries.column % (size + 1)
+        cost, divisor = (
+            np.bincount(column[row == line], numbers[row == line], size + 1).astype(float)
+            for line in (COST, DIVISOR)
+        )
+        body = row >= FIRST_ROW
+        fixed, inner = body & (column == size), body & (column < size)
+        constant = np.bincount(row[fixed] - FIRST_ROW, numbers[fixed], len(self.equal)).astype(
+            float
+        )
+        where = row[inner] - FIRST_ROW, column[inner]
+        matrix = sparse.csc_array((numbers[inner], where), (len(self.equal), size))
+        matrix.eliminate_zeros()
+        divides = divisor if self.ratio else None
+        return Program(matrix, constant, self.equal, self.free, cost, divides, self.choices)
+
+    def at(self, values: Floats, live: Mask | None = None) -> Program:
+        """Return the program when the factors have these values."""
+        live = self.live(values) if live is None else live
+        return self._assemble(self.entries.coefficient * self._products(values, live))
+
+    def shift(self, factor: int) -> Floats | None:
+        """Return how the constants move with a factor; None if it does anything else."""
+        entries = self.entries.take((self.plain_factors == factor).any(axis=1))
+        if (entries.column >= 0).any() or (np.abs(entries.factors).sum(axis=1) != factor).any():
+            return None
+        return np.bincount(entries.row - FIRST_ROW, entries.coefficient, len(self.equal)).astype(
+            float
+        )
+
+    def derivatives(self, values: Floats, x: Floats) -> sparse.csr_array:
+        """Return the derivative of each line (cost, divisor, rows) at x in each factor."""
+        live = self.live(values)
+        entries, plain = self.entries.take(live), self.plain_factors[live]
+        factors = _with_reciprocals(values)[entries.factors]
+        weight = entries.coefficient * np.append(x, 1.0)[entries.column]
+        slopes = np.where(entries.factors < 0, -(factors**2), 1.0)
+        for place in range(factors.shape[1]):
+            slopes[:, place] *= weight * np.delete(factors, place, axis=1).prod(axis=1)
+        where = np.repeat(entries.row, factors.shape[1]), plain.ravel()
+        return sparse.csr_array((slopes.ravel(), where), (len(self.equal) + FIRST_ROW, len(values)))
+
+    def rows_with(self, factors: Mask) -> Mask:
+        """Return which rows hold any of these factors."""
+        lines = self.entries.row[factors[self.plain_factors].any(axis=1)]
+        return np.bincount(lines, minlength=len(self.equal) + FIRST_ROW)[FIRST_ROW:] > 0
+
+    def over(self, values: Floats, least: Floats, most: Floats) -> Program:
+        """Return a program that contains the program at every point of a box of factors.
+
+        Each row, and the target, may take any value between its least and its greatest, by a new
+        column that the gap between them limits. The size of a free x is another new column.
+        """
+        live, index = self.live(values), self.entries.factors
+        low, high = (
+            np.where(live[:, None], np.concatenate([a, _with_reciprocals(b)[len(b) :]])[index], 0.0)
+            for a, b in ((least, most), (most, least))
+        )
+        bottom = top = self.entries.coefficient * live
+        for place in range(index.shape[1]):
+            corners = [end * side[:, place] for end in (bottom, top) for side in (low, high)]
+            bottom, top = np.min(corners, axis=0), np.max(corners, axis=0)
+        program, size = self._assemble((bottom + top) / 2), len(self.free)
+        vague = top > bottom
+        lines, line = np.unique(self.entries.row[vague], return_inverse=True)
+        free, count = np.flatnonzero(self.free), len(lines)
+        # New columns: a move up and a move down for each vague line, then each free x's size.
+        width = size + 2 * count + len(free)
+        moves = sparse.csr_array(
+            (np.repeat([1.0, -1.0], count), (np.tile(lines, 2), np.arange(2 * count))),
+            (len(self.equal) + FIRST_ROW, width - size),
+        )
+        program = program.widened(moves[FIRST_ROW:])
+        for target, move in zip((program.cost, program.divisor), moves[:2].toarray(), strict=True):
+            if target is not None:
+                target[size:-1] = move
+        sizes = np.append(np.arange(size), width)
+        sizes[free] = size + 2 * count + np.arange(len(free))
+        limits = [
+            Form.of(line, sizes[self.entries.column[vague]], (top - bottom)[vague] / 2),
+            Form.of(np.tile(np.arange(count), 2), size + np.arange(2 * count), -1.0),
         ]
-        if neighbours.size:
-            control, other = law[neighbours], law[neighbours + 1]
-            constraints += [
-                self.inverse_odds * control <= other,
-                self.inverse_odds * other <= control,
-            ]
-        return constraints
-
-    def _selection(self, sign: int, group: Integers) -> tuple[cp.Constraint, Floats, Floats]:
-        """Order the mean potential outcomes of the arms within each group."""
-        cells = self.cells
-        pools, pool = np.unique(group * cells.arms + cells.arm, return_inverse=True)
-        members = np.eye(len(pools))[pool].T
-        members /= (members @ cells.share)[:, None]
-        steps = sign * np.diff(np.eye(len(pools)), axis=0)[np.diff(pools // cells.arms) == 0]
-        return (steps @ (members * cells.share)) @ self.means >= 0, steps, members
-
-    def solve(self, odds: float = np.inf) -> tuple[End, End]:
-        """Return the least and the greatest effect; NaN if nothing fits."""
-        # The solver cannot hold a smaller coefficient; dropping it only widens the set.
-        self.inverse_odds.value = 1 / odds if odds <= 1e6 else 0.0
-        return self._end(self.problems[0], 1), self._end(self.problems[1], -1)
-
-    def _end(self, problem: cp.Problem, sign: int) -> End:
-        problem.solve(cp.HIGHS, presolve="off", primal_feasibility_tolerance=1e-10)
-        if problem.status == cp.INFEASIBLE:
-            return End(np.nan)
-        if problem.status == cp.UNBOUNDED:
-            return End(-sign * np.inf)
-        if problem.status != cp.OPTIMAL:
-            raise ArithmeticError(f"The linear program ended as {problem.status}.")
-        cells, value, means = self.cells, sign * float(problem.value), self.means.value
-        by_share = cells.target * (self.effects.value - value) / (cells.share @ cells.target)
-        for constraint, steps, members in self.selection:
-            if constraint.size:
-                pooled = (members > 0).T @ ((members * cells.share) @ means)
-                prices = members.T @ (steps.T @ constraint.dual_value)
-                by_share -= sign * (prices * (means - pooled)).sum(axis=1)
-        return End(value, by_share, -sign * self.data.dual_value.reshape(cells.observed.shape))
+        for start, sign in ((count, 1.0), (count + len(free), -1.0)):
+            rows = start + np.arange(len(free))
+            limits += [Form.of(rows, sizes[free]), Form.of(rows, free, sign)]
+        every = Form.sum(limits)
+        shape = count + 2 * len(free), width + 1
+        return program.restricted(
+            sparse.csc_array((every.coefficient, (every.row, every.column)), shape)
+        )

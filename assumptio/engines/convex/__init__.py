@@ -1,48 +1,80 @@
 """Identified sets as the optima of convex programs."""
 
 from assumptio.data.sources import Data
-from assumptio.estimation.standardized import cells_suffice
-from assumptio.language.assumptions.base import Shape
-from assumptio.language.estimands import ATE, ATT
+from assumptio.data.summaries import Moments
+from assumptio.engines.convex.reading import RESTRICTING, Unjoined, read
+from assumptio.errors import InputError, Refused
+from assumptio.language.assumptions.base import Linear
+from assumptio.language.estimands import ATE, ATT, Effect, Query, Reported
+from assumptio.language.relaxations.violated import Violated
 from assumptio.language.relaxations.weighting import MSM
 from assumptio.problem.engine import Engine, Solve
 from assumptio.problem.problem import Problem
 from assumptio.results.surface import Surface
 
 
-class CellProgram:
-    """Support, MTR and MTS on cell means, and the MSM jointly with them on discrete cells."""
+def _adjustment_suffices(problem: Problem) -> bool:
+    """Whether a plain adjusted estimate is the answer, with nothing for a program to add."""
+    estimand = problem.estimand
+    if problem.relaxations or not isinstance(estimand, ATE | ATT):
+        return False
+    if isinstance(problem.data, Moments) or not problem.adjustment.identifies:
+        return False
+    given = estimand.given
+    later = problem.graph.descendants(estimand.treatment) | problem.graph.latent
+    if given is not None and (given.intervened or later.intersection(given.variables)):
+        return False
+    shaped = any(isinstance(each, RESTRICTING) for each in problem.assumptions)
+    return not shaped or problem.data is None or bool(problem.assumed(Linear))
 
-    name = "cell program"
+
+class Programs:
+    """Linear programs over cell means, potential outcomes or response types."""
+
+    name = "convex program"
+
+    def __init__(self, solve: Solve) -> None:
+        self._solve = solve
 
     def accepts(self, problem: Problem) -> bool | str:
-        if problem.relaxations not in ((), (MSM(),)) or problem.estimator is not None:
+        estimand, data = problem.estimand, problem.data
+        if not isinstance(estimand, Effect | Query) or isinstance(estimand, Reported):
             return False
-        if not isinstance(problem.estimand, ATE | ATT) or not isinstance(problem.data, Data):
+        if problem.estimator is not None or not isinstance(data, Data | Moments | None):
             return False
-        if problem.adjustment.objection or problem.graph.tagged("selected"):
-            return problem.adjustment.objection or "the sample is selected on a node"
-        adjusted = problem.adjustment.identifies or problem.relaxations
-        if adjusted and not problem.relaxations and not problem.assumed(Shape):
+        if isinstance(data, Moments) and all(key.node.op == "cov" for key, _ in data.values):
+            return False
+        if others := [r for r in problem.relaxations if r != MSM() and not isinstance(r, Violated)]:
+            return bool(problem.relaxed(Violated)) and (
+                f"Violated combines with itself and with MSM(), but not with {others[0]!r}"
+            )
+        if _adjustment_suffices(problem):
             return "adjustment identifies the effect"
-        table = problem.table()
-        needed = [problem.treatment, *(problem.covariates if adjusted else ())]
-        needed += [problem.outcome] if problem.relaxations else []
-        if continuous := [name for name in needed if not table[name].discrete]:
-            return f"it works on discrete cells, and {continuous[0]!r} is continuous"
-        if problem.relaxations and len(table[problem.treatment].seen) > 2:
-            return "the MSM's program needs a binary treatment"
-        open_ended = problem.relaxations and not table[problem.outcome].binary
-        if open_ended and not cells_suffice(table, problem.estimand, problem.covariates):
-            return "some strata lack an arm"
+        if problem.graph.tagged("selected"):
+            return "the sample is selected on a node"
+        if isinstance(data, Data) and "sets" in data.roles:
+            return "its intervals do not allow for matched sets"
+        try:
+            read(problem)
+        except Unjoined:
+            return True
+        except Refused as refusal:
+            return str(refusal).rstrip(".")
+        except InputError:
+            return True  # the study is of this kind, and compiling it says what is wrong
         return True
 
     def compile(self, problem: Problem) -> Surface:
-        from assumptio.engines.convex.surface import CellSurface
+        from assumptio.engines.convex.overlay import Overlay
+        from assumptio.engines.convex.surface import ProgramSurface
 
-        return CellSurface(problem)
+        try:
+            plan = read(problem)
+        except Unjoined as why:
+            return Overlay(problem, self._solve, str(why))
+        return ProgramSurface(plan)
 
 
 def engines(solve: Solve) -> tuple[Engine, ...]:
     """Return this family's engines, in the order in which they are asked."""
-    return (CellProgram(),)
+    return (Programs(solve),)

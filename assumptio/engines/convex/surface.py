@@ -1,120 +1,229 @@
-"""The cell programs as a Surface."""
+"""A program as a Surface."""
 
-from typing import Any
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import special
 
-from assumptio.errors import InputError
-from assumptio.estimation.estimate import adjusting
-from assumptio.language.assumptions.base import Assumption, NoEdge, Shape, Support
-from assumptio.language.assumptions.shape import MTR, MTS
-from assumptio.language.estimands import ATT, Effect
-from assumptio.problem.problem import Problem
-from assumptio.results.normal import NormalSurface
+from assumptio.engines.convex.inference import Inference
+from assumptio.engines.convex.plan import Plan
+from assumptio.engines.convex.reading import read
+from assumptio.engines.convex.statement import MOST_ODDS, Statement
+from assumptio.engines.convex.sweep import Sweep
+from assumptio.errors import Refused, listing
+from assumptio.language.assumptions.base import NoConfounding, Support
+from assumptio.language.claims import Claim
+from assumptio.language.declaration import check_choice
+from assumptio.problem.problem import NO_DATA
+from assumptio.results.normal import distribution, imbens_manski
 from assumptio.results.sets import Sets
-from assumptio.results.surface import Account, Basis
+from assumptio.results.surface import Account, Basis, Surface
 from assumptio_solvers.arrays import Floats
-from assumptio_solvers.cell_programs import CellProgram, Cells, End, Restrictions
+from assumptio_solvers.linear_programs import feasible
+
+if TYPE_CHECKING:
+    from assumptio.results.formula import BoundsFormula, Formula
+
+_UNKNOWNS = {
+    "means": "cell means",
+    "outcomes": "potential outcomes",
+    "generated": "potential outcomes",
+    "types": "response types",
+}
 
 
-def _unused_structure(problem: Problem) -> tuple[Assumption, ...]:
-    """Name the instruments and front doors that could narrow the set."""
-    graph, treatment, outcome = problem.graph, problem.treatment, problem.outcome
-    if problem.adjustment.identifies:
-        return ()
-    sources = [*graph.instruments(treatment, outcome)]
-    sources += [treatment] if graph.front_door_set(treatment, outcome) else []
-    return tuple(NoEdge(source, outcome) for source in sources)
-
-
-class CellSurface(NormalSurface):
-    """Ends from linear programs, with delta-method errors from their duals."""
+class ProgramSurface(Surface):
+    """Ends from a program, with intersection bounds or projection for their confidence limits."""
 
     monotone = reaches_infinity = True
 
-    def __init__(self, problem: Problem) -> None:
-        estimand, table = problem.estimand, problem.table()
-        assert isinstance(estimand, Effect)
-        self.parameters, self.sampling = problem.parameters, table.sampling
-        adjusted = problem.adjustment.identifies or bool(self.parameters)
-        selections = problem.assumed(MTS)
-        if problem.covariates and any(each.given is None for each in selections):
-            raise InputError(
-                f"With {list(problem.covariates)} in play, say which MTS is meant: MTS(given=[...]) "
-                "within their levels, or MTS(given=()) over everyone. Neither implies the other."
-            )
-        named = [name for each in selections for name in each.variables]
-        strata = tuple(dict.fromkeys([*(problem.covariates if adjusted else ()), *named]))
-        treatment, outcome = table[estimand.treatment], table[estimand.outcome]
-        arms = table.arms(treatment.name, estimand.contrast)
-        if not treatment.ordered and len(treatment.seen) > 2 and problem.assumed(Shape):
-            raise InputError(f"The levels of {treatment.name!r} have no order; give Levels.")
-        self.cell, first = table.strata([*strata, treatment.name])
-        arm = np.searchsorted(treatment.seen, treatment.values)
-        contrast = int(arm[arms[0]][0]), int(arm[arms[1]][0])
-        rising = 1 if treatment.ordered or contrast[0] < contrast[1] else -1
-
-        y, (lo, hi) = outcome.numbers(), problem.support
-        lo, hi = (max(lo, 0), min(hi, 1)) if outcome.binary else (lo, hi)
-        centre, self.scale = y.min(), 10 ** np.ceil(np.log10(np.ptp(y) or 1.0))
-        y = (y - centre) / self.scale
-        grid = np.unique(y) if self.parameters else None
-        self.statistics = y[:, None] if grid is None else (y[:, None] == grid).astype(float)
-        share = np.bincount(self.cell, self.sampling.share).astype(float)
-        totals = [np.bincount(self.cell, self.sampling.share * s) for s in self.statistics.T]
-        target = (arm[first] == contrast[1]) | (not isinstance(estimand, ATT))
-        stratum = table.strata(strata)[0][first]
-        self.cells = Cells(
-            stratum, arm[first], share, np.array(totals).T / share[:, None], target.astype(float),
-            len(treatment.seen), contrast, grid,
-        )  # fmt: skip
-
-        def sign(shape: MTR | MTS) -> int:
-            return -rising if shape.decreasing else rising
-
-        self.restrictions = Restrictions(
-            ((lo - centre) / self.scale, (hi - centre) / self.scale),
-            tuple(map(sign, problem.assumed(MTR))),
-            tuple((sign(each), table.strata(each.variables)[0][first]) for each in selections),
-            unconfounded=adjusted,
-        )
-        self.complete = not adjusted or bool((np.bincount(stratum) == self.cells.arms).all())
-        self._program: CellProgram | None = None
+    def __init__(self, plan: Plan) -> None:
+        self.plan, problem, self.method = plan, plan.problem, "intersection"
+        self.parameters = problem.parameters
+        self.statement = Statement(plan)
+        self.sweep = Sweep(self.statement)
+        self._last: tuple[object, Sets] | None = None
+        noisy = plan.table is not None and not plan.table.sampling.exact
+        self.monotone_confidence = not noisy or bool(self.statement.curved)
+        notes = list(plan.notes)
+        if noisy and problem.errors == "classical":
+            notes.append("A program has no classical errors; its intervals are robust.")
+        if noisy and self.statement.curved:
+            notes.append("With a restriction that is not linear, intervals are by projection.")
+        kind = "convex" if self.statement.curved else "linear"
+        within = f" within cells of {listing(plan.strata)}" if plan.strata else ""
         self.basis = Basis(
-            f"A linear program on cells {adjusting(strata)}",
-            uses=(*problem.assumed(Support), *problem.assumed(MTR), *selections),
-            unused=_unused_structure(problem),
-            notes=(f"{outcome.name!r} is taken as binary.",) if outcome.binary else (),
+            f"A {kind} program on {_UNKNOWNS[plan.kind]}{within}",
+            uses=(*problem.assumed(Support), *plan.rules),
+            brings=(
+                *plan.brings,
+                *(rule for rule in plan.rules if rule not in problem.assumptions),
+            ),
+            unused=tuple(plan.unused),
+            notes=tuple(notes),
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_program": None}
+    @cached_property
+    def inference(self) -> Inference | None:
+        return None if self.statement.tally.noise is None else Inference(self.sweep)
 
-    def _error(self, end: End) -> float:
-        if end.by_share is None or end.by_observed is None:
-            return 0.0
-        cells, cell = self.cells, self.cell
-        within = (end.by_observed[cell] * (self.statistics - cells.observed[cell])).sum(axis=1)
-        influence = end.by_share[cell] + within / cells.share[cell]
-        return float(self.sampling.errors(influence)[0])
+    @cached_property
+    def _unlimited(self) -> ProgramSurface:
+        plan = self.plan
+        waived = plan.waived | {NoConfounding(plan.treatment, plan.outcome)}
+        return ProgramSurface(read(plan.problem, waived))
 
-    def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
-        self._program = self._program or CellProgram(self.cells, self.restrictions)
-        solved = [self._program.solve(*point) for point in points]
-        # Rounding off the solver's noise keeps an end that is zero from passing for positive.
-        values = np.round([[end.value for end in ends] for ends in solved], 12) * self.scale
-        errors = np.array([[self._error(end) for end in ends] for ends in solved]) * self.scale
-        return Sets(*values.T), *errors.T  # type: ignore[return-value]
+    def _serving(self, point: Floats) -> ProgramSurface:
+        """Return the surface for a point. With no limit on the odds, unseen outcomes can occur."""
+        plan = self.plan
+        if plan.problem.data is None:
+            raise Refused(NO_DATA)
+        if plan.odds is not None and plan.open_ended and math.isinf(point[plan.odds]):
+            return self._unlimited
+        return self
+
+    def sets(self, points: Floats) -> Sets:
+        if self.plan.problem.data is None:
+            raise Refused(NO_DATA)
+        key = points.shape, points.tobytes()  # an answer asks twice, for its ends and its reason
+        if self._last is None or self._last[0] != key:
+            lower, upper = self.sweep.ends(points)
+            for row in np.flatnonzero(np.isinf(points).any(axis=1)):
+                if (surface := self._serving(points[row])) is not self:
+                    lower[[row]], upper[[row]] = surface.sweep.ends(points[[row]])
+            self._last = key, Sets(lower, upper)
+        return Sets(self._last[1].lower.copy(), self._last[1].upper.copy())
+
+    def _limits(self, point: Floats, tail: float, method: str) -> tuple[float, float]:
+        inference = self.inference
+        assert inference is not None
+        if method == "projection" or self.statement.curved:
+            lower, upper = inference.projection(point, tail, self.statement.tally.guaranteed)
+        elif np.isnan(self.sweep.ends(point[None])[0][0]) and inference.rejects(point, tail):
+            lower = upper = math.nan
+        else:
+            lower, upper = inference.intersection(point, tail)
+            crossed = lower > upper + 1e-12 * self.sweep.size and tail <= 0.25
+            if crossed or math.isnan(lower) or math.isnan(upper):
+                lower, upper = inference.projection(point, tail, False)
+        lo, hi = inference.possible(point)
+        lower, upper = self.sweep.snapped(np.clip([lower, upper], lo, hi))
+        return lower, upper
+
+    def _confidence(self, points: Floats, tail: Callable[[Floats], float]) -> Sets:
+        if self.inference is None:
+            return self.sets(points)
+        found = [self._serving(point)._limits(point, tail(point), self.method) for point in points]
+        lower, upper = np.array(found).reshape(-1, 2).T
+        return Sets(lower, upper)
+
+    def confidence(self, points: Floats, level: float, sides: int) -> Sets:
+        # A box errs on both sides at once, so one-sided limits get no more of the tail.
+        boxed = self.method == "projection" or self.statement.curved
+        return self._confidence(points, lambda _: (1 - level) / (2 if boxed else sides))
+
+    def parameter_confidence(self, points: Floats, level: float) -> Sets:
+        noise = self.statement.tally.noise
+        if noise is None or self.method == "projection" or self.statement.curved:
+            return self.confidence(points, level, 2)
+
+        def tail(point: Floats) -> float:
+            ends = self.sets(point[None])
+            one_error = self.confidence(point[None], float(special.ndtr(1.0)), 1)
+            with np.errstate(invalid="ignore"):
+                error = np.fmax(ends.lower - one_error.lower, one_error.upper - ends.upper)
+                width = np.nan_to_num(ends.upper - ends.lower, posinf=np.inf)
+            critical = imbens_manski(width, np.nan_to_num(error, posinf=np.inf), level, noise.dof)
+            return float(distribution(-critical, noise.dof)[0])
+
+        return self._confidence(points, tail)
+
+    def using(self, method: str) -> Surface:
+        twin = copy.copy(self)
+        twin.method = check_choice("method", method, ("intersection", "projection"))
+        if self.inference is not None:
+            if method == "projection" and not self.statement.tally.guaranteed:
+                raise Refused(
+                    "Projection holds in any sample size only for independent units of equal "
+                    "weight, and an outcome with a finite Support near its data. Use the default."
+                )
+            twin.monotone_confidence = method == "projection" or bool(self.statement.curved)
+        return twin
+
+    def _undefined(self, point: Floats) -> bool:
+        template = self.statement.template
+        return template.ratio and feasible(template.at(self.statement.values(point)))
 
     def account(self, point: Floats) -> Account:
-        if np.isnan(self.sets(point[None]).lower[0]):
-            return Account("sharp", "No distribution has these cells and meets every assumption.")
-        if not self.complete:
+        if (surface := self._serving(point)) is not self:
+            return surface.account(point)
+        sets, plan = self.sets(point[None]), self.plan
+        lower, upper, doubts = sets.lower[0], sets.upper[0], list(plan.doubts)
+        if np.isnan(lower):
+            if self._undefined(point):
+                return Account("sharp", "The estimand is undefined: its divisor must be zero.")
             return Account(
-                "conservative", "Some strata lack an arm; only the outcome's range bounds them."
+                "sharp",
+                "No distribution has these cells and meets every assumption; see .refutation.",
             )
+        if plan.odds is not None and MOST_ODDS < point[plan.odds] < math.inf:
+            doubts.append(
+                f"A Lambda above {MOST_ODDS:g} is solved as if it had no limit but being finite."
+            )
+        if self.statement.template.ratio and np.isinf([lower, upper]).all():
+            doubts.append("The divisor can take either sign, and the set may have a gap.")
+        hint = ""
+        if plan.kind == "means" and math.isinf(upper - lower) and plan.open_ended:
+            hint = f" Nothing limits {plan.outcome!r}; declare its Support or its Levels."
+        if doubts and lower < upper:
+            return Account("conservative", " ".join(doubts) + hint)
         return Account(
             "sharp",
             "Each feasible point of the program is a distribution that has these cells and meets "
-            "the assumptions. An estimate further needs enough units in every cell.",
+            f"the assumptions. An estimate further needs enough units in every cell.{hint}"
+            if not doubts
+            else "The program leaves one value. An estimate further needs enough units in every cell.",
         )
+
+    def exact_tipping(
+        self, origin: Floats, direction: Floats, claim: Claim, level: float | None, sides: int
+    ) -> float | None:
+        if level is not None and self.inference is not None:
+            return None
+        return self._serving(origin).sweep.first_in(origin, direction, claim.zone)
+
+    def formula(self) -> Formula | BoundsFormula:
+        from assumptio.engines.convex.formulas import formula
+
+        return formula(self.sweep, self.neutral)
+
+    def program(self, point: Floats) -> Any:
+        from assumptio.engines.convex.stated import state
+
+        statement = self._serving(point).statement
+        values = statement.values(point)
+        return state(statement, statement.template.at(values), values)
+
+    def witness(self, point: Floats, end: str) -> Any:
+        from assumptio.engines.convex.proofs import witness
+
+        return witness(self._serving(point).sweep, point, end)
+
+    def certificate(self, point: Floats) -> Any:
+        from assumptio.engines.convex.proofs import certificate
+
+        return certificate(self._serving(point).sweep, point)
+
+    def refutation(self, point: Floats) -> Any:
+        from assumptio.engines.convex.refutation import refutation
+
+        surface = self._serving(point)
+        if surface._undefined(point):
+            return None
+        return refutation(surface.sweep, surface.inference, point)

@@ -1,0 +1,196 @@
+"""Bounds as a maximum and a minimum of terms: the vertices of the program's dual.
+
+Source: Balke and Pearl (1997); Sachs, Jonzon, Sjölander and Gabriel (2023).
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import sympy
+
+from assumptio.engines.convex import closed_forms
+from assumptio.engines.convex.proofs import exact_program
+from assumptio.engines.convex.statement import Statement
+from assumptio.engines.convex.sweep import Sweep
+from assumptio.engines.convex.symbols import Symbols, extreme, number
+from assumptio.errors import Refused
+from assumptio.results.formula import BoundsFormula, Formula
+from assumptio_solvers.arrays import Floats, Integers
+from assumptio_solvers.cell_programs import COST, DIVISOR, FIRST_ROW
+from assumptio_solvers.linear_programs import Solver, oriented
+from assumptio_solvers.rational import ExactProgram, Line
+from assumptio_solvers.vertices import TooMany, dual_vertices
+
+MAX_TERMS = 5_000
+_MAX_WORK = 3e8  # comparisons of two rays
+_MAX_ROWS, _MAX_COLUMNS = 40, 5_000  # past these, no enumeration is begun
+_FITS = "It gives the bounds where the data fit the assumptions, and does not itself test them."
+
+
+@dataclass(frozen=True, eq=False)
+class _Dense:
+    """A program as an array of fractions, less the columns that a row forces to zero."""
+
+    matrix: Any
+    rows: Integers
+    columns: Integers
+
+    @classmethod
+    def of(cls, statement: Statement, exact: ExactProgram) -> _Dense:
+        entries, size = statement.template.entries, len(exact.free)
+        constant = set((entries.row[entries.column < 0] - FIRST_ROW).tolist())
+        rows, barred = [], set[int]()
+        for row, line in enumerate(exact.rows):
+            if row not in constant and all(v <= 0 and not exact.free[j] for j, v in line.items()):
+                barred.update(j for j, value in line.items() if value)
+            elif line:
+                rows.append(row)
+        if len(rows) > _MAX_ROWS or size > _MAX_COLUMNS or exact.choices is not None:
+            raise TooMany
+        matrix = np.zeros((len(rows), size + 1), object)
+        for place, row in enumerate(rows):
+            matrix[place, list(exact.rows[row])] = [_plain(v) for v in exact.rows[row].values()]
+        columns = np.setdiff1d(np.arange(size), list(barred))
+        return cls(matrix[:, columns], np.array(rows), columns)
+
+
+def _plain(value: Fraction) -> Any:
+    return value.numerator if value.denominator == 1 else value
+
+
+def _terms(
+    symbols: Symbols, exact: ExactProgram, dense: _Dense, line: int, sign: int
+) -> list[sympy.Expr]:
+    """Return the terms of a line's least value, or with a sign of -1 its greatest."""
+    target: Line = exact.cost if line == COST else exact.divisor
+    cost = np.array(
+        [sign * _plain(target.get(j, Fraction(0))) for j in dense.columns.tolist()], object
+    )
+    equal, free = np.array(exact.equal)[dense.rows], np.array(exact.free)[dense.columns]
+    kept, tops, bottoms = dual_vertices(dense.matrix, cost, equal, free, MAX_TERMS, _MAX_WORK)
+    if not len(tops):
+        return [-sign * sympy.oo]
+    weights = -sign * tops.astype(object)
+    for vertex in np.flatnonzero(bottoms != 1):
+        weights[vertex] = [Fraction(int(top), int(bottoms[vertex])) for top in weights[vertex]]
+    start = symbols.lines([line]).get((line, -1), sympy.S.Zero)
+    return symbols.combinations(weights, dense.rows[kept].tolist(), start)
+
+
+def _held(statement: Statement) -> Integers:
+    """Return the factors that multiply unknowns, which a term's numbers therefore hide."""
+    template = statement.template
+    return np.setdiff1d(template.plain_factors[template.entries.column >= 0], [0])
+
+
+def _complete(symbols: Symbols, exact: ExactProgram) -> list[sympy.Expr]:
+    """Return both ends in full. A ratio has them only if its divisor is identified."""
+    dense = _Dense.of(symbols.statement, exact)
+    divisor = sympy.S.One
+    if symbols.statement.template.ratio:
+        least, most = (_terms(symbols, exact, dense, DIVISOR, sign) for sign in (1, -1))
+        if len(least) > 1 or least != most or symbols.value(least[0]) <= 0:
+            raise TooMany
+        (divisor,) = least
+    ends = [_terms(symbols, exact, dense, COST, sign) for sign in (1, -1)]
+    if divisor != 1:
+        ends = [[term / divisor for term in terms] for terms in ends]
+    return [extreme(sympy.Max, ends[0]), extreme(sympy.Min, ends[1])]
+
+
+def _identified(symbols: Symbols) -> sympy.Expr:
+    """Return the target of a program whose one unknown in each stratum is 1."""
+
+    def total(line: int) -> sympy.Expr:
+        return sympy.Add(
+            *(v for part in (True, False) for v in symbols.lines([line], part).values())
+        )
+
+    return total(COST) / total(DIVISOR) if symbols.statement.template.ratio else total(COST)
+
+
+def _active(symbols: Symbols, exact: ExactProgram, sign: int, value: float) -> sympy.Expr:
+    """Return the one term that gives an end at the data."""
+    statement = symbols.statement
+    if math.isinf(value):
+        return number(value)
+    program = statement.template.at(statement.values(symbols.point))
+    cost, lines = program.cost, [(COST, exact.cost)]
+    if program.divisor is not None:
+        upright = oriented(program)
+        assert upright is not None
+        assert upright.divisor is not None
+        cost, lines = upright.cost - value * upright.divisor, [*lines, (DIVISOR, exact.divisor)]
+    solver, parts = Solver(program, sign * cost), []
+    solver.solve()
+    for line, target in lines:
+        prices = exact.prices(target, *solver.basis()) if exact.choices is None else None
+        if prices is None and program.divisor is None:
+            prices = [Fraction(sign * y).limit_denominator(10**6) for y in solver.dual().tolist()]
+        if prices is None:
+            raise Refused("This ratio's program is too large for a formula.")
+        start = symbols.lines([line]).get((line, -1), sympy.S.Zero)
+        parts += symbols.combinations(-np.array([prices], dtype=object), range(len(prices)), start)
+    if len(parts) == 2 and abs(symbols.value(parts[1])) < 1e-12:
+        raise Refused("No one term gives this ratio, since its divisor can be zero.")
+    return parts[0] if len(parts) == 1 else parts[0] / parts[1]
+
+
+def formula(sweep: Sweep, neutral: Floats) -> Formula | BoundsFormula:
+    """Return the bounds in observed quantities: complete if that is within the budget."""
+    statement, plan = sweep.statement, sweep.statement.plan
+    symbols = Symbols(statement, neutral)
+
+    def both(ends: list[sympy.Expr], *notes: str) -> BoundsFormula:
+        return BoundsFormula(
+            *(symbols.formula(e, n, notes) for e, n in zip(ends, ("lower", "upper"), strict=True))
+        )
+
+    if (ends := closed_forms.ends(symbols)) is not None:
+        return both(ends, *[_FITS] * (len(plan.rules) > 1 or bool(plan.instruments)))
+    if plan.structure is not None and not plan.structure.typed and not plan.rules:
+        return symbols.formula(_identified(symbols), "effect")
+    if statement.curved or sweep.rigid.any() or any(g.most == 0 for g in statement.template.gates):
+        raise Refused(
+            "This program has no formula, since it is not linear in its parameters and its "
+            "restrictions; program() gives the program itself."
+        )
+    held, absent = _held(statement), plan.problem.data is None
+    shown = ", ".join(str(statement.tally.quantity(k)) for k in held[:4].tolist()) + ", ..." * (
+        len(held) > 4
+    )
+    if absent and held.size:
+        raise Refused(f"The terms of these bounds change with {shown}. Pass data= to get them.")
+    notes = [f"Its coefficients hold {shown} at the data's values."] * bool(held.size)
+    exact = exact_program(statement, neutral)
+    try:
+        return both(_complete(symbols, exact), *notes, _FITS)
+    except TooMany:
+        why = (
+            "The estimand is a ratio whose divisor is not identified, or has too many terms"
+            if statement.template.ratio
+            else f"The full formula is past the budget of {MAX_TERMS:,} terms and {_MAX_ROWS} rows"
+        )
+    if absent:
+        raise Refused(f"{why}. With data=, the term that is active there is given.")
+    values = [float(end[0]) for end in sweep.ends(neutral[None])]
+    if math.isnan(values[0]):
+        raise Refused(f"{why}, and no term is active, since the set is empty.")
+    ends = [
+        _active(symbols, exact, sign, value) for sign, value in zip((1, -1), values, strict=True)
+    ]
+    elsewhere = (
+        "it need not be a bound"
+        if statement.template.ratio
+        else "it is a valid bound, but may be loose"
+    )
+    return both(
+        ends,
+        f"{why}, so this is only the term active at the data and the neutral point; elsewhere {elsewhere}.",
+        *notes,
+    )

@@ -1,0 +1,79 @@
+"""Fill a tally's cells from stated moments or, with no data at all, with placeholders."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from assumptio.data.summaries import Moments
+from assumptio.engines.convex.variables import Coded, affine, evaluate
+from assumptio.errors import InputError
+from assumptio.language.terms import Node
+from assumptio_solvers.arrays import Floats
+from assumptio_solvers.linear_programs import Program, Solver
+
+if TYPE_CHECKING:
+    from assumptio.engines.convex.tally import Tally
+
+
+def _equation(tally: Tally, key: Node, value: float) -> Floats | None:
+    """Write a moment as a linear equation in the cells' masses and totals, if it is one."""
+    outcome = tally.plan.outcome
+    if key.op == "cov" or key.intervened or (tally.on_means and not affine(key, outcome)):
+        return None
+    if not set(key.variables) <= {*tally.codes, *[outcome] * tally.on_means}:
+        return None
+
+    def term(y: float) -> Any:
+        def lookup(node: Node) -> Any:
+            name = node.args[0]
+            return Coded(tally.variables[name], tally.codes[name]) if name in tally.codes else y
+
+        return evaluate(key.args[0], lookup)
+
+    inside = tally.holds(key.args[1]) if key.args[1:] else np.ones(tally.size)
+    slope = (term(1.0) - term(0.0)) * tally.scale
+    line = np.concatenate([inside * (term(tally.centre) - value), inside * slope])
+    return line / (np.abs(line).max() or 1.0)
+
+
+def _as_binary_mean(key: Node, value: float, outcome: str) -> tuple[Node, float]:
+    """Rewrite the probability of a binary outcome's level as its mean."""
+    event = key.args[0]
+    if key.op == "P" and event.op == "==" and event.args[0] == Node("var", (outcome,)):
+        level = event.args[1].args[0]
+        if level in (0, 1):
+            return Node("E", (event.args[0], *key.args[1:])), value if level else 1 - value
+    return key, value
+
+
+def fill(tally: Tally) -> tuple[Floats, Floats, Floats | None]:
+    """Return masses and totals that have the moments, and the directions that these leave open."""
+    plan, size = tally.plan, tally.size
+    if not isinstance(data := plan.problem.data, Moments):
+        return np.full(size, 1 / size), np.zeros(size), None
+    stated = [(key.node, value) for key, value in data.values]
+    if tally.on_means and plan.support == (0, 1) and len(plan.variables.get(plan.outcome, ())) == 2:
+        stated = [_as_binary_mean(key, value, plan.outcome) for key, value in stated]
+    found = (_equation(tally, key, value) for key, value in stated)
+    lines = np.array([np.repeat([1.0, 0.0], size), *(line for line in found if line is not None)])
+    # Spread the mass over as many cells as can hold any: maximise the least mass, as a last column.
+    eye, blank, ones = np.eye(size), np.zeros((size, size)), np.ones((size, 1))
+    rows = [np.column_stack([lines, np.zeros(len(lines))]), np.hstack([eye, blank, -ones])]
+    lo, hi = ((end - tally.centre) / tally.scale for end in plan.support)
+    for end, sign in ((lo, 1), (hi, -1)) if tally.on_means else ():
+        rows += [sign * np.hstack([-end * eye, eye, 0 * ones])] if np.isfinite(end) else []
+    matrix = np.vstack(rows)
+    index, cost = np.arange(len(matrix)), np.append(np.zeros(2 * size), [-1.0, 0.0])
+    free = np.arange(2 * size + 1) // size == 1
+    program = Program(sparse.csc_array(matrix), -1.0 * (index == 0), index < len(lines), free, cost)
+    solver = Solver(program, cost)
+    if np.isnan(solver.solve()):
+        raise InputError(
+            "No distribution has these Moments, with the outcome in its range. Check them, and "
+            "leave out any that follows from the others if it was rounded."
+        )
+    mass, totals = np.round(solver.primal()[:-1], 15).reshape(2, size)
+    return np.where(mass > 1e-13, mass, 0.0), totals, linalg.null_space(lines)

@@ -1,0 +1,250 @@
+"""Proof with every bound: a distribution that attains it, and multipliers that forbid more."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+
+from assumptio.display.tables import number
+from assumptio.engines.convex.statement import Statement
+from assumptio.engines.convex.sweep import Sweep
+from assumptio.errors import Refused
+from assumptio.results.answer import Answer
+from assumptio_solvers.arrays import Floats
+from assumptio_solvers.linear_programs import Program, Repair, Solver, oriented
+from assumptio_solvers.rational import ExactProgram, Line, fraction
+
+_NEAR = 1e-9  # how far, in the target's own size, a proved end may lie outside the reported one
+Multipliers = tuple[Fraction, ...]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Witness(Answer):
+    """A distribution that has the observed cells, meets the assumptions and attains an end.
+
+    Its frame has a row for each class of units: the variables, the counterfactuals, and the
+    class's ``probability``. A program on means gives each cell's mean potential outcomes.
+
+    >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 1, 1]})
+    >>> bounds = asm.Study("t -> y; t <-> y", asm.PNS("t", "y"), data=table).bounds()
+    >>> units = bounds.witness("upper").to_frame()
+    >>> float(units["probability"] @ (units["y(t=1)"] > units["y(t=0)"]))
+    0.75
+    """
+
+    end: str
+    value: float
+    _frame: pd.DataFrame
+    _tabular = True
+
+    def headline(self) -> str:
+        return f"A distribution that attains the {self.end} end, {number(self.value)}"
+
+    def to_frame(self) -> pd.DataFrame:
+        return self._frame.copy()
+
+
+def witness(sweep: Sweep, point: Floats, end: str) -> Witness:
+    """Return a distribution at one end."""
+    statement, side = sweep.statement, int(end == "upper")
+    value = float(sweep.ends(point[None])[side][0])
+    if math.isnan(value):
+        raise Refused("The set is empty, so no distribution attains an end; see .refutation.")
+    if math.isinf(value):
+        raise Refused(f"The {end} end is infinite, so no distribution attains it.")
+    program, solver = statement.template.at(statement.values(point)), None
+    if statement.curved:
+        from assumptio.engines.convex import stated
+
+        x = stated.solve(stated.state(statement, program, statement.values(point))[side])[1]
+        assert x is not None
+    else:
+        upright = program if program.divisor is None else oriented(program)
+        assert upright is not None
+        flat = upright if upright.divisor is None else upright.homogeneous()
+        solver = Solver(flat, (1 - 2 * side) * flat.cost)
+        solver.solve()
+        x = solver.primal()
+        if program.divisor is not None:
+            if x[-1] <= 0:
+                raise Refused(f"The {end} end is a limit, which no distribution attains.")
+            x = x[:-1] / x[-1]
+    return Witness(end, value, statement.units.frame(x, solver))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Certificate(Answer):
+    """Multipliers of a program's rows, which prove by weak duality that no effect lies outside.
+
+    ``lower`` and ``upper`` are the ends proved, as fractions; an infinite end is None and needs
+    no proof. If the set is ``empty``, ``lower_multipliers`` add the rows up to a contradiction.
+
+    >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 1, 1]})
+    >>> proof = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=table).bounds().certificate()
+    >>> proof.lower, proof.verify()
+    (Fraction(-1, 4), True)
+    """
+
+    lower: Fraction | None
+    upper: Fraction | None
+    lower_multipliers: Multipliers
+    upper_multipliers: Multipliers
+    empty: bool
+    program: ExactProgram
+    _labels: tuple[str, ...] = ()
+    _orientation: tuple[int, Multipliers] | None = field(default=None)
+
+    def _proves(self, target: Line, multipliers: Multipliers, strictly: bool = False) -> bool:
+        floor = self.program.floor(target, [Fraction(y) for y in multipliers])
+        return floor is not None and (floor > 0 if strictly else floor >= 0)
+
+    def verify(self) -> bool:
+        """Check the proof in exact rational arithmetic, with no solver."""
+        if self.empty:
+            return self._proves({}, self.lower_multipliers, strictly=True)
+        if self.lower is None and self.upper is None:
+            return True
+        way, multipliers = self._orientation or (1, (Fraction(0),) * len(self.program.rows))
+        ends = (1, self.lower, self.lower_multipliers), (-1, self.upper, self.upper_multipliers)
+        divisor = {column: way * value for column, value in self.program.divisor.items()}
+        return self._proves(divisor, multipliers) and all(
+            end is None or self._proves(self.program.against(way * sign, Fraction(end)), prices)
+            for sign, end, prices in ends
+        )
+
+    def headline(self) -> str:
+        rows = f"multipliers of {len(self.program.rows):,} rows; verify() checks it exactly"
+        if self.empty:
+            return f"A proof that the set is empty, by {rows}"
+        lower = -math.inf if self.lower is None else float(self.lower)
+        upper = math.inf if self.upper is None else float(self.upper)
+        return f"A proof that the effect lies in [{number(lower)}, {number(upper)}], by {rows}"
+
+    def to_frame(self) -> pd.DataFrame:
+        ends = {"lower": self.lower_multipliers, "upper": self.upper_multipliers}
+        return pd.DataFrame(
+            {"row": self._labels} | {end: each for end, each in ends.items() if each}
+        )
+
+
+def exact_program(statement: Statement, point: Floats) -> ExactProgram:
+    """Return the program at a point, in fractions of the cells' masses."""
+    exact = statement.tally.exact_values()
+    exact[1 : len(point) + 1] = (fraction(min(value, 1e300)) for value in point.tolist())
+    # Every unknown is a probability, or a part of a mean that lies in [0, 1] in the tally's units.
+    cap = None if statement.template.free.any() else 1.0
+    return ExactProgram.of(statement.template, statement.values(point), exact.__getitem__, cap)
+
+
+def _candidates(exact: ExactProgram, solver: Solver, target: Line) -> Iterator[Multipliers]:
+    """Yield rational versions of a solver's dual, the simplest first."""
+    dual = np.where(solver.program.equal, solver.dual(), np.maximum(solver.dual(), 0)).tolist()
+    simple = {y: Fraction(y).limit_denominator(1000) for y in set(dual)}
+    yield tuple(simple[y] for y in dual)
+    if exact.choices is None and (prices := exact.prices(target, *solver.basis())) is not None:
+        yield tuple(prices)
+    yield tuple(map(Fraction, dual))
+
+
+def _best_floor(
+    exact: ExactProgram, program: Program, target: Line
+) -> tuple[Fraction, Multipliers] | None:
+    """Return the least value of a target that multipliers prove, within rounding of the optimum."""
+    cost = np.zeros(len(program.free) + 1)
+    cost[list(target)] = [float(value) for value in target.values()]
+    solver = Solver(program, cost)
+    if not math.isfinite(value := solver.solve()):
+        return None
+    proved = []
+    for multipliers in _candidates(exact, solver, target):
+        if (floor := exact.floor(target, multipliers)) is not None:
+            proved.append((floor, multipliers))
+            if floor >= value - 1e-14 * np.abs(cost).max():
+                break
+    return max(proved, key=lambda pair: pair[0], default=None)
+
+
+def contradiction(
+    exact: ExactProgram, program: Program, loose: np.ndarray | None = None
+) -> Multipliers:
+    """Return multipliers under which the rows add up to something false (Farkas 1902)."""
+    for rows in (loose, np.ones(len(program.equal), bool)):
+        repair = None if rows is None else Repair(program, rows)
+        if repair is not None and repair.nearest(program.constant) is not None:
+            break
+    assert repair is not None
+    dual = np.where(
+        program.equal, repair.solver.dual(), np.maximum(repair.solver.dual(), 0)
+    ).tolist()
+    options = [tuple(Fraction(y).limit_denominator(1000) for y in dual), tuple(map(Fraction, dual))]
+    if exact.choices is None and not any((exact.floor({}, each) or 0) > 0 for each in options):
+        # A free unknown needs its column to cancel exactly, so solve for that on the basis.
+        columns, tight = repair.solver.basis()
+        moved = repair.moved(columns)
+        fixed = {row: options[0][row] for row in moved.tolist()}
+        target: Line = {}
+        for row, y in fixed.items():
+            for column, value in exact.rows[row].items():
+                target[column] = target.get(column, Fraction(0)) - y * value
+        prices = exact.prices(
+            target, columns[columns < len(program.free)], np.setdiff1d(tight, moved)
+        )
+        options += [tuple(fixed.get(row, y) for row, y in enumerate(prices))] if prices else []
+    return next((each for each in options if (exact.floor({}, each) or 0) > 0), options[-1])
+
+
+def _ratio_end(
+    exact: ExactProgram, program: Program, sign: int, way: int, value: float
+) -> tuple[Fraction, Multipliers] | None:
+    """Prove the simple fraction that the end rounds to if it can be, else an end just outside."""
+    simple = Fraction(value).limit_denominator(10**6)
+    scale = max(abs(value), 1.0)
+    bounds = [Fraction(value - sign * step * scale) for step in (1e-11, _NEAR)]
+    for bound in [simple] * (abs(simple - value) < 1e-11 * scale) + bounds:
+        found = _best_floor(exact, program, exact.against(sign * way, bound))
+        if found is not None and found[0] >= 0:
+            return bound, found[1]
+    return None
+
+
+def certificate(sweep: Sweep, point: Floats) -> Certificate:
+    """Return the proof of both ends, or of emptiness."""
+    statement = sweep.statement
+    if statement.curved:
+        raise Refused("A Restrict that is not linear leaves no linear program to certify.")
+    program, exact = statement.template.at(statement.values(point)), exact_program(statement, point)
+    labels = tuple(label for label, rows in statement.blocks for _ in rows)
+    values = [float(end[0]) for end in sweep.ends(point[None])]
+    if math.isnan(values[0]):
+        if not math.isnan(Solver(program, 0 * program.cost).solve()):
+            raise Refused("The estimand is undefined here, so there is no bound to prove.")
+        return Certificate(None, None, contradiction(exact, program), (), True, exact, labels)
+    orientation, way = None, 1
+    if program.divisor is not None and (upright := oriented(program)) is not None:
+        way = 1 if np.array_equal(upright.divisor, program.divisor) else -1
+        if (
+            way < 0
+            or (exact.floor(exact.divisor, [Fraction(0)] * len(labels)) or 0) < 0
+            or program.free.any()
+        ):
+            signed = _best_floor(exact, program, {k: way * v for k, v in exact.divisor.items()})
+            orientation = None if signed is None else (way, signed[1])
+    ends: list[tuple[Fraction | None, Multipliers]] = []
+    for sign, value in zip((1, -1), values, strict=True):
+        if math.isinf(value):
+            ends.append((None, ()))
+            continue
+        if program.divisor is not None:
+            found = _ratio_end(exact, program, sign, way, value)
+        elif (found := _best_floor(exact, program, exact.against(sign, Fraction(0)))) is not None:
+            found = sign * found[0], found[1]
+        if found is None or abs(found[0] - value) > 2 * _NEAR * max(sweep.size, abs(value)):
+            raise Refused("The solver's answer is too near a tie to be proved in exact arithmetic.")
+        ends.append(found)
+    (lower, below), (upper, above) = ends
+    return Certificate(lower, upper, below, above, False, exact, labels, orientation)

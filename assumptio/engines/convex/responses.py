@@ -1,0 +1,177 @@
+"""The program whose unknowns are the shares of response types (Balke and Pearl 1994).
+
+A type gives each typed variable a table from its parents' levels to its own, so that every
+counterfactual follows by looking up. The tables are the digits of the type's number.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assumptio.engines.convex.plan import Plan
+from assumptio.engines.convex.structure import Copy, Names
+from assumptio.engines.convex.tally import UNSEEN, Tally
+from assumptio.engines.convex.units import Rows, Slots, Units, with_probability
+from assumptio.engines.convex.variables import Coded, evaluate, variable
+from assumptio.errors import InputError, Refused
+from assumptio.language.terms import Node
+from assumptio_solvers.arrays import Floats, Integers
+from assumptio_solvers.cell_programs import Form
+from assumptio_solvers.linear_programs import Solver
+
+MAX_CLASSES = 10_000_000
+
+
+def _check_classes(count: int) -> None:
+    if count > MAX_CLASSES:
+        raise Refused(
+            f"The program must follow {count:,} classes of units and the limit is "
+            f"{MAX_CLASSES:,}; merge levels, or leave out variables."
+        )
+
+
+class Responses(Units):
+    """Unknowns P(type | stratum)."""
+
+    name = "P(response type | stratum)"
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        assert plan.structure is not None
+        self.structure = structure = plan.structure
+        self.sizes = {name: len(plan.variables[name]) for name in structure.parents}
+        others = set(structure.parents) - structure.latent - set(structure.strata)
+        self.tally = Tally(plan, structure.strata, structure.ordered(others))
+        self.strides, self.types = {}, 1
+        for name in structure.typed:
+            self.strides[name] = self.types
+            self.types *= self.sizes[name] ** math.prod(
+                self.sizes[p] for p in structure.inputs(name)
+            )
+        self.keys, self.strata = self.tally.seen(structure.strata)
+        self.size = len(self.keys) * self.types
+
+    def _response(self, name: str, column: Integers, inputs: Mapping[str, Any]) -> Integers:
+        setting = self.tally.key(self.structure.inputs(name), inputs)
+        return (
+            column
+            % self.types
+            // (self.strides[name] * self.sizes[name] ** setting)
+            % self.sizes[name]
+        )
+
+    def _set(self, name: str, value: Node, lookup: Any) -> Any:
+        """Return the level to which an intervention sets a variable."""
+        target = self.plan.variables[name]
+        if value.op == "const":
+            return target.code(value.args[0])
+        matches = np.asarray(evaluate(value, lookup))[..., None] == target.numbers
+        if not matches.any(axis=-1).all():
+            raise InputError(f"{name!r} is set to {value}, which is not always one of its levels.")
+        return matches.argmax(axis=-1)
+
+    def slots(self, terms: Sequence[Node], names: Names = ()) -> Slots:
+        structure, tally, variables = self.structure, self.tally, self.plan.variables
+        natural = [variable(name) for name in names]
+        copies = structure.copies([*terms, *natural])
+        own = {copy[1] for copy in copies if copy[0] == "own"}
+        context = structure.ordered({*structure.strata, *own.intersection(structure.settled)})
+        keys, seen = tally.seen(context)
+        _check_classes(len(keys) * self.types)
+        place, kind = np.divmod(np.arange(len(keys) * self.types), self.types)
+        codes = {name: each[place] for name, each in seen.items()}
+        column = np.searchsorted(self.keys, tally.key(structure.strata, codes)) * self.types + kind
+        state: dict[Copy, Any] = {}
+        factors: list[Integers] = []
+
+        def lookup(node: Node) -> Coded:
+            return Coded(variables[node.args[0]], state[structure.copy(node, {})])
+
+        for copy in copies:
+            how, name, *inputs = copy
+            if how == "set":
+                state[copy] = np.broadcast_to(self._set(name, inputs[0], lookup), len(column))
+                continue
+            if name in context:
+                state[copy] = codes[name]
+                continue
+            if name in structure.typed:
+                state[copy] = self._response(name, column, {p[1]: state[p] for p in inputs})
+                continue
+            _check_classes(len(column) * self.sizes[name])
+            again, drawn = np.divmod(np.arange(len(column) * self.sizes[name]), self.sizes[name])
+            column, factors = column[again], [each[again] for each in factors]
+            codes = {key: each[again] for key, each in codes.items()}
+            state.update({key: each[again] for key, each in state.items()} | {copy: drawn})
+            levels = codes | {p[1]: state[p] for p in inputs} | {name: drawn}
+            factors.append(tally.probability([name], structure.conditions(name), levels))
+            if (factors[-1] == UNSEEN).any():
+                raise Refused(f"The data do not show {name!r} at every level of its causes.")
+        codes |= {node.args[0]: lookup(node).codes for node in natural}
+        return Slots(column, context, codes, [evaluate(term, lookup) for term in terms], factors)
+
+    def observes(self, event: Node) -> bool:
+        structure, names = self.structure, set(event.variables)
+        fixed = {*structure.strata, *structure.settled}
+        first = [{*own, *given} for own, given in structure.factors()[:1] if fixed >= set(given)]
+        return not event.intervened and any(names <= exact for exact in (fixed, *first))
+
+    def _fitted(self, factors: list[tuple[Names, Names]]) -> Rows:
+        """Tie the types to the product of these conditional probabilities."""
+        structure, tally = self.structure, self.tally
+        shown = tuple(name for own, _ in factors for name in own)
+        outside = tuple(v for v in factors[-1][1] if v not in (*shown, *structure.strata))
+        shape = (len(self.keys), *(self.sizes[name] for name in (*outside, *shown)))
+        stratum, *levels = np.indices(shape).reshape(len(shape), -1)
+        codes = {name: each[stratum] for name, each in self.strata.items()}
+        codes |= dict(zip((*outside, *shown), levels, strict=True))
+        shares = [tally.probability(own, given, codes) for own, given in factors]
+        settings = math.prod(self.sizes[name] for name in outside)
+        _check_classes(self.size * settings)
+        column, *levels = np.indices((self.size, *shape[1 : 1 + len(outside)])).reshape(
+            1 + len(outside), -1
+        )
+        state = dict(zip(outside, levels, strict=True))
+        for name in structure.typed[: structure.typed.index(shown[-1]) + 1]:
+            state[name] = self._response(name, column, state)
+        row = np.ravel_multi_index(
+            (column // self.types, *(state[v] for v in (*outside, *shown))), shape
+        )
+        form = Form.of(row, column) - Form.of(np.arange(len(stratum)), -1, 1.0, *shares)
+        defined = np.flatnonzero(np.all(np.not_equal(shares, UNSEEN), axis=0))
+        return Rows(
+            form if len(defined) == len(stratum) else form.picked(defined), len(defined), True
+        )
+
+    def data(self) -> list[Rows]:
+        column, count, factors = np.arange(self.size), len(self.keys), self.structure.factors()
+        whole = Rows(
+            Form.of(column // self.types, column) - Form.of(np.arange(count), -1), count, True
+        )
+        return [whole, *(self._fitted(factors[:stop]) for stop in range(1, len(factors) + 1))]
+
+    def frame(self, x: Floats, solver: Solver | None) -> pd.DataFrame:
+        structure = self.structure
+        slots = self.slots([], tuple(structure.parents))
+        factors = [self.tally.probability(slots.context, (), slots.codes), *slots.factors]
+        values = self.tally.values()
+        share = math.prod((values[each] for each in factors), start=x[slots.column])
+        kept = share > 0
+        columns = self._labels({name: slots.codes[name][kept] for name in structure.parents})
+        for name in structure.typed:
+            inputs = structure.inputs(name)
+            for setting in product(*(range(self.sizes[p]) for p in inputs)) if inputs else ():
+                levels = dict(zip(inputs, setting, strict=True))
+                node = variable(
+                    name, {p: self.plan.variables[p].labels[at] for p, at in levels.items()}
+                )
+                columns[str(node)] = self._labelled(
+                    name, self._response(name, slots.column[kept], levels)
+                )
+        return with_probability(columns, share[kept])

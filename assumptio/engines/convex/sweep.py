@@ -1,0 +1,118 @@
+"""Solve a statement at one point after another, keeping what can be kept."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from assumptio.engines.convex.statement import Statement
+from assumptio.language.claims import Zone
+from assumptio_solvers.arrays import Floats
+from assumptio_solvers.cell_programs import COST
+from assumptio_solvers.linear_programs import Program, Solver, ratio_ends
+
+_FAR = 1e15  # a shift this large frees its row as well as an infinite one
+
+
+class Sweep:
+    """A parameter that only shifts constants is followed warm; another rebuilds the matrix."""
+
+    def __init__(self, statement: Statement) -> None:
+        self.statement, template = statement, statement.template
+        shifts = [template.shift(factor) for factor in range(1, statement.first_statistic)]
+        self.rigid = np.array([each is None for each in shifts], dtype=bool)
+        columns = [np.zeros(len(template.equal)) if each is None else each for each in shifts]
+        self.shifts = np.array(columns).reshape(len(shifts), len(template.equal)).T
+        size = np.abs(template.entries.coefficient[template.entries.row == COST]).max(initial=0.0)
+        self.size = 1.0 if template.ratio or not size else float(size)
+        self._key: object = None
+        self._solvers: list[Solver] = []
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__ | {"_key": None, "_solvers": []}
+
+    def snapped(self, values: Floats) -> Floats:
+        """Round off the solver's noise, so that an end that is 0 cannot pass for positive."""
+        digits = (8 if self.statement.curved else 12) - math.ceil(math.log10(self.size))
+        return np.round(values, digits) + 0.0
+
+    def solved(self, program: Program, point: Floats) -> tuple[float, float]:
+        """Return the two ends of any program of this statement's, from cold."""
+        if self.statement.curved:
+            from assumptio.engines.convex import stated
+
+            lower, upper = stated.state(self.statement, program, self.statement.values(point))
+            return stated.solve(lower)[0], stated.solve(upper)[0]
+        if program.divisor is not None:
+            return ratio_ends(program)
+        return Solver(program, program.cost).solve(), -Solver(program, -program.cost).solve()
+
+    def _ends(self, point: Floats) -> tuple[float, float]:
+        statement, template = self.statement, self.statement.template
+        if template.ratio or statement.curved:
+            return self.solved(template.at(statement.values(point)), point)
+        gates = [gate.least <= point[gate.factor - 1] <= gate.most for gate in template.gates]
+        if (key := (gates, point[self.rigid].tolist())) != self._key:
+            live = template.live(statement.values(point))
+            program = template.at(statement.values(np.where(self.rigid, point, 0.0)), live)
+            last = self._solvers or [None, None]
+            costs = program.cost, -program.cost
+            self._solvers = [Solver(program, *pair) for pair in zip(costs, last, strict=True)]
+            self._key = key
+        lower, upper = self._solvers
+        constant = lower.program.constant + self.shifts @ np.minimum(point, _FAR)
+        if math.isnan(least := lower.solve(constant)):
+            return math.nan, math.nan
+        return least, -upper.solve(constant)
+
+    def ends(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the lower and upper ends at each point; NaN where nothing fits."""
+        found = self.snapped(np.array([self._ends(point) for point in points]).reshape(-1, 2))
+        found[np.isnan(found).any(axis=1)] = np.nan
+        return found.min(axis=1), found.max(axis=1)
+
+    def along(self, origin: Floats, direction: Floats) -> Program | None:
+        """Return the program with the distance along a ray as its last unknown, if it is linear."""
+        statement, template = self.statement, self.statement.template
+        moving = direction != 0
+        cliffs = any(gate.most == 0 and moving[gate.factor - 1] for gate in template.gates)
+        if (
+            statement.curved
+            or cliffs
+            or (self.rigid & moving).any()
+            or np.isinf(origin[moving]).any()
+        ):
+            return None
+        program = template.at(statement.values(origin))
+        return program.widened(sparse.csc_array((self.shifts @ direction)[:, None]))
+
+    def first_in(self, origin: Floats, direction: Floats, zone: Zone) -> float | None:
+        """Return the least distance along a ray at which the set meets a zone."""
+        if self.statement.template.ratio or (program := self.along(origin, direction)) is None:
+            return None
+        sides = [
+            (sign, end) for sign, end in ((1, zone.lower), (-1, zone.upper)) if math.isfinite(end)
+        ]
+        for sign, end in () if zone.closed else sides:
+            # An end is convex along the ray, so if it ever passes a value it does so on arriving.
+            farthest = -sign * Solver(program, -sign * program.cost).solve()
+            if not sign * (self.snapped(np.array(farthest)) - end) > 0:
+                return math.inf
+        for sign, end in sides:
+            line = sign * np.append(program.cost[:-1], program.cost[-1] - end) / self.size
+            program = program.restricted(line[None])
+        return least_distance(program)
+
+
+def least_distance(program: Program) -> float:
+    """Return the least value of a program's last unknown; infinity if nothing fits."""
+    cost = np.append(np.zeros(len(program.free) - 1), [1.0, 0.0])
+    distance = Solver(replace(program, divisor=None), cost).solve()
+    return (
+        math.inf
+        if math.isnan(distance)
+        else max(float(f"{distance:.13g}") * (distance > 1e-13), 0.0)
+    )

@@ -1,0 +1,135 @@
+"""Confidence limits for a linear program's minimum, which is the largest of many linear terms.
+
+The terms are vertices of the dual, harvested by solving at perturbed data. The limit is that of
+Chernozhukov, Lee and Rosen (2013): each term less k standard errors, k being a quantile of the
+largest studentised error among the terms that may bind.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse, special
+
+from assumptio_solvers.arrays import Floats, Mask
+from assumptio_solvers.linear_programs import Program, Repair, Solver
+
+_INFLATION = 4.0  # perturbations are this many times the noise, to reach terms that nearly bind
+_PATIENCE = 24  # draws with no new term, after which the harvest is taken to be complete
+_MOST_DRAWS = 120
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """Sampling error in the factors: ``(direct - through @ totals) @ root`` times white noise."""
+
+    direct: sparse.csr_array
+    through: sparse.csr_array
+    totals: sparse.csr_array
+    root: sparse.csr_array
+    units: float
+    dof: float
+    seed: int
+
+    @cached_property
+    def draws(self) -> Floats:
+        """Errors of the factors, one draw to a column."""
+        size = max(*self.direct.shape, self.root.shape[1])
+        count = int(np.clip(10_000_000 // size, _MOST_DRAWS, 2_000))
+        white = np.random.default_rng(self.seed).standard_normal((self.root.shape[1], count))
+        errors = self.root @ white
+        return self.direct @ errors - self.through @ (self.totals @ errors)
+
+    def errors(self, weights: Floats) -> Floats:
+        """Return the standard error of each row's weighted sum of the factors."""
+        loadings = (weights @ self.direct - (weights @ self.through) @ self.totals) @ self.root
+        return np.sqrt((loadings**2).sum(axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """Estimates of lower bounds, their standard errors, and studentised draws of their errors."""
+
+    values: Floats
+    errors: Floats
+    draws: Floats
+    noise: Noise
+    complete: bool = True
+
+    def _critical(self, kept: Mask, tail: float) -> float:
+        dof = self.noise.dof
+        alone = -float(special.ndtri(tail) if np.isinf(dof) else special.stdtrit(dof, tail))
+        draws = self.draws[kept & (self.errors > 0)]
+        if len(draws) < 2:
+            return alone
+        # Only the excess over one term is simulated, so one term gets the exact quantile. Past
+        # the draws' reach the excess is held, though it would shrink.
+        share = 1 - np.clip(tail, 0.01, 0.99)
+        largest = draws.max(axis=0)
+        if not self.complete:  # too few draws for a quantile; a largest of many is near normal
+            deviate = float(special.ndtri(share))
+            return alone + max(largest.mean() + deviate * (largest.std(ddof=1) - 1), 0.0)
+        return alone + max(float(np.quantile(largest, share) - np.quantile(draws, share)), 0.0)
+
+    @cached_property
+    def _binding(self) -> Mask:
+        every = np.ones(len(self.values), bool)
+        wide = self._critical(every, 0.1 / np.log(max(self.noise.units, 3.0))) * self.errors
+        return self.values >= (self.values - wide).max() - 2 * wide
+
+    def limit(self, tail: float) -> float:
+        """Return a limit that exceeds the true minimum with chance ``tail``."""
+        return float((self.values - self._critical(self._binding, tail) * self.errors).max())
+
+
+def harvest(
+    program: Program,
+    cost: Floats,
+    loose: Mask,
+    slopes: Callable[[Floats], sparse.csr_array],
+    noise: Noise,
+) -> Terms | float:
+    """Return the terms of the minimum of ``cost``, or the minimum itself if it is not finite.
+
+    ``slopes(x)`` gives the derivatives in the factors of the cost and then of each row, which are
+    taken at the estimated optimum. Data that nothing fits are moved, in the ``loose`` rows, to the
+    nearest that something does: no draw is dropped, and every term is valued at the real data.
+    """
+    solver, repairs = Solver(program, cost), list[Repair]()
+
+    def solve(constant: Floats) -> float:
+        if not np.isnan(value := solver.solve(constant)):
+            return value
+        repairs[:] = repairs or [Repair(program, loose)]
+        nearest = repairs[0].nearest(constant)
+        return value if nearest is None else solver.solve(nearest)
+
+    if not np.isfinite(value := solve(program.constant)):
+        return value
+    lines = slopes(solver.primal())
+    shocks = lines @ noise.draws
+    moves = np.ascontiguousarray(shocks[1:, :_MOST_DRAWS].T)
+    # Two duals are one term if they agree on the data and on a few draws.
+    probes = np.vstack([program.constant, moves[:2]]) / (np.abs(cost).max() or 1.0)
+    duals = {np.round(probes @ (dual := solver.dual()), 10).tobytes(): dual}
+    idle = 0
+    for move in moves:
+        idle += 1
+        if np.isfinite(solve(program.constant + _INFLATION * move)):
+            key = (np.round(probes @ (dual := solver.dual()), 10) + 0.0).tobytes()
+            if key not in duals:
+                duals[key], idle = dual, 0
+        if idle >= _PATIENCE:
+            break
+    found = np.array(list(duals.values()))
+    weights = np.hstack([np.ones((len(found), 1)), -found])
+    errors = noise.errors(weights @ lines)
+    errors[errors < 1e-12 * np.abs(cost).max()] = 0.0
+    # While new terms keep coming, only the draws that were solved have met their own worst term.
+    complete = len(found) < _MOST_DRAWS / 2
+    draws = weights @ (shocks if complete else shocks[:, :_MOST_DRAWS])
+    studentised = draws / np.where(errors > 0, errors, np.inf)[:, None]
+    return Terms(cost[-1] - found @ program.constant, errors, studentised, noise, complete)
