@@ -17,6 +17,7 @@ from assumptio.language.assumptions.base import Assumption, Support
 from assumptio.language.assumptions.shape import MIV, MTR, MTS
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_level
+from assumptio.language.estimands import Contrast
 from assumptio.language.evidence import Experiment, NegativeControl
 from assumptio.planner.benchmarks import convention_of
 from assumptio.planner.paths import Path, Ray
@@ -37,9 +38,8 @@ class _Against(Surface):
     The two samples are independent, so their margins of error add in squares.
     """
 
-    def __init__(self, inner: Surface, experiment: Experiment, *, noisy: bool) -> None:
-        self.inner, self.se, self.noisy = inner, experiment.se or 0.0, noisy
-        self.ratio = inner.basis.null == 1 and experiment.estimate > 0
+    def __init__(self, inner: Surface, experiment: Experiment, ratio: bool, *, noisy: bool) -> None:
+        self.inner, self.se, self.ratio, self.noisy = inner, experiment.se or 0.0, ratio, noisy
         self.parameters, self.basis = (
             inner.parameters,
             replace(inner.basis, null=experiment.estimate),
@@ -89,18 +89,23 @@ class _Against(Surface):
 
 
 def _against(
-    surface: Surface, experiment: Experiment, level: float | None
+    problem: Problem, surface: Surface, experiment: Experiment, level: float | None
 ) -> tuple[Surface, list[str]]:
+    ratio = surface.basis.null == 1 and not isinstance(problem.estimand, Contrast)
+    if ratio and experiment.estimate <= 0:
+        raise InputError(
+            f"The experiment's estimate must be a ratio, as the {surface.basis.label} is."
+        )
     notes = ["The experiment must estimate the same effect, in the same population."]
     if level is None:
-        return _Against(surface, experiment, noisy=True), notes
+        return _Against(surface, experiment, ratio, noisy=True), notes
     if experiment.se is None:
         raise InputError("A level needs the experiment's error, as in Experiment(0.5, se=0.2).")
     with suppress(Refused):
         surface.confidence(surface.neutral[None], level, 2)
-        return _Against(surface, experiment, noisy=True), notes
+        return _Against(surface, experiment, ratio, noisy=True), notes
     notes.append("The study gives no sampling error, so only the experiment's is counted.")
-    return _Against(surface, experiment, noisy=False), notes
+    return _Against(surface, experiment, ratio, noisy=False), notes
 
 
 def _carries_over(problem: Problem, assumption: Assumption) -> bool:
@@ -152,7 +157,9 @@ def _control_problem(problem: Problem, name: str) -> tuple[Problem, list[str]]:
     frame = frame.assign(**{problem.outcome: frame[name]})
     swapped = Population(frame, data.roles["weights"]) if data.exact else Data(frame, **data.roles)
     kept = tuple(each for each in problem.assumptions if _carries_over(problem, each))
-    return replace(problem, data=swapped, assumptions=kept), notes
+    if isinstance(estimand, Contrast):  # the control's effect is zero, whatever a move costs
+        estimand = replace(estimand, cost=0.0)
+    return replace(problem, estimand=estimand, data=swapped, assumptions=kept), notes
 
 
 def _on_control(
@@ -192,7 +199,7 @@ def calibrate(
         surface, notes = _on_control(problem, refit, evidence.outcome)
         words = f"no effect on {evidence.outcome}"
     elif isinstance(evidence, Experiment):
-        surface, notes = _against(surface, evidence, level)
+        surface, notes = _against(problem, surface, evidence, level)
         words = f"the experiment's {number(evidence.estimate)}"
     else:
         raise InputError(

@@ -115,3 +115,10 @@ def test_a_bounded_value_is_refuted_by_its_closed_form():
     model = asm.published(2.0, se=0.3).relax(asm.Bias(asm.Parameter("bias", lower=0, upper=1)))
     assert model.calibrate(asm.Experiment(0.0, se=0.4), 0.95).status == "refuted"
     assert model.calibrate(asm.Experiment(0.1, se=0.4), 0.95).value == pytest.approx(1.9 - Z * 0.5)
+
+
+@pytest.mark.parametrize("evidence", [asm.NegativeControl("before"), asm.Experiment(0.3, se=0.1)])
+def test_the_cost_of_a_move_is_no_part_of_the_evidence(study_of, frame, evidence):
+    studies = (study_of(frame, asm.Contrast({"z": 1}, "y", cost=cost)) for cost in (0, 1))
+    free, costly = (each.relax(asm.VarianceShares()).calibrate(evidence, 0.9) for each in studies)
+    assert costly.value == free.value > 0
