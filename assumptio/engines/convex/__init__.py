@@ -5,12 +5,19 @@ from assumptio.data.summaries import Moments
 from assumptio.engines.convex.reading import RESTRICTING, Unjoined, read
 from assumptio.errors import InputError, Refused
 from assumptio.language.assumptions.base import Linear
+from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.estimands import ATE, ATT, Effect, Query, Reported
+from assumptio.language.relaxations.base import Relaxation
 from assumptio.language.relaxations.violated import Violated
 from assumptio.language.relaxations.weighting import MSM
 from assumptio.problem.engine import Engine, Solve
 from assumptio.problem.problem import Problem
 from assumptio.results.surface import Surface
+
+
+def _joins(relaxation: Relaxation) -> bool:
+    exact = isinstance(relaxation, MSM) and relaxation.method is None
+    return exact or isinstance(relaxation, Violated)
 
 
 def _adjustment_suffices(problem: Problem) -> bool:
@@ -44,7 +51,9 @@ class Programs:
             return False
         if isinstance(data, Moments) and all(key.node.op == "cov" for key, _ in data.values):
             return False
-        if others := [r for r in problem.relaxations if r != MSM() and not isinstance(r, Violated)]:
+        if problem.relaxed(MSM) and problem.assumed(MissingAtRandom):
+            return False
+        if others := [each for each in problem.relaxations if not _joins(each)]:
             return bool(problem.relaxed(Violated)) and (
                 f"Violated combines with itself and with MSM(), but not with {others[0]!r}"
             )

@@ -57,8 +57,13 @@ class Inputs:
         if name != plan.outcome or name in self.declared or name in plan.graph.latent:
             return True
         if self._keys:
-            return not all(affine(key, name) for key in self._keys)
+            return not self.in_means
         return not self.problem.assumed(Support) or not affine(plan.target, name)
+
+    @property
+    def in_means(self) -> bool:
+        """Whether any moments given speak of the outcome only through its means."""
+        return all(affine(key, self.plan.outcome) for key in self._keys)
 
     def binary(self, name: str) -> bool:
         if not self._in_rows(name):
@@ -99,7 +104,7 @@ class Inputs:
             levels = more or self._mentioned(name)
             if name not in self.declared:
                 whole = all(isinstance(level, int) and 0 <= level <= 20 for level in levels)
-                levels = list(range(max(1, *levels) + 1)) if whole else levels  # type: ignore[operator]
+                levels = list(range(max([1, *levels]) + 1)) if whole else levels  # type: ignore[operator]
             found = Variable.listed(name, levels, ordered=name in self.declared)
             if name not in self.declared:
                 self.take_levels(found)

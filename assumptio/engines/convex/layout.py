@@ -147,11 +147,11 @@ def _doubt_cells(plan: Plan, inputs: Inputs, adjustment: Adjustment) -> None:
     seen, between = Structure.of(graph, graph.observed), sorted(mediators(plan))
     if between and not adjustment.identifies and graph.front_door_set(treatment, outcome):
         plan.unused.append(NoEdge(treatment, outcome))
-    if outcome not in graph.descendants(treatment):
-        plan.doubts.append(
-            f"The program does not use that {treatment!r} cannot affect {outcome!r}."
-        )
     if plan.exchangeable is not None:
+        near = {p for v in seen.district[outcome] for p in (v, *seen.parents[v])}
+        apart = sorted({*near, *plan.strata} - {treatment, outcome, *between, *plan.exchangeable})
+        if apart and plan.odds is None:
+            plan.doubts.append(f"The program does not adjust for {listing(apart)}.")
         joint = not affine(plan.target, outcome) or any(edge(plan, rule) for rule in plan.rules)
         if between and joint:
             plan.doubts.append(f"The program does not use the mediator {listing(between)}.")

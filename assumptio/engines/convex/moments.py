@@ -9,13 +9,16 @@ from scipy import linalg, sparse
 
 from assumptio.data.summaries import Moments
 from assumptio.engines.convex.variables import Coded, affine, evaluate
-from assumptio.errors import InputError
+from assumptio.errors import InputError, Refused, listing
 from assumptio.language.terms import Node
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.linear_programs import Program, Solver
 
 if TYPE_CHECKING:
     from assumptio.engines.convex.tally import Tally
+
+
+MAX_CELLS = 1_000
 
 
 def _equation(tally: Tally, key: Node, value: float) -> Floats | None:
@@ -39,26 +42,17 @@ def _equation(tally: Tally, key: Node, value: float) -> Floats | None:
     return line / (np.abs(line).max() or 1.0)
 
 
-def _as_binary_mean(key: Node, value: float, outcome: str) -> tuple[Node, float]:
-    """Rewrite the probability of a binary outcome's level as its mean."""
-    event = key.args[0]
-    if key.op == "P" and event.op == "==" and event.args[0] == Node("var", (outcome,)):
-        level = event.args[1].args[0]
-        if level in (0, 1):
-            return Node("E", (event.args[0], *key.args[1:])), value if level else 1 - value
-    return key, value
-
-
 def fill(tally: Tally) -> tuple[Floats, Floats, Floats | None]:
     """Return masses and totals that have the moments, and the directions that these leave open."""
     plan, size = tally.plan, tally.size
     if not isinstance(data := plan.problem.data, Moments):
         return np.full(size, 1 / size), np.zeros(size), None
-    stated = [(key.node, value) for key, value in data.values]
-    if tally.on_means and plan.support == (0, 1) and len(plan.variables.get(plan.outcome, ())) == 2:
-        stated = [_as_binary_mean(key, value, plan.outcome) for key, value in stated]
-    found = (_equation(tally, key, value) for key, value in stated)
-    lines = np.array([np.repeat([1.0, 0.0], size), *(line for line in found if line is not None)])
+    if size > MAX_CELLS:
+        raise Refused(f"Moments may describe {MAX_CELLS:,} cells, not {size:,}; use a Population.")
+    found = {key: _equation(tally, key.node, value) for key, value in data.values}
+    if idle := [key for key, line in found.items() if line is None and not key.node.intervened]:
+        plan.doubts.append(f"The program does not use {listing(idle, 4)}.")
+    lines = np.array([np.repeat([1.0, 0.0], size), *(v for v in found.values() if v is not None)])
     # Spread the mass over as many cells as can hold any: maximise the least mass, as a last column.
     eye, blank, ones = np.eye(size), np.zeros((size, size)), np.ones((size, 1))
     rows = [np.column_stack([lines, np.zeros(len(lines))]), np.hstack([eye, blank, -ones])]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +12,14 @@ from assumptio.engines.convex.reading import RESTRICTING, read
 from assumptio.engines.convex.surface import ProgramSurface
 from assumptio.language.assumptions.base import NoConfounding
 from assumptio.language.assumptions.shape import MTS
+from assumptio.language.claims import Claim
 from assumptio.language.estimands import Effect
 from assumptio.language.relaxations.violated import Violated
 from assumptio.language.relaxations.weighting import MSM
 from assumptio.problem.engine import Solve
 from assumptio.problem.problem import Problem
 from assumptio.results.sets import Sets
-from assumptio.results.surface import Account, Basis, Surface
+from assumptio.results.surface import Account, Basis, Benchmark, Convention, Surface
 from assumptio_solvers.arrays import Floats
 
 
@@ -31,9 +33,10 @@ class Overlay(Surface):
     def __init__(self, problem: Problem, solve: Solve, why: str) -> None:
         estimand, self.why = problem.estimand, why
         assert isinstance(estimand, Effect)
-        self.parameters, self.odds = problem.parameters, problem.relaxations.index(MSM())
+        (limit,) = problem.relaxed(MSM)
+        self.parameters, self.odds = problem.parameters, problem.relaxations.index(limit)
         plain = tuple(a for a in problem.assumptions if not isinstance(a, RESTRICTING))
-        self.limited = solve(replace(problem, assumptions=plain, relaxations=(MSM(),)))
+        self.limited = solve(replace(problem, assumptions=plain, relaxations=(limit,)))
         doubted = {
             r.assumption: at for at, r in enumerate(problem.relaxations) if isinstance(r, Violated)
         }
@@ -102,6 +105,18 @@ class Overlay(Surface):
             )  # type: ignore[misc]
             ends.append([getattr(part, end) for part in parts])
         return self._met(*ends, may_cross=(1 - level) / sides > 0.25)
+
+    def convention(self) -> Convention | None:
+        return self.limited.convention() if len(self.parameters) == 1 else None
+
+    def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
+        return self.limited.benchmarks(covariates, claim)
+
+    def typed_benchmark(
+        self, covariate: str, values: Mapping[str, float], claim: Claim
+    ) -> Benchmark | None:
+        alone = set(values) == {"Lambda"}
+        return self.limited.typed_benchmark(covariate, values, claim) if alone else None
 
     def account(self, point: Floats) -> Account:
         return Account(

@@ -232,9 +232,8 @@ def read(problem: Problem, waived: frozenset[Assumption] = frozenset()) -> Plan:
     plan.support = inputs.outcome_range()
     plan.open_ended = not inputs.closed(outcome) and not all(map(math.isfinite, plan.support))
     if treatment and (plan.odds is not None or adjustment.identifies):
-        given = problem.estimand.given
-        early = set() if given is None else set(given.variables) - graph.descendants(treatment)
-        held = {*adjustment.variables, *(v for v in early if not alone and inputs.discrete(v))}
+        early = set(plan.target.variables) - graph.descendants([treatment, outcome])
+        held = {*adjustment.variables, *early}
         valid = held == set(adjustment.variables) or (
             not held & graph.latent and adjustment.graph.is_adjustment_set(treatment, outcome, held)
         )
@@ -270,7 +269,9 @@ def read(problem: Problem, waived: frozenset[Assumption] = frozenset()) -> Plan:
     elif not cells or routed or "types" in needs.values():
         layout.on_types(plan, inputs)
     else:
-        enough = in_means and plan.odds is None and "outcomes" not in needs.values()
+        enough = (
+            in_means and inputs.in_means and plan.odds is None and "outcomes" not in needs.values()
+        )
         layout.on_cells(plan, inputs, adjustment, means=None if enough else False)
     if plan.kind != "means" and plan.open_ended and plan.odds is None:
         inputs.take_levels(inputs.variable(outcome))

@@ -164,6 +164,9 @@ class Statement:
         doubted = [
             layout.edge(plan, rule) for rule in plan.rules if isinstance(rule, NoEdge | Instrument)
         ]
+        if plan.kind != "types" and plan.outcome not in plan.graph.descendants(plan.treatment):
+            for rule in (MTR(), MTR(decreasing=True)):  # with no path, a unit has one outcome
+                self._state(rule, None)
         if plan.instruments and plan.kind in ("means", "outcomes"):
             loose = tuple(pair[0] for pair in doubted if pair)
             if firm := tuple(z for z in plan.instruments if z not in loose):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -17,13 +17,15 @@ from assumptio.engines.convex.reading import read
 from assumptio.engines.convex.statement import MOST_ODDS, Statement
 from assumptio.engines.convex.sweep import Sweep
 from assumptio.errors import Refused, listing
+from assumptio.estimation.odds_benchmarks import OddsBenchmarks, typed_odds_benchmark
 from assumptio.language.assumptions.base import NoConfounding, Support
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_choice
+from assumptio.language.relaxations.weighting import MSM
 from assumptio.problem.problem import NO_DATA
 from assumptio.results.normal import distribution, imbens_manski
 from assumptio.results.sets import Sets
-from assumptio.results.surface import Account, Basis, Surface
+from assumptio.results.surface import Account, Basis, Benchmark, Convention, Surface
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.linear_programs import feasible
 
@@ -197,6 +199,27 @@ class ProgramSurface(Surface):
         if level is not None and self.inference is not None:
             return None
         return self._serving(origin).sweep.first_in(origin, direction, claim.zone)
+
+    def convention(self) -> Convention | None:
+        if self.plan.odds is None or len(self.parameters) > 1:
+            return None
+        meaning = "the least Lambda at which the marginal sensitivity model overturns the claim"
+        return Convention("Lambda*", {}, meaning)
+
+    def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
+        plan, problem = self.plan, self.plan.problem
+        if plan.odds is None or plan.table is None:
+            return super().benchmarks(covariates, claim)
+        treated = plan.variables[plan.treatment].codes(plan.table[plan.treatment].values) == 1
+        held = tuple(v for v in plan.exchangeable or () if len(plan.table[v].seen) > 1)
+        quantile = problem.relaxed(MSM)[0].benchmark_quantile
+        return OddsBenchmarks(plan.table, held, [treated], quantile)(covariates)
+
+    def typed_benchmark(
+        self, covariate: str, values: Mapping[str, float], claim: Claim
+    ) -> Benchmark | None:
+        odds = self.plan.odds is not None and set(values) == {"Lambda"}
+        return typed_odds_benchmark(covariate, values) if odds else None
 
     def formula(self) -> Formula | BoundsFormula:
         from assumptio.engines.convex.formulas import formula

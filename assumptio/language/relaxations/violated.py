@@ -1,6 +1,5 @@
 """The relaxation of one named assumption."""
 
-import math
 from collections.abc import Iterable
 
 from assumptio.errors import InputError
@@ -63,8 +62,9 @@ class Violated(Relaxation):
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
-        name, most = ("share", 1.0) if self.by_share else ("slack", math.inf)
-        return (Parameter(self.name or name, 0, 0, most, kind="limit"),)
+        if self.by_share:
+            return (Parameter(self.name or "share", 0, 0, 1, kind="limit", unit="share of units"),)
+        return (Parameter(self.name or "slack", 0, 0, kind="limit", unit="outcome"),)
 
     @property
     def variables(self) -> tuple[str, ...]:
