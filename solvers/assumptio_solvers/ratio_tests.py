@@ -70,6 +70,26 @@ class RatioTest:
             )
         return centre, np.where(scale > 0, scale, 1e-9 * np.abs(centre) + 1e-150)
 
+    def roots(self, critical: float) -> tuple[Floats, Floats]:
+        """With one moment, return the set's two ends. If they are reversed, it lies outside them."""
+        centre, _ = self.frame()
+        gap, spread = (each.ravel() for each in self.moments(centre[:, None]))
+        bottom, between, of_bottom = (
+            self.bottom[:, 0],
+            self.between[:, 0, 0],
+            self.of_bottom[:, 0, 0],
+        )
+        # The set is where a x**2 - 2 b x + c <= 0, with x the distance from the centre.
+        a, c = bottom**2 - critical * of_bottom, gap**2 - critical * np.maximum(spread, 0)
+        b = gap * bottom + critical * (centre * of_bottom - between)
+        with np.errstate(all="ignore"):
+            discriminant = b**2 - a * c
+            far = b + np.copysign(np.sqrt(np.maximum(discriminant, 0)), b)
+            ends = centre + np.sort(np.where(far == 0, 0.0, [far / a, c / far]), axis=0)
+        whole = (a <= 0) & (discriminant <= 0)
+        lower, upper = np.where(a < 0, ends[::-1], ends)
+        return np.where(whole, -np.inf, lower), np.where(whole, np.inf, upper)
+
     def accepted(self, critical: float) -> list[Pieces]:
         """Return the values whose statistic is at most ``critical``.
 

@@ -196,3 +196,14 @@ def test_an_irrelevant_instrument_is_refused():
     data = asm.Covariance({"Z": [1, 0, 0.1], "T": [0, 1, 0.5], "Y": [0.1, 0.5, 1]})
     with pytest.raises(asm.Refused, match="divides by zero"):
         asm.Study(GRAPH, asm.ATE("T", "Y"), data=data).bounds()
+
+
+def test_a_normal_prior_gives_the_local_to_zero_interval():
+    frame, study = study_of(ONE, 20_000)
+    model = study.relax(asm.Edge("z", "y"))
+    first = sm.OLS(frame["t"], sm.add_constant(frame[["z", "x"]])).fit().params["z"]
+    wald = model.at().ci(method="wald")
+    expected = np.hypot(wald.upper - wald.lower, 2 * stats.norm.ppf(0.975) * 0.007 / first)
+    for each in (model, model.using("wald")):
+        lower, upper = each.posterior({"delta": stats.norm(0, 0.007)}).interval(0.95)
+        assert upper - lower == pytest.approx(expected, rel=0.01)

@@ -269,3 +269,13 @@ def test_refusals(options, relaxations, message):
         asm.Study(
             CONFOUNDED.text, asm.ATE("t", "y"), **{"data": rows(CONFOUNDED), **options}
         ).relax(*relaxations)
+
+
+def test_size_limits():
+    def formula(text):
+        return asm.Study(text, asm.ATE("v0", "v1"), assume=[asm.Linear()]).formula()
+
+    with pytest.raises(asm.Refused, match="chain of over 100"):
+        formula(" -> ".join(f"v{i}" for i in range(101)))
+    with pytest.raises(asm.Refused, match="501 nodes"):
+        formula("; ".join(f"v0 -> v{i}" for i in range(1, 501)))

@@ -38,8 +38,11 @@ def _notes(derivation: Derivation) -> Iterator[str]:
             yield f"The graph draws {a} -> {b}; {name} = 0 says that it is nil."
     if posited.loadings:
         yield "A latent variable with posited edges has variance 1."
-    if posited.correlations and not keeps_disturbances(setting, design):
-        yield "Each disturbance is what this estimator's own equation leaves out."
+    chosen = problem.estimator is not None or setting.declared is not None
+    if (chosen and posited.covariances and design.covariates) or (
+        posited.correlations and not keeps_disturbances(setting, design)
+    ):
+        yield "Each disturbance is what this estimator's own equation and covariates leave out."
     if derivation.instruments and not design.instruments:
         yield "Intervals are by the delta method, which needs strong instruments."
     for name in sorted(posited.nodes.difference(problem.estimand.treatments)):

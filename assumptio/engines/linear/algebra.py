@@ -9,6 +9,10 @@ Covariances = Callable[[str, str], Term]
 Matrix = Sequence[Sequence[Term]]
 
 
+# Writing out the residuals on k covariates takes about k**3 / 6 terms.
+MAX_WRITTEN_COVARIATES = 60
+
+
 class Singular(ArithmeticError):
     """The equations have no single solution, whatever the model's coefficients."""
 

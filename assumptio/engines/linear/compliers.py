@@ -19,7 +19,7 @@ from assumptio.engines.linear.designs import instruments_of
 from assumptio.engines.linear.inverted import METHODS, InvertedTest, f_tail, strength_note
 from assumptio.engines.linear.moments import numbers, varying
 from assumptio.engines.linear.setting import Setting
-from assumptio.engines.linear.tipping import Line
+from assumptio.engines.linear.tipping import Line, first_failure
 from assumptio.errors import InputError, Refused
 from assumptio.estimation.estimate import adjusting
 from assumptio.estimation.ols import regress
@@ -249,16 +249,6 @@ class ComplierSurface(NormalSurface):
             return Account("conservative", f"{said} {unchecked}")
         return Account("sharp", said)
 
-    def _expression(self, on_y: Any, on_t: Any) -> Any:
-        import sympy
-
-        share, effect = (
-            sympy.symbols("share defier_effect") if self.problem.relaxed(Defiers) else (0, 0)
-        )
-        direct = sum(edge.parameters[0].symbol for edge in self.problem.relaxed(Edge))
-        sign = int(self.sign)
-        return (sign * (on_y - direct) + share * effect) / (sign * on_t + share)
-
     def formula(self) -> Formula:
         import sympy
 
@@ -277,16 +267,33 @@ class ComplierSurface(NormalSurface):
             f"dY and dT are the effects of {estimand.instrument} on {estimand.outcome} and on the "
             f"share treated, {adjusting(tuple(self.given))}."
         )
-        return Formula(self._expression(*symbols), values=values, notes=(note,))
+        share, effect = (
+            sympy.symbols("share defier_effect") if self.problem.relaxed(Defiers) else (0, 0)
+        )
+        direct = sum(edge.parameters[0].symbol for edge in self.problem.relaxed(Edge))
+        (on_y, on_t), sign = symbols, int(self.sign)
+        expr = (sign * (on_y - direct) + share * effect) / (sign * on_t + share)
+        return Formula(expr, values=values, notes=(note,))
 
-    def ends(self, level: float | None, sides: int) -> tuple[Any, Any] | None:
-        """Return the ratio. Past the most defiers it is no set, which the planner reads from ``sets``."""
-        if level is not None:
+    def _crossing(self, line: Line, claim: Claim, level: float | None, sides: int) -> float | None:
+        def moments(points: Floats, edge: float) -> tuple[Floats, Floats]:
+            top, bottom = self._ratio(points)
+            return top - edge * bottom, np.zeros(len(points))
+
+        return (
+            first_failure(self, line, claim, None, sides, moments, 0.0) if level is None else None
+        )
+
+    def exact_tipping(
+        self, origin: Floats, direction: Floats, claim: Claim, level: float | None, sides: int
+    ) -> float | None:
+        if self._values(direction[None])[0][0] < 0:  # fewer compliers can unbound a confidence set
             return None
-        from assumptio.language.symbolic import exact
-
-        effect = self._expression(*map(exact, self.arms.effects))
-        return effect, effect
+        distance = self._crossing(Line(origin, direction, False), claim, level, sides)
+        if distance is None or np.isinf(distance):
+            return distance
+        # Once a ray leaves the possible values it does not return.
+        return distance if self.allowed((origin + distance * direction)[None])[0] else np.inf
 
 
 class InvertedCompliers(InvertedTest, ComplierSurface):
@@ -308,13 +315,10 @@ class InvertedCompliers(InvertedTest, ComplierSurface):
     def allowed(self, points: Floats) -> Mask:
         return ComplierSurface.allowed(self, points)
 
-    def exact_tipping(
-        self, origin: Floats, direction: Floats, claim: Claim, level: float | None, sides: int
-    ) -> float | None:
-        share, effect, _ = self._values(direction[None])
-        if level is None or share[0] or (effect[0] and np.isfinite(self.widest)):
-            return None
-        return self.inverted_tipping(Line(origin, direction, False), claim, level, sides)
+    def _crossing(self, line: Line, claim: Claim, level: float | None, sides: int) -> float | None:
+        if level is None:
+            return super()._crossing(line, claim, level, sides)
+        return self.inverted_tipping(line, claim, level, sides)
 
 
 def complier_surface(problem: Problem) -> Surface:

@@ -277,7 +277,7 @@ def usual_designs(setting: Setting) -> Iterator[Design]:
 
 
 def graph_designs(setting: Setting) -> Iterator[Design]:
-    """Yield the graph's own system, then with mediators projected out, which can identify more."""
+    """Yield the graph's own system, and it with mediators projected out, which can identify more."""
     graph, posited, estimand = setting.graph, setting.posited, setting.problem.estimand
     between = setting.whole.descendants(estimand.treatments) & setting.whole.ancestors(
         estimand.outcome
@@ -285,8 +285,9 @@ def graph_designs(setting: Setting) -> Iterator[Design]:
     # Hiding a parent would fold its disturbance into one whose correlation is posited.
     fixed = set().union(*(graph.parents(v) for ends in posited.correlations for v in ends))
     mediators = sorted(between - setting.roles - posited.nodes - fixed)
-    singles = [(m,) for m in mediators] if len(mediators) <= 10 else []
-    for hidden in dict.fromkeys([(), tuple(mediators), *singles]):
+    choices = [(), tuple(mediators), *((m,) for m in mediators)]
+    # With many mediators, the formula that goes edge by edge is far the longer one.
+    for hidden in dict.fromkeys(choices if len(mediators) <= 10 else choices[1::-1]):
         smaller = graph.project(hidden) if hidden else graph
         joined = (pair(*ends) for ends in smaller.bidirected)
         if set(posited.edges).isdisjoint(smaller.edges) and set(posited.pairs).isdisjoint(joined):

@@ -8,7 +8,7 @@ import sympy
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Covariance, Moments
 from assumptio.engines.linear import moments, printing
-from assumptio.engines.linear.algebra import covariate_label, partialled
+from assumptio.engines.linear.algebra import MAX_WRITTEN_COVARIATES, covariate_label, partialled
 from assumptio.engines.linear.derivation import Derivation
 from assumptio.engines.linear.program import Program, Term, leaf
 from assumptio.engines.linear.system import pair
@@ -23,6 +23,8 @@ _MOST_SPELLED_OUT = 4
 def _raw(derivation: Derivation, observed: moments.Observed | None) -> tuple[list[str], Any] | None:
     """Return the covariates and any plain covariance matrix, or None if that is not to be shown."""
     problem, given = derivation.setting.problem, list(derivation.design.covariates)
+    if len(given) > MAX_WRITTEN_COVARIATES:
+        return None
     if isinstance(problem.data, Covariance | Moments):
         return given, moments.raw_covariances(problem.data, [*given, *derivation.variables])
     if not isinstance(problem.data, Data) or observed is None:
@@ -62,10 +64,10 @@ def formula_of(derivation: Derivation, observed: moments.Observed | None) -> For
             values[symbols[key]] = float(observed.value(key))
     sweep: printing.Steps = ()
     if (raw := _raw(derivation, observed)) is None:
-        assert observed is not None
         for key in entries:
             symbols[key] = sympy.Symbol(f"cov({key[1]}, {key[2]} | {label})")
-            values[symbols[key]] = float(observed.value(key))
+            if observed is not None:
+                values[symbols[key]] = float(observed.value(key))
     else:
         given, matrix = raw
         plain: dict[tuple[str, str], Term] = {}

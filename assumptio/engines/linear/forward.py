@@ -13,6 +13,7 @@ import sympy
 
 from assumptio.engines.linear import printing
 from assumptio.engines.linear.algebra import (
+    MAX_WRITTEN_COVARIATES,
     Covariances,
     Singular,
     covariate_label,
@@ -24,7 +25,7 @@ from assumptio.engines.linear.derivation import dose, target_of
 from assumptio.engines.linear.designs import instruments_of
 from assumptio.engines.linear.program import PRIME, ZERO, Program, Term, dot, leaf, number, total
 from assumptio.engines.linear.setting import Setting
-from assumptio.engines.linear.system import MAX_NODES, Pair, Posited, System, pair
+from assumptio.engines.linear.system import Pair, Posited, System, check_size, pair
 from assumptio.errors import Refused, listing
 from assumptio.graph import Graph
 from assumptio.language.estimands import ATE, ATT, CDE, LATE, NDE, Contrast, Mediated
@@ -151,8 +152,7 @@ def _check(problem: Problem, estimator: Estimator) -> None:
         raise Refused(f"The bias of {estimator!r} is not derived for {estimand!r}.")
     if getattr(estimator, "interaction", False):
         raise Refused("The bias is derived in a linear model, which has no interaction; drop it.")
-    if len(problem.graph.nodes) > MAX_NODES:
-        raise Refused(f"The graph has {len(problem.graph.nodes)} nodes; the limit is {MAX_NODES}.")
+    check_size(problem.graph)
 
 
 def derive_bias(problem: Problem, estimator: Estimator) -> Formula:
@@ -163,6 +163,13 @@ def derive_bias(problem: Problem, estimator: Estimator) -> Formula:
     read = [*([proxy] if proxy else problem.estimand.treatments), problem.outcome]
     if hidden := graph.latent.intersection([*read, *given, *estimator.variables]):
         raise Refused(f"{estimator!r} cannot use {listing(sorted(hidden))}, which is latent.")
+    adjusts = isinstance(estimator, OLS) and not proxy and isinstance(problem.estimand, ATE | ATT)
+    if adjusts and graph.is_adjustment_set(problem.treatment, problem.outcome, given):
+        return Formula(sympy.S.Zero, name="bias", notes=("The adjustment set is valid.",))
+    if (count := len({*given, *estimator.variables})) > MAX_WRITTEN_COVARIATES:
+        raise Refused(
+            f"The estimator reads {count} variables; the limit is {MAX_WRITTEN_COVARIATES}."
+        )
     implied = _Implied(graph)
     covariance: Covariances = implied.covariance
     selected = [v for v in graph.order if v in graph.tagged("selected")]

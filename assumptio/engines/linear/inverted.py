@@ -40,12 +40,25 @@ class InvertedTest(Surface):
         )
 
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
-        if sides == 1 and level <= 0.5:
-            return self.sets(points)
-        found = self.test(points).accepted(self._critical(level, sides))
-        return Sets.of(
-            p if kept else [] for p, kept in zip(found, self.allowed(points), strict=True)
+        if sides == 1 and level <= 0.5:  # each end's lower quantiles are the other's upper ones
+            mirror = self.confidence(points, 1 - level, 1) if level < 0.5 else self.sets(points)
+            return Sets(mirror.upper, mirror.lower)
+        test, allowed, critical = (
+            self.test(points),
+            self.allowed(points),
+            self._critical(level, sides),
         )
+        if self.count > 1 or not isinstance(test, RatioTest):
+            found = zip(test.accepted(critical), allowed, strict=True)
+            return Sets.of(pieces if kept else [] for pieces, kept in found)
+        lower, upper = np.where(allowed, test.roots(critical), np.nan)
+        if not (rays := lower > upper).any():
+            return Sets(lower, upper)
+        parts = [
+            ((-np.inf, b), (a, np.inf)) if a > b else ((a, b),) * (a <= b)
+            for a, b in zip(lower.tolist(), upper.tolist(), strict=True)
+        ]
+        return Sets(np.where(rays, -np.inf, lower), np.where(rays, np.inf, upper), parts)
 
     def parameter_confidence(self, points: Floats, level: float) -> Sets:
         return self.confidence(points, level, 2)

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import networkx as nx
 
-from assumptio.engines.linear.system import MAX_NODES, Pair, Posited, pair
+from assumptio.engines.linear.system import Pair, Posited, check_size, pair
 from assumptio.errors import InputError, Refused, listing
 from assumptio.graph import Graph
 from assumptio.language.assumptions.base import Linear
@@ -73,8 +73,7 @@ class Setting:
     @classmethod
     def of(cls, problem: Problem) -> "Setting":
         declared, estimand = problem.graph, problem.estimand
-        if len(declared.nodes) > MAX_NODES:
-            raise Refused(f"The graph has {len(declared.nodes)} nodes; the limit is {MAX_NODES}.")
+        check_size(declared)
         if selected := declared.tagged("selected"):
             raise Refused(
                 f"The sample is selected on {listing(sorted(selected))}, which changes every "

@@ -7,10 +7,27 @@ from functools import cached_property
 from typing import Any
 
 from assumptio.engines.linear.program import ONE, PRIME, ZERO, Term, dot
+from assumptio.errors import Refused
 from assumptio.graph import Graph
 
 Pair = tuple[str, str]
-MAX_NODES = 150
+MAX_NODES = 500
+MAX_DEPTH = 100
+
+
+def check_size(graph: Graph) -> None:
+    """Refuse a graph with too many nodes, or with too long a chain of causes."""
+    if len(graph.nodes) > MAX_NODES:
+        raise Refused(
+            f"The graph has {len(graph.nodes)} nodes; a linear model may have {MAX_NODES}."
+        )
+    depth: dict[str, int] = {}
+    for node in graph.order:
+        depth[node] = 1 + max((depth[parent] for parent in graph.parents(node)), default=0)
+        if depth[node] > MAX_DEPTH:
+            raise Refused(
+                f"A chain of over {MAX_DEPTH} causes leads to {node!r}; that is the limit."
+            )
 
 
 def pair(a: str, b: str) -> Pair:
