@@ -82,7 +82,7 @@ def draw_tree(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
     for row in np.flatnonzero(~frame["leaf"])[::-1]:
         x[row] = x[parents == row].mean()
     ax = style.axes(ax, (max(style.SIZE[0], 1.15 * leaves), 1.2 + 1.15 * depth.max()))
-    width, height = ax.get_position().size * ax.figure.bbox.size / ax.figure.dpi
+    width, height = ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi
     size = float(np.clip(8 * min(width / leaves / 0.85, height / (depth.max() + 1) / 0.8), 4, 8))
     text = {"ha": "center", "va": "center", "size": size}
     for row, node in enumerate(nodes):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from assumptio_solvers.arrays import Floats
+from assumptio_solvers.arrays import Floats, Mask
 
 Orders = tuple[int, int, int]
 
@@ -73,11 +73,10 @@ class Differences:
             moves.append(np.tile(first == 0, len(block)))
             start += block.size
         self.units = start
-        self.values, self.first, self.second, self.moves, self.noise = (
-            np.concatenate([part.ravel() for part in parts])
-            for parts in (values, firsts, seconds, moves, noise)
-        )
-        self.noise *= 2 * np.finfo(float).eps
+        self.values: Floats = np.concatenate(values, axis=None)
+        self.first, self.second = (np.concatenate(ends, axis=None) for ends in (firsts, seconds))
+        self.moves: Mask = np.concatenate(moves)
+        self.noise: Floats = 2 * np.finfo(float).eps * np.concatenate(noise, axis=None)
 
     def less(self, effect: float) -> Floats:
         """Return the differences without an effect. One that is only rounding is nil."""
@@ -87,7 +86,7 @@ class Differences:
 
     def summed(self, terms: Floats) -> list[Floats]:
         """Return each unit's sum of an odd function of its differences, in blocks."""
-        sums = np.bincount(self.first, terms, self.units)
+        sums = np.bincount(self.first, terms, self.units).astype(float, copy=False)
         sums -= np.bincount(self.second, terms, self.units)
         ends = np.cumsum([rows * size for rows, size in self.shapes])
         return [p.reshape(s) for p, s in zip(np.split(sums, ends[:-1]), self.shapes, strict=True)]

@@ -31,7 +31,7 @@ class Scores:
     @cached_property
     def _sums(self) -> list[tuple[Floats, ...]]:
         """Sums below and above each cut. Scores count down from a set's top, so none cancel."""
-        sums = []
+        sums: list[tuple[Floats, ...]] = []
         for block in self.blocks:
             ordered = np.ascontiguousarray(np.sort(block, axis=1).T)
             own, ordered = block[:, 0] - ordered[-1], ordered - ordered[-1]

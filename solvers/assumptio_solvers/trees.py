@@ -70,7 +70,7 @@ def grow(
     x: Floats, y: Floats, factors: Sequence[bool], min_split: int, min_leaf: int, complexity: float
 ) -> Node:
     """Grow a tree, keeping a branch only if each leaf that it adds explains ``complexity``."""
-    price = max(complexity * ((y - y.mean()) ** 2).sum(), 1e-20 * (y @ y))
+    price = max(complexity * float(((y - y.mean()) ** 2).sum()), 1e-20 * float(y @ y))
 
     def branch(rows: Integers, depth: int) -> tuple[Node, float]:
         mean = float(y[rows].mean())

@@ -18,7 +18,7 @@ def _rows(column: Column) -> Iterator[tuple[str, Floats]]:
     elif len(column.seen):
         yield column.name, np.where(column.missing, np.nanmean(column.values), column.values)
     if column.missing.any():
-        yield f"{column.name} missing", column.missing * 1.0
+        yield f"{column.name} missing", column.missing.astype(float)
 
 
 def balance_table(matching: Matching, names: Sequence[str], denominator: str) -> pd.DataFrame:

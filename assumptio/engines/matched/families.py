@@ -1,6 +1,8 @@
 """Closed testing: of overlapping groups by the largest deviate, of disjoint ones by a product."""
 
+import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -15,6 +17,7 @@ from assumptio_solvers.max_normal import MaxNormal
 from assumptio_solvers.products import closed_product, truncated_product
 from assumptio_solvers.separable import Scores, critical_gamma
 
+_ROUNDS = 8
 _ALL_INTERSECTIONS = 4  # a table lists every intersection of up to this many groups
 
 
@@ -71,63 +74,73 @@ class LargestDeviate:
         self.groups = _describe({name: differences[rows] for name, rows in members.items()})
         comparisons = np.array(list(members.values()), dtype=float)
         self.live = np.flatnonzero(comparisons @ self.scores[0].moments(1.0)[1] > 0)
-        self.comparisons = comparisons[self.live]
-        self._law: MaxNormal | None = None
+        self.comparisons, self.paired = comparisons[self.live], sets.paired
 
-    def _deviates(self, scores: Scores, gamma: float) -> tuple[Floats, Floats]:
-        """Return the comparisons' deviates and their correlation."""
+    def _deviates(self, scores: Scores, gamma: float) -> Floats:
         excess, variance = scores.moments(gamma)
-        covariance = (self.comparisons * variance) @ self.comparisons.T
-        spread = np.sqrt(np.diag(covariance))
-        return self.comparisons @ excess / spread, covariance / np.outer(spread, spread)
+        return self.comparisons @ excess / np.sqrt(self.comparisons @ variance)
 
-    def _law_of(self, correlation: Floats) -> MaxNormal:
-        correlation = correlation.round(12)  # so that pairs, whose law ignores Γ, find it once
-        if self._law is None or not np.array_equal(self._law.correlation, correlation):
-            self._law = MaxNormal(correlation)
-        return self._law
+    def _correlation(self, scores: Scores, gamma: float) -> Floats:
+        covariance = (self.comparisons * scores.moments(gamma)[1]) @ self.comparisons.T
+        spread = np.sqrt(np.diag(covariance))
+        return covariance / np.outer(spread, spread)
+
+    @cached_property
+    def _unbiased(self) -> MaxNormal:
+        return MaxNormal(self._correlation(self.scores[0], 1.0))
+
+    def _law(self, scores: Scores, gamma: float) -> MaxNormal:
+        """Return the deviates' joint law, which for pairs is the same at every Γ."""
+        if self.paired or gamma == 1:
+            return self._unbiased
+        return MaxNormal(self._correlation(scores, gamma), like=self._unbiased)
 
     def at(self, gamma: float) -> pd.DataFrame:
         deviates = np.full((len(self.scores), len(self.groups)), -np.inf)
         adjusted = np.ones_like(deviates)
         for side, scores in enumerate(self.scores if len(self.live) else ()):
-            found, correlation = self._deviates(scores, gamma)
-            deviates[side, self.live] = found
-            adjusted[side, self.live] = self._law_of(correlation).step_down(found)
+            deviates[side, self.live] = found = self._deviates(scores, gamma)
+            adjusted[side, self.live] = self._law(scores, gamma).step_down(found)
         doubled = self.against.doubled
         return self.against.frame(deviates, doubled(special.ndtr(-deviates)), doubled(adjusted))
 
     def global_p(self, gamma: float) -> float:
         return float(self.at(gamma)["adjusted_p"].min())
 
-    def _next_rejected(self, scores: Scores, left: Integers, alpha: float) -> tuple[float, int]:
-        """Return the Γ up to which the largest of the remaining deviates rejects, and whose it is."""
+    def _reaching(self, scores: Scores, left: Integers, critical: float) -> float:
+        return critical_gamma(lambda g: self._deviates(scores, g)[left].max() - critical, 1e-9)
 
-        def margin(gamma: float) -> float:
-            deviates, correlation = self._deviates(scores, gamma)
-            largest = deviates[left].max()
-            return _gap(self._law_of(correlation).tail(left, largest), alpha)
+    def _last_rejection(self, scores: Scores, left: Integers, alpha: float, gamma: float) -> float:
+        """Return the Γ up to which the largest of the deviates ``left`` rejects, from a guess.
 
-        gamma = critical_gamma(margin, 1e-8)
-        return gamma, int(left[self._deviates(scores, gamma)[0][left].argmax()])
+        The critical value hardly moves with Γ, so the two are found in turn.
+        """
+        for _ in range(1 if self.paired else _ROUNDS):
+            guess = gamma
+            gamma = self._reaching(scores, left, self._law(scores, guess).critical(left, alpha))
+            if math.isclose(gamma, guess, rel_tol=1e-5):
+                break
+        return gamma
 
     def critical_gammas(self, alpha: float) -> Floats:
         """Lower Γ from infinity, and take the hypotheses out in the order in which they fall."""
         gammas = np.ones(len(self.groups))
         for scores in self.scores:
-            left, ceiling = np.arange(len(self.live)), np.inf
+            left, ceiling, gamma = np.arange(len(self.live)), np.inf, 1.0
             while len(left) and ceiling > 1:
-                gamma, fallen = self._next_rejected(scores, left, alpha / self.against.sides)
+                gamma = self._last_rejection(scores, left, alpha / self.against.sides, gamma)
+                fallen = left[self._deviates(scores, gamma)[left].argmax()]
                 ceiling, left = min(ceiling, gamma), left[left != fallen]
                 gammas[self.live[fallen]] = max(gammas[self.live[fallen]], ceiling)
         return gammas
 
     def summary(self, gamma: float, alpha: float) -> dict[str, Any]:
         tests, critical = self.at(gamma), np.nan
-        if len(self.live):
-            sides = [self._deviates(scores, gamma) for scores in self.scores]
-            _, correlation = max(sides, key=lambda side: side[0].max())
-            critical = self._law_of(correlation).critical(alpha / self.against.sides)
+        if count := len(self.live):
+            scores = max(self.scores, key=lambda side: self._deviates(side, gamma).max())
+            critical = self._law(scores, gamma).critical(
+                np.arange(count), alpha / self.against.sides
+            )
         deviates = dict(zip(self.groups["group"], tests["deviate"], strict=True))
         overall = {"maximum": tests["deviate"].max(), "critical": critical}
         return deviates | overall | {"global_p": tests["adjusted_p"].min()}

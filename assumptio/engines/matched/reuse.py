@@ -59,7 +59,7 @@ def _beyond_chance(distinct: Integers, repeated: Integers) -> bool:
     expected = np.full(len(repeated), n * (n - 1) / 2)
     for codes in distinct.T:
         counts = np.bincount(codes)
-        collision = (counts @ (counts - 1) + 2) / max(n * (n - 1), 2)
+        collision = float(counts @ (counts - 1) + 2) / max(n * (n - 1), 2)
         expected *= np.maximum((counts[codes[repeated]] - 1) / n, min(collision, 1 / n))
     return n > 2 and bool((expected < _COINCIDENCES).any())
 

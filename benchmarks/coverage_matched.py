@@ -1,0 +1,162 @@
+"""Familywise error of the subgroup methods, and the simulation of Duan et al. (2026).
+
+`python -m benchmarks.coverage_matched` prints the familywise error of one-sided tests at 0.05
+under hidden bias of the stated Γ. With `duan [replicates]` it runs their comparison instead, and
+saves its table and four plots in the working folder.
+
+Their design is rebuilt from its description: independent fair binary covariates, exact pairs, and
+differences that are the effect plus standard normal noise. Tests are the default M-test, one-sided.
+"""
+
+import itertools
+import re
+import sys
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+import assumptio as asm
+from assumptio.display import style
+
+GAMMA, ALPHA = 2.0, 0.05
+METHODS = (asm.Submax, asm.SubmaxPlus, asm.HSR)
+EFFECTS = {"small": (0.6, 0, 0, 0.3), "large": (1.2, 0, 0, 0.4)}
+GAMMAS = np.linspace(1, 6, 26)
+
+
+def covariates(rng, n, p):
+    return pd.DataFrame(rng.integers(0, 2, (n, p)), columns=[f"x{j + 1}" for j in range(p)])
+
+
+def paired(x, differences):
+    rows = pd.concat([x.assign(z=1, y=differences), x.assign(z=0, y=0.0)])
+    data = asm.Data(rows.rename_axis("pair").reset_index(), sets="pair")
+    return asm.Study("z -> y", asm.ATE("z", "y"), data=data).relax(asm.Rosenbaum())
+
+
+def worst_pairs(rng, effect):
+    """In every pair the higher outcome has Γ times the odds. Unequal spreads make trees split."""
+    x = covariates(rng, 500, 4)
+    noise = np.abs(rng.normal(size=500)) * (1 + x["x2"]) * (1 + 0.5 * x["x3"])
+    signs = np.where(rng.random(500) < GAMMA / (1 + GAMMA), 1, -1)
+    return x, paired(x, effect * x["x1"] + signs * noise)
+
+
+def matched_people(rng, effect):
+    """A hidden trait drives the outcome. Many pairs are inexact, so HSR pairs them again."""
+    x, hidden = covariates(rng, 900, 7), rng.integers(0, 2, 900)
+    z = rng.random(900) < special.expit(-1 + 0.3 * x["x2"] + np.log(GAMMA) * hidden)
+    y = effect * z * x["x1"] + (1 + x["x2"]) * (hidden + 0.05 * rng.normal(size=900))
+    graph = f"{{{' '.join(x)}}} -> {{z y}}; z -> y"
+    study = asm.Study(graph, asm.ATT("z", "y"), data=x.assign(z=z, y=y))
+    return x, asm.match(study, almost_exact=list(x)).study.relax(
+        asm.Rosenbaum(asm.MTest(trim=np.inf))
+    )
+
+
+def familywise_error(design, effect, replicates):
+    """Return how often each method rejects in a group without an effect; there is one if x1 = 1."""
+    rng, errors = np.random.default_rng(effect), np.zeros(len(METHODS))
+    for _ in range(replicates):
+        x, model = design(rng, effect)
+        for k, method in enumerate(METHODS):
+            tests = model.subgroups(method(list(x)), asm.Above(0), True).at(Gamma=GAMMA)
+            null = tests["group"].str.contains("x1 = 0") | (effect == 0)
+            errors[k] += (tests["adjusted_p"][null] <= ALPHA).any()
+    rate = errors / replicates
+    about = {"design": design.__name__, "effect": effect, "method": [m.__name__ for m in METHODS]}
+    error = np.sqrt(rate * (1 - rate) / replicates)
+    return pd.DataFrame(about | {"familywise_error": rate, "se": error, "met": rate <= 0.06})
+
+
+def run():
+    designs = {worst_pairs: 2000, matched_people: 500}
+    tables = [familywise_error(d, effect, n) for d, n in designs.items() for effect in (0, 3)]
+    return pd.concat(tables, ignore_index=True)
+
+
+def rates(found, true):
+    """Return F1 and the true positive rate at each Γ, from verdicts that are Γ by hypotheses."""
+    hits = (found & true).sum(axis=1)
+    return 2 * hits / (found.sum(axis=1) + true.sum()), hits / true.sum()
+
+
+def one_comparison(rng, pairs, p, betas):
+    x = covariates(rng, pairs, p)
+    effects, names = np.take(betas, 2 * x["x1"] + x["x2"]), list(x)
+    model = paired(x, effects + rng.normal(size=pairs))
+    methods = {
+        "HSR": asm.HSR(names),
+        "submax+": asm.SubmaxPlus(names),
+        "submax": asm.Submax(names),
+        "submax (best)": asm.Submax(names[:2]),
+        "submax (worst)": asm.Submax(names[2:]),
+    }
+    for label, method in methods.items():
+        tips = model.subgroups(method, asm.Above(0), True).tipping_points(1 - ALPHA)
+        rejected = tips["Gamma"].to_numpy() > GAMMAS[:, None]
+        levels = [dict(re.findall(r"(x\d+) = (\d)", group)) for group in tips["group"]]
+        inside = [(x[list(each)] == list(map(int, each.values()))).all(axis=1) for each in levels]
+        false_null = np.array([np.any(effects[rows.to_numpy()]) for rows in inside])
+        named = np.array([[name in each for name in names] for each in levels])
+        for aim, (f1, tpr) in {
+            "tests": rates(rejected, false_null),
+            "modifiers": rates(rejected @ named, np.arange(p) < 2),
+        }.items():
+            yield pd.DataFrame({"method": label, "aim": aim, "Gamma": GAMMAS, "F1": f1, "TPR": tpr})
+
+
+def duan(replicates=1000):
+    tables = []
+    for seed, (effect, pairs, p) in enumerate(
+        itertools.product(EFFECTS, (200, 400, 600), (4, 8, 12, 20))
+    ):
+        rng = np.random.default_rng(seed)
+        draws = [
+            t for _ in range(replicates) for t in one_comparison(rng, pairs, p, EFFECTS[effect])
+        ]
+        means = pd.concat(draws).groupby(["method", "aim", "Gamma"], sort=False).mean()
+        tables.append(means.reset_index().assign(effect=effect, pairs=pairs, p=p))
+    return pd.concat(tables, ignore_index=True)
+
+
+def draw(table, aim, measure):
+    from matplotlib import pyplot
+
+    figure, grid = pyplot.subplots(
+        4, 6, figsize=(13, 8), sharex=True, sharey=True, layout="constrained"
+    )
+    looks = [
+        (style.VERMILION, "-"),
+        (style.BLUE, "--"),
+        (style.GREEN, "-."),
+        (style.INK, ":"),
+        (style.GREY, "-"),
+    ]
+    panels = table[table["aim"] == aim].groupby(["effect", "pairs", "p"], sort=False)
+    for ax, ((effect, pairs, p), panel) in zip(grid.T.ravel(), panels, strict=True):
+        for (method, line), (colour, dashes) in zip(
+            panel.groupby("method", sort=False), looks, strict=True
+        ):
+            style.axes(ax).plot(line["Gamma"], line[measure], dashes, color=colour, label=method)
+        ax.set_title(f"{effect}, {pairs} pairs, p = {p}", size=9)
+    figure.legend(
+        *ax.get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False
+    )
+    figure.supxlabel("Γ")
+    figure.supylabel(
+        f"{measure} for {'rejecting false nulls' if aim == 'tests' else 'finding modifiers'}"
+    )
+    return figure
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["duan"]:
+        table = duan(*map(int, sys.argv[2:3]))
+        table.to_csv("duan.csv", index=False)
+        for aim, measure in itertools.product(("tests", "modifiers"), ("F1", "TPR")):
+            draw(table, aim, measure).savefig(f"duan_{aim}_{measure}.png", dpi=110)
+        print(table.groupby(["aim", "effect", "method"])[["F1", "TPR"]].mean().round(3))
+    else:
+        print(run().to_string(index=False, float_format="%.4f"))
