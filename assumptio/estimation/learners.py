@@ -119,6 +119,36 @@ def _learned_predictor(
     return fresh.predict
 
 
+def _unseen_as_average(design: Design, train: Mask, held_out: Mask) -> Floats:
+    """Return the held-out rows, with the average level for one that the training rows lack.
+
+    Left alone, all such rows would share the first level's error, and at the greatest weights.
+    """
+    rows = design.matrix[held_out]
+    for span in design.spans.values():
+        if len(span) > 1 and np.isin(dummies := design.matrix[:, span], (0, 1)).all():
+            levels = dummies @ np.arange(1, len(span) + 1)
+            unseen = ~np.isin(levels[held_out], levels[train])
+            rows[np.ix_(unseen, span)] = dummies[train].mean(axis=0)
+    return rows
+
+
+def _refuse_overfit(design: Design, target: Floats, chance: Floats) -> None:
+    """Refuse a logistic regression that rules out what held-out rows then did.
+
+    Those rows get the greatest weights, and the estimate is biased by more than its error shows.
+    """
+    ruled_out = int((np.abs(target - chance) > 1 - 1e-6).sum())
+    if ruled_out > max(2, len(target) / 500):
+        widest = max(design.spans, key=lambda name: len(design.spans[name]))
+        merge = f"merge the rare levels of {widest!r}, " * (len(design.spans[widest]) > 1)
+        raise Refused(
+            f"The logistic regression overfits: it gave {ruled_out} of {len(target):,} held-out rows "
+            f"no chance of the arm that they are in. Use fewer covariates, {merge}or give AIPW a "
+            "propensity learner that is penalised."
+        )
+
+
 def cross_predict(
     learner: Any,
     design: Design,
@@ -152,9 +182,11 @@ def cross_predict(
             # A fold may lack a rare level; covariates collinear in all the rows are an error.
             check = partial(regress, design, target, sampling)
             predict = fit_tolerantly(*part, probability=probability, check=check)
-        predictions[held_out] = np.ravel(predict(design.matrix[held_out]))
+        predictions[held_out] = np.ravel(predict(_unseen_as_average(design, rows, held_out)))
     if not np.isfinite(predictions).all():
         raise InputError(f"{learner!r} made predictions that are not finite numbers.")
+    if learner is None and probability and train.all():
+        _refuse_overfit(design, target, predictions)
     return predictions
 
 

@@ -196,6 +196,14 @@ def test_a_level_that_a_fold_never_sees_is_no_error(study, frame):
         study(data.assign(c=2 * data.a), ATE, ["a", "c"], estimator=asm.AIPW()).bounds()
 
 
+def test_a_default_propensity_that_overfits_is_refused(study, frame):
+    data = frame.assign(school=pd.Categorical(np.arange(400) % 80))
+    with pytest.raises(asm.Refused, match="overfits.*rare levels of 'school'"):
+        study(data, ATE, ["a", "school"]).relax(asm.VarianceShares())
+    penalised = asm.AIPW(propensity=LogisticRegression(C=0.1))
+    assert 1.5 in study(data, ATE, ["a", "b", "school"], estimator=penalised).bounds().ci(0.99)
+
+
 @pytest.mark.parametrize("estimand", [ATE, ATT])
 def test_benchmarks_reach_the_bounds_and_show_their_spread(study, frame, estimand):
     model = study(frame, estimand, ["a", "b"]).relax(asm.VarianceShares())
