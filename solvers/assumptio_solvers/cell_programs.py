@@ -33,12 +33,13 @@ class Form:
     @classmethod
     def of(cls, row: Any, column: Any, coefficient: Any = 1.0, *factors: Any) -> Form:
         """Broadcast the arguments against each other."""
-        rows, columns, values, *rest = np.broadcast_arrays(
-            *map(np.atleast_1d, (row, column, coefficient, *factors))
-        )
-        kept = values != 0
-        product = np.array([each[kept] for each in rest], np.int64).reshape(len(rest), kept.sum())
-        return cls(rows[kept], columns[kept], values[kept].astype(float), product.T)
+        size = np.broadcast(row, column, coefficient, *factors).size
+        values, indices = np.empty(size), np.empty((2 + len(factors), size), np.int64)
+        values[:] = coefficient
+        for line, given in zip(indices, (row, column, *factors), strict=True):
+            line[:] = given
+        indices = indices[:, kept := values != 0]
+        return cls(indices[0], indices[1], values[kept], indices[2:].T)
 
     @classmethod
     def sum(cls, forms: Sequence[Form]) -> Form:

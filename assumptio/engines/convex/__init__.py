@@ -2,6 +2,7 @@
 
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Moments
+from assumptio.engines.convex.plan import Plan
 from assumptio.engines.convex.reading import RESTRICTING, Unjoined, read
 from assumptio.errors import InputError, Refused
 from assumptio.language.assumptions.base import Linear
@@ -42,6 +43,7 @@ class Programs:
 
     def __init__(self, solve: Solve) -> None:
         self._solve = solve
+        self._accepted: Plan | None = None
 
     def accepts(self, problem: Problem) -> bool | str:
         estimand, data = problem.estimand, problem.data
@@ -64,7 +66,7 @@ class Programs:
         if isinstance(data, Data) and "sets" in data.roles:
             return "its intervals do not allow for matched sets"
         try:
-            read(problem)
+            self._accepted = read(problem)
         except Unjoined:
             return True
         except Refused as refusal:
@@ -77,8 +79,9 @@ class Programs:
         from assumptio.engines.convex.overlay import Overlay
         from assumptio.engines.convex.surface import ProgramSurface
 
+        plan = self._accepted
         try:
-            plan = read(problem)
+            plan = plan if plan is not None and plan.problem is problem else read(problem)
         except Unjoined as why:
             return Overlay(problem, self._solve, str(why))
         return ProgramSurface(plan)

@@ -84,6 +84,7 @@ class Tally:
         self.codes = {name: rows[name][first][grid[0]] for name in strata}
         self.codes |= dict(zip(others, grid[1:], strict=True))
         self._families: dict[object, _Family] = {}
+        self._groups: dict[Names, tuple[Integers, Integers, Integers]] = {}
         self.count = 1 + len(plan.problem.parameters)
         self._unknown: Floats | None = None
         if table is None:
@@ -116,8 +117,10 @@ class Tally:
         return reduce(lambda key, v: key * len(self.variables[v]) + codes[v], names, np.int64(0))
 
     def _numbered(self, names: Names) -> tuple[Integers, Integers, Integers]:
-        keys = np.broadcast_to(self.key(names, self.codes), self.size)
-        return np.unique(keys, return_index=True, return_inverse=True)
+        if names not in self._groups:
+            keys = self.key(names, self.codes) + np.zeros(self.size, np.int64)
+            self._groups[names] = np.unique(keys, return_index=True, return_inverse=True)
+        return self._groups[names]
 
     def seen(self, names: Names) -> tuple[Integers, dict[str, Integers]]:
         """Return the keys of the combinations that occur, in order, and their levels."""

@@ -56,6 +56,8 @@ class Variable:
 
     def code(self, level: Level) -> int:
         """Return the position of a level."""
+        if level in self.labels:
+            return self.labels.index(level)
         if not (hits := np.flatnonzero(self.levels.values == self.levels.find(level))).size:
             raise InputError(
                 f"No row has {self.name} = {level!r}; it takes {listing(self.labels, 6)}. "
