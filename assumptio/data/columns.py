@@ -1,5 +1,6 @@
 """One checked column: numbers, or a factor's codes."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,7 +16,11 @@ MAX_DISCRETE = 20
 _EVIDENT_PAIRS = (
     ("no", "yes"), ("n", "y"), ("false", "true"), ("control", "treated"),
     ("control", "treatment"), ("untreated", "treated"), ("unexposed", "exposed"),
+    ("nein", "ja"), ("falsch", "wahr"), ("non", "oui"), ("faux", "vrai"),
 )  # fmt: skip
+
+
+_DRESSED_NUMBER = re.compile(r"[-+($€£ ]*\d[\d.,' ]*[ %$€£)]*")
 
 
 def _as_number(label: object) -> float | None:
@@ -133,24 +138,45 @@ class Column:
         return Column(self.name, values, levels, None if None in scores else tuple(scores))  # type: ignore[arg-type]
 
 
+def _place(series: pd.Series, row: int) -> str:
+    """Name a row as its owner would look for it."""
+    label = series.index[row]
+    return f"line {label}" if series.index.name == "line" else f"row {row + 1} (index {label})"
+
+
 def _refuse_stray_words(name: str, series: pd.Series, labels: list[Level]) -> None:
-    """A column of numbers with a word in it must not become a factor."""
+    """A column of numbers, some of them not written plainly, must not become a factor."""
     words = [label for label in labels if _as_number(label) is None]
     stray = series.isin(words).to_numpy()
-    if words and len(labels) - len(words) >= 2 and 2 * stray.sum() < series.count():
+    numbers = len(labels) - len(words)
+    dressed = sum(bool(_DRESSED_NUMBER.fullmatch(str(word))) for word in words)
+    mostly_numbers = 2 * stray.sum() < series.count() or numbers > max(len(words), 2)
+    if (numbers >= 2 and mostly_numbers) or 2 * dressed > len(words) > 2:
         row = int(np.argmax(stray))
         raise InputError(
-            f"{name!r} holds numbers, but data row {row + 1} (index {series.index[row]}) has "
-            f"{series.iloc[row]!r}. Correct it or leave it blank; if {name!r} is meant as a factor, "
-            "make it categorical."
+            f"{name!r} holds numbers, but {_place(series, row)} has {series.iloc[row]!r}. Correct it "
+            f"or leave it blank; if {name!r} is meant as a factor, make it categorical."
         )
+
+
+def _refuse_twins(name: str, labels: list[Level]) -> None:
+    """Words that differ only in case are more often one level typed in two ways than two levels."""
+    seen: dict[str, Level] = {}
+    for label in labels:
+        if len(word := str(label).casefold()) > 2 and seen.setdefault(word, label) != label:
+            raise InputError(
+                f"{name!r} holds both {seen[word]!r} and {label!r}. Spell them alike; if they are "
+                "different levels, make the column categorical."
+            )
 
 
 def _numeric(name: str, series: pd.Series) -> Column:
     values = series.to_numpy(dtype=float, na_value=np.nan)
     if (infinite := np.isinf(values)).any():
         row = int(np.argmax(infinite))
-        raise InputError(f"{name!r} is infinite in data row {row + 1}; correct or drop that row.")
+        raise InputError(
+            f"{name!r} is infinite in {_place(series, row)}; correct or drop that row."
+        )
     return Column(name, values)
 
 
@@ -193,6 +219,7 @@ def read_column(name: str, series: pd.Series, *, labels_only: bool = False) -> C
         )
     else:
         if not categorical:
+            _refuse_twins(name, labels)
             _refuse_stray_words(name, series.map(tidy, na_action="ignore"), labels)
         if ordered := categorical and bool(series.cat.ordered):
             declared = dict.fromkeys(map(tidy, series.cat.categories))

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from assumptio.data import files
 from assumptio.data.columns import Column, read_column
+from assumptio.data.files import File
 from assumptio.data.table import Table
 from assumptio.errors import InputError, listing, suggestion
-from assumptio.language.declaration import check_name
+from assumptio.language.declaration import check_choice, check_name
 from assumptio_solvers.sampling import Sampling
 
 
@@ -44,8 +44,9 @@ class Data:
 
     ``counts`` says how many units share a row, ``weights`` holds sampling weights, ``cluster``
     labels groups that were sampled together, and ``sets`` labels matched sets, with ``unit``
-    to identify any that they reuse. Text and categorical columns are factors.
-    The frame itself is never changed.
+    to identify any that they reuse. Text and categorical columns are factors. The frame itself is
+    never changed. A file may be CSV, TSV, Excel, Stata, SPSS or Parquet; ``decimal`` and ``sheet``
+    are needed only where an error says that it is ambiguous.
 
     >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [420, 180, 160, 240]})
     >>> study = asm.Study("t -> y", asm.ATE("t", "y"), data=asm.Data(table, counts="n"))
@@ -64,8 +65,17 @@ class Data:
         cluster: str | None = None,
         sets: str | None = None,
         unit: str | None = None,
+        decimal: str | None = None,
+        sheet: str | None = None,
     ) -> None:
-        self._source = Path(source) if isinstance(source, str | os.PathLike) else _snapshot(source)
+        self._source: File | pd.DataFrame
+        if isinstance(source, str | os.PathLike):
+            check_choice("decimal", decimal, (None, ".", ","))
+            self._source = File(Path(source).expanduser(), decimal, sheet)
+        elif decimal is not None or sheet is not None:
+            raise InputError("decimal= and sheet= describe a file; a frame needs neither.")
+        else:
+            self._source = _snapshot(source)
         given = {
             "counts": counts,
             "weights": weights,
@@ -86,10 +96,10 @@ class Data:
         """Return the columns ``names`` and those of the design. Do not change the result."""
         wanted = tuple(dict.fromkeys([*names, *self.roles.values()]))
         whole = self._source
-        if isinstance(whole, Path):
+        if isinstance(whole, File):
             covering = (frame for key, frame in self._read.items() if set(wanted) <= set(key))
             if (whole := next(covering, None)) is None:
-                whole = self._read[wanted] = files.read(self._source, wanted)
+                whole = self._read[wanted] = self._source.read(wanted)
         labels = [str(label) for label in whole.columns]
         for name in wanted:
             if name not in labels:
@@ -104,6 +114,13 @@ class Data:
         if whole.empty:
             raise InputError("The data have no rows.")
         return whole.iloc[:, [labels.index(name) for name in wanted]].set_axis(wanted, axis=1)
+
+    @property
+    def _notes(self) -> tuple[str, ...]:
+        """How a file was read."""
+        return tuple(
+            dict.fromkeys(n for f in self._read.values() for n in f.attrs.get("notes", ()))
+        )
 
     def _role(self, frame: pd.DataFrame, role: str) -> Column | None:
         if role not in self.roles:
@@ -136,12 +153,12 @@ class Data:
         codes = None if cluster is None else cluster.values.astype(np.int64)
         sampling = Sampling(len(frame), cluster=codes, exact=self.exact, **masses)
         columns = {name: read_column(name, frame[name]) for name in names}
-        table = Table(columns, sampling, np.arange(len(frame)), sets)
+        table = Table(columns, sampling, np.arange(len(frame)), sets, self._notes)
         return table.take(sampling.mass > 0) if masses else table
 
     def __repr__(self) -> str:
         source = self._source
-        shown = repr(str(source)) if isinstance(source, Path) else f"<{len(source):,} rows>"
+        shown = repr(str(source.path)) if isinstance(source, File) else f"<{len(source):,} rows>"
         roles = "".join(f", {role}={name!r}" for role, name in self.roles.items())
         return f"{type(self).__name__}({shown}{roles})"
 
