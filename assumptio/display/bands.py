@@ -1,5 +1,7 @@
 """Draw sets of effects: along a path as a band, and side by side as bars."""
 
+import textwrap
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -25,6 +27,7 @@ def draw_band(
     null: float | None = None,
     level: float | None = None,
     marks: dict[str, float] | None = None,
+    name: str = "estimate",
 ) -> Axes:
     """Draw columns lower and upper, and any ci_lower and ci_upper, against column ``x``."""
     ax = style.axes(ax)
@@ -34,7 +37,7 @@ def draw_band(
     if not point:
         ax.fill_between(frame[x], ends["lower"], ends["upper"], color=style.PALE_BLUE, lw=0)
         ax.plot(frame[x], ends["upper"], color=style.BLUE)
-    ax.plot(frame[x], ends["lower"], color=style.BLUE, label="estimate" if point else "bounds")
+    ax.plot(frame[x], ends["lower"], color=style.BLUE, label=name if point else "bounds")
     if level is not None:
         look = {"color": style.INK, "linestyle": "--", "linewidth": 0.9}
         ax.plot(frame[x], ends["ci_lower"], label=f"{100 * level:g}% confidence limits", **look)  # type: ignore[arg-type]
@@ -82,7 +85,7 @@ def draw_bars(
             ax.barh(row, b - a, 0.4, a, color=fill, edgecolor=style.BLUE, hatch=hatch, label=label)
     if null is not None:
         ax.axvline(null, color=style.GREY, linewidth=0.8, zorder=0)
-    ax.set_yticks(range(len(rows)), [style.plain(label) for label in rows])
+    ax.set_yticks(range(len(rows)), [style.plain(textwrap.fill(label, 44)) for label in rows])
     ax.set_xlim(low, high)
     ax.set_ylim(len(rows) - 0.4, -0.6)
     return style.finish(ax, effect, "")

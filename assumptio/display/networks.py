@@ -1,7 +1,7 @@
 """Draw a directed graph in layers, causes on the left."""
 
 import textwrap
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import networkx as nx
 import numpy as np
@@ -21,23 +21,48 @@ def _declared_positions(graph: nx.DiGraph) -> Positions | None:
         return None
 
 
+def _crowding(graph: nx.DiGraph, positions: Positions) -> float:
+    """Return how closely the edges among placed nodes pass by other nodes."""
+    placed = [(a, b) for a, b in graph.edges if a in positions and b in positions]
+    if not placed:
+        return 0.0
+    (x0, y0), (x1, y1) = (
+        np.array([positions[edge[end]] for edge in placed]).T[..., None] for end in (0, 1)
+    )
+    x, y = np.array(list(positions.values())).T
+    gaps = np.abs(y0 + (y1 - y0) * (x - x0) / (x1 - x0) - y)[(x0 < x) & (x < x1)]
+    return float(np.maximum(0.3 - gaps, 0).sum())
+
+
 def _layered_positions(graph: nx.DiGraph) -> Positions:
-    positions: Positions = {}
+    """Place each generation in a column, shifted up or down so that edges miss the nodes."""
+    columns: list[Positions] = []
+    heights: dict[Hashable, float] = {}
     for depth, layer in enumerate(nx.topological_generations(graph)):
-        ranked = sorted(
-            layer, key=lambda v: -np.mean([positions[p][1] for p in graph.pred[v]] or [0])
+        ranked = sorted(layer, key=lambda v: -np.mean([heights[p] for p in graph.pred[v]] or [0]))
+        heights |= {node: 1 - 2 * (rank + 0.5) / len(ranked) for rank, node in enumerate(ranked)}
+        columns.append({node: (float(depth), heights[node]) for node in ranked})
+
+    def shifted(shifts: Sequence[float]) -> Positions:
+        return {
+            v: (x, y + up)
+            for column, up in zip(columns, shifts, strict=True)
+            for v, (x, y) in column.items()
+        }
+
+    shifts = [0.0] * len(columns)
+    for depth in [*range(1, len(columns))] * 2 if len(graph) <= 100 else ():
+        trials = [[*shifts[:depth], up, *shifts[depth + 1 :]] for up in (0, 0.45, -0.45, 0.9, -0.9)]
+        shifts = min(
+            trials, key=lambda trial: _crowding(graph, shifted(trial)) + 0.01 * abs(trial[depth])
         )
-        # Staggered layers keep an edge that skips one from running through its nodes.
-        stagger = 0.22 * (-1) ** depth if depth else 0.0
-        for rank, node in enumerate(ranked):
-            positions[node] = (float(depth), 1 - 2 * (rank + 0.5) / len(ranked) + stagger)
-    return positions
+    return shifted(shifts)
 
 
-def draw_network(graph: nx.DiGraph, ax: Axes | None = None) -> Axes:
+def draw_network(graph: nx.DiGraph, ax: Axes | None = None, margin: float = 0.2) -> Axes:
     """Draw nodes by their attributes ``label``, ``latent``, ``exposure`` and ``outcome``."""
     positions = _declared_positions(graph) or _layered_positions(graph)
-    rows = max((len(layer) for layer in nx.topological_generations(graph)), default=1)
+    rows = len({y for _, y in positions.values()})
     ax = style.axes(ax, (style.SIZE[0], min(max(2.4, 0.42 * rows), 20)))
     boxes = {}
     for node, at in graph.nodes(data=True):
@@ -47,7 +72,7 @@ def draw_network(graph: nx.DiGraph, ax: Axes | None = None) -> Axes:
             "edgecolor": style.INK,
             "linestyle": "--" if at.get("latent") else "-",
         }
-        label = style.plain(textwrap.fill(str(at.get("label", node)), 34))
+        label = style.plain(textwrap.fill(str(at.get("label", node)), 44))
         text = ax.text(
             *positions[node], label, ha="center", va="center", size=9, bbox=box, zorder=3
         )
@@ -61,7 +86,7 @@ def draw_network(graph: nx.DiGraph, ax: Axes | None = None) -> Axes:
         ax.add_patch(arrow).set_in_layout(False)
     if positions:
         x, y = np.array(list(positions.values())).T
-        ax.set_xlim(x.min() - 0.2 * (np.ptp(x) or 1), x.max() + 0.2 * (np.ptp(x) or 1))
+        ax.set_xlim(x.min() - margin * (np.ptp(x) or 1), x.max() + margin * (np.ptp(x) or 1))
         ax.set_ylim(y.min() - 0.15 * (np.ptp(y) or 1), y.max() + 0.15 * (np.ptp(y) or 1))
     ax.set_axis_off()
     return ax

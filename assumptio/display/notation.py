@@ -12,6 +12,7 @@ _GREEK = {
     "sigma": "σ", "tau": "τ", "phi": "ϕ", "psi": "ψ", "omega": "ω", "Gamma": "Γ", "Delta": "Δ",
     "Lambda": "Λ",
 }  # fmt: skip
+GREEK_COMMANDS = {letter: f"\\{name}" for name, letter in _GREEK.items()} | {"ε": r"\varepsilon"}
 _ESCAPES = str.maketrans(
     {
         **{mark: f"\\{mark}" for mark in "&%$#_{}"},
@@ -48,7 +49,8 @@ class _MathPrinter(MathMLPresentationPrinter):
         return element
 
 
-def as_mathml(left: sympy.Expr, right: sympy.Expr) -> str:
+def as_mathml(left: sympy.Expr | None, right: sympy.Expr) -> str:
     """Write an equation as MathML, which browsers typeset with no script or font to fetch."""
     printer = _MathPrinter({"mul_symbol": "dot"})
-    return f'<math display="block">{printer.doprint(left)}<mo>=</mo>{printer.doprint(right)}</math>'
+    sides = [printer.doprint(side) for side in (left, right) if side is not None]
+    return f'<math display="block">{"<mo>=</mo>".join(sides)}</math>'

@@ -39,7 +39,13 @@ def as_text(frame: pd.DataFrame, most: int = 30) -> str:
     if frame.empty:
         return "(no rows)"
     rest = f"\n... and {len(frame) - most} more rows" if len(frame) > most else ""
-    return str(frame.head(most).astype(object).map(cell).to_string(index=False)) + rest
+    columns = []
+    for position, name in enumerate(frame.columns):
+        values = frame.iloc[:most, position]
+        texts = [str(name), *map(cell, values.astype(object))]
+        pad = str.rjust if pd.api.types.is_numeric_dtype(values) else str.ljust
+        columns.append([pad(text, max(map(len, texts))) for text in texts])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True)) + rest
 
 
 def as_html(frame: pd.DataFrame, caption: str = "", most: int = 60) -> str:

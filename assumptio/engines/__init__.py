@@ -68,7 +68,7 @@ def _choose(problem: Problem) -> tuple[Engine | None, list[tuple[str, bool | str
 def explain(problem: Problem) -> Explanation:
     """Say which engine takes the problem, and why those asked before it declined."""
     engine, declined = _choose(problem)
-    reasons = tuple((name, str(why or "the study does not call for it")) for name, why in declined)
+    reasons = tuple((name, str(why or "")) for name, why in declined)
     try:
         adjustment = str(problem.adjustment)
     except InputError as error:  # an estimator that does not adjust may still be valid

@@ -323,11 +323,13 @@ class Graph:
             drawing.bidirected.pop((min(pair), max(pair)), None)
         return Graph._of(drawing)
 
-    def plot(self, ax: Axes | None = None) -> Axes:
+    def plot(self, ax: Axes | None = None, *, highlight: Names = ()) -> Axes:
         """Draw the graph, at its own positions if every node has one. Latent nodes are dashed."""
         from assumptio.display.networks import draw_network
 
-        return draw_network(self.to_networkx(), ax)
+        drawn = self.to_networkx()
+        nx.set_node_attributes(drawn, dict.fromkeys(self.resolve(highlight), True), "exposure")
+        return draw_network(drawn, ax)
 
     @cached_property
     def _identity(self) -> tuple[frozenset[object], ...]:

@@ -241,14 +241,15 @@ def _quote(text: str) -> str:
     return '"' + text.replace('"', '\\"') + '"'
 
 
-def _name(text: str) -> str:
+def node_name(text: str) -> str:
+    """Write a name as dagitty text, in quotes if it needs them."""
     bare = re.fullmatch(r"[A-Za-z0-9_.]+", text) and text not in ("node", "graph")
     return text if bare else _quote(text)
 
 
 def _pairs(attributes: Attributes) -> list[str]:
     return [
-        _name(key) if value is True else f"{_name(key)}={_quote(str(value))}"
+        node_name(key) if value is True else f"{node_name(key)}={_quote(str(value))}"
         for key, value in sorted(attributes.items())
         if value is not False
     ]
@@ -262,7 +263,9 @@ def write(drawing: Drawing) -> str:
         return f" [{','.join(pairs)}]" if pairs else ""
 
     lines = _pairs({key: v for key, v in drawing.attributes.items() if v is not True})
-    lines += [_name(name) + bracket(tags) for name, tags in drawing.nodes.items()]
+    lines += [node_name(name) + bracket(tags) for name, tags in drawing.nodes.items()]
     for arrow, edges in (("->", drawing.directed), ("<->", drawing.bidirected)):
-        lines += [f"{_name(a)} {arrow} {_name(b)}{bracket(at)}" for (a, b), at in edges.items()]
+        lines += [
+            f"{node_name(a)} {arrow} {node_name(b)}{bracket(at)}" for (a, b), at in edges.items()
+        ]
     return "\n".join(["dag {", *lines, "}"])

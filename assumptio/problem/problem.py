@@ -1,5 +1,6 @@
 """Everything that was declared, checked against the graph and the data."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -243,6 +244,17 @@ class Problem:
         if not rows.any():
             raise InputError(f"No row is in the subgroup {given}.")
         return table.take(rows)
+
+    @cached_property
+    def fingerprint(self) -> tuple[int | None, str] | None:
+        """The number of rows, and a SHA-256 hash of the data that bear on the estimand."""
+        if not isinstance(self.data, Data):
+            digest = hashlib.sha256(repr(self.data).encode()).hexdigest()
+            return None if self.data is None else (None, digest)
+        named = [v for each in (self.estimand, *self.assumptions) for v in each.variables]
+        nodes = self.graph.ancestors([*named, *(self.adjust or ())])
+        table = self.data.table(sorted(nodes - self.graph.latent - self.graph.tagged("selected")))
+        return len(table), table.digest()
 
     @property
     def notes(self) -> tuple[str, ...]:

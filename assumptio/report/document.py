@@ -1,63 +1,141 @@
-"""The report as one self-contained file."""
+"""Several models as one document."""
 
-import base64
-import io
+import json
 import os
+import re
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
-from assumptio.display.tables import as_html
-from assumptio.errors import InputError
-from assumptio.report.prose import summarise
+from assumptio.errors import InputError, listing
+from assumptio.model import Model
+from assumptio.report.blocks import lay_out, title_of
+from assumptio.report.findings import Findings
+from assumptio.report.prose import differing_baselines, summarise
+from assumptio.report.record import model_record, plain, provenance
 from assumptio.report.section import Section
 
+_FORMATS = {
+    ".html": "html",
+    ".htm": "html",
+    ".md": "md",
+    ".markdown": "md",
+    ".tex": "tex",
+    ".json": "json",
+}
 
-def _picture(answer: Any) -> str:
-    """Draw an answer off screen, as an SVG image that needs no other file."""
-    from matplotlib.figure import Figure
 
-    from assumptio.display.style import SIZE
+def check_target(path: str | os.PathLike[str]) -> tuple[Path, str]:
+    """Return where a report is to go and in which format, or refuse before any work is done."""
+    target = Path(path).expanduser()
+    if target.suffix.lower() not in _FORMATS:
+        raise InputError(
+            f"A report's name must end in one of {listing(_FORMATS)}; got {target.name!r}"
+        )
+    if target.is_dir() or not target.parent.is_dir():
+        raise InputError(
+            f"Cannot write {str(target)!r}: it is a folder, or its folder does not exist."
+        )
+    return target, _FORMATS[target.suffix.lower()]
 
-    figure, buffer = Figure(SIZE, layout="constrained"), io.BytesIO()
-    answer.plot(figure.add_subplot())
-    figure.savefig(buffer, format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+def _replace(target: Path, content: bytes) -> None:
+    """Write beside the target and then rename, so that it is never left half written."""
+    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+    try:
+        draft.write_bytes(content)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 class Report:
-    """Several models, or Sections of them, as one document.
+    """Models, studies, answers, or Sections of them, as one document.
+
+    For each model it gives the baseline, the assumptions, the formula, the tipping points and the
+    benchmarks. It records versions and a hash of the data, and holds none of the rows.
 
     >>> model = asm.published(1.8).relax(asm.Bias(2 * asm.Parameter("s")))
-    >>> "s = 0.9" in asm.Report(model).paragraph()
+    >>> "is lost at s = 0.9" in asm.Report(model).paragraph()
     True
     """
 
     def __init__(self, *models: Any, title: str = "Sensitivity analysis") -> None:
         if not models:
             raise InputError("A Report needs at least one model.")
-        self.title = title
+        self.title = str(title)
         self.sections = tuple(
             each if isinstance(each, Section) else Section(each) for each in models
         )
 
+    @cached_property
+    def _parts(self) -> list[Findings | Section]:
+        return [Findings(each) if isinstance(each.model, Model) else each for each in self.sections]
+
+    @property
+    def _findings(self) -> list[Findings]:
+        return [part for part in self._parts if isinstance(part, Findings)]
+
     def paragraph(self) -> str:
-        """Return the findings in plain language."""
-        return "\n\n".join(f"{section.heading}\n{summarise(section)}" for section in self.sections)
+        """Return the findings in plain language; with several sections, under a heading each."""
+        told = [
+            (part.heading, summarise(part))
+            if isinstance(part, Findings)
+            else (title_of(part), part.model.headline())
+            for part in self._parts
+        ]
+        paragraphs = [f"{heading}\n{text}" if len(told) > 1 else text for heading, text in told]
+        return "\n\n".join([*paragraphs, *differing_baselines(self._findings)])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what the JSON form holds."""
+        sections = [
+            model_record(part)
+            if isinstance(part, Findings)
+            else {
+                "title": title_of(part),
+                "paragraph": part.model.headline(),
+                "table": part.model.summary_frame(),
+            }
+            for part in self._parts
+        ]
+        flags = differing_baselines(self._findings)
+        return dict(
+            plain(
+                {"title": self.title, "sections": sections, "flags": flags}
+                | provenance(self._findings)
+            )
+        )
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the report as HTML."""
-        from assumptio.display.notation import as_mathml
+        """Write HTML, Markdown, LaTeX or JSON, as the name ends. A failure leaves an old file intact.
 
-        target = Path(path)
-        if target.suffix.lower() != ".html":
-            raise InputError(f"A report is saved as .html; got {target.name!r}")
-        environment = jinja2.Environment(
-            loader=jinja2.PackageLoader("assumptio.report"), autoescape=True
-        )
-        page = environment.get_template("report.html").render(
-            report=self, picture=_picture, table=as_html, mathml=as_mathml, summarise=summarise
-        )
-        target.write_text(page, encoding="utf-8")
+        HTML is one file that works offline. Markdown and LaTeX keep figures in a folder beside it.
+        """
+        target, kind = check_target(path)
+        folder = target.with_name(re.sub(r"[^A-Za-z0-9-]", "-", f"{target.stem}-{kind}-figures"))
+        if kind == "json":
+            text, figures = (
+                json.dumps(self.to_dict(), indent=1, ensure_ascii=False, allow_nan=False),
+                {},
+            )
+        else:
+            from assumptio.report.formats import write
+
+            text, figures = write(kind, self.title, lay_out(self._parts), folder.name)
+        for name, image in figures.items():  # named by content, so an old report's stay as they are
+            folder.mkdir(exist_ok=True)
+            _replace(folder / name, image)
+        _replace(target, text.encode())
         return target
+
+    def __repr__(self) -> str:
+        return f"Report({len(self.sections)} sections, title={self.title!r})"
+
+    def _repr_html_(self) -> str:
+        import html
+
+        from assumptio.report.formats import write
+
+        page = write("html", self.title, lay_out(self._parts), "")[0]
+        return f'<iframe sandbox style="width: 100%; height: 40rem; border: 0" srcdoc="{html.escape(page)}"></iframe>'

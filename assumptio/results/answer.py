@@ -21,8 +21,13 @@ class Answer:
     def to_frame(self) -> pd.DataFrame:
         raise NotImplementedError
 
+    def summary_frame(self) -> pd.DataFrame | None:
+        """Return the table that belongs with the headline, if any. It never has a row for each unit."""
+        return self.to_frame() if self._tabular else None
+
     def __repr__(self) -> str:
-        return self.headline() + (f"\n{as_text(self.to_frame())}" if self._tabular else "")
+        table = self.summary_frame()
+        return self.headline() + ("" if table is None else f"\n{as_text(table)}")
 
     def _repr_html_(self) -> str:
         return as_html(self.to_frame(), self.headline())

@@ -48,7 +48,8 @@ class AssumptionGraph(nx.DiGraph):
         frame = self.to_frame(central=True)
         rest = len(self) - len(frame)
         caption = "Assumptions" + (f" ({rest} more absent edges are in to_frame())" if rest else "")
-        return frame[["meaning", "origin", "status", "relaxations"]], caption
+        stated = frame[frame["origin"] != "implied"]
+        return stated[["meaning", "origin", "status", "relaxations"]], caption
 
     def __repr__(self) -> str:
         frame, caption = self._brief()
@@ -69,4 +70,11 @@ class AssumptionGraph(nx.DiGraph):
                 looks = {"exposure": at["status"] == "relaxed", "latent": at["status"] == "unused"}
                 shown.add_node(node, label=node.words, **looks)
         shown.add_edges_from((a, b) for a, b in self.edges if a in shown and b in shown)
-        return draw_network(shown, ax)
+        # What is assumed stands on the left, and what follows from it on the right.
+        row = 0
+        for node in [node for node in shown if not shown.pred[node]]:
+            follows = [v for v in nx.dfs_preorder_nodes(shown, node) if "pos" not in shown.nodes[v]]
+            for step, each in enumerate(follows):
+                shown.nodes[each]["pos"] = f"{min(step, 1)},{row + max(step - 1, 0)}"
+            row += max(len(follows) - 1, 1)
+        return draw_network(shown, ax, margin=0.55)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from assumptio.display.tables import as_html, as_text
+from assumptio.display.tables import as_html
 from assumptio.language.assumptions.base import Assumption
 from assumptio.language.claims import Claim
 from assumptio.results.answer import Answer
@@ -88,7 +88,7 @@ class Lattice(Answer):
             }
         )
 
-    def _steps(self) -> pd.DataFrame:
+    def summary_frame(self) -> pd.DataFrame:
         """Return the subsets in which every assumption matters, and the whole set."""
         frame = self.to_frame()
         ends = dict(zip(self.rungs, frame[["lower", "upper"]].to_numpy(), strict=True))
@@ -104,17 +104,14 @@ class Lattice(Answer):
     def headline(self) -> str:
         return f"{self.label} under {len(self.rungs):,} subsets; those in which each assumption matters:"
 
-    def __repr__(self) -> str:
-        return f"{self.headline()}\n{as_text(self._steps())}"
-
     def _repr_html_(self) -> str:
-        return as_html(self._steps(), self.headline())
+        return as_html(self.summary_frame(), self.headline())
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the sets from no assumptions to all, leaving out subsets with an idle member."""
         from assumptio.display.bands import draw_bars
 
-        steps = self._steps().rename(columns={"assumptions": "label"})
+        steps = self.summary_frame().rename(columns={"assumptions": "label"})
         if len(steps) > _MOST_DRAWN:
             steps = steps.iloc[[*range(_MOST_DRAWN - 1), -1]]
         return draw_bars(steps, ax, effect=self.label, null=self.null)

@@ -159,4 +159,4 @@ class Posterior(Answer):
         frame = pd.DataFrame({"value": values, "lower": lower, "upper": upper})
         marks = {} if self.null is None else {"no effect": self.null}
         labels = self.label, "probability that the effect is greater"
-        return draw_band(frame, "value", ax, labels=labels, marks=marks)
+        return draw_band(frame, "value", ax, labels=labels, marks=marks, name="posterior")

@@ -1,0 +1,256 @@
+"""Lay a report out as blocks, which every format then writes in its own way."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from assumptio.display.tables import assignments, cell, interval, number
+from assumptio.report.findings import Findings
+from assumptio.report.prose import differing_baselines, summarise
+from assumptio.report.record import provenance
+from assumptio.report.section import Section
+from assumptio.results.answer import Answer
+
+_MOST_ROWS = 40
+_MOST_EQUATIONS = 24
+_LONGEST_EQUATION = 150  # operations
+_MOST_NODES = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A heading, subheading, text, table, equation or figure. ``text`` is plain, never markup.
+
+    ``content`` holds a table's rows of text, header first; an equation's two sides and custom
+    LaTeX; or a function that draws a figure on the axes that it is given.
+    """
+
+    kind: str
+    text: str = ""
+    content: Any = None
+    height: float = 4.0
+
+
+def _table(frame: pd.DataFrame, caption: str) -> Block:
+    rest = len(frame) - _MOST_ROWS
+    rows = [
+        [cell(value) for value in row] for row in frame.head(_MOST_ROWS).astype(object).to_numpy()
+    ]
+    header = [str(name) for name in frame.columns]
+    return Block(
+        "table", caption + (f" {rest} more rows are left out." if rest > 0 else ""), [header, *rows]
+    )
+
+
+def _formula(formula: Any) -> Iterator[Block]:
+    import sympy
+
+    lines = []
+    for left, right in formula.equations():
+        if isinstance(right, sympy.Max | sympy.Min) and len(right.args) > 2:
+            which = "greatest" if isinstance(right, sympy.Max) else "least"
+            lines.append(Block("text", f"{left.name} is the {which} of {len(right.args)} terms:"))
+            lines += [Block("equation", content=(None, term, formula.tex)) for term in right.args]
+        else:
+            lines.append(Block("equation", content=(left, right, formula.tex)))
+    sizes = (sympy.count_ops(line.content[1]) for line in lines if line.content)
+    if len(lines) > _MOST_EQUATIONS or any(size > _LONGEST_EQUATION for size in sizes):
+        yield Block("text", "The closed form is too long to print here; formula() returns it.")
+        return
+    yield from lines
+    if formula.notes:
+        yield Block("text", " ".join(formula.notes))
+
+
+def _tipping_table(found: Findings) -> Block:
+    rows = [
+        {
+            "for": "estimate" if tip.level is None else f"{100 * tip.level:g}% confidence set",
+            "status": tip.status.replace("_", " "),
+            "at": assignments(tip.at or {}),
+            "distance": tip.distance,
+            "guarantee": tip.guarantee,
+        }
+        for tip in found.tipping_points
+    ]
+    first = found.tipping_points[0]
+    return _table(
+        pd.DataFrame(rows),
+        f"Where the claim that the effect {first.claim.words} is lost. Path: {first.path}.",
+    )
+
+
+def _benchmark_table(found: Findings, table: pd.DataFrame) -> Block:
+    shown = table[["covariate", *found.model.surface.names]].copy()
+    for title, prefix, verdict in (
+        ("effect", "", "survives"),
+        ("confidence set", "ci_", "limit_survives"),
+    ):
+        if verdict in table:
+            ends = table[[f"{prefix}lower", f"{prefix}upper"]].to_numpy()
+            sets = [
+                interval([pair]) if ok else "impossible"
+                for pair, ok in zip(ends, table["feasible"], strict=True)
+            ]
+            marks = [
+                f"{text}{'' if holds else ' †'}"
+                for text, holds in zip(sets, table[verdict], strict=True)
+            ]
+            shown.insert(len(shown.columns), f"{title} there", marks)
+    return _table(
+        shown, "A confounder as strong as each measured covariate. † marks where the claim fails."
+    )
+
+
+def _model(found: Findings, graph_is_new: bool) -> Iterator[Block]:
+    model, graph = found.model, found.model.problem.graph
+    yield Block("heading", found.heading)
+    yield Block("text", summarise(found))
+    yield Block("subheading", "Assumptions")
+    if graph_is_new and len(graph.nodes) <= _MOST_NODES:
+        height = min(max(2.2, 0.34 * len(graph.nodes)), 8)
+        caption = "The graph. Latent variables and unmeasured confounding are dashed; each absent edge is an assumption."
+        yield Block(
+            "figure",
+            caption,
+            partial(graph.plot, highlight=model.problem.estimand.variables),
+            height,
+        )
+    assumptions = model.assumptions().to_frame(central=True)
+    stated = assumptions[assumptions["origin"] != "implied"].rename(
+        columns={"assumption": "code", "meaning": "assumption"}
+    )
+    allowed = "; ".join(each.words for each in model.problem.relaxations if each.words)
+    yield _table(
+        stated[["assumption", "origin", "status"]],
+        "What the result rests on." + (f" The relaxation: {allowed}." if allowed else ""),
+    )
+    if (bounds := found.posited[0] if found.posited else found.baseline) is not None:
+        yield Block(
+            "text", f"The set is {'empty' if bounds.empty else bounds.sharpness}. {bounds.reason}"
+        )
+        if isinstance(refutation := bounds.refutation, Answer):
+            yield Block("text", refutation.headline())
+    if found.formula is not None:
+        yield Block("subheading", "Formula")
+        yield from _formula(found.formula)
+    if found.curve is not None or found.frontier is not None:
+        yield Block("subheading", "Tipping point")
+    if found.curve is not None:
+        yield Block("figure", f"The {found.curve.headline()}.", found.curve.plot)
+    if found.tipping_points:
+        yield _tipping_table(found)
+    if found.frontier is not None:
+        draw = partial(found.frontier.plot, paths=[found.path] if found.path else [])
+        yield Block("figure", found.frontier.headline(), draw, 4.8)
+    if found.benchmarks is not None:
+        yield Block("subheading", "Benchmarks")
+        yield _benchmark_table(found, found.benchmarks)
+    elif found.why_no_benchmarks:
+        yield Block("text", f"No benchmark anchors these parameters. {found.why_no_benchmarks}")
+
+
+def title_of(section: Section) -> str:
+    """Return the heading of a section that holds an answer."""
+    words = re.sub("(?<=[a-z])(?=[A-Z])", " ", type(section.model).__name__)
+    return section.title or words.capitalize()
+
+
+def _answer(section: Section) -> Iterator[Block]:
+    answer = section.model
+    yield Block("heading", title_of(section))
+    if hasattr(answer, "equations"):
+        yield from _formula(answer)
+        return
+    yield Block("text", answer.headline())
+    if (table := answer.summary_frame()) is not None:
+        yield _table(table, "")
+    if hasattr(answer, "plot"):
+        yield Block("figure", f"{title_of(section)}.", answer.plot, 4.4)
+
+
+def _bars(rows: pd.DataFrame, label: str, null: float | None) -> Callable[[Any], Any]:
+    from assumptio.display.bands import draw_bars
+
+    return partial(draw_bars, rows, effect=label, null=null)
+
+
+def _overview(numbered: Sequence[tuple[int, Findings]]) -> Iterator[Block]:
+    """Set the models side by side, each effect on its own scale."""
+    yield Block("heading", "Overview")
+    for label in dict.fromkeys(found.label for _, found in numbered):
+        table, bars, null = [], [], None
+        for position, found in numbered:
+            if found.label != label or found.baseline is None:
+                continue
+            bounds, limits = found.posited or (found.baseline, found.interval)
+            name, null = (
+                f"{position}. {found.section.title or found.model.name}",
+                found.model.surface.basis.null,
+            )
+            name += f" at {assignments(bounds.at)}" if found.posited and bounds.at else ""
+            headline = " / ".join(number(value) for _, value in found.headlines)
+            table.append(
+                {
+                    "model": name,
+                    "set": interval(bounds.pieces),
+                    "kind": "" if bounds.empty else bounds.sharpness,
+                    "confidence set": "" if limits is None else interval(limits.pieces),
+                    "tipping point": f"{found.convention.name} {headline}"
+                    if headline and found.convention
+                    else "",
+                }
+            )
+            ends = {} if limits is None else {"ci_lower": limits.lower, "ci_upper": limits.upper}
+            bars += (
+                bounds.to_frame()[["lower", "upper", "sharpness"]]
+                .assign(label=name, **ends)
+                .to_dict("records")
+            )
+        if table:
+            caption = f"The {label}. Tipping points are for the estimate, then the confidence limit; they are on different scales and do not compare across models."
+            yield _table(pd.DataFrame(table), caption)
+        if len(table) > 1:
+            caption = f"The {label}: sharp sets are solid, others hatched, and thin lines are confidence sets."
+            yield Block(
+                "figure", caption, _bars(pd.DataFrame(bars), label, null), 1.2 + 0.5 * len(table)
+            )
+    for flag in differing_baselines([found for _, found in numbered]):
+        yield Block("text", flag)
+
+
+def lay_out(parts: Sequence[Findings | Section]) -> list[Block]:
+    """Return the whole document."""
+    numbered = [
+        (position, part) for position, part in enumerate(parts, 1) if isinstance(part, Findings)
+    ]
+    blocks = list(_overview(numbered)) if len(numbered) > 1 else []
+    drawn = set()
+    for position, part in enumerate(parts, 1):
+        if isinstance(part, Findings):
+            heading, *rest = _model(part, part.model.problem.graph not in drawn)
+            drawn.add(part.model.problem.graph)
+        else:
+            heading, *rest = _answer(part)
+        blocks += [
+            Block("heading", f"{position}. {heading.text}" if len(parts) > 1 else heading.text),
+            *rest,
+        ]
+    record = provenance([found for _, found in numbered])
+    versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
+    blocks += [Block("heading", "Reproducibility"), Block("text", f"Computed with {versions}.")]
+    for data in record["data"]:
+        rows = "typed in" if data["rows"] is None else f"{data['rows']:,} rows"
+        blocks.append(
+            Block(
+                "text",
+                f"Data ({rows}): SHA-256 {data['sha256']}; random state {data['random_state']}.",
+            )
+        )
+    return blocks

@@ -1,0 +1,102 @@
+"""A report as plain data, for other programs. It holds results and no rows of the data."""
+
+import math
+import platform
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import assumptio
+from assumptio.report.findings import Findings
+from assumptio.report.prose import summarise
+from assumptio.results.bounds import Bounds, Interval
+from assumptio.results.tipping import TippingPoint
+
+_LIBRARIES = ("numpy", "scipy", "pandas", "sympy", "networkx", "cvxpy", "highspy")
+
+
+def plain(value: Any) -> Any:
+    """Return strict JSON values: NaN as null, and infinities as "inf" and "-inf"."""
+    if isinstance(value, pd.DataFrame):
+        value = value.to_dict("records")
+    if isinstance(value, Mapping):
+        return {str(key): plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [plain(each) for each in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def provenance(findings: Sequence[Findings]) -> dict[str, Any]:
+    """Return the versions, and each distinct data set's hash and random state."""
+    versions = {"assumptio": assumptio.__version__, "Python": platform.python_version()}
+    problems = [found.model.problem for found in findings]
+    sources = dict.fromkeys((*p.fingerprint, p.random_state) for p in problems if p.fingerprint)
+    return {
+        "versions": versions | {name: metadata.version(name) for name in _LIBRARIES},
+        "data": [
+            dict(zip(("rows", "sha256", "random_state"), each, strict=True)) for each in sources
+        ],
+    }
+
+
+def _set(bounds: Bounds, limits: Interval | None) -> dict[str, Any]:
+    fields = ("at", "lower", "upper", "pieces", "sharpness", "reason", "estimator")
+    interval = limits and {
+        "level": limits.level,
+        "lower": limits.lower,
+        "upper": limits.upper,
+        "pieces": limits.pieces,
+    }
+    return {name: getattr(bounds, name) for name in fields} | {"confidence": interval}
+
+
+def _tip(tip: TippingPoint) -> dict[str, Any]:
+    fields = (
+        "claim",
+        "level",
+        "path",
+        "status",
+        "at",
+        "distance",
+        "feasible_from",
+        "crossings",
+        "guarantee",
+    )
+    return {name: getattr(tip, name) for name in fields}
+
+
+def model_record(found: Findings) -> dict[str, Any]:
+    """Return all that was found of one model."""
+    model, problem, custom = found.model, found.model.problem, found.convention
+    formula = found.formula
+    return {
+        "title": found.heading,
+        "paragraph": summarise(found),
+        "estimand": repr(problem.estimand),
+        "graph": {
+            "nodes": problem.graph.nodes,
+            "edges": problem.graph.edges,
+            "bidirected": problem.graph.bidirected,
+            "latent": sorted(problem.graph.latent),
+        },
+        "relaxations": [repr(each) for each in problem.relaxations],
+        "assumptions": model.assumptions().to_frame(central=True),
+        "baseline": found.baseline and _set(found.baseline, found.interval),
+        "posited": found.posited and _set(*found.posited),
+        "formula": formula
+        and {"latex": formula.latex(), "equations": formula.to_frame(), "notes": formula.notes},
+        "tipping_points": [_tip(tip) for tip in found.tipping_points],
+        "robustness": [
+            {"name": custom and custom.name, "level": tip.level, "value": value}
+            for tip, value in found.headlines
+        ],
+        "curve": found.curve and found.curve.to_frame(),
+        "frontier": found.frontier and found.frontier.to_frame(),
+        "benchmarks": found.benchmarks,
+    }
