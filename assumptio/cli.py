@@ -2,45 +2,158 @@
 
 import runpy
 import sys
+import traceback
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import cyclopts
 
 import assumptio
 from assumptio.errors import InputError
 
+if TYPE_CHECKING:
+    from assumptio.report.document import Report
+
 app = cyclopts.App(
     name="assumptio",
-    help="Sensitivity analysis for causal findings.",
+    help="How far does a causal finding survive its assumptions?",
     version=assumptio.__version__,
 )
 
 
+def _load(spec: Path) -> "Report":
+    """Run a spec as Python would, and blame a failure on the spec's own line."""
+    if not spec.is_file():
+        raise InputError(f"There is no spec at {str(spec)!r}. `assumptio new DATA` writes one.")
+    sys.path.insert(0, str(spec.resolve().parent))
+    try:
+        report = runpy.run_path(str(spec)).get("report")
+    except Exception as error:
+        lines = [
+            frame.lineno
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename == str(spec)
+        ]
+        where = f"{spec.name}, line {lines[-1]}" if lines else spec.name
+        raise InputError(f"{where}: {_one_line(error)}") from error
+    if not isinstance(report, assumptio.Report):
+        raise InputError(f"{spec.name} must define `report = asm.Report(...)`.")
+    return report
+
+
 @app.command
-def run(spec: Path, /, *, out: Path | None = None) -> None:
-    """Run a spec, a Python file that defines `report`; print its summary and save it.
+def run(
+    spec: Path, /, *, out: Annotated[list[Path] | None, cyclopts.Parameter(negative=())] = None
+) -> None:
+    """Run a spec, print its summary and write its report.
 
     Parameters
     ----------
     spec
-        The Python file.
+        A Python file that defines `report`.
     out
-        Where to write the report. The default is the spec's name with .html, in this folder.
+        The file to write: .html, .md, .tex or .json. Repeat it for several. The default is the
+        spec's name with .html, in this folder.
     """
-    from assumptio.report.document import Report
+    from assumptio.report.document import check_target
 
-    if not spec.is_file():
-        raise InputError(f"There is no spec at {str(spec)!r}.")
-    report = runpy.run_path(str(spec)).get("report")
-    if not isinstance(report, Report):
-        raise InputError(f"{spec.name} must define `report = asm.Report(...)`.")
+    targets = [check_target(each)[0] for each in out or [Path(f"{spec.stem}.html")]]
+    report = _load(spec)
     print(f"{report.title}\n\n{report.paragraph()}\n")
-    print(f"Wrote {report.save(out or f'{spec.stem}.html')}")
+    for target in targets:
+        print(f"Wrote {report.save(target)}")
+
+
+@app.command
+def explain(spec: Path, /) -> None:
+    """Show, for each model in a spec, what it assumes and which engine answers it.
+
+    Parameters
+    ----------
+    spec
+        A Python file that defines `report`.
+    """
+    for section in _load(spec).sections:
+        if isinstance(model := section.model, assumptio.Model):
+            print(model, model.explain(), model.assumptions(), sep="\n", end="\n\n")
+
+
+@app.command
+def new(
+    data: Path,
+    /,
+    *,
+    treatment: str | None = None,
+    outcome: str | None = None,
+    out: Path | None = None,
+) -> None:
+    """Write a starter spec for a data file. It never overwrites a file.
+
+    Parameters
+    ----------
+    data
+        A CSV, TSV, Excel, Stata, SPSS or Parquet file.
+    treatment
+        The treatment's column. The default is a guess: the first with two values.
+    outcome
+        The outcome's column. The default is a guess: the last that holds numbers.
+    out
+        The spec to write. The default is the data's name with _spec.py, in this folder.
+    """
+    from assumptio.shortcuts.starter import starter_spec
+
+    target = out or Path(f"{data.stem}_spec.py")
+    if target.exists():
+        raise InputError(f"{target} exists already; name another file with --out.")
+    target.write_text(starter_spec(data, target, treatment, outcome), encoding="utf-8")
+    print(f"Wrote {target}. Check its graph, then run: assumptio run {target}")
+
+
+@app.command
+def evalue(
+    estimate: float,
+    /,
+    *,
+    ci: tuple[float, float] | None = None,
+    scale: Literal["RR", "OR", "HR", "SMD", "difference"] = "RR",
+    rare: Annotated[bool | None, cyclopts.Parameter(negative="--common")] = None,
+    se: float | None = None,
+    sd: float | None = None,
+) -> None:
+    """Print the E-value of a published result.
+
+    Parameters
+    ----------
+    estimate
+        The estimate as printed.
+    ci
+        Its two 95% confidence limits.
+    scale
+        What it is: a risk, odds or hazard ratio, a standardised difference, or a raw one.
+    rare
+        Whether the outcome is rare (under about 15%) or common. An odds or hazard ratio needs one.
+    se
+        The standard error, in place of limits.
+    sd
+        The outcome's standard deviation, which a raw difference needs.
+    """
+    print(assumptio.evalue(estimate, ci, scale, rare=rare, se=se, sd=sd))
+
+
+def _one_line(error: BaseException) -> str:
+    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+    return kind + " ".join(str(error).split())
 
 
 def main() -> None:
-    """Run the command line."""
+    """Run the command line. Any failure is one line on standard error, and a non-zero exit."""
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")  # a console may lack Greek letters
     try:
-        app()
-    except InputError as error:
-        sys.exit(f"assumptio: {error}")
+        app(print_error=False, exit_on_error=False)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except cyclopts.CycloptsError as error:
+        sys.exit(f"assumptio: {' '.join(str(error).split())} See assumptio --help.")
+    except Exception as error:
+        sys.exit(f"assumptio: {_one_line(error)}")
