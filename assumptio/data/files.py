@@ -19,6 +19,7 @@ _SEPARATORS = (",", ";", "\t", "|", " ")
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", "")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _TYPED = (".dta", ".sav", ".zsav", ".parquet", ".pq")
+_USUAL = ".csv, .tsv, .xlsx, .dta, .sav or .parquet"
 
 
 def _swallowed_rows(cells: Sequence[str], separator: str) -> bool:
@@ -50,9 +51,7 @@ class File:
         if suffix in _TEXT:
             return self._text(names, everything)
         if suffix not in (*_WORKBOOKS, *_TYPED):
-            raise InputError(
-                f"Cannot read {path.name}; save it as one of {listing(_TEXT[:2] + _WORKBOOKS[:1] + _TYPED[:-1])}."
-            )
+            raise InputError(f"Cannot read {path.name}; save it as {_USUAL}.")
         try:
             loaded = self._load(suffix)
         except ImportError as error:
@@ -151,7 +150,8 @@ class File:
         whole = [name for name in grids if found[name][0][0] == len(names) > 0]
         if len(whole) > 1:
             raise InputError(
-                f"The sheets {listing(whole)} of {self.path.name} all have these columns; pick one with Data(path, sheet=...)."
+                f"The sheets {listing(whole)} of {self.path.name} all have these columns; "
+                "pick one with Data(path, sheet=...)."
             )
         chosen = max(grids, key=lambda name: found[name][0])
         frame = self._frame(

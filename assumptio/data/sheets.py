@@ -54,7 +54,8 @@ def locate(
             )
         if len(found) > 1:
             raise InputError(
-                f"{source} has several columns for {name!r}: {listing(labels[at] for at in found)}. Rename all but one."
+                f"{source} has several columns for {name!r}: "
+                f"{listing(labels[at] for at in found)}. Rename all but one."
             )
         if twin := next((other for other, at in positions.items() if at == found[0]), None):
             raise InputError(

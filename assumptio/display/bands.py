@@ -1,6 +1,8 @@
 """Draw sets of effects: along a path as a band, and side by side as bars."""
 
 import textwrap
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -8,10 +10,18 @@ from matplotlib.axes import Axes
 
 from assumptio.display import style
 
+_ENDS = ["lower", "upper", "ci_lower", "ci_upper"]
+
+
+def _gaps(sets: Iterable[Sequence[tuple[float, float]]]) -> np.ndarray:
+    """Return the ends of each set's widest gap, NaN where it has none."""
+    between = ([(a[1], b[0]) for a, b in pairwise(pieces)] for pieces in sets)
+    return np.array([max(gaps, key=np.ptp, default=(np.nan, np.nan)) for gaps in between])
+
 
 def _window(frame: pd.DataFrame, null: float | None) -> tuple[float, float]:
     """Return limits that hold every finite end; infinite ends are drawn running past them."""
-    ends = frame.filter(["lower", "upper", "ci_lower", "ci_upper"]).to_numpy(float).ravel()
+    ends = frame.filter(_ENDS).to_numpy(float).ravel()
     ends = np.append(ends[np.isfinite(ends)], [] if null is None else [null])
     low, high = (ends.min(), ends.max()) if ends.size else (-1.0, 1.0)
     margin = 0.08 * ((high - low) or abs(high) or 1.0)
@@ -32,7 +42,7 @@ def draw_band(
     """Draw columns lower and upper, and any ci_lower and ci_upper, against column ``x``."""
     ax = style.axes(ax)
     low, high = _window(frame, null)
-    ends = frame.drop(columns=x).clip(2 * low - high, 2 * high - low)
+    ends = frame.filter(_ENDS).clip(2 * low - high, 2 * high - low)
     point = np.array_equal(frame["lower"], frame["upper"], equal_nan=True)
     if not point:
         ax.fill_between(frame[x], ends["lower"], ends["upper"], color=style.PALE_BLUE, lw=0)
@@ -42,6 +52,12 @@ def draw_band(
         look = {"color": style.INK, "linestyle": "--", "linewidth": 0.9}
         ax.plot(frame[x], ends["ci_lower"], label=f"{100 * level:g}% confidence limits", **look)  # type: ignore[arg-type]
         ax.plot(frame[x], ends["ci_upper"], **look)  # type: ignore[arg-type]
+    for column, hatch, which in (("pieces", "xx", "set"), ("ci_pieces", "..", "confidence set")):
+        if column in frame:
+            ax.fill_between(
+                frame[x], *_gaps(frame[column]).T, facecolor="white", edgecolor=style.INK,
+                hatch=hatch, linewidth=0.6, label=f"gap in the {which}",
+            )  # fmt: skip
     if (empty := frame["lower"].isna()).any():
         ax.fill_between(
             frame[x], low, high, where=empty, facecolor=style.PALE_GREY, edgecolor=style.GREY,

@@ -1,6 +1,6 @@
 """Act on a set of effects. The rules need only the set, so they serve every model."""
 
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from functools import partial
 from typing import Any
 
@@ -54,9 +54,8 @@ def _noise(surface: Surface, point: Floats) -> tuple[float, tuple[str, ...]]:
     sets = surface.sets(point[None])
     with np.errstate(invalid="ignore"):
         errors = np.concatenate([sets.lower - limits.lower, limits.upper - sets.upper])
-    return max(float(np.mean(errors[np.isfinite(errors)])), 0.0) if np.isfinite(
-        errors
-    ).any() else 0.0, ()
+    errors = errors[np.isfinite(errors)]
+    return (max(float(errors.mean()), 0.0) if errors.size else 0.0), ()
 
 
 def _move(values: Floats, estimate: float, noise: float, regret: bool) -> tuple[float, ...]:
@@ -101,17 +100,12 @@ def _estimate(surface: Surface, pieces: Floats) -> float:
 
 
 def _along(
-    surface: Surface, loss: Loss | Barrier, criterion: str, path: Path | None
+    surface: Surface, loss: Loss | Barrier, criterion: str, aim: Claim | None, path: Path | None
 ) -> tuple[pd.DataFrame, str, str]:
-    """Return the action along a path, the column that runs along it, and that axis's name."""
-    aim = (
-        Above(loss.cost or 0.0)
-        if isinstance(loss, Move)
-        else loss
-        if isinstance(loss, Barrier)
-        else None
-    )
-    # An action goes on changing well past the point at which the sign is lost.
+    """Return the action along a path, the column that runs along it, and that axis's name.
+
+    The action starts to change where ``aim`` is lost.
+    """
     walked = curve(surface, path, None, aim, points=81, past=4.0)
     frame = walked.to_frame()
     actions = [
@@ -122,12 +116,9 @@ def _along(
     return pd.DataFrame({walked.x: frame[walked.x], "action": sizes}), walked.x, walked.axis
 
 
-def _whole_move(
-    surface: Surface, loss: Loss, regret: bool, noise: float, path: Path | None
-) -> TippingPoint:
-    if not isinstance(loss, Move):
+def _whole_move(surface: Surface, claim: Claim | None, path: Path | None) -> TippingPoint:
+    if claim is None:
         raise InputError("Only a Move is made in whole or in part.")
-    claim = WholeMove(loss.cost or 0.0, noise) if regret else Above(loss.cost or 0.0)
     return tipping_point(Question(surface, claim), path)
 
 
@@ -152,7 +143,7 @@ def _safeguard(surface: Surface, barrier: Barrier, bounds: Bounds) -> Safeguard:
         action[0] + 0.0 if steps == 1 else action + 0.0,
         bounds,
         frame,
-        partial(_along, surface, barrier, "worst"),
+        partial(_along, surface, barrier, "worst", barrier),
     )
 
 
@@ -174,8 +165,10 @@ def decide(
     if isinstance(loss, Barrier):
         return _safeguard(surface, loss.anchored(surface.centre), bounds)  # type: ignore[arg-type]
     noise, notes = _noise(surface, point) if regret and isinstance(loss, Move) else (0.0, ())
-    if isinstance(loss, Move) and loss.cost is None:
-        loss = replace(loss, cost=surface.basis.null or 0.0)
+    whole: Claim | None = None
+    if isinstance(loss, Move):
+        cost = (surface.basis.null or 0.0) if loss.cost is None else loss.cost
+        loss, whole = Move(cost), WholeMove(cost, noise) if regret else Above(cost)
     pieces = np.array(bounds.pieces)
     if not np.isfinite(pieces).all():
         notes += (
@@ -194,6 +187,6 @@ def decide(
         criterion,
         bounds,
         notes,
-        partial(_along, surface, loss, criterion),
-        partial(_whole_move, surface, loss, regret, noise),
+        partial(_along, surface, loss, criterion, whole),
+        partial(_whole_move, surface, whole),
     )

@@ -251,7 +251,7 @@ class Problem:
         if not isinstance(self.data, Data):
             digest = hashlib.sha256(repr(self.data).encode()).hexdigest()
             return None if self.data is None else (None, digest)
-        named = [v for each in (self.estimand, *self.assumptions) for v in each.variables]
+        named = [*self.estimand.variables, *(v for a in self.assumptions for v in a.variables)]
         nodes = self.graph.ancestors([*named, *(self.adjust or ())])
         table = self.data.table(sorted(nodes - self.graph.latent - self.graph.tagged("selected")))
         return len(table), table.digest()

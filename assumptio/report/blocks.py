@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -115,7 +115,7 @@ def _model(found: Findings, graph_is_new: bool) -> Iterator[Block]:
     yield Block("subheading", "Assumptions")
     if graph_is_new and len(graph.nodes) <= _MOST_NODES:
         height = min(max(2.2, 0.34 * len(graph.nodes)), 8)
-        caption = "The graph. Latent variables and unmeasured confounding are dashed; each absent edge is an assumption."
+        caption = "The graph. What is unmeasured is dashed, and each absent edge is an assumption."
         yield Block(
             "figure",
             caption,
@@ -175,51 +175,48 @@ def _answer(section: Section) -> Iterator[Block]:
         yield Block("figure", f"{title_of(section)}.", answer.plot, 4.4)
 
 
-def _bars(rows: pd.DataFrame, label: str, null: float | None) -> Callable[[Any], Any]:
-    from assumptio.display.bands import draw_bars
-
-    return partial(draw_bars, rows, effect=label, null=null)
+def _row(position: int, found: Findings) -> tuple[dict[str, str], dict[str, Any]]:
+    """Return a model's line in the overview's table, and its bar."""
+    bounds, limits = found.posited or (found.model.baseline, found.interval)
+    name = f"{position}. {found.section.title or found.model.name}"
+    name += f" at {assignments(bounds.at)}" if found.posited and bounds.at else ""
+    values = " / ".join(number(value) for _, value in found.headlines)
+    line = {
+        "model": name,
+        "set": interval(bounds.pieces),
+        "kind": "" if bounds.empty else bounds.sharpness,
+        "confidence set": "" if limits is None else interval(limits.pieces),
+        "tipping point": f"{found.convention.name} {values}" if values and found.convention else "",
+    }
+    bar = {"label": name, "lower": bounds.lower, "upper": bounds.upper}
+    ends = {} if limits is None else {"ci_lower": limits.lower, "ci_upper": limits.upper}
+    return line, bar | ends | {"sharpness": bounds.sharpness}
 
 
 def _overview(numbered: Sequence[tuple[int, Findings]]) -> Iterator[Block]:
     """Set the models side by side, each effect on its own scale."""
-    yield Block("heading", "Overview")
-    for label in dict.fromkeys(found.label for _, found in numbered):
-        table, bars, null = [], [], None
-        for position, found in numbered:
-            if found.label != label or found.baseline is None:
-                continue
-            bounds, limits = found.posited or (found.baseline, found.interval)
-            name, null = (
-                f"{position}. {found.section.title or found.model.name}",
-                found.model.surface.basis.null,
-            )
-            name += f" at {assignments(bounds.at)}" if found.posited and bounds.at else ""
-            headline = " / ".join(number(value) for _, value in found.headlines)
-            table.append(
-                {
-                    "model": name,
-                    "set": interval(bounds.pieces),
-                    "kind": "" if bounds.empty else bounds.sharpness,
-                    "confidence set": "" if limits is None else interval(limits.pieces),
-                    "tipping point": f"{found.convention.name} {headline}"
-                    if headline and found.convention
-                    else "",
-                }
-            )
-            ends = {} if limits is None else {"ci_lower": limits.lower, "ci_upper": limits.upper}
-            bars += (
-                bounds.to_frame()[["lower", "upper", "sharpness"]]
-                .assign(label=name, **ends)
-                .to_dict("records")
-            )
-        if table:
-            caption = f"The {label}. Tipping points are for the estimate, then the confidence limit; they are on different scales and do not compare across models."
-            yield _table(pd.DataFrame(table), caption)
-        if len(table) > 1:
-            caption = f"The {label}: sharp sets are solid, others hatched, and thin lines are confidence sets."
+    from assumptio.display.bands import draw_bars
+
+    effects: dict[str, list[tuple[int, Findings]]] = {}
+    for position, found in numbered:
+        if found.baseline is not None:
+            effects.setdefault(found.label, []).append((position, found))
+    if effects:
+        yield Block("heading", "Overview")
+    for label, members in effects.items():
+        lines, bars = zip(*(_row(*member) for member in members), strict=True)
+        yield _table(
+            pd.DataFrame(lines),
+            f"The {label}. Tipping points are for the estimate, then the confidence limit; "
+            "they are on different scales and do not compare across models.",
+        )
+        if len(bars) > 1:
+            null = members[0][1].model.surface.basis.null
             yield Block(
-                "figure", caption, _bars(pd.DataFrame(bars), label, null), 1.2 + 0.5 * len(table)
+                "figure",
+                f"The {label}: sharp sets are solid and others open. Thin lines are confidence sets.",
+                partial(draw_bars, pd.DataFrame(bars), effect=label, null=null),
+                1.2 + 0.5 * len(bars),
             )
     for flag in differing_baselines([found for _, found in numbered]):
         yield Block("text", flag)

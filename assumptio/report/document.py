@@ -114,11 +114,9 @@ class Report:
         """
         target, kind = check_target(path)
         folder = target.with_name(re.sub(r"[^A-Za-z0-9-]", "-", f"{target.stem}-{kind}-figures"))
+        figures: dict[str, bytes] = {}
         if kind == "json":
-            text, figures = (
-                json.dumps(self.to_dict(), indent=1, ensure_ascii=False, allow_nan=False),
-                {},
-            )
+            text = json.dumps(self.to_dict(), indent=1, ensure_ascii=False, allow_nan=False)
         else:
             from assumptio.report.formats import write
 
@@ -138,4 +136,5 @@ class Report:
         from assumptio.report.formats import write
 
         page = write("html", self.title, lay_out(self._parts), "")[0]
-        return f'<iframe sandbox style="width: 100%; height: 40rem; border: 0" srcdoc="{html.escape(page)}"></iframe>'
+        look = "width: 100%; height: 40rem; border: 0"
+        return f'<iframe sandbox style="{look}" srcdoc="{html.escape(page)}"></iframe>'

@@ -118,6 +118,6 @@ def write(
         embedded=embedded,
     )
     text = environment.get_template(f"report.{suffix}").render(title=title, blocks=blocks)
-    return text.replace(
-        "%%characters\n", "".join(f"{line}\n" for line in _declarations(text))
-    ) if suffix == "tex" else text, figures
+    if suffix == "tex":
+        text = text.replace("%%characters\n", "".join(f"{line}\n" for line in _declarations(text)))
+    return text, figures

@@ -29,8 +29,33 @@ def symbol_of(key: Any) -> sympy.Symbol:
     return key if isinstance(key, sympy.Symbol) else key.symbol
 
 
+class Equations(Answer):
+    """An answer that is shown as a list of equations."""
+
+    notes: Any
+
+    def equations(self) -> list[tuple[sympy.Symbol, sympy.Expr]]:
+        raise NotImplementedError
+
+    def latex(self, names: Mapping[Any, str] | None = None) -> str:
+        raise NotImplementedError
+
+    def headline(self) -> str:
+        return "\n".join([*_lines(self.equations()), *self.notes])
+
+    def to_frame(self) -> pd.DataFrame:
+        rows = [(symbol.name, sympy.sstr(expr, order="none")) for symbol, expr in self.equations()]
+        return pd.DataFrame(rows, columns=["symbol", "expression"])
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex()}$$"
+
+    def _repr_html_(self) -> Any:
+        return None  # so that notebooks typeset the LaTeX
+
+
 @dataclass(frozen=True, repr=False, eq=False)
-class Formula(Answer):
+class Formula(Equations):
     """``name = expr``, where ``steps`` define, in order, the symbols that stand for parts of it.
 
     ``values`` holds what :meth:`evaluate` takes when it is not told otherwise: the data's
@@ -123,19 +148,6 @@ class Formula(Answer):
         """Return (left side, right side) for the result and then for each step."""
         return [(sympy.Symbol(self.name), self.expr), *self.steps]
 
-    def headline(self) -> str:
-        return "\n".join([*_lines(self.equations()), *self.notes])
-
-    def to_frame(self) -> pd.DataFrame:
-        rows = [(symbol.name, sympy.sstr(expr, order="none")) for symbol, expr in self.equations()]
-        return pd.DataFrame(rows, columns=["symbol", "expression"])
-
-    def _repr_latex_(self) -> str:
-        return f"$${self.latex()}$$"
-
-    def _repr_html_(self) -> Any:
-        return None  # so that notebooks typeset the LaTeX
-
 
 def _lines(equations: Iterable[tuple[sympy.Symbol, sympy.Expr]]) -> list[str]:
     return [f"{symbol.name} = {sympy.sstr(expr, full_prec=False)}" for symbol, expr in equations]
@@ -150,7 +162,7 @@ def _with_steps(head: str, steps: Iterable[tuple[Any, Any]], tex: Mapping[Any, s
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class BoundsFormula(Answer):
+class BoundsFormula(Equations):
     """A formula for each end of a set. Each has its own ``terms``."""
 
     lower: Formula
@@ -207,8 +219,3 @@ class BoundsFormula(Answer):
     def equations(self) -> list[tuple[sympy.Symbol, sympy.Expr]]:
         ends = zip(sympy.symbols("lower upper"), self.expr, strict=True)
         return [*ends, *self.steps]
-
-    headline = Formula.headline
-    to_frame = Formula.to_frame
-    _repr_latex_ = Formula._repr_latex_
-    _repr_html_ = Formula._repr_html_
