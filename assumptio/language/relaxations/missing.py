@@ -1,0 +1,86 @@
+"""Relaxations of missingness at random."""
+
+from collections.abc import Iterable
+from dataclasses import KW_ONLY
+from typing import Any
+
+from assumptio.language.assumptions.base import Assumption
+from assumptio.language.assumptions.missing import MissingAtRandom
+from assumptio.language.declaration import check_name, check_names, declaration
+from assumptio.language.estimands import Estimand
+from assumptio.language.parameters import Parameter
+from assumptio.language.relaxations.base import Relaxation
+from assumptio.language.terms import check_event
+
+
+class NotAtRandom(Relaxation):
+    """A way in which recording the outcome may depend on its value."""
+
+    def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
+        return [MissingAtRandom(estimand.outcome)]
+
+
+@declaration
+class OutcomeShift(NotAtRandom):
+    """Unrecorded outcomes average ``shift`` more than recorded ones with the same covariates.
+
+    This is the pattern-mixture model of Rubin (1977) and Little (1993). The effect is
+    ``estimate + shift * q``, where q is the same estimator applied to the indicator of being
+    missing. Every shift fits the recorded data equally well. ``where`` confines the shift to some
+    rows, such as one arm; several shifts, each with its own ``name``, add up.
+
+    >>> table = pd.DataFrame({"t": [0, 0, 0, 0, 1, 1, 1, 1], "y": [1, 2, 3, 2, 4, 6, None, None]})
+    >>> study = asm.Study("t -> y", asm.ATE("t", "y"), data=table, assume=asm.MissingAtRandom("y"))
+    >>> round(study.relax(asm.OutcomeShift()).tipping_point().at["shift"], 9)
+    -6.0
+    """
+
+    _: KW_ONLY
+    where: Any = None
+    name: str = "shift"
+    words = "unrecorded outcomes differ on average from recorded ones with the same covariates"
+
+    def __post_init__(self) -> None:
+        check_name("The shift's name", self.name)
+        if self.where is not None:
+            self._store(where=check_event("where", self.where))
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return (Parameter(self.name, unit="outcome"),)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return () if self.where is None else self.where.variables
+
+
+@declaration
+class OutcomeSelection(NotAtRandom):
+    """The normal selection model (Heckman 1979), fitted at each posited ``c_y``.
+
+    The outcome is y = x'β + σε, and is recorded when w'c + ``c_y`` y + u > 0, with ε and u
+    independent and standard normal. :meth:`Model.profile` gives the likelihood along ``c_y``.
+
+    ``recording`` lists the variables w. If it names none of the variables x, it is added to them.
+    By default w is read from the graph, as the causes of the column that marks the recorded
+    rows; without such a node it is x.
+
+    >>> x, noise, u = np.random.default_rng(0).normal(size=(3, 2000))
+    >>> y = 0.6 * x + noise
+    >>> table = pd.DataFrame({"x": x, "y": np.where(0.7 + 1.2 * y + u > 0, y, np.nan)})
+    >>> study = asm.Study("x -> y", asm.ATE("x", "y"), data=table, assume=asm.MissingAtRandom("y"))
+    >>> model = study.relax(asm.OutcomeSelection())
+    >>> round(model.at(c_y=0).lower, 1), round(model.at(c_y=1.2).lower, 1)
+    (0.4, 0.6)
+    """
+
+    recording: Any = None
+    words = "the outcome's own value moves its chance of being recorded, by c_y on the probit scale"
+
+    def __post_init__(self) -> None:
+        if self.recording is not None:
+            self._store(recording=check_names("A variable in recording=", self.recording))
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return (Parameter("c_y", unit="1 / outcome"),)
