@@ -68,7 +68,8 @@ class Form:
         return replace(self, factors=np.hstack([self.factors, more]))
 
     def take(self, entries: Mask | Integers) -> Form:
-        return Form(*(a[entries] for a in (self.row, self.column, self.coefficient, self.factors)))
+        where = self.row[entries], self.column[entries]
+        return Form(*where, self.coefficient[entries], self.factors[entries])
 
     def shifted(self, rows: int) -> Form:
         return Form(self.row + rows, self.column, self.coefficient, self.factors)

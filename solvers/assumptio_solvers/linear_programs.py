@@ -130,7 +130,8 @@ class Solver:
     def chosen(self) -> tuple[Integers, Integers, Floats]:
         """Return each generated column's owner, its pick for each z, and its mass."""
         assert self._generator is not None
-        owners, picks = map(np.concatenate, (self._generator.owners, self._generator.picks))
+        owners = np.concatenate(self._generator.owners)
+        picks = np.concatenate(self._generator.picks)
         values = np.array(self._highs.getSolution().col_value)
         return owners, picks, values[len(values) - len(owners) :]
 
@@ -245,16 +246,23 @@ class Repair:
         return constant + self._moves @ self.solver.primal()[self._size :]
 
 
+def orientation(program: Program) -> int:
+    """Return the sign that a ratio's divisor always has, or 0 if it takes both."""
+    assert program.divisor is not None
+    if program.divisor.min() >= 0 and not program.divisor[:-1][program.free].any():
+        return 1
+    slack = TOLERANCE * np.abs(program.divisor).max()
+    signs = (s for s in (1, -1) if not Solver(program, s * program.divisor).solve() < -slack)
+    return next(signs, 0)
+
+
 def oriented(program: Program) -> Program | None:
     """Return the same ratio with a divisor that is never negative; None if it takes both signs."""
     assert program.divisor is not None
-    if program.divisor.min() >= 0 and not program.divisor[:-1][program.free].any():
-        return program
-    slack = TOLERANCE * np.abs(program.divisor).max()
-    for sign in (1, -1):
-        if not Solver(program, sign * program.divisor).solve() < -slack:
-            return replace(program, cost=sign * program.cost, divisor=sign * program.divisor)
-    return None
+    sign = orientation(program)
+    return (
+        replace(program, cost=sign * program.cost, divisor=sign * program.divisor) if sign else None
+    )
 
 
 def ratio_ends(program: Program) -> tuple[float, float]:

@@ -85,7 +85,10 @@ def solved(world, estimand, chosen):
     relaxed = {f"v{i}": (rule, miss) for i, (rule, miss) in enumerate(chosen) if miss > 0}
     study = world.study(estimand, [rule for rule, _ in chosen])
     model = study.relax(*(asm.Violated(rule, name) for name, (rule, _) in relaxed.items()))
-    at = {name: min(miss + 1e-12, model.parameters[i].upper) for i, (name, (_, miss)) in enumerate(relaxed.items())}
+    at = {
+        name: min(miss + 1e-12, model.parameters[i].upper)
+        for i, (name, (_, miss)) in enumerate(relaxed.items())
+    }
     return model, at
 
 
@@ -98,7 +101,10 @@ def test_the_truth_is_inside_and_the_ends_are_proved(case):
     assert bounds.lower - 1e-8 <= truth <= bounds.upper + 1e-8
     wider, wider_at = solved(world, estimand, chosen[:-1])
     wider = wider.at(**wider_at)
-    if not any(isinstance(rule, asm.MIV | asm.MeanIndependent) for rule, _ in chosen[-1:]) or not at:
+    if (
+        not any(isinstance(rule, asm.MIV | asm.MeanIndependent) for rule, _ in chosen[-1:])
+        or not at
+    ):
         assert wider.lower - 1e-8 <= bounds.lower <= bounds.upper <= wider.upper + 1e-8
     if "program" not in bounds.estimator:
         return
@@ -127,7 +133,9 @@ def from_witness(units, node):
     st.sampled_from([{}, {"Z": 3}, {"Y": 3}, {"X": 3}]),
     st.sets(st.sampled_from([asm.MTR(), asm.Monotone("Z", "X")])),
 )
-def test_witnesses_have_the_data_meet_the_assumptions_and_attain_the_ends(seed, estimand, levels, rules):
+def test_witnesses_have_the_data_meet_the_assumptions_and_attain_the_ends(
+    seed, estimand, levels, rules
+):
     world = World("Z -> X -> Y; X <-> Y", seed, levels, rising=[("Z", "X"), ("X", "Y")], classes=4)
     assume(np.isfinite(world.value(estimand.quantity)) and world.cells()["X"].nunique() > 1)
     bounds, cells = world.study(estimand, rules).bounds(), world.cells().set_index(["Z", "X", "Y"])
@@ -142,7 +150,10 @@ def test_witnesses_have_the_data_meet_the_assumptions_and_attain_the_ends(seed, 
             assert (units["Y(X=1)"] >= units["Y(X=0)"]).all()
         if asm.Monotone("Z", "X") in rules:
             assert (units["X(Z=1)"] >= units["X(Z=0)"]).all()
-        laws = [from_witness(units, asm.P((Y(X=1) == 1) & (Y(X=0) == 0), Z == z)) for z in (0, 1)]
+        laws = [
+            from_witness(units, asm.P((Y(X=1) == 1) & (Y(X=0) == 0), given))
+            for given in (Z == 0, Z == 1)
+        ]
         assert laws[0] == pytest.approx(laws[1], abs=1e-9)
 
 

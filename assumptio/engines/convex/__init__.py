@@ -53,7 +53,7 @@ class Programs:
             return False
         if isinstance(data, Moments) and all(key.node.op == "cov" for key, _ in data.values):
             return False
-        if problem.relaxed(MSM) and problem.assumed(MissingAtRandom):
+        if any(problem.relaxed(MSM)) and any(problem.assumed(MissingAtRandom)):
             return False
         if others := [each for each in problem.relaxations if not _joins(each)]:
             return bool(problem.relaxed(Violated)) and (

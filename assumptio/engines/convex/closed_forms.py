@@ -75,11 +75,10 @@ class _Cells:
         mean = sympy.Add(*(y * p for y, p in zip(ys, law, strict=True)))
         if t == d:
             return mean
-        terms = [
-            mean / odds + (1 - 1 / odds) * q
-            + (odds - 1 / odds) * sympy.Add(*((y - q) * p for y, p in zip(ys, law, strict=True) if way * (q - y) > 0))
-            for q in ys
-        ]  # fmt: skip
+        terms = []
+        for q in ys:
+            tail = sum((y - q) * p for y, p in zip(ys, law, strict=True) if way * (q - y) > 0)
+            terms.append(mean / odds + (1 - 1 / odds) * q + (odds - 1 / odds) * tail)
         return extreme(sympy.Max if way > 0 else sympy.Min, [term.expand() for term in terms])
 
     def effect(self, strata: Names, within: Callable[[Codes, int], sympy.Expr]) -> sympy.Expr:
@@ -87,9 +86,11 @@ class _Cells:
         treatment = self.plan.treatment
         among = {treatment: self.treated} if self.on_treated else {}
         cells = self.groups(strata if self.on_treated else (*strata, treatment), among)
-        return sympy.Add(*(
-            self.share(cell, among) * within({v: cell[v] for v in strata}, int(cell[treatment])) for cell in cells
-        ))  # fmt: skip
+        parts = (
+            self.share(cell, among) * within({v: cell[v] for v in strata}, int(cell[treatment]))
+            for cell in cells
+        )
+        return sympy.Add(*parts)
 
     def pooled(self, name: str, t: int, way: int, response: int, slope: int) -> sympy.Expr:
         """Bound E[Y(t)] when its mean is level in a variable (slope 0), or moves with it."""
@@ -124,8 +125,7 @@ def _under_odds(cells: _Cells) -> list[sympy.Expr] | None:
         plan.rules
         or plan.kind != "outcomes"
         or plan.doubts
-        or plan.open_ended
-        and plan.table is None
+        or (plan.open_ended and plan.table is None)
     ):
         return None
     strata = plan.strata
@@ -164,7 +164,8 @@ def ends(symbols: Symbols) -> list[sympy.Expr] | None:
     rules = [
         rule for rule in plan.rules if not isinstance(rule, NoEdge | NoConfounding | Instrument)
     ]
-    responses, selections = ([r for r in rules if isinstance(r, kind)] for kind in (MTR, MTS))
+    responses = [rule for rule in rules if isinstance(rule, MTR)]
+    selections = [rule for rule in rules if isinstance(rule, MTS)]
     others = [rule for rule in rules if not isinstance(rule, MTR | MTS)]
     response, selection = _sign(responses), _sign(selections)
     if plan.kind != "means" or tally.recorded or len(responses) > 1 or len(selections) > 1:

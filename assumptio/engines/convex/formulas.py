@@ -189,8 +189,5 @@ def formula(sweep: Sweep, neutral: Floats) -> Formula | BoundsFormula:
         if statement.template.ratio
         else "it is a valid bound, but may be loose"
     )
-    return both(
-        ends,
-        f"{why}, so this is only the term active at the data and the neutral point; elsewhere {elsewhere}.",
-        *notes,
-    )
+    only = f"{why}, so this is only the term active at the data and the neutral point"
+    return both(ends, f"{only}; elsewhere {elsewhere}.", *notes)

@@ -18,7 +18,7 @@ from assumptio.language.estimands import ATE, ATT, LATE
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.cell_programs import COST, DIVISOR, FIRST_ROW
 from assumptio_solvers.intersection_bounds import Terms, harvest
-from assumptio_solvers.linear_programs import Program, Repair, feasible, oriented, ratio_ends
+from assumptio_solvers.linear_programs import Program, Repair, feasible, orientation, ratio_ends
 
 _REMEMBERED = 64
 _SPENT_ON_FIT = 0.2  # of a tail, since an interval that is empty also fails to cover
@@ -95,10 +95,9 @@ class Inference:
         if nearest is None:
             return math.nan, math.nan
         near = replace(program, constant=nearest)
-        upright, ends, possible = oriented(near), ratio_ends(near), self.possible(point)
-        if upright is None or math.isnan(ends[0]):
+        way, ends, possible = orientation(near), ratio_ends(near), self.possible(point)
+        if not way or math.isnan(ends[0]):
             return possible
-        way = 1.0 if np.array_equal(upright.divisor, near.divisor) else -1.0
 
         def margin(sign: float, r: float) -> float:
             return self._limit(point, program, tail, way * sign, -way * r) + 1e-11

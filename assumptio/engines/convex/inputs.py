@@ -96,7 +96,7 @@ class Inputs:
             return plan.variables[name]
         more = list(self.declared.get(name, (0, 1) if self.binary(name) else ()))
         if name == plan.outcome and not self.closed(name):
-            more += filter(math.isfinite, self.problem.support)
+            more += [end for end in self.problem.support if math.isfinite(end)]
         if self._in_rows(name):
             assert plan.table is not None
             found = Variable.of(plan.table[name], more)
@@ -104,7 +104,7 @@ class Inputs:
             levels = more or self._mentioned(name)
             if name not in self.declared:
                 whole = all(isinstance(level, int) and 0 <= level <= 20 for level in levels)
-                levels = list(range(max([1, *levels]) + 1)) if whole else levels  # type: ignore[operator]
+                levels = list(range(max([1, *map(int, levels)]) + 1)) if whole else levels
             found = Variable.listed(name, levels, ordered=name in self.declared)
             if name not in self.declared:
                 self.take_levels(found)

@@ -62,6 +62,7 @@ def _every_tree(plan: Plan) -> list[Node]:
 
 
 def mediators(plan: Plan) -> set[str]:
+    """Return the measured variables on paths from the treatment to the outcome."""
     graph = plan.graph
     between = graph.descendants(plan.treatment) & graph.ancestors(plan.outcome)
     return set(between - graph.latent - {plan.treatment, plan.outcome})
@@ -125,8 +126,9 @@ def _choose_instruments(plan: Plan, inputs: Inputs, adjustment: Adjustment) -> N
         within = f", given {listing(plan.instrument_strata)}" if plan.instrument_strata else ""
         plan.notes.append(f"It uses the instrument {listing(plan.instruments)}{within}.")
     for rule, position in list(plan.rules.items()):
-        z = rule.variable if isinstance(rule, Instrument) else getattr(rule, "a", None)
-        if isinstance(rule, Instrument | NoEdge) and z not in plan.instruments:
+        if not isinstance(rule, Instrument | NoEdge):
+            continue
+        if (z := rule.variables[0]) not in plan.instruments:
             if position is not None:
                 raise Refused(f"{z!r} is not an instrument given discrete covariates")
             if isinstance(rule, Instrument):
@@ -223,7 +225,9 @@ def on_cells(plan: Plan, inputs: Inputs, adjustment: Adjustment, means: bool | N
             outcome: (treatment,),
         }
         sources = dict.fromkeys(parents, frozenset[object]())
-        reduced = Structure(parents, sources, frozenset(), before, plan.instruments, (treatment, outcome))  # fmt: skip
+        reduced = Structure(
+            parents, sources, frozenset(), before, plan.instruments, (treatment, outcome)
+        )
         natural = [v.args[0] for tree in _every_tree(plan) for v in named(tree) if not v.children]
         if reduced.log_types(sizes) + math.log10(inputs.combinations(before)) <= math.log10(_FEW):
             plan.kind, plan.structure = "types", reduced

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,10 @@ from assumptio.problem.problem import Problem
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis, Benchmark, Convention, Surface
 from assumptio_solvers.arrays import Floats
+
+
+def _limits(surface: Surface, points: Floats, level: float, sides: int) -> Sets:
+    return surface.confidence(points, level, sides)
 
 
 class Overlay(Surface):
@@ -100,11 +105,9 @@ class Overlay(Surface):
         for end, cuts in (("lower", any(slackened)), ("upper", not all(slackened))):
             fixed = steady and getattr(probe, end)[0] == getattr(estimate, end)[0]
             shared = 1 - (1 - level) / (1 + cuts + (not fixed))
-            parts = self._parts(
-                points, lambda s, at, shared=shared: s.confidence(at, shared, sides)
-            )  # type: ignore[misc]
+            parts = self._parts(points, partial(_limits, level=shared, sides=sides))
             ends.append([getattr(part, end) for part in parts])
-        return self._met(*ends, may_cross=(1 - level) / sides > 0.25)
+        return self._met(ends[0], ends[1], may_cross=(1 - level) / sides > 0.25)
 
     def convention(self) -> Convention | None:
         return self.limited.convention() if len(self.parameters) == 1 else None

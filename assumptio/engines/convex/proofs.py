@@ -16,7 +16,7 @@ from assumptio.engines.convex.sweep import Sweep
 from assumptio.errors import Refused
 from assumptio.results.answer import Answer
 from assumptio_solvers.arrays import Floats
-from assumptio_solvers.linear_programs import Program, Repair, Solver, oriented
+from assumptio_solvers.linear_programs import Program, Repair, Solver, orientation, oriented
 from assumptio_solvers.rational import ExactProgram, Line, fraction
 
 _NEAR = 1e-9  # how far, in the target's own size, a proved end may lie outside the reported one
@@ -224,16 +224,11 @@ def certificate(sweep: Sweep, point: Floats) -> Certificate:
         if not math.isnan(Solver(program, 0 * program.cost).solve()):
             raise Refused("The estimand is undefined here, so there is no bound to prove.")
         return Certificate(None, None, contradiction(exact, program), (), True, exact, labels)
-    orientation, way = None, 1
-    if program.divisor is not None and (upright := oriented(program)) is not None:
-        way = 1 if np.array_equal(upright.divisor, program.divisor) else -1
-        if (
-            way < 0
-            or (exact.floor(exact.divisor, [Fraction(0)] * len(labels)) or 0) < 0
-            or program.free.any()
-        ):
-            signed = _best_floor(exact, program, {k: way * v for k, v in exact.divisor.items()})
-            orientation = None if signed is None else (way, signed[1])
+    sign_proof, way = None, 1 if program.divisor is None else orientation(program)
+    plain = exact.floor(exact.divisor, [Fraction(0)] * len(labels))
+    if way < 0 or (way and (plain is None or plain < 0)):
+        signed = _best_floor(exact, program, {k: way * v for k, v in exact.divisor.items()})
+        sign_proof = None if signed is None else (way, signed[1])
     ends: list[tuple[Fraction | None, Multipliers]] = []
     for sign, value in zip((1, -1), values, strict=True):
         if math.isinf(value):
@@ -247,4 +242,4 @@ def certificate(sweep: Sweep, point: Floats) -> Certificate:
             raise Refused("The solver's answer is too near a tie to be proved in exact arithmetic.")
         ends.append(found)
     (lower, below), (upper, above) = ends
-    return Certificate(lower, upper, below, above, False, exact, labels, orientation)
+    return Certificate(lower, upper, below, above, False, exact, labels, sign_proof)

@@ -34,7 +34,7 @@ def _parts(units: Units, node: Node, positive: bool) -> tuple[Form, Form | None,
     if not any(part.op in ("E", "P") for part in node.walk()):
         return Form.of(0, -1, _number(node)), None, None
     if node.op in ("E", "P"):
-        term, given = (*node.args, None)[:2]
+        term, given = node.args[0], node.args[1] if node.args[1:] else None
         if given is None:
             return units.mean(term), None, None
         if units.observes(given):

@@ -76,7 +76,7 @@ def state(statement: Statement, program: Program, values: Floats) -> Programs:
             raise Refused("The divisor takes both signs, so no convex program gives the ratio.")
         program, name = upright.homogeneous(), f"{name}, then 1, over the divisor"
     x = cp.Variable(len(program.free), name=name)
-    rows, constraints = program.matrix @ x + program.constant, []
+    rows, constraints = program.matrix @ x + program.constant, list[Any]()
     if program.choices is not None:
         more, constraints = _spread(program, x)
         rows = rows + more

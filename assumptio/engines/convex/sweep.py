@@ -58,7 +58,7 @@ class Sweep:
         if (key := (gates, point[self.rigid].tolist())) != self._key:
             live = template.live(statement.values(point))
             program = template.at(statement.values(np.where(self.rigid, point, 0.0)), live)
-            last = self._solvers or [None, None]
+            last: list[Solver | None] = [*self._solvers] or [None, None]
             costs = program.cost, -program.cost
             self._solvers = [Solver(program, *pair) for pair in zip(costs, last, strict=True)]
             self._key = key

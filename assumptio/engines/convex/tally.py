@@ -137,7 +137,9 @@ class Tally:
             group = self._numbered(given)[2]
             tops = np.bincount(member, self.totals if mean else self.mass).astype(float)
             bottoms = np.bincount(group, self.mass)[group[first]].astype(float)
-            self._families[tag] = _Family(self.count, names, given, keys, first, member, group, tops, bottoms, mean)  # fmt: skip
+            self._families[tag] = _Family(
+                self.count, names, given, keys, first, member, group, tops, bottoms, mean
+            )
             self.count += len(keys)
         return self._families[tag]
 
@@ -244,6 +246,7 @@ class Tally:
         # A cell with few units shows too little noise of its own, so gets that of made-up ones.
         typical, own = squares.sum() / sampling.units, squares * (sampling.cluster is None)
         units, every = np.bincount(cell, counts, size), np.arange(size)
+        extra: list[tuple[Any, Floats]]
         if not self.on_means:
             extra = [(units, np.zeros(size))]
         elif self.plan.support == (0, 1) and set(np.unique(y)) <= {0, 1}:
