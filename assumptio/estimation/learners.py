@@ -129,7 +129,7 @@ def _unseen_as_average(design: Design, train: Mask, held_out: Mask) -> Floats:
         if len(span) > 1 and np.isin(dummies := design.matrix[:, span], (0, 1)).all():
             levels = dummies @ np.arange(1, len(span) + 1)
             unseen = ~np.isin(levels[held_out], levels[train])
-            rows[np.ix_(unseen, span)] = dummies[train].mean(axis=0)
+            rows[unseen, span.start : span.stop] = dummies[train].mean(axis=0)
     return rows
 
 

@@ -37,10 +37,6 @@ class RiskRatioSurface(Surface):
     problem: Problem
     needs: str = ""
 
-    @property
-    def centre(self) -> float:
-        return float(self.sets(self.neutral[None]).lower[0])
-
     def account(self, point: Floats) -> Account:
         if bias_factor(*point) == 1:
             return Account("sharp", f"These ratios allow no bias, so it is a point. {self.needs}")
@@ -73,7 +69,7 @@ class RiskRatioSurface(Surface):
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         if not isinstance(self.problem.data, Data):
             return super().benchmarks(covariates, claim)
-        found, (side, _) = [], facing(claim, self.centre)
+        found, (side, _) = [], facing(claim, self.centre())
         for label, names in covariate_groups(covariates, self.problem.covariates):
             rr_tu, rr_uy, split = associations(self.problem, names, side)
             custom = _CUSTOM + ", by quartiles" * split

@@ -108,7 +108,7 @@ class FactorSurface(RiskRatioSurface):
         start = (
             self.base.sets(_ONCE) if level is None else self.base.confidence(_ONCE, level, sides)
         )
-        side, threshold = facing(claim, self.centre)
+        side, threshold = facing(claim, self.centre())
         end = start.lower[0] if side > 0 else start.upper[0]
         gap = side * float(self.scale.log_risk(end) - self.scale.log_risk(threshold))
         return steps_to_factor(origin, direction, np.exp(gap)) if 0 < gap < 200 else None
@@ -117,7 +117,7 @@ class FactorSurface(RiskRatioSurface):
         if self.base.ratio and lower <= 0:
             raise InputError(f"The confidence limits of a ratio must be above 0; got {lower:g}.")
         own = self.base.confidence(_ONCE, self.base.result.level, 2)
-        harmful = self.scale.log_risk(self.centre) >= 0
+        harmful = self.scale.log_risk(self.centre()) >= 0
         ours, theirs = self.scale.log_risk(
             [own.lower[0], lower] if harmful else [own.upper[0], upper]
         )
@@ -140,7 +140,7 @@ class FactorSurface(RiskRatioSurface):
             self._lacks(
                 "closed form, since a common outcome's hazard ratio is converted back by search"
             )
-        value = None if self._base is None else self.centre
+        value = None if self._base is None else self.centre()
         point = estimate_formula(value, self.basis.estimator)
         factor, steps, tex = self.factor_steps()
         if self.scale.kind == "ratio":

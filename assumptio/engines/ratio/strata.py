@@ -95,9 +95,9 @@ class StratumSurface(RiskRatioSurface):
     def exact_tipping(
         self, origin: Floats, direction: Floats, claim: Claim, level: float | None, sides: int
     ) -> float | None:
-        side, threshold = facing(claim, self.centre)
+        side, threshold = facing(claim, self.centre())
         inside = threshold > 0 if self.ratio else abs(threshold) < 1
-        if level is not None or not inside or side * (self.centre - threshold) <= 0:
+        if level is not None or not inside or side * (self.centre() - threshold) <= 0:
             return None
         # The end meets the threshold where falling / B + steady = rising * B.
         (seen_0, unseen_0, seen_1, unseen_1) = self.risks.means
