@@ -28,6 +28,21 @@ def _swallowed_rows(cells: Sequence[str], separator: str) -> bool:
     return any(line.count(separator) >= least for cell in cells for line in cell.splitlines()[1:])
 
 
+def _labelled(path: Path) -> pd.DataFrame:
+    """Read a Stata or SPSS file. Values keep their codes, since labels would sort in another order.
+
+    Declared missing codes become missing. A column whose every code has a label is a factor.
+    """
+    import pyreadstat
+
+    read = pyreadstat.read_dta if path.suffix.lower() == ".dta" else pyreadstat.read_sav
+    frame, about = read(str(path))
+    for name, labels in about.variable_value_labels.items():
+        if len(codes := set(frame[name].dropna())) > 2 and codes <= set(labels):
+            frame[name] = frame[name].astype("category")
+    return frame
+
+
 @dataclass(frozen=True)
 class File:
     """A path, and the answers to what a file can leave ambiguous."""
@@ -64,7 +79,12 @@ class File:
             return self._workbook(loaded, names, everything)
         columns = locate(list(loaded.columns), names, path.name, everything)
         frame = loaded.iloc[:, list(columns.values())].set_axis(list(columns), axis=1)
-        return frame[loaded.notna().any(axis=1)]
+        frame = frame[loaded.notna().any(axis=1)]
+        factors = list(frame.select_dtypes("category"))
+        frame.attrs = {
+            "notes": (f"{listing(factors)} in {path.name}: read as factors.",) * bool(factors)
+        }
+        return frame
 
     def _load(self, suffix: str) -> Any:
         if suffix in _WORKBOOKS:
@@ -72,10 +92,7 @@ class File:
             return pd.read_excel(self.path, sheet_name=None, engine="calamine", **options)
         if suffix in (".parquet", ".pq"):
             return pd.read_parquet(self.path)
-        import pyreadstat
-
-        # Labelled values keep their codes, and declared missing codes become missing.
-        return (pyreadstat.read_dta if suffix == ".dta" else pyreadstat.read_sav)(str(self.path))[0]
+        return _labelled(self.path)
 
     def _frame(
         self, rows: Iterator[Row], names: Sequence[str], everything: bool, doubtful: bool
