@@ -20,9 +20,14 @@ def _grammar(decimal: str, grouping: str) -> re.Pattern[str]:
 _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 
 
+def _spaced(text: str) -> str:
+    """Write every gap that the eye cannot tell apart as one space, and none at the ends."""
+    return " ".join(text.replace("\0", " ").split())
+
+
 def _bare(text: str) -> str:
     """Take off currency and percent signs, and write the sign as a hyphen in front."""
-    text = " ".join(text.replace("−", "-").lstrip("'").split())
+    text = text.replace("−", "-").lstrip("' ")
     text = f"-{text[1:-1]}" if text.startswith("(") and text.endswith(")") else text
     return _DRESSING.sub("", text)
 
@@ -43,7 +48,7 @@ class _Cells:
     def __init__(self, series: pd.Series) -> None:
         self.series = series
         self.codes, found = pd.factorize(series)
-        self.cells = [cell.strip() if isinstance(cell, str) else cell for cell in found]
+        self.cells = [_spaced(cell) if isinstance(cell, str) else cell for cell in found]
         self.readings = {cell: _readings(cell) for cell in self.cells if isinstance(cell, str)}
         self.proofs = {
             next(iter(read)): cell for cell, read in self.readings.items() if len(read) == 1

@@ -11,6 +11,7 @@ from assumptio.errors import InputError, listing, suggestion
 
 HEADER_ROWS = 200  # how far down a header may be
 Row = tuple[int, Sequence[Any]]  # a line number and its cells
+_NUMBER = re.compile(r"\W*\d[\W\d]*")
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|mean|average):?")
 
 
@@ -96,7 +97,7 @@ def body(
         ):
             remarks.append(line)
             continue
-        lone = len(filled) == 1 < len(heading) and any(map(str.isalpha, filled[0]))
+        lone = len(filled) == 1 < len(heading) and not _NUMBER.fullmatch(filled[0])
         trailing, last = (trailing + 1, last) if lone else (0, filled)
         if _filled(cells[width:]):
             raise InputError(

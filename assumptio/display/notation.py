@@ -1,5 +1,6 @@
 """Write expressions as LaTeX and MathML. A user's name is always set as text."""
 
+import html
 from collections.abc import Mapping
 from typing import Any
 
@@ -45,7 +46,8 @@ def as_latex(expr: sympy.Expr, tex: Mapping[Any, str] | None = None) -> str:
 class _MathPrinter(MathMLPresentationPrinter):
     def _print_Symbol(self, symbol: sympy.Symbol, style: str = "plain") -> Any:
         element = self.dom.createElement("mi")
-        element.appendChild(self.dom.createTextNode(_GREEK.get(symbol.name, symbol.name)))
+        name = html.escape(_GREEK.get(symbol.name, symbol.name))  # sympy writes text nodes raw
+        element.appendChild(self.dom.createTextNode(name))
         return element
 
 
@@ -53,4 +55,5 @@ def as_mathml(left: sympy.Expr | None, right: sympy.Expr) -> str:
     """Write an equation as MathML, which browsers typeset with no script or font to fetch."""
     printer = _MathPrinter({"mul_symbol": "dot"})
     sides = [printer.doprint(side) for side in (left, right) if side is not None]
-    return f'<math display="block">{"<mo>=</mo>".join(sides)}</math>'
+    body = "<mo>=</mo>".join(sides).replace("<mo>-</mo>", "<mo>&minus;</mo>")
+    return f'<math display="block">{body}</math>'

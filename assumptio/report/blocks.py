@@ -18,7 +18,8 @@ from assumptio.report.section import Section
 from assumptio.results.answer import Answer
 
 _MOST_ROWS = 40
-_MOST_EQUATIONS = 24
+_MOST_EQUATIONS = 50
+_MOST_STEPS = 8
 _LONGEST_EQUATION = 150  # operations
 _MOST_NODES = 60
 
@@ -51,8 +52,11 @@ def _table(frame: pd.DataFrame, caption: str) -> Block:
 def _formula(formula: Any) -> Iterator[Block]:
     import sympy
 
-    lines = []
-    for left, right in formula.equations():
+    lines, equations, notes = [], formula.equations(), list(formula.notes)
+    if (steps := len(formula.steps)) > _MOST_STEPS:
+        equations = equations[:-steps]
+        notes.append(f"formula().steps holds the {steps} steps that define its parts.")
+    for left, right in equations:
         if isinstance(right, sympy.Max | sympy.Min) and len(right.args) > 2:
             which = "greatest" if isinstance(right, sympy.Max) else "least"
             lines.append(Block("text", f"{left.name} is the {which} of {len(right.args)} terms:"))
@@ -64,8 +68,8 @@ def _formula(formula: Any) -> Iterator[Block]:
         yield Block("text", "The closed form is too long to print here; formula() returns it.")
         return
     yield from lines
-    if formula.notes:
-        yield Block("text", " ".join(formula.notes))
+    if notes:
+        yield Block("text", " ".join(notes))
 
 
 def _tipping_table(found: Findings) -> Block:
@@ -153,7 +157,10 @@ def _model(found: Findings, graph_is_new: bool) -> Iterator[Block]:
         yield Block("subheading", "Benchmarks")
         yield _benchmark_table(found, found.benchmarks)
     elif found.why_no_benchmarks:
-        yield Block("text", f"No benchmark anchors these parameters. {found.why_no_benchmarks}")
+        cause = found.why_no_benchmarks.split(";")[0].rstrip(".")  # less its advice on what to call
+        yield Block(
+            "text", f"{cause}, so judging the tipping point takes knowledge of the subject."
+        )
 
 
 def title_of(section: Section) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from assumptio.display.tables import assignments, interval, number
 from assumptio.report.findings import Findings
 from assumptio.results.bounds import Bounds, Interval
+from assumptio.results.surface import Convention
 from assumptio.results.tipping import TippingPoint
 
 
@@ -42,9 +43,30 @@ def _fate(tip: TippingPoint) -> str:
     return f"{told} for {_subject(tip)}"
 
 
+def _called(custom: Convention) -> str:
+    """Return a headline's name as it reads within a sentence."""
+    name = custom.name
+    if name.endswith("*"):
+        return name
+    return f"the {name[0].lower()}{name[1:]}" if " " in name else f"the {name}"
+
+
+def _headline(found: Findings) -> list[str]:
+    custom = found.convention
+    named = [(tip, value) for tip, value in found.headlines if not np.isnan(value)]
+    if not named or custom is None or not custom.direction:
+        return []
+    values = " and ".join(f"{number(value)} for {_subject(tip)}" for tip, value in named)
+    defined = f" ({custom.definition})" if custom.definition else ""
+    claim = f"For the conclusion that the effect {named[0][0].claim.words}"
+    return [f"{claim}, {_called(custom)}{defined} is {values}."]
+
+
 def _sensitivity(found: Findings) -> list[str]:
-    sentences = []
-    if tips := found.tipping_points:
+    sentences, headline, tips = [], _headline(found), found.tipping_points
+    if headline and found.section.path is None and all(tip.status == "found" for tip in tips):
+        return headline  # the tipping points are the headline
+    if tips:
         along = f"Along {tips[0].path}, the" if len(found.model.parameters) > 1 else "The"
         fates = ", and ".join(map(_fate, tips))
         sentences.append(f"{along} conclusion that the effect {tips[0].claim.words} {fates}.")
@@ -61,12 +83,7 @@ def _sensitivity(found: Findings) -> list[str]:
         sentences.append(
             "With several parameters there is no smallest violation until a path is chosen."
         )
-    named = [(tip, value) for tip, value in found.headlines if not np.isnan(value)]
-    if named and found.convention is not None and found.convention.direction:
-        values = " and ".join(f"{number(value)} for {_subject(tip)}" for tip, value in named)
-        defined = f" ({found.convention.definition})" if found.convention.definition else ""
-        sentences.append(f"The {found.convention.name}{defined} is {values}.")
-    return sentences
+    return sentences + headline
 
 
 def _benchmark(found: Findings) -> list[str]:
@@ -75,7 +92,7 @@ def _benchmark(found: Findings) -> list[str]:
     scale = ""
     if top.equivalent is not None and found.convention is not None:
         scale = (
-            f"; on the scale of the {found.convention.name} it is worth {number(top.equivalent)}"
+            f"; on the scale of {_called(found.convention)} it is worth {number(top.equivalent)}"
         )
     sentences = [f"The strongest benchmark is {top.covariate}{scale}."]
     verbs = {True: "survives", False: "does not survive"}

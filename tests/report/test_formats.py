@@ -1,0 +1,114 @@
+"""Each format is checked by the program that its readers will use."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from markdown_it import MarkdownIt
+
+import assumptio as asm
+
+MEASURE = """<script>addEventListener("load", () => {
+  const all = tag => [...document.querySelectorAll(tag)];
+  const box = each => each.getBoundingClientRect();
+  const seen = {
+    title: document.title,
+    scripts: all("script").length,
+    text: document.body.innerText,
+    fetched: performance.getEntriesByType("resource").map(each => each.name),
+    images: all("img").map(each => each.naturalWidth),
+    stacked: all("mfrac").map(each => box(each.children[0]).bottom <= box(each.children[1]).top),
+    symbols: all("mi").map(each => each.textContent),
+    overflow: document.documentElement.scrollWidth - innerWidth,
+  };
+  document.body.innerHTML = "<pre></pre>";
+  document.body.firstChild.textContent = JSON.stringify(seen);
+})</script>"""
+
+
+def program(*names):
+    found = next(filter(None, map(shutil.which, names)), None)
+    return found or pytest.skip(f"{names[0]} is not installed")
+
+
+def test_html_in_a_browser(report, names, tmp_path):
+    browser = program("chromium", "chromium-browser", "google-chrome")
+    page = report.save(tmp_path / "report.html")
+    source = page.read_text(encoding="utf-8")
+    assert "<script" not in source
+    assert not re.search(r"""(src|href)=["'](?!data:)|@import|url\(""", source)
+    page.write_text(source + MEASURE, encoding="utf-8")
+    flags = "headless disable-gpu no-first-run disable-background-networking disable-sync"
+    flags += " disable-component-update dump-dom window-size=700,900"
+    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [
+        browser,
+        *(f"--{flag}" for flag in flags.split()),
+        f"--user-data-dir={tmp_path}/user",
+    ]
+    dom = subprocess.run(
+        [*command, page.as_uri()], capture_output=True, encoding="utf-8", timeout=120, check=True
+    ).stdout
+    seen = json.loads(html.unescape(re.search("<pre>(.*)</pre>", dom, re.DOTALL)[1]))
+    assert (seen["title"], seen["scripts"], seen["fetched"]) == (report.title, 1, [])
+    assert all(name in seen["text"] for name in names)
+    assert len(seen["images"]) > 5
+    assert min(seen["images"]) > 300
+    assert set(seen["stacked"]) == {True}
+    assert "$x^2$ & </math><b>" in seen["symbols"]
+    assert seen["overflow"] <= 0
+
+
+def test_latex_compiles(report, names, tmp_path):
+    source = report.save(tmp_path / "my report_1.tex")
+    command = [program("pdflatex"), "-halt-on-error", "-no-shell-escape", source.name]
+    done = subprocess.run(
+        command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, timeout=120
+    )
+    assert done.returncode == 0, done.stdout.decode(errors="replace")[-1500:]
+    text = subprocess.check_output(
+        [program("pdftotext"), source.with_suffix(".pdf"), "-"], encoding="utf-8"
+    )
+    assert all(name in text for name in [*names, r"\input{/x}", "100% of $5 #1"])
+
+
+def test_markdown_renders_names_as_text(report, names, tmp_path):
+    source = report.save(tmp_path / "report.md").read_text(encoding="utf-8")
+    prose = re.sub(r"(?ms)^\$\$$.*?^\$\$$", "", source)
+    page = MarkdownIt("commonmark").enable("table").render(prose)
+    structure = {"h1", "h2", "h3", "p", "img", "table", "thead", "tbody", "tr", "th", "td"}
+    assert set(re.findall(r"<(\w+)", page)) == structure
+    assert all(html.escape(name) in page for name in [*names, "[a](b) | *c*"])
+    assert all((tmp_path / image).exists() for image in re.findall('src="(.*?)"', page))
+    # A reader that does not know $$ shows the formulas' source, which must be harmless too.
+    assert "<script" not in source
+
+
+def test_json_holds_the_numbers(report, frame, names, tmp_path):
+    record = json.loads(report.save(tmp_path / "report.json").read_text(encoding="utf-8"))
+    first = record["sections"][0]
+    design = sm.add_constant(frame[[names[0], *names[2:6]]])
+    fit = sm.OLS(frame[names[1]], design).fit()
+    assert first["baseline"]["lower"] == pytest.approx(fit.params[names[0]])
+    f = fit.tvalues[names[0]] ** 2 / fit.df_resid
+    assert first["robustness"][0]["value"] == pytest.approx((np.sqrt(f**2 + 4 * f) - f) / 2)
+    assert sorted(first["graph"]["nodes"]) == sorted(names)
+    assert record["versions"]["assumptio"] == asm.__version__
+
+
+@pytest.mark.parametrize("suffix", ["html", "md", "tex", "json"])
+def test_no_row_of_the_data_is_written(frame, suffix, tmp_path):
+    data = frame.iloc[:, :3].set_axis(["t", "y", "x"], axis=1).assign(name="Ada Lovelace")
+    data.loc[0, ["x", "y"]] = 1.234567, 3.141592
+    study = asm.Study("x -> {t y}; t -> y", asm.ATT("t", "y"), data=data)
+    pairs = asm.match(study)
+    report = asm.Report(study.relax(asm.PartialR2()), study.overlap(), pairs, pairs.balance())
+    text = report.save(tmp_path / f"report.{suffix}").read_text(encoding="utf-8")
+    assert not re.search(r"Lovelace|1\.23456|1\.235\b|3\.14159|3\.142\b", text)
+    assert len(re.sub('base64,[^"]*', "", text).splitlines()) < 4 * len(data)
