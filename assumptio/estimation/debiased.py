@@ -19,7 +19,7 @@ from assumptio.estimation.learners import (
     cross_predict,
     ready_for_folds,
 )
-from assumptio.estimation.ols import OLSFit, _contrast, collinearity
+from assumptio.estimation.ols import OLSFit, collinearity, contrast_of
 from assumptio.language.assumptions.base import Working
 from assumptio.language.estimands import ATT, Effect
 from assumptio.language.estimators.adjustment import Standardized
@@ -218,7 +218,7 @@ def _fit_partially_linear(
 ) -> Debiased:
     table, count = _rows(problem, estimator)
     sampling, treatments = table.sampling, table.design(problem.estimand.treatments)
-    contrast, outcome = _contrast(problem, table, treatments), table[problem.outcome].numbers()
+    contrast, outcome = contrast_of(problem, table, treatments), table[problem.outcome].numbers()
     design = table.design(covariates if learns(estimator) else ())
     folds = assign_folds(sampling, count, seed)
 

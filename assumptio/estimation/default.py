@@ -9,7 +9,7 @@ from assumptio.language.estimators.base import Estimator
 from assumptio.problem.problem import Problem
 
 
-def baseline_estimator(problem: Problem) -> Estimator:
+def baseline_estimator(problem: Problem, *, missing_outcome: bool = False) -> Estimator:
     """Return the declared estimator, else OLS, except where that would mistake the estimand.
 
     When effects vary, OLS weights strata by the treatment's variance. So it gives way to
@@ -23,7 +23,7 @@ def baseline_estimator(problem: Problem) -> Estimator:
         return OLS()
     if not isinstance(problem.data, Data):
         return OLS()
-    table, covariates = problem.table(), problem.covariates
+    table, covariates = problem.table(missing_outcome=missing_outcome), problem.covariates
     treatment = table[estimand.treatment]
     two_arms = len(treatment.seen) == 2
     if not covariates and (two_arms or treatment.factor):

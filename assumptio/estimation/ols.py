@@ -53,7 +53,8 @@ class OLSFit:
     estimate: Estimate
 
 
-def _contrast(problem: Problem, table: Table, design: Design) -> Floats:
+def contrast_of(problem: Problem, table: Table, design: Design) -> Floats:
+    """Return the weights on the design's slopes that make up the estimand."""
     estimand, contrast = problem.estimand, np.zeros(design.matrix.shape[1])
     if isinstance(estimand, Contrast):
         for name, weight in estimand.weights:
@@ -76,7 +77,7 @@ def fit_ols(problem: Problem) -> OLSFit:
     table, treatments = problem.table(), problem.estimand.treatments
     design = table.design([*treatments, *problem.covariates])
     fit = regress(design, table[problem.outcome].numbers(), table.sampling)
-    contrast = _contrast(problem, table, design)
+    contrast = contrast_of(problem, table, design)
     if table.sampling.units <= fit.parameters and not table.sampling.exact:
         error = np.inf
     elif problem.errors == "classical":

@@ -20,6 +20,7 @@ from assumptio.language.assumptions.base import (
     MissingIndicators,
     Support,
 )
+from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.estimands import Effect, Estimand
 from assumptio.language.estimators.base import Estimator
 from assumptio.language.parameters import Parameter
@@ -218,6 +219,13 @@ class Problem:
         if dropped.all():
             raise InputError(f"No row is complete: values are missing in {counts}.")
         if not self.assumed(CompleteCases):
+            declared = self.assumed(MissingAtRandom) or self.assumed(Support)
+            if declared and list(gaps) == [self.outcome]:
+                raise Refused(
+                    f"Values are missing in {counts}, and the method for this estimand, estimator "
+                    f"and relaxation cannot use {listing(declared)} to cover them. explain() says "
+                    "why others declined; CompleteCases() drops those rows."
+                )
             raise InputError(
                 f"Values are missing in {counts}. Say what they mean, with assume=: CompleteCases() "
                 "drops those rows, MissingIndicators() covers covariates, and MissingAtRandom or "
