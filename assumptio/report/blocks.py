@@ -28,8 +28,8 @@ _MOST_NODES = 60
 class Block:
     """A heading, subheading, text, table, equation or figure. ``text`` is plain, never markup.
 
-    ``content`` holds a table's rows of text, header first; an equation's two sides and custom
-    LaTeX; or a function that draws a figure on the axes that it is given.
+    ``content`` holds a table's rows of text, header first; an equation's two sides; or a
+    function that draws a figure on the axes that it is given.
     """
 
     kind: str
@@ -60,9 +60,9 @@ def _formula(formula: Any) -> Iterator[Block]:
         if isinstance(right, sympy.Max | sympy.Min) and len(right.args) > 2:
             which = "greatest" if isinstance(right, sympy.Max) else "least"
             lines.append(Block("text", f"{left.name} is the {which} of {len(right.args)} terms:"))
-            lines += [Block("equation", content=(None, term, formula.tex)) for term in right.args]
+            lines += [Block("equation", content=(None, term)) for term in right.args]
         else:
-            lines.append(Block("equation", content=(left, right, formula.tex)))
+            lines.append(Block("equation", content=(left, right)))
     sizes = (sympy.count_ops(line.content[1]) for line in lines if line.content)
     if len(lines) > _MOST_EQUATIONS or any(size > _LONGEST_EQUATION for size in sizes):
         yield Block("text", "The closed form is too long to print here; formula() returns it.")

@@ -50,10 +50,8 @@ def _markdown(text: object) -> str:
 
 
 def _equation(block: Block) -> str:
-    left, right, tex = block.content
-    return ("" if left is None else f"{notation.as_latex(left, tex)} = ") + notation.as_latex(
-        right, tex
-    )
+    """Write with the symbols' own names, which the tables and notes around it use too."""
+    return " = ".join(notation.as_latex(side) for side in block.content if side is not None)
 
 
 def _columns(rows: Sequence[Sequence[str]]) -> str:
@@ -112,7 +110,7 @@ def write(
         markdown=_markdown,
         latex=notation.latex_text,
         equation=_equation,
-        mathml=lambda block: notation.as_mathml(*block.content[:2]),
+        mathml=lambda block: notation.as_mathml(*block.content),
         columns=_columns,
         beside=beside,
         embedded=embedded,

@@ -103,6 +103,7 @@ class Posterior(Answer):
 
     @property
     def mean(self) -> Any:
+        """The mean; NaN if it has none, as when far confidence limits are infinite."""
         return self._either(self._lower.moment(1), self._upper.moment(1))
 
     @property
@@ -134,7 +135,9 @@ class Posterior(Answer):
         def span(value: Any) -> str:
             return interval([(value, value) if self._point else value])
 
-        parts = [f"mean {span(self.mean)}", f"95% interval {interval([self.interval()])}"]
+        endless = np.isnan(self.mean).any()
+        mean = "no mean, since its tails are endless" if endless else f"mean {span(self.mean)}"
+        parts = [mean, f"95% interval {interval([self.interval()])}"]
         if self.null is not None:
             claim = self._default_claim()
             parts.append(f"probability that it {claim.words}: {span(self.probability(claim))}")
