@@ -1,6 +1,6 @@
 """Time a workload in CPU seconds, as a multiple of the yardstick run beside it, and check it.
 
-Run one family from the project's root, as in `python -m benchmarks.speed_planner`.
+`python -m benchmarks` runs them all, from the project's root.
 """
 
 import json
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from assumptio.display.tables import as_text
 from benchmarks.workloads import yardstick
 
 BASELINES = {
@@ -78,5 +79,9 @@ def measure(workload: Workload) -> dict[str, Any]:
     return row | {"speedup": peer / ours, "target": target, "met": met}
 
 
+def table(frame: pd.DataFrame) -> str:
+    return as_text(frame, most=len(frame))
+
+
 def show(workloads: Iterable[Workload]) -> None:
-    print(pd.DataFrame(map(measure, workloads)).to_string(index=False, float_format="%.3g"))
+    print(table(pd.DataFrame(map(measure, workloads))))

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 INK, BLUE, VERMILION, GREEN, GREY = "#222222", "#0072B2", "#D55E00", "#009E73", "#8A8A8A"
 PALE_BLUE, PALE_GREY = "#C6DFF0", "#E6E6E6"
 SIZE = (6.4, 4.0)
+_LEGEND_CHARACTERS = 92  # about what fits across the axes
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
@@ -29,6 +30,7 @@ def finish(ax: Axes, x: str, y: str) -> Axes:
     """Label the axes and put any legend above them, clear of the data."""
     ax.set_xlabel(plain(x))
     ax.set_ylabel(plain(y))
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False, fontsize=8, ncols=3, loc="lower left", bbox_to_anchor=(0, 1.01))
+    if widths := sorted(map(len, ax.get_legend_handles_labels()[1]), reverse=True):
+        columns = next((n for n in (3, 2) if sum(widths[:n]) + 8 * n <= _LEGEND_CHARACTERS), 1)
+        ax.legend(frameon=False, fontsize=8, ncols=columns, loc=(0, 1.02))
     return ax

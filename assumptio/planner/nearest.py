@@ -203,6 +203,7 @@ class _Ball:
             return starts[0] if starts else None
         best = min(map(self.polish, starts), key=lambda each: float(self.size(each)))
         best = self.polish(self.descend(best, generator))
+        best[np.abs(best) < 1e-12 * np.abs(best).max()] = 0.0  # the solver's rounding
         earlier = search(self.question, self.route(best)).failure
         return best * earlier if earlier < 1 + 1e-6 else best
 

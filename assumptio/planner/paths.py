@@ -131,16 +131,17 @@ class Ray(Path):
         for name, step in self.direction:
             direction[position(surface, name)] = step
         require_start(surface)
-        route = ray_from(surface, surface.neutral, direction, repr(self))
+        route = ray_from(surface, surface.neutral, direction, self._written("{:.4g}".format))
         if route.end == 0:
             raise InputError(f"{self!r} leaves the parameters' ranges at once; reverse a sign.")
         return route
 
-    def __repr__(self) -> str:
-        steps = (
-            keyword_argument(name, repr(step).removesuffix(".0")) for name, step in self.direction
-        )
+    def _written(self, write: Callable[[float], str]) -> str:
+        steps = (keyword_argument(name, write(step)) for name, step in self.direction)
         return f"Ray({', '.join(steps)})"
+
+    def __repr__(self) -> str:
+        return self._written(lambda step: repr(step).removesuffix(".0"))
 
 
 @declaration

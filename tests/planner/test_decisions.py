@@ -177,3 +177,28 @@ def test_empty_and_unbounded_sets():
     assert not study.relax().decide(asm.Barrier(1, drift=-1, u_max=1)).certified
     with pytest.raises(asm.Refused, match="set is empty"):
         study.assuming(asm.MTR(), asm.MTS()).relax().decide(asm.Move())
+
+
+@pytest.mark.parametrize(
+    "engine, graph, relaxation, at",
+    [
+        ("program", "t -> y; t <-> y", asm.Violated(asm.MTR()), {"share": 0.01}),
+        ("linear", "z -> t -> y; t <-> y", asm.Edge("z", "y"), {"delta": 0.02}),
+        ("weight", "x -> {t y}; t -> y", asm.MSM(), {"Lambda": 1.5}),
+    ],
+)
+def test_one_call_serves_every_engine(engine, graph, relaxation, at):
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=1500), rng.integers(2, size=1500)
+    t = (x / 2 + 2 * z + rng.normal(size=1500) > 1).astype(int)
+    y = (x / 2 + 1.5 * t + rng.normal(size=1500) > 0.7).astype(int)
+    frame = pd.DataFrame({"x": x, "z": z, "t": t, "y": y})
+    assume = [relaxation.assumption] if engine == "program" else []
+    model = asm.Study(graph, asm.ATE("t", "y"), data=frame, assume=assume).relax(relaxation)
+    assert engine in model.explain().engine
+    bounds, decision = model.at(**at), model.decide(asm.Quadratic(1, 0.1), **at)
+    actions, effects = np.linspace(-1, 3, 40_001), np.array([[bounds.lower], [bounds.upper]])
+    worst = ((effects * actions - 1) ** 2 + 0.1 * actions**2).max(axis=0)
+    assert decision.action == pytest.approx(actions[worst.argmin()], abs=1e-4)
+    assert decision.worst == pytest.approx(worst.min(), abs=1e-4)
+    assert decision.plot().lines
