@@ -1,0 +1,47 @@
+"""The manual's examples run, and what it says of adding a method is true."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+from matplotlib import pyplot
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = {
+    page.stem: text
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if BLOCK.search(text := page.read_text(encoding="utf-8"))
+}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    def run(code):
+        (tmp_path / "page.py").write_text("\n".join(code), encoding="utf-8")
+        return runpy.run_path("page.py")
+
+    monkeypatch.chdir(tmp_path)
+    yield run
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"architecture", "peers"}))
+def test_a_page_runs(run, page):
+    assert "asm" in run(BLOCK.findall(PAGES[page]))
+
+
+def test_each_counterpart_of_a_peers_call_runs(run):
+    calls = re.findall(r"\| `([^`]*)` \|$", PAGES["peers"], re.MULTILINE)
+    found = run([*BLOCK.findall(PAGES["peers"]), f"results = [({'), ('.join(calls)})]"])
+    assert len(found["results"]) == PAGES["peers"].count("` |\n")
+    assert all(result is not None for result in found["results"])
+
+
+def test_a_method_from_outside_gets_curves_tipping_points_and_a_report(run):
+    found = run(BLOCK.findall(PAGES["architecture"]))
+    assert (found["tip"].at, found["tip"].guarantee) == ({"drift": pytest.approx(4)}, "monotone")
+    curve = found["curve"].to_frame()
+    assert curve["ci_upper"].tolist() == pytest.approx((curve["drift"] * 2.48999).tolist(), 1e-5)
+    assert "is lost at drift = 4 for the estimate" in found["page"].read_text(encoding="utf-8")
