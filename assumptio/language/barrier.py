@@ -29,7 +29,7 @@ def _frozen(role: str, values: Any, most_axes: int) -> Any:
 
 @declaration
 class Barrier(Claim):
-    """Some action u with |u| <= ``u_max`` keeps ``drift + gradient' B u >= -slack`` for every B allowed.
+    """Some action u, no longer than ``u_max``, keeps ``drift + gradient' B u >= -slack`` for every B.
 
     This is a control barrier condition (Ames et al. 2017). Without a ``channel``, B is the
     model's effect, for one lever. With one, a (states, levers) matrix, B is any matrix whose

@@ -67,7 +67,7 @@ class FixedGap(Relaxation):
 
     This has the form of the marginal sensitivity model's bound (Dorn and Guo 2023), with a gap
     that the analyst states. It is not that model, whose gap grows with the odds: freezing the gap
-    overstates robustness. An effect d is lost at odds (gap + |d|) / (gap - |d|).
+    overstates robustness. An effect of size d is lost at odds (gap + d) / (gap - d).
 
     >>> asm.published(1.0).relax(asm.FixedGap(2)).tipping_point().at
     {'odds': 3.0}

@@ -49,7 +49,7 @@ class PartialR2(Relaxation):
     ``r2_outcome`` that with the outcome given both. With the classical standard error and its
     degrees of freedom (Cinelli and Hazlett 2020),
 
-        |bias| <= se * sqrt(dof * r2_outcome * r2_treatment / (1 - r2_treatment)).
+        abs(bias) <= se * sqrt(dof * r2_outcome * r2_treatment / (1 - r2_treatment)).
 
     A confounder k times as strong as a benchmark is so for the treatment, and
     ``k * outcome_ratio`` times for the outcome.
@@ -80,7 +80,7 @@ class VarianceShares(Relaxation):
     them. ``rho`` limits the correlation of the two gains. With sigma2 the residual variance and
     nu2 the weights' mean square (Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis 2022),
 
-        |bias| <= |rho| * sqrt(sigma2 * nu2 * cf_y * cf_d / (1 - cf_d)).
+        abs(bias) <= abs(rho) * sqrt(sigma2 * nu2 * cf_y * cf_d / (1 - cf_d)).
 
     No linearity is needed. A benchmark is the median over ``splits`` deals of the folds.
 
