@@ -1,9 +1,15 @@
-"""How often 95% intervals hold the true effect, given the true posited values."""
+"""How often 95% intervals hold the true effect, given the true posited values.
+
+With `graphs`, it counts instead what is derived on random graphs of 3 to 12 nodes.
+"""
+
+import sys
 
 import numpy as np
 import pandas as pd
 
 import assumptio as asm
+from benchmarks.linear_models import edge_counts
 
 MEDIATION = "x -> {m y}; t -> m -> y; t -> y"
 INSTRUMENT = "x -> {z t y}; z -> t -> y; t <-> y"
@@ -65,4 +71,5 @@ def run(studies=1000):
 
 
 if __name__ == "__main__":
-    print(run().to_string(index=False))
+    table = edge_counts(3000) if sys.argv[1:] == ["graphs"] else run()
+    print(table.to_string(index=False))

@@ -1,11 +1,14 @@
 """Linear models with known coefficients, worked by matrix inversion."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 import assumptio as asm
+from assumptio.engines.linear.identification import plan_edges
+from assumptio.engines.linear.setting import Setting
+from assumptio.engines.linear.system import System
 
 
 @dataclass
@@ -116,3 +119,21 @@ def identified_edges(model, relaxations):
     _, sizes, axes = np.linalg.svd(jacobian, full_matrices=False)
     flat = axes[sizes < 1e-10]
     return {edge: bool(np.abs(flat[:, j]).max(initial=0) < 1e-6) for j, edge in enumerate(free)}
+
+
+def edge_counts(graphs):
+    """Count the edges that are locally identified and that are derived, on random graphs."""
+    rows = []
+    for seed in range(graphs):
+        rng = np.random.default_rng(seed)
+        model = random_model(rng, rng.integers(3, 13))
+        relaxations, _, _ = posit(rng, model, correlations=False)
+        problem = asm.Study(model.text, asm.ATE(*model.names[:2])).problem
+        setting = Setting.of(replace(problem, relaxations=tuple(relaxations)))
+        plan = plan_edges(System.of(setting.graph, setting.posited))
+        truth = identified_edges(model, relaxations)
+        rows.append((1, sum(truth.values()), len(plan), sum(not truth[edge] for edge in plan)))
+    columns = ["graphs", "identified", "derived", "derived_but_not_identified"]
+    return pd.DataFrame([np.sum(rows, axis=0)], columns=columns).eval(
+        "share = derived / identified"
+    )

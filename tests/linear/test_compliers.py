@@ -123,3 +123,17 @@ def test_moments():
 def test_refusals(graph, estimand, more, message):
     with pytest.raises(asm.Refused, match=message):
         asm.Study(graph, estimand, data=sample()).relax(asm.Defiers(), *more)
+
+
+def test_a_share_at_its_limit_is_still_covered():
+    # With no always-takers, the true share is the limit, and half of all samples put it beyond.
+    models = [
+        asm.Study(GRAPH, LATE, data=sample(600, seed, shares=(0.6, 0.15, 0, 0.25))).relax(
+            asm.Defiers()
+        )
+        for seed in range(60)
+    ]
+    found = [model.at(share=0.15, defier_effect=-1) for model in models]
+    assert sum(bounds.empty for bounds in found) > 15
+    assert sum(2 in bounds.ci() for bounds in found) >= 53
+    assert models[0].at(share=0.4).ci().empty

@@ -11,10 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import assumptio as asm
-from assumptio.engines.linear.identification import plan_edges
-from assumptio.engines.linear.setting import Setting
-from assumptio.engines.linear.system import System
-from benchmarks.linear_models import identified_edges, model_of, posit, random_model
+from benchmarks.linear_models import edge_counts, model_of, posit, random_model
 from tests import reference
 
 CONFOUNDED = model_of({"x t": 0.5, "x y": -0.4, "t y": 0.7}, {"t y": 0.4})
@@ -72,20 +69,9 @@ def test_every_derived_effect_is_the_true_one():
 
 
 def test_nearly_every_locally_identified_edge_is_derived():
-    identified = derived = 0
-    for seed in range(400):
-        rng = np.random.default_rng(seed)
-        model = random_model(rng, rng.integers(3, 13))
-        relaxations, _, _ = posit(rng, model, correlations=False)
-        problem = asm.Study(model.text, asm.ATE(*model.names[:2])).problem
-        setting = Setting.of(
-            type(problem)(problem.graph, problem.estimand, relaxations=tuple(relaxations))
-        )
-        plan = plan_edges(System.of(setting.graph, setting.posited))
-        truth = identified_edges(model, relaxations)
-        assert all(truth[edge] for edge in plan), seed
-        identified, derived = identified + sum(truth.values()), derived + len(plan)
-    assert derived >= 0.99 * identified > 2000
+    counts = edge_counts(400).iloc[0]
+    assert counts["derived_but_not_identified"] == 0
+    assert counts["derived"] >= 0.99 * counts["identified"] > 2000
 
 
 def test_a_total_effect_whose_edges_are_not_identified():
@@ -279,3 +265,51 @@ def test_size_limits():
         formula(" -> ".join(f"v{i}" for i in range(101)))
     with pytest.raises(asm.Refused, match="501 nodes"):
         formula("; ".join(f"v0 -> v{i}" for i in range(1, 501)))
+
+
+def test_a_range_that_could_rule_out_posited_values_is_named_as_unused():
+    frame = rows(CONFOUNDED).assign(y=lambda f: f["y"].clip(-1, 1))
+    study = asm.Study(CONFOUNDED.text, asm.ATE("t", "y"), data=frame, assume=[asm.Support(-1, 1)])
+    bounds = study.relax(asm.Correlated("t", "y")).at(rho=0.999)
+    assert bounds.lower < -2
+    assert (bounds.sharpness, bounds.unused) == ("conservative", (asm.Support(-1, 1),))
+
+
+def test_an_error_variance_that_an_unread_variable_could_refute_is_not_sharp():
+    # w is so like t that t cannot hold noise of variance 0.3, but the formula never reads w.
+    matrix = asm.Covariance({"t": [1, 0.3, 0.95], "y": [0.3, 1, 0.3], "w": [0.95, 0.3, 1]})
+    study = asm.Study("t -> {y w}; y -> w; t <-> w", asm.ATE("t", "y"), data=matrix)
+    model = study.relax(asm.Mismeasured("t"))
+    assert model.at().sharpness == "sharp"
+    assert model.at(error_variance=0.3).sharpness == "conservative"
+    alone = asm.Study("t -> y", asm.ATE("t", "y"), data=matrix).relax(asm.Mismeasured("t"))
+    assert alone.at(error_variance=0.3).sharpness == "sharp"
+
+
+@pytest.mark.parametrize("scale", ["covariance", "correlation"])
+def test_confounding_of_one_treatment_reaches_the_treatment_that_it_causes(scale):
+    truth = model_of({"a b": 0.8, "a y": 0.3, "b y": 0.6}, {"a y": 0.4})
+    contrast, data = asm.Contrast({"a": -1, "b": 2}, "y"), asm.Covariance(truth.covariance)
+    doubt = asm.Correlated("a", "y", "c", scale=scale)
+    model = asm.Study(truth.text, contrast, data=data).relax(doubt)
+    assert model.at(c=0.4).lower == pytest.approx(2 * 0.6 - 0.3)
+    with pytest.raises(asm.Refused, match="would also reach 'b'"):
+        asm.Study(truth.text, contrast, data=data, estimator=asm.OLS()).relax(doubt)
+
+
+def test_an_instrument_that_only_rounding_makes_relevant_is_refused():
+    matrix = asm.Covariance({"z": [1, 1e-17, 2e-17], "t": [1e-17, 1, 0.5], "y": [2e-17, 0.5, 1]})
+    with pytest.raises(asm.Refused, match="divides by zero"):
+        asm.Study("z -> t -> y; t <-> y", asm.ATE("t", "y"), data=matrix).bounds()
+
+
+def test_values_that_leave_an_instrument_irrelevant_give_the_whole_line():
+    # Less its posited share of t, w is an instrument; but its disturbance is unrelated to t's.
+    truth = model_of({"t w": 0.7, "t y": 0.3}, {"t y": 0.4})
+    study = asm.Study(
+        truth.text + "; t <-> w", asm.ATE("t", "y"), data=asm.Covariance(truth.covariance)
+    )
+    model = study.relax(asm.Edge("t", "w"))
+    bounds = model.at(delta=0.7)
+    assert (bounds.pieces, bounds.sharpness) == (((-np.inf, np.inf),), "conservative")
+    assert model.at(delta=0.5).lower == pytest.approx(0.7)

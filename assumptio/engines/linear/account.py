@@ -27,11 +27,25 @@ def _unused_routes(derivation: Derivation) -> Iterator[Assumption]:
         yield NoEdge(t, y)
 
 
+def _idle(derivation: Derivation) -> list[str]:
+    entering = {key[1] for key in derivation.inputs("parameter")}
+    return [p.name for p in derivation.setting.problem.parameters if p.name not in entering]
+
+
+def unchecked(derivation: Derivation) -> list[str]:
+    """Return the parameters that some covariance outside the derivation could rule out."""
+    graph, posited = derivation.setting.graph, derivation.setting.posited
+    found = [name for name in _idle(derivation) if name in posited.correlations.values()]
+    found += [name for loadings in posited.loadings for name in loadings.values()]
+    if set(graph.nodes).difference(derivation.variables, derivation.design.covariates):
+        found += posited.errors.values()
+    return found
+
+
 def _notes(derivation: Derivation) -> Iterator[str]:
     setting, design = derivation.setting, derivation.design
     problem, posited = setting.problem, setting.posited
-    entering = {key[1] for key in derivation.inputs("parameter")}
-    if idle := [p.name for p in problem.parameters if p.name not in entering]:
+    if idle := _idle(derivation):
         yield f"The effect is derived without {listing(idle)}."
     for (a, b), name in posited.edges.items():
         if (a, b) in problem.graph.edges:
@@ -65,9 +79,11 @@ def basis_of(derivation: Derivation) -> Basis:
     named = [
         a for a in problem.assumed(shape.Instrument) if a.variables[0] in derivation.instruments
     ]
+    # A range cannot narrow one point, but it could rule out posited values.
+    support = () if problem.relaxations else problem.assumed(Support)
     return Basis(
         f"{method}, {adjusting(design.covariates)}",
-        uses=(Linear(), *problem.assumed(Support), *named),
+        uses=(Linear(), *support, *named),
         brings=(brings,),
         unused=tuple(_unused_routes(derivation)),
         notes=tuple(_notes(derivation)),

@@ -40,6 +40,8 @@ from assumptio_solvers.ratio_tests import RatioTest
 if TYPE_CHECKING:
     from assumptio.results.formula import Formula
 
+_LIMIT_ERRORS = 3  # standard errors by which a share must pass its limit to be rejected
+
 
 @dataclass(frozen=True, eq=False)
 class Arms:
@@ -212,14 +214,19 @@ class ComplierSurface(NormalSurface):
         (share, effect, direct), (on_y, on_t) = self._values(points), self.arms.effects
         return self.sign * (on_y - direct) + share * effect, self.sign * on_t + share
 
-    def allowed(self, points: Floats) -> Mask:
+    def _within(self, points: Floats, most: float) -> Mask:
         share, effect, _ = self._values(points)
-        return (share <= self.most + 1e-12) & ((np.abs(effect) <= self.widest) | (share == 0))
+        return (share <= most + 1e-12) & ((np.abs(effect) <= self.widest) | (share == 0))
+
+    def _judged(self, points: Floats, level: float | None) -> Mask:
+        """Return where there is a set, or with a level a confidence set, to judge a claim by."""
+        return self._within(points, self.most)
 
     def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
         (top, bottom), spread = self._ratio(points), self.arms.spread
         with np.errstate(all="ignore"):
-            effect = np.where(self.allowed(points) & (bottom > 1e-14), top / bottom, np.nan)
+            possible = self._within(points, self.most) & (bottom > 1e-14)
+            effect = np.where(possible, top / bottom, np.nan)
             if np.isinf(self.arms.freedom):  # in a sample, noise can carry the ratio out of range
                 effect = np.where(np.abs(effect) <= self.widest * (1 + 1e-12), effect, np.nan)
             variance = spread[0, 0] - 2 * effect * spread[0, 1] + effect**2 * spread[1, 1]
@@ -293,7 +300,7 @@ class ComplierSurface(NormalSurface):
         if distance is None or np.isinf(distance):
             return distance
         # Once a ray leaves the possible values it does not return.
-        return distance if self.allowed((origin + distance * direction)[None])[0] else np.inf
+        return distance if self._judged((origin + distance * direction)[None], level)[0] else np.inf
 
 
 class InvertedCompliers(InvertedTest, ComplierSurface):
@@ -312,8 +319,18 @@ class InvertedCompliers(InvertedTest, ComplierSurface):
             top[:, None], bottom[:, None], *(np.full((len(points), 1, 1), v) for v in entries)
         )
 
-    def allowed(self, points: Floats) -> Mask:
-        return ComplierSurface.allowed(self, points)
+    def plausible(self, points: Floats) -> Mask:
+        """Allow for noise in the limit on defiers, which a true share may reach.
+
+        The limit over all strata together is no smaller than ``most``, and unlike it is not biased
+        downward by thin cells. Neither arm's uptake has a larger error than their difference.
+        """
+        low, high = self.arms.uptake[:: int(self.sign)] @ self.arms.mass
+        noise = _LIMIT_ERRORS * np.sqrt(self.arms.spread[1, 1])
+        return self._within(points, min(low, 1 - high) + noise)
+
+    def _judged(self, points: Floats, level: float | None) -> Mask:
+        return self._within(points, self.most) if level is None else self.plausible(points)
 
     def _crossing(self, line: Line, claim: Claim, level: float | None, sides: int) -> float | None:
         if level is None:

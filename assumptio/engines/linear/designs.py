@@ -67,6 +67,14 @@ def _only(setting: Setting, edges: Iterable[Pair], pairs: Iterable[Pair]) -> Non
         raise Refused(f"it cannot use posited confounding of {a} and {b}")
 
 
+def _stays_put(setting: Setting, sources: Iterable[str], others: Iterable[str]) -> None:
+    """Refuse posited confounding of a source that its effects would carry to one of the others."""
+    posited, y = setting.posited, setting.problem.outcome
+    for v in sorted(set().union(*posited.pairs, *posited.loadings).intersection(sources)):
+        if below := (setting.graph.descendants(v) - {v}).intersection(others):
+            raise Refused(f"confounding of {v} and {y} would also reach {listing(sorted(below))}")
+
+
 def _unconfounded(
     setting: Setting, core: Sequence[str], given: tuple[str, ...], pairs: Iterable[Pair]
 ) -> set[Pair]:
@@ -102,6 +110,7 @@ def least_squares(setting: Setting) -> Design:
     )
     pairs = [(t, y) for t in causes]
     _only(setting, (), pairs)
+    _stays_put(setting, causes, causes)
     if setting.problem.relaxations or not setting.graph.is_adjustment_set(causes, y, given):
         _unconfounded(setting, [*causes, y], given, pairs)
     return Design(*_system(setting, {y: causes}, causes, given), "OLS")
@@ -209,9 +218,7 @@ def two_stage(setting: Setting) -> Design:
     t, y = problem.treatment, problem.outcome
     instruments, given = instruments_of(setting)
     _only(setting, [(z, y) for z in instruments], [(z, y) for z in instruments])
-    for z in set(instruments).intersection(set().union(*posited.pairs, *posited.loadings)):
-        if below := (setting.graph.descendants(z) - {z}) & {*instruments, *given}:
-            raise Refused(f"confounding of {z} and {y} would also reach {listing(sorted(below))}")
+    _stays_put(setting, instruments, [*instruments, *given])
     columns, dummies = list[str](), dict[str, tuple[str, float]]()
     table = problem.table([*given, *instruments]) if isinstance(problem.data, Data) else None
     for z in instruments:

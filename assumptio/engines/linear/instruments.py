@@ -164,7 +164,7 @@ class AndersonRubinSurface(InvertedTest, WaldSurface):
             np.broadcast_to(blocks[0, :, 0], (len(points), self.count, self.count)),
         )
 
-    def allowed(self, points: Floats) -> Mask:
+    def plausible(self, points: Floats) -> Mask:
         posited = self.stages.posited
         if posited.errors or posited.loadings:
             return ~np.isnan(self.sets(points).lower)

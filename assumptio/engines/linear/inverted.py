@@ -31,8 +31,8 @@ class InvertedTest(Surface):
         """Return the test of each value of the effect."""
 
     @abstractmethod
-    def allowed(self, points: Floats) -> Mask:
-        """Return where the posited values are possible at all."""
+    def plausible(self, points: Floats) -> Mask:
+        """Return where the data leave the posited values possible at all."""
 
     def _critical(self, level: float, sides: int) -> float:
         return self.count * float(
@@ -45,7 +45,7 @@ class InvertedTest(Surface):
             return Sets(mirror.upper, mirror.lower)
         test, allowed, critical = (
             self.test(points),
-            self.allowed(points),
+            self.plausible(points),
             self._critical(level, sides),
         )
         if self.count > 1 or not isinstance(test, RatioTest):
@@ -66,7 +66,7 @@ class InvertedTest(Surface):
     def point_p_value(self, points: Floats, value: float) -> Floats:
         """Return the two-sided p-value of the effect being ``value``."""
         statistic = self.test(points).statistic(np.full((len(points), 1), value))[:, 0]
-        return np.where(self.allowed(points), f_tail(statistic, self.count, self.freedom), 1.0)
+        return np.where(self.plausible(points), f_tail(statistic, self.count, self.freedom), 1.0)
 
     def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:
         test, sets = self.test(points), self.sets(points)

@@ -209,6 +209,12 @@ def _check_possible(raw: Floats) -> None:
         )
 
 
+def _without_rounding(matrix: Floats) -> Floats:
+    """Make nil the covariances that only rounding keeps from it, so that none is divided by."""
+    spreads = np.sqrt(np.maximum(np.diag(matrix), 0))
+    return np.where(np.abs(matrix) < 1e-13 * np.outer(spreads, spreads), 0.0, matrix)
+
+
 def observe(derivation: Derivation) -> Observed | None:
     """Read the moments, if there are data, and refuse variables that repeat one another."""
     problem = derivation.setting.problem
@@ -218,6 +224,7 @@ def observe(derivation: Derivation) -> Observed | None:
         observed, floors = _from_summary(derivation, problem.data)
     else:
         return None
+    observed = replace(observed, matrix=_without_rounding(observed.matrix))
     given = " given the covariates" * bool(derivation.design.covariates)
     for solve in derivation.solves:
         for group in (solve.columns, [y for y, _ in solve.rows]):

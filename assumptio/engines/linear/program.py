@@ -176,12 +176,18 @@ class Program:
                     slopes[arg] = slopes[arg] + part if arg in slopes else part
         return {key: slopes[at] for key, at in self.leaves.items() if at in slopes}
 
-    def divides_by_zero(self, values: Sequence[Any], changing: Iterable[int]) -> bool:
-        """Whether a divisor outside ``changing`` is zero, or is only what rounding left of zero."""
-        divisors = {o.args[1] for o in self.operations if o.op == "div"}.difference(changing)
-        for at in divisors:
+    def divides_by_zero(self, values: Sequence[Any], among: Iterable[int]) -> Any:
+        """Return where a divisor ``among`` these positions is zero, or what rounding left of zero.
+
+        A quotient under a square root is passed over: its pole is the edge of what is possible.
+        """
+        rooted = {o.args[0] for o in self.operations if o.op in ("sqrt", "positive")}
+        quotients = (
+            o for at, o in enumerate(self.operations) if o.op == "div" and at not in rooted
+        )
+        found = np.False_
+        for at in {o.args[1] for o in quotients}.intersection(among):
             op, args, _, _ = self.operations[at]
             size = sum(abs(values[arg]) for arg in args) if op == "add" else 0.0
-            if abs(values[at]) <= 1e-12 * size:
-                return True
-        return False
+            found = found | (abs(values[at]) <= 1e-12 * size)
+        return found

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from assumptio.engines.linear.account import basis_of
+from assumptio.engines.linear.account import basis_of, unchecked
 from assumptio.engines.linear.derivation import Derivation
 from assumptio.engines.linear.identification import Jacobian
 from assumptio.engines.linear.moments import Observed
 from assumptio.engines.linear.system import System
 from assumptio.engines.linear.tipping import Line, first_failure
-from assumptio.errors import Refused
+from assumptio.errors import Refused, listing
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_choice
 from assumptio.problem.problem import NO_DATA
@@ -46,6 +46,7 @@ class LinearSurface(NormalSurface):
         self.parameters, self.basis = problem.parameters, basis_of(derivation)
         self.robust = problem.errors == "robust"
         self._branches = derivation.inputs("branch")
+        self._instrumented = bool(derivation.instruments)
         if len(self._branches) > MAX_BRANCHES:
             raise Refused(
                 f"Over {MAX_BRANCHES} instrumented equations have a posited correlation; "
@@ -59,7 +60,7 @@ class LinearSurface(NormalSurface):
             k: observed.value(k) for k in moments
         }
         self._fixed = program.run(inputs)
-        if program.divides_by_zero(self._fixed, self._changing):
+        if program.divides_by_zero(self._fixed, set(range(len(self._fixed))) - {*self._changing}):
             raise Refused(
                 "The formula divides by zero in these data: an instrument is uncorrelated with "
                 "what it instruments, or a variable is a linear function of others."
@@ -109,7 +110,11 @@ class LinearSurface(NormalSurface):
         return possible
 
     def solutions(self, points: Floats, errors: bool) -> tuple[Floats, Floats]:
-        """Return the effect and its variance, by root and by point; NaN where there is none."""
+        """Return the effect and its variance, by root and by point; NaN where there is none.
+
+        Where posited values leave an instrument irrelevant, the variance is infinite even without
+        ``errors``.
+        """
         program, _ = self.derivation.program, self.observed
         size = max(1, _BATCH // len(program.operations))
         if len(points) > size:
@@ -124,11 +129,13 @@ class LinearSurface(NormalSurface):
         for signs in product((1.0, -1.0), repeat=len(self._branches)):
             inputs |= zip(self._branches, map(np.float64, signs), strict=True)
             values = program.run(inputs, self._fixed, self._changing)
-            effect = values[program.results[0]]
+            blind = self._instrumented and program.divides_by_zero(values, self._changing)
+            effect = np.where(blind, 0.0, values[program.results[0]])
             effects.append(
                 np.where(self._possible(points, values) & np.isfinite(effect), effect, np.nan)
             )
-            variances.append(self._variance(values, len(points)) if errors else effects[-1] * 0)
+            variance = self._variance(values, len(points)) if errors else effects[-1] * 0
+            variances.append(np.where(blind, np.inf, variance))
         return np.array(effects), np.array(variances)
 
     def _variance(self, values: list[Any], count: int) -> Floats:
@@ -154,7 +161,7 @@ class LinearSurface(NormalSurface):
         )
 
     def sets(self, points: Floats) -> Sets:
-        return self._around(self.solutions(points, errors=False)[0], 0.0)
+        return self._around(*self.solutions(points, errors=False))
 
     def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
         effects, variances = self.solutions(points, errors=True)
@@ -188,8 +195,10 @@ class LinearSurface(NormalSurface):
         )
 
     def account(self, point: Floats) -> Account:
-        count = len(self.sets(point[None]).pieces(0))
-        if not count:
+        pieces = self.sets(point[None]).pieces(0)
+        if pieces == ((-np.inf, np.inf),):
+            return Account("conservative", "These values leave an instrument with no relevance.")
+        if not (count := len(pieces)):
             return Account(
                 "sharp", "No linear model with these values has the observed covariances."
             )
@@ -203,10 +212,11 @@ class LinearSurface(NormalSurface):
                 f"{found} The graph also lets the data test the posited values, so some that "
                 "give a point here fit no model.",
             )
-        if self.derivation.setting.posited.loadings and np.any(point):
+        if names := [name for name in unchecked(self.derivation) if point[self.names.index(name)]]:
             return Account(
                 "conservative",
-                f"{found} The loadings were checked only against their own children's variances.",
+                f"{found} Not every covariance was checked against {listing(names)}, so it may "
+                "be that no model fits.",
             )
         return Account("sharp", found)
 
