@@ -29,10 +29,13 @@ def covariates(rng, n, p):
     return pd.DataFrame(rng.integers(0, 2, (n, p)), columns=[f"x{j + 1}" for j in range(p)])
 
 
-def paired(x, differences):
-    rows = pd.concat([x.assign(z=1, y=differences), x.assign(z=0, y=0.0)])
-    data = asm.Data(rows.rename_axis("pair").reset_index(), sets="pair")
+def in_sets(rows):
+    data = asm.Data(rows.rename_axis("set").reset_index(), sets="set")
     return asm.Study("z -> y", asm.ATE("z", "y"), data=data).relax(asm.Rosenbaum())
+
+
+def paired(x, differences):
+    return in_sets(pd.concat([x.assign(z=1, y=differences), x.assign(z=0, y=0.0)]))
 
 
 def worst_pairs(rng, effect):
@@ -41,6 +44,16 @@ def worst_pairs(rng, effect):
     noise = np.abs(rng.normal(size=500)) * (1 + x["x2"]) * (1 + 0.5 * x["x3"])
     signs = np.where(rng.random(500) < GAMMA / (1 + GAMMA), 1, -1)
     return x, paired(x, effect * x["x1"] + signs * noise)
+
+
+def biased_triples(rng, effect):
+    """In sets of three, a unit whose outcome is above the set's mean has Γ times the odds."""
+    x = covariates(rng, 400, 4)
+    y = rng.normal(size=(400, 3)) * (1 + x[["x2"]].to_numpy())
+    odds = np.where(y > y.mean(axis=1, keepdims=True), GAMMA, 1.0)
+    z = np.arange(3) == (np.log(odds) + rng.gumbel(size=y.shape)).argmax(axis=1)[:, None]
+    y += effect * z * x[["x1"]].to_numpy()
+    return x, in_sets(x.loc[x.index.repeat(3)].assign(z=z.ravel(), y=y.ravel()))
 
 
 def matched_people(rng, effect):
@@ -57,21 +70,23 @@ def matched_people(rng, effect):
 
 def familywise_error(design, effect, replicates):
     """Return how often each method rejects in a group without an effect; there is one if x1 = 1."""
-    rng, errors = np.random.default_rng(effect), np.zeros(len(METHODS))
+    methods = METHODS[:2] if design is biased_triples else METHODS  # HSR needs pairs
+    rng, errors = np.random.default_rng(effect), np.zeros(len(methods))
     for _ in range(replicates):
         x, model = design(rng, effect)
-        for k, method in enumerate(METHODS):
+        for k, method in enumerate(methods):
             tests = model.subgroups(method(list(x)), asm.Above(0), True).at(Gamma=GAMMA)
             null = tests["group"].str.contains("x1 = 0") | (effect == 0)
             errors[k] += (tests["adjusted_p"][null] <= ALPHA).any()
     rate = errors / replicates
-    about = {"design": design.__name__, "effect": effect, "method": [m.__name__ for m in METHODS]}
+    about = {"design": design.__name__, "effect": effect, "method": [m.__name__ for m in methods]}
     error = np.sqrt(rate * (1 - rate) / replicates)
-    return pd.DataFrame(about | {"familywise_error": rate, "se": error, "met": rate <= 0.06})
+    found = {"replicates": replicates, "familywise_error": rate, "se": error, "met": rate <= 0.06}
+    return pd.DataFrame(about | found)
 
 
 def run():
-    designs = {worst_pairs: 2000, matched_people: 500}
+    designs = {worst_pairs: 2000, biased_triples: 500, matched_people: 500}
     tables = [familywise_error(d, effect, n) for d, n in designs.items() for effect in (0, 3)]
     return pd.concat(tables, ignore_index=True)
 
@@ -80,6 +95,12 @@ def rates(found, true):
     """Return F1 and the true positive rate at each Γ, from verdicts that are Γ by hypotheses."""
     hits = (found & true).sum(axis=1)
     return 2 * hits / (found.sum(axis=1) + true.sum()), hits / true.sum()
+
+
+def has_effect(levels, betas):
+    """Whether the group with these levels of the covariates holds a cell with an effect."""
+    first, second = (levels.get(name, "01") for name in ("x1", "x2"))
+    return any(betas[int(a + b, 2)] for a in first for b in second)
 
 
 def one_comparison(rng, pairs, p, betas):
@@ -97,8 +118,7 @@ def one_comparison(rng, pairs, p, betas):
         tips = model.subgroups(method, asm.Above(0), True).tipping_points(1 - ALPHA)
         rejected = tips["Gamma"].to_numpy() > GAMMAS[:, None]
         levels = [dict(re.findall(r"(x\d+) = (\d)", group)) for group in tips["group"]]
-        inside = [(x[list(each)] == list(map(int, each.values()))).all(axis=1) for each in levels]
-        false_null = np.array([np.any(effects[rows.to_numpy()]) for rows in inside])
+        false_null = np.array([has_effect(each, betas) for each in levels])
         named = np.array([[name in each for name in names] for each in levels])
         for aim, (f1, tpr) in {
             "tests": rates(rejected, false_null),

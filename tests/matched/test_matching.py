@@ -187,3 +187,16 @@ def test_the_matched_study_recovers_a_known_effect():
 def test_an_impossible_match_is_explained(options, message):
     with pytest.raises(asm.InputError, match=message):
         asm.match(unmatched(people(7, 10, 25), "ab"), **options)
+
+
+def test_an_unused_instrument_and_the_population_are_named():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(90, 3)), columns=["x", "w", "y"]).assign(z=[1, 0, 0] * 30)
+    study = asm.Study("x -> {z y}; w -> z -> y; z <-> y", asm.ATE("z", "y"), data=rows)
+    paired, full = (
+        asm.match(study, controls=controls).study.relax(asm.Rosenbaum()).at(Gamma=2)
+        for controls in (1, "full")
+    )
+    assert paired.unused == (asm.Instrument("w"),)
+    assert "resemble the treated" in paired.reason
+    assert "resemble the treated" not in full.reason

@@ -201,3 +201,12 @@ def test_unusable_modifiers_are_explained():
     ]:
         with pytest.raises(asm.InputError, match=message):
             fitted.subgroups(method)
+
+
+def test_a_side_that_the_data_chose_is_said_to_be():
+    fitted = model(long(-np.arange(1.0, 41), {"x": np.arange(40) % 2}))
+    chosen = fitted.subgroups(asm.Submax(["x"]), one_sided=True)
+    fixed = fitted.subgroups(asm.Submax(["x"]), asm.Below(0), one_sided=True)
+    pd.testing.assert_frame_equal(chosen.at(Gamma=2), fixed.at(Gamma=2))
+    assert "data chose the side" in repr(chosen)
+    assert "data chose the side" not in repr(fixed)

@@ -1,17 +1,21 @@
 """Rosenbaum's bounds as a Surface: estimates, intervals and Γ*, all from one worst-case test."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import special
 
+from assumptio.engines.matched.data import MatchedData
 from assumptio.engines.matched.sets import read_sets
 from assumptio.engines.matched.statistics import Huber, SignedRank, Test
 from assumptio.errors import InputError, Refused
+from assumptio.estimation.omitted import unused_identification
 from assumptio.language.assumptions.base import Working
 from assumptio.language.claims import Above, Below, Claim
+from assumptio.language.estimands import ATT
 from assumptio.language.matched import MTest
 from assumptio.language.relaxations.matched import Rosenbaum
 from assumptio.problem.problem import Problem
@@ -57,8 +61,22 @@ class RosenbaumSurface(Surface):
         self.basis = Basis(
             f"{self._method} on {self.matched.words}",
             brings=(CONSTANT_EFFECT,),
-            notes=self.matched.table.notes,
+            unused=unused_identification(problem) if relaxed else (),
+            notes=(*self.matched.table.notes, *self._population()),
         )
+
+    def _population(self) -> list[str]:
+        """Say so if a match that was built around the treated is asked for everyone's effect."""
+        data = self.problem.data
+        if (
+            isinstance(data, MatchedData)
+            and data.plan.ratio
+            and not isinstance(self.problem.estimand, ATT)
+        ):
+            return [
+                "The sets resemble the treated, so this is the ATE only if effects are constant."
+            ]
+        return []
 
     def _too_tied(self, test: Huber) -> str:
         tied = np.mean(test.differences.less(0.0) == 0)
@@ -188,12 +206,14 @@ class RosenbaumSurface(Surface):
     def convention(self) -> Convention | None:
         if not self.parameters:
             return None
-        definition = f"the least Γ at which the test no longer rejects: {self._method}"
+        definition = f"the least Γ that overturns the claim, by the {self._method}"
         return Convention("Γ*", {"Gamma": 1.0}, definition, 0.95)
 
     def subgroups(self, method: Any, claim: Claim | None, one_sided: bool) -> Any:
         from assumptio.engines.matched.subgroups import find_subgroups
 
-        if claim is None and one_sided:
-            claim = self.side()
-        return find_subgroups(self.problem, self.statistic, method, claim, one_sided)
+        if claim is not None or not one_sided:
+            return find_subgroups(self.problem, self.statistic, method, claim, one_sided)
+        found = find_subgroups(self.problem, self.statistic, method, self.side(), one_sided)
+        chosen = "The data chose the side; the error rate holds only if it was fixed beforehand."
+        return replace(found, notes=(*found.notes, chosen))
