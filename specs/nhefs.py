@@ -10,11 +10,17 @@ import assumptio as asm
 
 frame = nhefs_complete.load_pandas().data
 frame["age_band"] = (frame["age"] // 15).astype(int)
+frame["gained_5kg"] = frame["wt82_71"] > 5
 
+measured = "{sex race age education smokeintensity smokeyrs exercise active wt71}"
 weight = asm.Study(
-    """{sex race age education smokeintensity smokeyrs exercise active wt71} -> {qsmk wt82_71}
-    qsmk -> wt82_71""",
-    asm.ATE("qsmk", "wt82_71"),
+    f"{measured} -> {{qsmk wt82_71}}; qsmk -> wt82_71", asm.ATE("qsmk", "wt82_71"), data=frame
+)
+
+# A ratio method cannot move a difference in kilograms, so the E-value is for a large gain.
+gain = asm.Study(
+    f"{measured} -> {{qsmk gained_5kg}}; qsmk -> gained_5kg",
+    asm.RiskRatio("qsmk", "gained_5kg"),
     data=frame,
 )
 
@@ -28,9 +34,13 @@ sicker_quit = asm.MTS(given=["sex", "age_band"])  # those who quit were at no le
 
 report = asm.Report(
     asm.Section(weight.relax(asm.Confounder()), path=asm.Ray(effect=5, imbalance=0.5)),
+    weight.relax(asm.PartialR2()),
+    weight.relax(asm.VarianceShares()),
+    weight.relax(asm.MSM()),
+    gain.relax(asm.RiskRatioConfounder()),
     death,
     death.assuming(never_harms),
     death.assuming(sicker_quit),
-    asm.Section(death.relax(asm.MSM()), claim=asm.Below(0.05)),
+    asm.Section(death.relax(asm.MSM("dvds")), claim=asm.Below(0.05)),
     title="Quitting smoking, weight and death in NHEFS",
 )

@@ -41,10 +41,13 @@ def logistic(design: Floats, outcome: Floats, sampling: Sampling) -> Logistic:
     covariance = (centred.T * share) @ centred
     invert_covariance(covariance, floor=(1e-12 * means) ** 2)
     scales = np.sqrt(np.diag(covariance))
-    x = np.column_stack([np.ones(len(design)), centred / scales])
+    x = np.ones((len(design), len(scales) + 1), order="F")
+    np.divide(centred, scales, out=x[:, 1:])
 
     def loss(logit: Floats) -> float:
-        return float(share @ (np.logaddexp(0, logit) - outcome * logit))
+        # This is logaddexp(0, logit), which numpy does not vectorise.
+        softplus = np.maximum(logit, 0) + np.log1p(np.exp(-np.abs(logit)))
+        return float(share @ (softplus - outcome * logit))
 
     coefficients, logit = np.zeros(x.shape[1]), np.zeros(len(x))
     current = loss(logit)

@@ -7,7 +7,6 @@ and move the original predictions by as much as their own change; other learners
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -46,28 +45,24 @@ class Bootstrap:
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_kept": None}
 
-    @cached_property
-    def _design(self) -> Floats:
-        return self.nuisance.whole_fit(self.arms[0].arm).standardised(self.sample.design.matrix)
-
     def _odds(self, masses: Floats) -> tuple[list[Floats], Mask]:
         """Return each arm's odds in each draw, and the draws in which the covariates separate."""
         nuisance, separated = self.nuisance, np.zeros(len(masses), dtype=bool)
         if nuisance.estimator.propensity is not None:
             return [each.odds for each in self.arms], separated
         odds: list[Floats] = []
-        change = np.empty(0)
+        change, columns = np.empty(0), nuisance.standardised
         for each in self.arms:
             if odds and self.sample.two_arms:
                 change = -change
             else:
                 start = nuisance.whole_fit(each.arm).coefficients
                 event = each.arm.rows.astype(float)
-                refitted, failed = refit_logistic(self._design, event, masses, start)
+                refitted, failed = refit_logistic(columns.T, event, masses, start)
                 change, separated = refitted - start, separated | failed
             logit = special.logit(nuisance.chance(each.arm)[each.rows])
             most = min(-special.logit(nuisance.estimator.clip), 300.0)
-            odds.append(np.exp(np.clip(-logit - change @ self._design[each.rows].T, -most, most)))
+            odds.append(np.exp(np.clip(-logit - change @ columns[:, each.rows], -most, most)))
         return odds, separated
 
     def _residuals(self, each: HajekArm, masses: Floats) -> tuple[Floats, Floats]:

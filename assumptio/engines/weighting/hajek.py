@@ -40,7 +40,8 @@ class HajekArm(ArmBounds):
         self.odds, self.own = nuisance.odds(arm)[self.rows], float(arm.everyone)
         self.mean = nuisance.mean(arm) if augmented else np.zeros(len(sample.y))
         self.residuals, self.share = (sample.y - self.mean)[self.rows], sample.sampling.share
-        self.level, within = float(self.share @ (self.target * self.mean)), self.share[self.rows]
+        self.level, self.augmented = float(self.share @ (self.target * self.mean)), augmented
+        self.within = within = self.share[self.rows]
         self.extremes = Extremes.of(
             self.residuals[None], (within * self.odds)[None], self.own * within[None]
         )
@@ -58,21 +59,26 @@ class HajekArm(ArmBounds):
         return self.nuisance.propensity_influence(self.arm)
 
     def at(self, limit: float, start: Any) -> ArmEnds:
-        values, within = self.values(np.array([limit]))[:, 0], self.share[self.rows]
-        influence = np.tile(self.target * (self.mean - self.level), (2, 1))
+        values, within = self.values(np.array([limit]))[:, 0], self.within
+        influence = np.zeros((2, len(self.share)))
         for row, side, value in zip(influence, SIDES, values, strict=True):
             excess = self.residuals - (value - self.level)
+            outward = side * excess
             # At a huge limit the end is an outcome itself, which rounding must not leave out.
-            raised = side * excess >= min(0.0, (side * excess).max())
-            scaled = self.odds * np.where(raised, limit, 1 / limit)
-            weights = (self.own + scaled) / (within @ (self.own + scaled))
-            row[self.rows] += weights * excess
-            if self._refit is not None:
-                row += self._refit(weights * scaled / (self.own + scaled) * excess)
+            scaled = self.odds * np.where(outward >= min(0.0, outward.max()), limit, 1 / limit)
+            weights = self.own + scaled
+            mass = within @ weights
+            excess /= mass
+            terms = weights * excess
             if self.basis is not None:
                 known = self.basis[:, self.rows]
-                gap = self.basis @ (self.share * self.target) - known @ (within * weights)
-                row[self.rows] += gap @ known * self.residuals / within.sum()
+                gap = self.basis @ (self.share * self.target) - known @ (within * weights) / mass
+                terms += gap @ known * self.residuals / within.sum()
+            row[self.rows] = terms
+            if self._refit is not None:
+                row += self._refit(scaled * excess)
+        if self.augmented:
+            influence += self.target * (self.mean - self.level)
         return ArmEnds(values, influence)
 
 

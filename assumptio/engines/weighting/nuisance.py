@@ -115,6 +115,12 @@ class Nuisance:
         sign = 1 if self._event(arm) is arm.rows else -1
         return Logistic(fit.means, fit.scales, sign * fit.coefficients, fit.separated)
 
+    @cached_property
+    def standardised(self) -> Floats:
+        """The regressors of every ``whole_fit``, one to a row."""
+        design = self.whole_fit(self.sample.arms[0]).standardised(self.sample.design.matrix)
+        return np.ascontiguousarray(design.T)
+
     def chance(self, arm: Arm) -> Floats:
         """Return each row's chance of being in the arm, not clipped."""
         if arm not in self._chances:
@@ -185,14 +191,14 @@ class Nuisance:
         if self.estimator.propensity is not None:
             self.notes.append("Intervals treat the propensities as known.")
             return None
-        fit, sampling = self.whole_fit(arm), self.sample.sampling
-        design = fit.standardised(self.sample.design.matrix)
-        fitted = special.expit(design @ fit.coefficients)
-        curvature = (design.T * (sampling.share * fitted * (1 - fitted))) @ design
+        columns, sampling = self.standardised, self.sample.sampling
+        fitted = special.expit(self.whole_fit(arm).coefficients @ columns)
+        curvature = (columns * (sampling.share * fitted * (1 - fitted))) @ columns.T
         chance, clip = self.chance(arm)[arm.rows], self.estimator.clip
         free = sampling.share[arm.rows] * ((chance >= clip) & (chance <= 1 - clip))
         inverse = np.linalg.pinv(curvature, rcond=1e-13, hermitian=True)
-        return PropensityError(design[arm.rows].T * free, inverse, design, arm.rows - fitted)
+        weighted = columns.compress(arm.rows, axis=1) * free
+        return PropensityError(weighted, inverse, columns, fitted - arm.rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,9 +207,9 @@ class PropensityError:
 
     weighted: Floats
     inverse_curvature: Floats
-    design: Floats
-    residuals: Floats
+    columns: Floats
+    excess: Floats
 
     def __call__(self, terms: Floats) -> Floats:
         """Take the terms on the arm's rows, and return an influence value for every row."""
-        return -self.residuals * (self.design @ (self.inverse_curvature @ (self.weighted @ terms)))
+        return self.excess * (self.inverse_curvature @ (self.weighted @ terms) @ self.columns)
