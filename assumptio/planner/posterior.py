@@ -23,7 +23,7 @@ from assumptio.results.surface import Surface
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.boxes import sobol
 
-_REACH = 6.0  # normal scores; the prior's mass beyond them is 2e-9
+_REACH = 7.0  # normal scores; the prior's mass beyond them is 3e-12
 
 
 @declaration
