@@ -15,8 +15,10 @@ from assumptio.errors import InputError, Refused, listing
 from assumptio.estimation.estimate import Estimate, adjusting
 from assumptio.estimation.learners import (
     assign_folds,
+    check_propensity,
     clip_propensity,
     cross_predict,
+    least_chances,
     ready_for_folds,
 )
 from assumptio.estimation.ols import OLSFit, collinearity, contrast_of
@@ -178,8 +180,14 @@ def predict_arms(
         chance = cross_predict(
             estimator.propensity, design, treated, sampling, folds, probability=True
         )
-    # With no covariates the propensity is the treated share, however small, and needs no clip.
-    chance, notes = clip_propensity(chance, estimator.clip if np.ptp(chance) > 1e-12 else 0.0)
+    check_propensity(chance)
+    everyone, share = not isinstance(problem.estimand, ATT), sampling.share[members[1]].sum()
+    floors = least_chances(estimator.clip, share, weighted=(everyone, True))
+    chance, notes = clip_propensity(chance, floors)
+    if chance.max() > 1 - 1e-10 or (everyone and chance.min() < 1e-10):
+        raise InputError(
+            "Some propensities are 0 or 1, so the arms do not overlap; see study.overlap()."
+        )
     return Arms(table, members, (low, high), chance, _describe(estimator, covariates, count), notes)
 
 

@@ -190,15 +190,32 @@ def cross_predict(
     return predictions
 
 
-def clip_propensity(propensity: Floats, clip: float) -> tuple[Floats, tuple[str, ...]]:
-    """Hold propensities within ``clip`` of 0 and 1, with a note if any moved."""
+def least_chances(
+    clip: float | None, share: float, *, weighted: tuple[bool, bool] = (True, True)
+) -> tuple[float, float]:
+    """Return the floors on the chances of an arm with this ``share``, and of the other rows.
+
+    A fixed floor would shrink every weight of a rare arm, and the standard error with them. A side
+    that is not ``weighted`` by its inverse chance needs no floor, and one would only add bias.
+    """
+    if clip is not None:
+        return clip, clip
+    own, other = np.minimum(0.01, np.array([share, 1 - share]) / 20) * weighted
+    return float(own), float(other)
+
+
+def clip_propensity(
+    propensity: Floats, floors: tuple[float, float]
+) -> tuple[Floats, tuple[str, ...]]:
+    """Keep propensities and their complements above ``floors``, with a note if any moved."""
+    low, high = floors[0], 1 - floors[1]
+    clipped = np.clip(propensity, low, high)
+    moved = int((clipped != propensity).sum())
+    note = f"{moved:,} of {len(clipped):,} propensities were clipped to [{low:.3g}, {high:g}]."
+    return clipped, (note,) * bool(moved)
+
+
+def check_propensity(propensity: Floats) -> None:
+    """Refuse predictions that are not probabilities."""
     if propensity.min() < 0 or propensity.max() > 1:
         raise InputError("Propensities must lie between 0 and 1; use a classifier for them.")
-    clipped = np.clip(propensity, clip, 1 - clip)
-    if min(clipped.min(), 1 - clipped.max()) < 1e-10:
-        raise InputError(
-            "Some propensities are 0 or 1, so the arms do not overlap; see study.overlap()."
-        )
-    moved = int((clipped != propensity).sum())
-    note = f"{moved:,} of {len(clipped):,} propensities were clipped to [{clip:g}, {1 - clip:g}]."
-    return clipped, (note,) * bool(moved)

@@ -84,4 +84,7 @@ class OddsBenchmarks:
     def __call__(self, covariates: Sequence[Any] | None) -> list[Benchmark]:
         """Take names, tuples of names, and mappings from labels to names; None means each one."""
         groups = covariate_groups(covariates, self.covariates)
-        return [self._benchmark(label, names) for label, names in groups]
+        found = [self._benchmark(label, names) for label, names in groups]
+        if covariates is None:
+            found.sort(key=lambda each: -each.at(np.ones(1))["Lambda"][0])
+        return found

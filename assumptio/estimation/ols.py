@@ -19,6 +19,11 @@ from assumptio_solvers.sampling import Sampling
 def collinearity(design: Design, columns: Sequence[int], where: str = "") -> InputError:
     """Return the error for linearly dependent columns, in the user's names."""
     names = design.owners(columns)
+    if len(names) == 1 and len(design.spans[names[0]]) > 1:
+        return InputError(
+            f"Some level of {names[0]!r} never occurs{where}, so it cannot be adjusted for. "
+            "Merge that level with another, or leave its rows out."
+        )
     if len(names) == 1:
         return InputError(
             f"{names[0]!r} is constant{where}, so it cannot be adjusted for; drop it."

@@ -68,17 +68,17 @@ def standardize(
     """Return the standardised contrast in ``y``, its influence values, and the means fitted."""
     control, treated, members = _populations(table, estimand)
     target = members / table.sampling.mean(members.astype(float))
-    arms = [
-        _cell_means(table, covariates, y, arm, target)
-        if cells
-        else _linear_means(
-            table, covariates, y, arm, target, f" where {estimand.treatment} = {level}"
-        )
-        for arm, level in zip((control, treated), estimand.contrast, strict=True)
-    ]
-    if isinstance(estimand, ATT):
-        arms[1] = y, np.zeros(len(y)), arms[1][2]
-    (low, low_error, low_count), (high, high_error, high_count) = arms
+
+    def means(arm: Mask, level: object) -> tuple[Floats, Floats, int]:
+        if arm is members:  # the target's own outcomes are seen, and need no model
+            return y, np.zeros(len(y)), 1
+        if cells:
+            return _cell_means(table, covariates, y, arm, target)
+        where = f" where {estimand.treatment} = {level}"
+        return _linear_means(table, covariates, y, arm, target, where)
+
+    low, low_error, low_count = means(control, estimand.contrast[0])
+    high, high_error, high_count = means(treated, estimand.contrast[1])
     value = float(table.sampling.mean(target * (high - low)))
     return value, target * (high - low - value) + high_error - low_error, low_count + high_count
 

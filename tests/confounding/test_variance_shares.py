@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from pytest import approx  # noqa: PT013
 from scipy import stats
+from scipy.special import expit
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -92,6 +93,46 @@ def test_moving_a_budget_between_levers(study):
         found.append(model.robustness(0.95, one_sided=True).value)
         keys = "lower upper ci_lower ci_upper robustness_value robustness_value_ci"
         assert found == approx([expected[key] for key in keys.split()], abs=1e-6)
+
+
+def test_a_move_flips_at_its_cost_in_shares_and_in_odds(study, case):
+    known = case("riesz-reallocation")
+    expected, cost = known["expected"], known["settings"]["null"]
+    move = asm.Contrast({"d1": -1, "d2": 1}, "y", cost=cost)
+    estimator = asm.PartiallyLinear("l", ("m1", "m2"))
+    plain = study(reference.frame("confounding", known["data"]), move, estimator=estimator)
+    shares, odds = plain.relax(asm.VarianceShares()), plain.relax(asm.FixedGap(1.0))
+    for options, key, margin in (
+        ({}, "rv", 0.0),
+        ({"level": 0.95, "one_sided": True}, "rv_alpha", stats.norm.ppf(0.95) * expected["se"]),
+    ):
+        for path in (DIAGONAL, asm.Ray(cf_y=1, cf_d=1)):
+            assert shares.tipping_point(path, **options).distance == approx(expected[key], abs=1e-5)
+        worth = expected["estimate"] - cost - margin
+        assert odds.tipping_point(**options).at == approx({"odds": (1 + worth) / (1 - worth)})
+    assert plain.relax(asm.FixedGap(0.3)).tipping_point().status == "never"
+
+
+@pytest.mark.parametrize("relaxation", [asm.VarianceShares(), asm.MSM()])
+@pytest.mark.parametrize("contrast", [(0, 1), (1, 0)])
+def test_a_rare_treatment_keeps_its_standard_error(study, relaxation, contrast):
+    rng, n = np.random.default_rng(0), 40_000
+    a = rng.normal(size=n)
+    chance = expit(0.3 * a - 5.5)
+    t = rng.random(n) < chance
+    data = pd.DataFrame({"a": a, "t": t, "y": t + a + rng.normal(size=n)})
+    bounds = study(data, asm.ATE("t", "y", contrast=contrast), ["a"]).relax(relaxation).baseline
+    efficient = np.sqrt(np.mean(1 / (chance * (1 - chance))) / n)
+    assert (bounds.ci().upper - bounds.upper) / 1.96 == approx(efficient, rel=0.2)
+
+
+@pytest.mark.parametrize("relaxation", [asm.VarianceShares(), asm.MSM()])
+def test_controls_unlike_the_treated_get_no_weight_in_an_att(study, relaxation):
+    data = pd.DataFrame({"t": [0, 1, 0], "y": [0, 1, 500], "m": [0.5, 0.5, 0]})
+    data = asm.Data(data.assign(g0=0.0, g1=0.0, n=[100, 100, 200]), counts="n")
+    model = study(data, ATT, estimator=asm.AIPW(("g0", "g1"), "m")).relax(relaxation)
+    assert model.baseline.lower == approx(1)
+    assert not model.baseline.notes
 
 
 @pytest.mark.parametrize("estimand", [ATE, ATT])

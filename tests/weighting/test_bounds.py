@@ -75,7 +75,11 @@ def test_three_treatments(study_of):
                 stratum["n"].sum() - arm["n"].sum()
             )
             expected += sign * (arm["y"] @ arm["n"] + others) / table["n"].sum()
-    assert study.relax(asm.MSM("dvds")).at(Lambda=2).upper == pytest.approx(expected)
+    bounds = study.relax(asm.MSM("dvds")).at(Lambda=2)
+    assert bounds.upper == pytest.approx(expected)
+    # With equal thirds each level's chance is 1/5 for 5/9 of units, so both are for 1/9 or more.
+    # That leaves the third level a chance of 3/5, beyond its limit of 1/2.
+    assert bounds.sharpness == "conservative"
 
 
 @given(seeds, st.floats(1, 30))

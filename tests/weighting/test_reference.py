@@ -202,6 +202,7 @@ def test_benchmarks(study_of, quantile):
     multiples = expected.pop("multiples_of_strongest")
     model = study_of(frame, None, covariates).relax(asm.MSM("hajek", benchmark_quantile=quantile))
     table = model.benchmark().set_index("covariate")
+    assert table["Lambda"].is_monotonic_decreasing
     assert table["Lambda"].to_dict() == pytest.approx(expected, rel=1e-5)
     assert model.benchmark("education", times=multiples)["Lambda"][0] == pytest.approx(2, rel=1e-5)
 

@@ -79,10 +79,10 @@ def _scores(
             problem, estimator, covariates, problem.random_state
         )
         y, target = table[problem.outcome].numbers(), arms[1] if on_treated else 1.0
-        tilt = chance if on_treated else 1.0
+        weights = (chance / (1 - chance), 1.0) if on_treated else (1 / (1 - chance), 1 / chance)
         scores = [
-            target * risk + arm * tilt / own * (y - risk)
-            for arm, risk, own in zip(arms, predicted, (1 - chance, chance), strict=True)
+            target * risk + arm * weight * (y - risk)
+            for arm, risk, weight in zip(arms, predicted, weights, strict=True)
         ]
         return table, scores, Basis(name, notes=notes), LEARNERS_CONVERGE
     table = problem.table()

@@ -61,8 +61,8 @@ class Bootstrap:
                 refitted, failed = refit_logistic(columns.T, event, masses, start)
                 change, separated = refitted - start, separated | failed
             logit = special.logit(nuisance.chance(each.arm)[each.rows])
-            most = min(-special.logit(nuisance.estimator.clip), 300.0)
-            odds.append(np.exp(np.clip(-logit - change @ columns[:, each.rows], -most, most)))
+            most, least = np.minimum(-special.logit(nuisance.floors(each.arm)), 300.0)
+            odds.append(np.exp(np.clip(-logit - change @ columns[:, each.rows], -least, most)))
         return odds, separated
 
     def _residuals(self, each: HajekArm, masses: Floats) -> tuple[Floats, Floats]:

@@ -23,6 +23,10 @@ from assumptio_solvers.roots import boundary
 
 _OUTWARD = np.array([-1.0, 1.0])
 _THIN_TAIL = 5  # rows for each coefficient
+_THIRD_LEVEL = (
+    "Each level's bound is attained alone. With a third level, whose odds are limited too, one "
+    "hidden variable may not attain both at once."
+)
 
 
 @dataclass(frozen=True)
@@ -159,6 +163,8 @@ class LadderSurface(LambdaSurface):
                 f"The data cannot show the tails that matter past Lambda = {plan.reach:,.0f}, so "
                 "the set is widened from there at the fastest rate that the model allows.",
             )
+        if limit > 1 and self.shares_odds:
+            return Account("conservative", _THIRD_LEVEL)
         thin = limit > 1 and plan.rows / (limit + 1) < _THIN_TAIL
         warning = (
             " At this Lambda the ends rest on the few most extreme outcomes seen, and a population "

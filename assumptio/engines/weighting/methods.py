@@ -253,6 +253,7 @@ def _by_arms(problem: Problem, relaxation: MSM) -> LambdaSurface:
     surface.yardsticks = OddsBenchmarks(
         sample.table, held, events[: 1 if sample.two_arms else 2], relaxation.benchmark_quantile
     )
+    surface.shares_odds = not (recording or sample.two_arms)
     surface.bracketed = not recording and len(sample.table[problem.treatment].seen) == 2
     surface.basis = replace(surface.basis, notes=tuple(dict.fromkeys(nuisance.notes)))
     return surface

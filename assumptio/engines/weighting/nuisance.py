@@ -10,7 +10,14 @@ from scipy import special
 
 from assumptio.engines.weighting.sample import Arm, Sample
 from assumptio.errors import InputError, Refused, listing
-from assumptio.estimation.learners import assign_folds, clip_propensity, cross_predict, fit_logistic
+from assumptio.estimation.learners import (
+    assign_folds,
+    check_propensity,
+    clip_propensity,
+    cross_predict,
+    fit_logistic,
+    least_chances,
+)
 from assumptio.language.estimators.learned import AIPW
 from assumptio.problem.problem import Problem
 from assumptio_solvers.arrays import Floats, Integers, Mask
@@ -146,9 +153,13 @@ class Nuisance:
             if not self.cross_fitted:
                 return special.expit(whole.logit(sample.design.matrix))
             chance = self._learn(None, event.astype(float), everyone, True)
-        if chance.min() < 0 or chance.max() > 1:
-            raise InputError("Propensities must lie between 0 and 1; use a classifier for them.")
+        check_propensity(chance)
         return chance if event is arm.rows else 1 - chance
+
+    def floors(self, arm: Arm) -> tuple[float, float]:
+        """Return the least chances that clipping allows: of being in the arm, and outside it."""
+        share = self.sample.sampling.share[arm.rows].sum()
+        return least_chances(self.estimator.clip, share, weighted=(True, arm.everyone))
 
     def odds(self, arm: Arm) -> Floats:
         """Return each row's odds against being in the arm; refuse if some rows never could be."""
@@ -167,9 +178,13 @@ class Nuisance:
                     "leave those rows out; for a treatment, see study.overlap() and study.trimming()."
                 )
             self.notes.append(f"{apart}; their outcomes are extrapolated.")
-        if clip > 0:
-            chance, notes = clip_propensity(chance, clip)
-            self.notes += notes
+        if clip != 0:
+            own, other = self.floors(arm)
+            # The note speaks of the treated arm's chance, whichever arm is weighted.
+            mirrored = self._event(arm) is not arm.rows
+            shown = (1 - chance, (other, own)) if mirrored else (chance, (own, other))
+            self.notes += clip_propensity(*shown)[1]
+            chance = np.clip(chance, own, 1 - other)
         return (1 - chance) / chance
 
     def mean(self, arm: Arm, *, probability: bool = False) -> Floats:
@@ -194,8 +209,8 @@ class Nuisance:
         columns, sampling = self.standardised, self.sample.sampling
         fitted = special.expit(self.whole_fit(arm).coefficients @ columns)
         curvature = (columns * (sampling.share * fitted * (1 - fitted))) @ columns.T
-        chance, clip = self.chance(arm)[arm.rows], self.estimator.clip
-        free = sampling.share[arm.rows] * ((chance >= clip) & (chance <= 1 - clip))
+        chance, (own, other) = self.chance(arm)[arm.rows], self.floors(arm)
+        free = sampling.share[arm.rows] * ((chance >= own) & (chance <= 1 - other))
         inverse = np.linalg.pinv(curvature, rcond=1e-13, hermitian=True)
         weighted = columns.compress(arm.rows, axis=1) * free
         return PropensityError(weighted, inverse, columns, fitted - arm.rows)

@@ -18,6 +18,8 @@ class LambdaSurface(Surface):
     yardsticks: OddsBenchmarks | None = None
     #: Whether Lambda limits the odds of a binary treatment, as Rosenbaum's Gamma does.
     bracketed = False
+    #: Whether the two arms compared share their odds with further levels of the treatment.
+    shares_odds = False
 
     def convention(self) -> Convention:
         bracket = "; Rosenbaum's Γ* for the same estimand lies between Λ* and its square"

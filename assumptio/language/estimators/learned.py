@@ -31,8 +31,9 @@ class AIPW(Estimator):
 
     A learner has ``fit`` and ``predict``, or names columns of predictions: (control, treated) for
     ``outcome``, one for ``propensity``. The defaults are least squares in each arm and logistic
-    regression. ``folds=1`` turns cross-fitting off. Propensities are held within ``clip`` of 0
-    and 1, and results say how many were.
+    regression. ``folds=1`` turns cross-fitting off. Propensities are kept ``clip`` away from 0
+    and 1, and results say how many moved. By default the chance of an arm that is reweighted is
+    kept above 0.01, or above a twentieth of that arm's share if it is rare.
 
     >>> asm.AIPW(outcome=("g0", "g1"), propensity="m").columns
     ('g0', 'g1', 'm')
@@ -42,14 +43,14 @@ class AIPW(Estimator):
     propensity: Any = None
     folds: int = 5
     _: KW_ONLY
-    clip: float = 0.01
+    clip: float | None = None
 
     def __post_init__(self) -> None:
         self._store(
             outcome=_check_learner("outcome", self.outcome),
             propensity=_check_learner("propensity", self.propensity),
             folds=check_count("folds", self.folds, 1, 100),
-            clip=check_number("clip", self.clip, 0, 0.49),
+            clip=None if self.clip is None else check_number("clip", self.clip, 0, 0.49),
         )
 
     @property
