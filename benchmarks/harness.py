@@ -31,6 +31,7 @@ class Workload:
     baselines.json, those with the peer's names are compared with the peer's; ``check(answers)``
     may assert more. The target is a ``speedup`` over the peer or a ``budget`` in yardsticks.
     ``grows`` is false if ten times the size has no meaning, or is out of reach.
+    ``peer(input)`` runs a peer live; its time and answers, with their "tolerance", replace the file's.
     """
 
     id: str
@@ -40,10 +41,10 @@ class Workload:
     budget: float | None = None
     check: Callable[[Mapping[str, Any]], None] | None = None
     grows: bool = True
+    peer: Callable[[Any], Mapping[str, Any]] | None = None
 
 
-def verify(workload: Workload, answers: Mapping[str, Any]) -> None:
-    expected = BASELINES.get(workload.id, {}).get("answer", {})
+def verify(workload: Workload, answers: Mapping[str, Any], expected: Mapping[str, Any]) -> None:
     shared = expected.keys() & answers.keys()
     assert shared or workload.check, f"{workload.id} checks nothing"
     for key in shared:
@@ -65,10 +66,14 @@ def cpu_seconds(run: Callable[[Any], Any], given: Any) -> tuple[float, Any]:
 
 
 def measure(workload: Workload) -> dict[str, Any]:
-    seconds, answers = cpu_seconds(workload.run, workload.prepare(1))
-    verify(workload, answers)
+    given, recorded = workload.prepare(1), BASELINES.get(workload.id, {})
+    seconds, answers = cpu_seconds(workload.run, given)
     ours = seconds / yardstick()
-    peer = BASELINES.get(workload.id, {}).get("peer_yardsticks", np.nan)
+    peer, expected = recorded.get("peer_yardsticks", np.nan), recorded.get("answer", {})
+    if workload.peer is not None:
+        theirs, expected = cpu_seconds(workload.peer, given)
+        peer = ours * theirs / seconds
+    verify(workload, answers, expected)
     if workload.speedup is not None:
         target, met = f"{workload.speedup:g}x the peer", peer / ours >= workload.speedup
     elif workload.budget is not None:
