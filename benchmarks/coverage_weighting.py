@@ -16,10 +16,10 @@ SHARP, HAJEK_LIMIT = (1 - RADIUS, 1 + RADIUS), (0.12043, 1.83949)
 GRID = np.linspace(-1, 1, 2_001)
 
 
-def draw(rows, seed):
+def draw(rows, seed, intercept=0.0):
     rng = np.random.default_rng(seed)
     x = rng.uniform(-1, 1, rows)
-    z = (rng.random(rows) < special.expit(x)).astype(int)
+    z = (rng.random(rows) < special.expit(intercept + x)).astype(int)
     frame = pd.DataFrame({"x": x, "z": z, "y": 2 * x + z + rng.normal(size=rows)})
     dose = x + rng.normal(size=rows)
     return frame.assign(
@@ -70,18 +70,30 @@ def designs():
     }
 
 
+def covers(fitted, truth):
+    limits = fitted.at(Lambda=LIMIT).ci()
+    return limits.lower <= truth[0] and truth[1] <= limits.upper
+
+
 def run(replications=1_000):
     """Return how often 95% intervals cover the whole set at Lambda = 2, then mean tipping points."""
     rows = []
-    for name, (fit, (lower, upper)) in designs().items():
-        limits = [fit(draw(ROWS, seed)).at(Lambda=LIMIT).ci() for seed in range(replications)]
-        covered = [each.lower <= lower and upper <= each.upper for each in limits]
-        rows.append((f"coverage: {name}", ROWS, np.mean(covered), stats.sem(covered), 0.95))
+
+    def record(name, size, values, target):
+        rows.append((name, size, len(values), np.mean(values), stats.sem(values), target))
+
+    for name, (fit, truth) in designs().items():
+        covered = [covers(fit(draw(ROWS, seed)), truth) for seed in range(replications)]
+        record(f"coverage: {name}", ROWS, covered, 0.95)
+    covered = [
+        covers(model(draw(20 * ROWS, seed, -5.5)), SHARP) for seed in range(replications // 4)
+    ]
+    record("coverage: dvds, 1 in 200 treated", 20 * ROWS, covered, 0.95)
     for size, share in ((1_000, 10), (10_000, 20), (100_000, 50)):
         seeds = range(max(replications // share, 2))
         tips = [model(draw(size, seed)).tipping_point().at["Lambda"] for seed in seeds]
-        rows.append(("tipping point: dvds", size, np.mean(tips), stats.sem(tips), 3.72105))
-    return pd.DataFrame(rows, columns=["measure", "rows", "value", "error", "target"])
+        record("tipping point: dvds", size, tips, 3.72105)
+    return pd.DataFrame(rows, columns=["measure", "rows", "samples", "value", "error", "target"])
 
 
 if __name__ == "__main__":

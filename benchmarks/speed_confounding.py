@@ -1,4 +1,11 @@
-"""Partial R² benchmarks on a wide regression, and a grid of variance-share confidence limits."""
+"""Partial R² benchmarks, variance-share confidence limits beside DoubleML's, and a whole report.
+
+The comparison with DoubleML needs the `benchmarks` extra, and the report the `examples` extra.
+"""
+
+import runpy
+import tempfile
+from pathlib import Path
 
 import numpy as np
 
@@ -53,9 +60,53 @@ def confidence_grid(frame):
     }
 
 
+def peer_grid(frame):
+    """Do the job of ``confidence_grid`` in DoubleML, which offers the grid only as a figure."""
+    import doubleml
+    from doubleml.utils import DMLDummyClassifier, DMLDummyRegressor
+
+    data = doubleml.DoubleMLData(frame, "y", "z", list(frame.filter(like="x")))
+    model = doubleml.DoubleMLIRM(data, DMLDummyRegressor(), DMLDummyClassifier())
+    given = {f"ml_{name}": frame[[name]].to_numpy() for name in ("g0", "g1", "m")}
+    model.fit(external_predictions={"z": given})
+    model.sensitivity_analysis(cf_y=0.15, cf_d=0.15)
+    figure = model.sensitivity_plot(value="ci", grid_bounds=(0.15, 0.15), grid_size=100)
+    limits = np.asarray(figure.data[0].z)
+    return {
+        "estimate": model.coef[0],
+        "ci_lower_at_origin": limits[0, 0],
+        "ci_lower_at_far_corner": limits[-1, -1],
+        "mean_ci_lower": limits.mean(),
+    }
+
+
+def whole_report(spec):
+    with tempfile.TemporaryDirectory() as folder:
+        page = runpy.run_path(spec)["report"].save(Path(folder, "report.html"))
+        return {"page": page.read_text(encoding="utf-8")}
+
+
+def check_report(answers):
+    for heading in ("PartialR2()", "VarianceShares()", "MSM()", "E-value"):
+        assert heading in answers["page"], heading
+
+
+NHEFS = str(Path(__file__).parents[1] / "specs/nhefs.py")
 WORKLOADS = [
     Workload("r2_benchmarks", lambda k: observational(100_000 * k, 30), r2_benchmarks, speedup=3),
     Workload("confidence_grid", with_predictions, confidence_grid, speedup=100),
+    Workload(
+        "confidence_grid_live",
+        with_predictions,
+        confidence_grid,
+        speedup=100,
+        grows=False,
+        # DoubleML 0.11 exchanges the two bounds' standard errors, which moves a limit by 1.3e-4.
+        peer=lambda frame: peer_grid(frame) | {"tolerance": 2e-4},
+    ),
+    Workload(
+        "nhefs_report", lambda _: NHEFS, whole_report, budget=150, check=check_report, grows=False
+    ),
 ]
 
 if __name__ == "__main__":

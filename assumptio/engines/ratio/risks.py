@@ -79,7 +79,8 @@ def _scores(
             problem, estimator, covariates, problem.random_state
         )
         y, target = table[problem.outcome].numbers(), arms[1] if on_treated else 1.0
-        weights = (chance / (1 - chance), 1.0) if on_treated else (1 / (1 - chance), 1 / chance)
+        odds = chance / (1 - chance)
+        weights = (odds, np.ones(len(y))) if on_treated else (1 + odds, 1 / chance)
         scores = [
             target * risk + arm * weight * (y - risk)
             for arm, risk, weight in zip(arms, predicted, weights, strict=True)
