@@ -219,7 +219,7 @@ class Problem:
         if dropped.all():
             raise InputError(f"No row is complete: values are missing in {counts}.")
         if not self.assumed(CompleteCases):
-            declared = self.assumed(MissingAtRandom) or self.assumed(Support)
+            declared = (*self.assumed(MissingAtRandom), *self.assumed(Support))
             if declared and list(gaps) == [self.outcome]:
                 raise Refused(
                     f"Values are missing in {counts}, and the method for this estimand, estimator "

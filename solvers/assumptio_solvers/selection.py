@@ -28,6 +28,10 @@ class Point:
     gradient: Floats
     information: Floats
 
+    def solve(self, slopes: Floats) -> Floats:
+        """Return the inverse of the information, times ``slopes``."""
+        return np.linalg.solve(self.information, slopes).astype(float)
+
     @property
     def drift(self) -> Floats:
         """How the best θ moves with t."""

@@ -1,8 +1,140 @@
-"""The missing family."""
+"""Outcomes that are missing: at random, by a shift, by selection, or in any way at all."""
 
-from assumptio.problem.engine import Engine, Solve
+from assumptio.data.sources import Data
+from assumptio.engines.missing.recording import monotone_recording
+from assumptio.errors import listing
+from assumptio.language.assumptions.base import CompleteCases, Linear, Shape, Support
+from assumptio.language.assumptions.missing import MissingAtRandom
+from assumptio.language.assumptions.shape import Always, Instrument, MeanIndependent, Restrict
+from assumptio.language.estimands import ATE, ATT, Contrast, Mean
+from assumptio.language.estimators.adjustment import OLS, Standardized
+from assumptio.language.relaxations.missing import OutcomeSelection, OutcomeShift
+from assumptio.problem.engine import Engine, Solve, alone
+from assumptio.problem.problem import Problem
+from assumptio.results.surface import Surface
+
+
+def _objection(problem: Problem) -> str | None:
+    """Say why adjustment would not give the estimand even if every outcome were recorded."""
+    estimand, estimator = problem.estimand, problem.estimator
+    if not isinstance(estimand, ATE | ATT | Contrast | Mean):
+        return f"it answers a Mean, an ATE, an ATT or a Contrast, not {estimand!r}"
+    if not isinstance(problem.data, Data | None):
+        return "it needs rows of data, with the missing outcomes left empty"
+    if problem.graph.tagged("selected"):
+        return (
+            "the sample is selected on a node; keep the rows whose outcome is missing, and draw "
+            "the column that marks them as an ordinary node"
+        )
+    proxied = isinstance(estimator, OLS) and estimator.proxy
+    if proxied or not isinstance(estimator, OLS | Standardized | None):
+        return f"it cannot use {estimator!r}; declare OLS, Standardized, or no estimator"
+    if isinstance(estimand, Contrast) and isinstance(estimator, Standardized):
+        return "Standardized compares two arms; use OLS for a Contrast"
+    if problem.outcome in problem.graph.latent:
+        return f"{problem.outcome!r} is latent"
+    if not problem.adjustment.identifies:
+        return problem.adjustment.objection or (
+            "the graph has unmeasured confounding too; Support alone bounds the two together"
+        )
+    return None
+
+
+def _restricted(problem: Problem) -> bool:
+    """Whether a program could use some declared restriction on the effect."""
+    kinds = Shape | MeanIndependent | Instrument | Always | Restrict
+    programmed = isinstance(problem.estimand, ATE | ATT) and problem.estimator is None
+    declared = any(isinstance(each, kinds) for each in problem.assumptions)
+    return programmed and declared and not problem.assumed(Linear)
+
+
+class PatternMixture:
+    """Missingness at random, and shifts of the unrecorded outcomes away from it."""
+
+    name = "missing outcomes, by imputed means"
+
+    def accepts(self, problem: Problem) -> bool | str:
+        if shifts := problem.relaxed(OutcomeShift):
+            if len(shifts) < len(problem.relaxations):
+                return alone(problem, OutcomeShift)
+        elif (
+            problem.relaxations
+            or MissingAtRandom(problem.outcome) not in problem.assumptions
+            or (_restricted(problem) and not problem.outcome_is_missing)
+        ):
+            return False
+        return _objection(problem) or True
+
+    def compile(self, problem: Problem) -> Surface:
+        from assumptio.engines.missing.shift import ShiftSurface
+
+        return ShiftSurface(problem)
+
+
+class Selection:
+    """The normal selection model."""
+
+    name = "selection model"
+
+    def accepts(self, problem: Problem) -> bool | str:
+        if (verdict := alone(problem, OutcomeSelection)) is not True:
+            return verdict
+        if isinstance(problem.estimator, Standardized):
+            return "its outcome equation is one regression; declare OLS, or no estimator"
+        return _objection(problem) or True
+
+    def compile(self, problem: Problem) -> Surface:
+        from assumptio.engines.missing.selection import SelectionSurface
+
+        return SelectionSurface(problem)
+
+
+class MonotoneRecording:
+    """Lee's bounds on the effect among those always recorded."""
+
+    name = "missing outcomes, by trimming"
+
+    def accepts(self, problem: Problem) -> bool | str:
+        if problem.relaxations or not (declared := monotone_recording(problem)):
+            return False
+        if isinstance(problem.estimator, OLS) or problem.errors == "classical":
+            return f"under {listing(declared)} it trims, and uses neither OLS nor classical errors"
+        return _objection(problem) or True
+
+    def compile(self, problem: Problem) -> Surface:
+        from assumptio.engines.missing.lee import LeeSurface
+
+        return LeeSurface(problem)
+
+
+class WorstCase:
+    """Horowitz and Manski's bounds, from the outcome's range alone."""
+
+    name = "missing outcomes, at their worst"
+
+    def accepts(self, problem: Problem) -> bool | str:
+        mean = isinstance(problem.estimand, Mean)
+        if problem.relaxations or not (mean or problem.assumed(Support)):
+            return False
+        if not problem.outcome_is_missing or _restricted(problem):
+            return False
+        if not problem.assumed(Support):
+            return (
+                f"some values of {problem.outcome!r} are missing; assume "
+                f"MissingAtRandom({problem.outcome!r}), or give their range with Support"
+            )
+        if problem.assumed(CompleteCases) and not mean:
+            return "CompleteCases() drops the rows whose outcome is missing"
+        if problem.errors == "classical":
+            return "outcomes filled in at their worst do not have equal variances; drop errors="
+        return _objection(problem) or True
+
+    def compile(self, problem: Problem) -> Surface:
+        from assumptio.engines.missing.worst_case import WorstCaseSurface
+
+        return WorstCaseSurface(problem)
 
 
 def engines(solve: Solve) -> tuple[Engine, ...]:
     """Return this family's engines, in the order in which they are asked."""
-    return ()
+    return PatternMixture(), Selection(), MonotoneRecording(), WorstCase()

@@ -27,3 +27,18 @@ class MissingAtRandom(Assumption):
     @property
     def words(self) -> str:
         return f"given the other variables, recording {self.outcome} does not depend on its value"
+
+
+@declaration
+class NormalResidual(Assumption):
+    """The outcome's residual is normal, in recorded and unrecorded rows together.
+
+    :class:`OutcomeSelection` brings it, and it is what identifies ``c_y`` (Heckman 1979).
+    """
+
+    outcome: str
+    about_estimation = True
+
+    @property
+    def words(self) -> str:
+        return f"the residual of {self.outcome} is normal, which is what identifies c_y"

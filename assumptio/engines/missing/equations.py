@@ -1,0 +1,153 @@
+"""The selection model's two equations, read from the study and checked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from assumptio.data.table import Design, Table
+from assumptio.engines.missing.imputation import check_levels
+from assumptio.engines.missing.recording import (
+    at_random,
+    at_random_given,
+    indicator,
+    recorded_rows,
+    regressors,
+    related,
+)
+from assumptio.errors import InputError, Refused, listing
+from assumptio.estimation.ols import collinearity, regress
+from assumptio.language.assumptions.base import Assumption, Working
+from assumptio.language.relaxations.missing import OutcomeSelection
+from assumptio.problem.problem import Problem
+from assumptio_solvers.arrays import Floats, Mask
+from assumptio_solvers.logistic import logistic
+from assumptio_solvers.regression import Collinear
+
+MAX_COEFFICIENTS = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """The rows, the designs of the outcome (``x``) and of recording (``w``), and what they assume."""
+
+    table: Table
+    x: Design
+    w: Design
+    y: Floats
+    brings: tuple[Assumption, ...]
+    notes: tuple[str, ...]
+
+    def terms(self, design: Design) -> list[str]:
+        """Name the constant and each column."""
+        names = ["(intercept)"]
+        for name, span in design.spans.items():
+            column = self.table[name]
+            own = (
+                [f"{name} = {column.label(v)}" for v in column.seen[1:]]
+                if column.factor
+                else [name]
+            )
+            gaps = [f"{name} missing"] * bool(column.missing.any())
+            names += own[: len(span) - len(gaps)] + gaps
+        return names
+
+
+def _recording(problem: Problem, marker: str | None) -> tuple[str, ...]:
+    """Return the variables of the recording equation."""
+    x, y = regressors(problem), problem.outcome
+    listed = problem.relaxed(OutcomeSelection)[0].recording
+    graph = problem.graph.project()
+    if listed is not None and listed != (marker,):
+        if y in listed:
+            raise InputError(f"Leave {y!r} out of recording=; c_y is its coefficient there.")
+        return listed if set(listed) & set(x) else (*x, *listed)
+    if marker is None:
+        return x
+    causes = graph.parents(marker)
+    given = problem.estimand.given
+    held = set(problem.adjustment.variables) - set(x) if given else set()
+    named = tuple(sorted(causes - {y} - held))
+    # Where the outcome itself moves recording, so does everything that moves the outcome.
+    return tuple(dict.fromkeys((*x, *named))) if y in causes or not named else named
+
+
+def _check_separation(problem: Problem, table: Table, w: Design, recorded: Mask) -> None:
+    def separated(columns: Sequence[int]) -> bool:
+        return logistic(w.matrix[:, columns], recorded.astype(float), table.sampling).separated
+
+    try:
+        if not separated(range(w.matrix.shape[1])):
+            return
+    except Collinear as error:
+        raise collinearity(w, error.columns, " in the recording equation") from None
+    culprits = [name for name, span in w.spans.items() if separated(span)]
+    who = f"{culprits[0]!r} separates" if culprits else f"Together, {listing(w.spans)} separate"
+    raise InputError(
+        f"{who} recording: at some values {problem.outcome!r} is always recorded, or never, so the "
+        "recording equation has no finite fit. Merge those values with others, name other "
+        "variables with OutcomeSelection(recording=...), or use OutcomeShift()."
+    )
+
+
+def _check_outcome(problem: Problem, table: Table, x: Design, recorded: Mask) -> Floats:
+    name, column = problem.outcome, table[problem.outcome]
+    y = column.numbers()
+    if len(column.seen) <= 2:
+        raise Refused(
+            f"{name!r} takes at most two values, and the selection model needs a normal outcome. "
+            "Use OutcomeShift() or MSM()."
+        )
+    check_levels(problem, table, list(x.spans))
+    seen, sampling = Design(x.matrix[recorded], x.spans), table.sampling.take(recorded)
+    fit = regress(seen, y[recorded], sampling, f" where {name!r} is recorded")
+    if fit.residual_variance <= 1e-20 * np.var(y[recorded]):
+        raise InputError(
+            f"{listing(x.spans)} fit {name!r} exactly, so it has no residual to model."
+        )
+    return y
+
+
+def equations(problem: Problem) -> Equations:
+    """Read the two equations, and refuse those that cannot be fitted."""
+    recorded_rows(problem, problem.table(missing_outcome=True))
+    marker, outcome, names = indicator(problem), problem.outcome, regressors(problem)
+    graph, notes = at_random(problem, marker) if marker else (problem.graph, ())
+    recording, telling = _recording(problem, marker), related(problem, graph, marker)
+    only = [name for name in recording if name not in names]
+    if linked := [name for name in only if name in telling]:
+        raise Refused(
+            f"{listing(linked)} would move recording only, but in the graph it is related to "
+            f"{outcome!r} beyond {listing(names) or 'chance'}. Adjust for it if it precedes the "
+            "treatment; otherwise use OutcomeShift(), which can impute from it."
+        )
+    table = problem.table((*problem.adjustment.variables, *only), missing_outcome=True)
+    recorded, x, w = recorded_rows(problem, table), table.design(names), table.design(recording)
+    if (size := x.matrix.shape[1] + w.matrix.shape[1] + 4) > MAX_COEFFICIENTS:
+        raise InputError(
+            f"The selection model would have {size:,} coefficients and the limit is "
+            f"{MAX_COEFFICIENTS}. Merge the levels of its factors, or use OutcomeShift()."
+        )
+    y = _check_outcome(problem, table, x, recorded)
+    _check_separation(problem, table, w, recorded)
+    brings: list[Assumption] = [
+        Working(f"recording is a probit in {', '.join((*recording, outcome))}")
+    ]
+    if only:
+        brings.append(Working(f"recording alone, not {outcome}, depends on {', '.join(only)}"))
+    else:
+        notes += (
+            "No variable moves recording only, so the normal law alone tells the values of c_y apart.",
+        )
+    if omitted := [name for name in names if name not in recording]:
+        brings[0] = Working(
+            f"recording is a probit in {', '.join(recording)} and the residual of {outcome}"
+        )
+        notes += (
+            f"The recording equation leaves out {', '.join(omitted)}, so c_y multiplies the "
+            f"residual of {outcome}, as in Heckman's form.",
+        )
+    if telling and not (marker and graph.d_separated(marker, outcome, {*names, *only})):
+        brings.append(at_random_given(problem, (*names, *only)))
+        notes += (f"The model takes recording not to depend on {', '.join(telling)}.",)
+    return Equations(table, x, w, y, tuple(brings), notes)

@@ -1,0 +1,155 @@
+"""Fits of the selection model, in the study's own names and with the study's kind of errors."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from assumptio.engines.missing.equations import Equations
+from assumptio.errors import Refused
+from assumptio.estimation.ols import contrast_of
+from assumptio.problem.problem import Problem
+from assumptio.results.profile import Fit, Profile
+from assumptio.results.sets import Pieces, union
+from assumptio.results.surface import Surface
+from assumptio_solvers.arrays import Floats
+from assumptio_solvers.selection import Likelihood, Point
+from assumptio_solvers.selection_scan import END, Scan
+
+
+class Fits:
+    """The scan of one study's likelihood, and what can be read from it."""
+
+    def __init__(self, problem: Problem, equations: Equations) -> None:
+        self.equations, self.sampling = equations, equations.table.sampling
+        x, sampling = equations.x.matrix, self.sampling
+        self.likelihood = Likelihood(
+            x, equations.w.matrix, equations.y, sampling.share * sampling.units
+        )
+        self.scan = Scan(self.likelihood)
+        self.is_mean = not problem.estimand.treatments
+        if self.is_mean:
+            self.contrast = np.append(1.0, sampling.mean(x))
+        else:
+            self.contrast = np.append(0.0, contrast_of(problem, equations.table, equations.x))
+        self.offset, self.k = self.likelihood.linear(self.contrast)
+        # The recorded rows set the small-sample factor, so that c_y = 0 gives their own fit.
+        known = sampling.take(self.likelihood.recorded)
+        self.dof, self.factor = known.dof(len(self.k)), known.correction(len(self.k))
+        self.classical = problem.errors == "classical"
+        #: Whether the likelihood is that of the sample, so that its ratios can be tested.
+        self.genuine = sampling.weights is sampling.cluster is None and not sampling.exact
+        self._sets: dict[tuple[str, float], Pieces] = {}
+
+    def _effect(self, point: Point) -> tuple[float, Floats]:
+        """Return the effect, and its derivative in (θ, t)."""
+        at, slope = self.likelihood.h, np.zeros(len(point.gradient))
+        h = point.theta[at]
+        value = self.k @ point.theta[:at] / h
+        slope[:at], slope[at] = self.k / h, -value / h
+        return self.offset + float(value), slope
+
+    def _through_covariates(self, point: Point) -> Floats:
+        """Return each row's influence on a mean through the mean of the covariates."""
+        slopes = self.likelihood.coefficients(point)[0][1 : len(self.k)] * self.is_mean
+        return (self.equations.x.matrix - self.contrast[1:]) @ slopes
+
+    def _error(self, point: Point, slope: Floats, direction: Floats, *, sandwich: bool) -> float:
+        """Return the effect's standard error; ``direction`` is ``slope`` over the information."""
+        influence, variance = self._through_covariates(point), 0.0
+        if sandwich:
+            scores = self.likelihood.scores(point, direction[:, None])[:, 0]
+            influence = influence + self.likelihood.mass * scores
+        elif not self.sampling.exact:
+            variance = float(slope @ direction)
+        return float(np.sqrt(variance + (self.sampling.scores(influence) ** 2).sum()))
+
+    def held(self, c_y: float) -> tuple[float, float]:
+        """Return the effect at a posited c_y, and its standard error."""
+        point = self.scan.at_c(c_y)
+        value, slope = self._effect(point)
+        lift, information = self.likelihood.with_c_held(point)
+        direction = lift @ np.linalg.solve(information, slope[:-1])
+        sandwich = not self.classical or self.sampling.weights is not None
+        return value, self._error(point, slope, direction, sandwich=sandwich) * self.factor**0.5
+
+    def _coefficients(self, point: Point, *, peak: bool) -> pd.DataFrame:
+        values, jacobian = self.likelihood.coefficients(point)
+        errors = np.full(len(values), np.nan)
+        if peak:
+            directions = point.solve(jacobian.T)
+            if self.genuine:
+                errors = np.sqrt(np.einsum("ij,ji->i", jacobian, directions))
+            else:
+                scores = self.likelihood.scores(point, directions)
+                errors = self.sampling.errors(self.likelihood.mass * scores)
+        x, w = (self.equations.terms(design) for design in (self.equations.x, self.equations.w))
+        equation = ["outcome"] * (len(x) + 1) + ["recording"] * (len(w) + 1)
+        terms = [*x, "(sigma)", *w, "(rho)"]
+        return pd.DataFrame({"equation": equation, "term": terms, "estimate": values, "se": errors})
+
+    def _fit(self, point: Point, *, peak: bool = False) -> Fit:
+        (value, slope), error = self._effect(point), np.nan
+        if peak:
+            direction = point.solve(slope)
+            error = self._error(point, slope, direction, sandwich=not self.genuine)
+            error *= self.sampling.correction() ** 0.5
+        sigma = self.likelihood.scale / float(point.theta[self.likelihood.h])
+        return Fit(
+            point.loglik, self.likelihood.c_y(point), float(np.tanh(point.t)), sigma, value, error,
+            partial(self._coefficients, point, peak=peak),
+        )  # fmt: skip
+
+    def at_c(self, c_y: float) -> Fit:
+        return self._fit(self.scan.at_c(c_y))
+
+    def at_rho(self, rho: float) -> Fit:
+        return self._fit(self.scan.at_t(float(np.clip(np.arctanh(rho), -END, END))))
+
+    def check_ratios(self) -> None:
+        if not self.genuine:
+            raise Refused(
+                "With weights, clusters or an exact population, likelihood ratios do not have their "
+                "chi-square law. Use profile.wald(), or model.at(c_y=...).ci()."
+            )
+
+    def above(self, of: str, level: float) -> Pieces:
+        """Return the values of the "effect", "c_y" or "rho" that the likelihood ratio accepts."""
+        self.check_ratios()
+        if (of, level) not in self._sets:
+            critical = -float(special.ndtri((1 - level) / 2))
+            cut = self.scan.top.loglik - critical**2 / 2
+            if of == "c_y":
+                found = self.scan.c_above(cut)
+            elif of == "rho":
+                ends = np.array(self.scan.t_above(cut))
+                found = np.where(np.abs(ends) == END, np.sign(ends), np.tanh(ends)).tolist()
+            else:
+                found = [
+                    self._widened(*piece, cut)
+                    for piece in self.scan.effects_above(self.contrast, cut)
+                ]
+            self._sets[of, level] = union(found)
+        return self._sets[of, level]
+
+    def _widened(self, lower: float, upper: float, best: Point, cut: float) -> tuple[float, float]:
+        """Add the error of the covariates' means, which the likelihood takes as given, in quadrature."""
+        centre = self._effect(best)[0]
+        error = np.linalg.norm(self.sampling.scores(self._through_covariates(best)))
+        margin = error * np.sqrt(2 * (best.loglik - cut))
+        return centre - np.hypot(centre - lower, margin), centre + np.hypot(upper - centre, margin)
+
+    def profile(self, surface: Surface) -> Profile:
+        scan = self.scan
+        peaks = tuple(self._fit(point, peak=True) for point in scan.peaks)
+        boundary = abs(scan.top.t) == END
+        return Profile(
+            self._fit(scan.top) if boundary else peaks[0],
+            peaks,
+            boundary,
+            self._fit(scan.neutral),
+            tuple(map(self._fit, scan.knots)),
+            self,
+            surface,
+        )

@@ -1,0 +1,243 @@
+"""Lee's (2009) bounds on the effect among those who would be recorded in either arm."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from assumptio.data.table import Table
+from assumptio.display.tables import number
+from assumptio.engines.missing.functional import Standardised
+from assumptio.engines.missing.recording import (
+    missing_note,
+    monotone_recording,
+    randomised,
+    recorded_rows,
+    unused_by_bounds,
+)
+from assumptio.engines.missing.trimming import End, Trimming
+from assumptio.errors import InputError, Refused, listing
+from assumptio.estimation.estimate import adjusting
+from assumptio.estimation.standardized import cells_suffice
+from assumptio.language.assumptions.base import Assumption, CompleteCases, Support
+from assumptio.language.assumptions.shape import Monotone
+from assumptio.language.declaration import check_level
+from assumptio.language.estimands import Effect
+from assumptio.problem.problem import Problem
+from assumptio.results.answer import Answer
+from assumptio.results.normal import NormalSurface
+from assumptio.results.sets import Sets
+from assumptio.results.surface import Account, Basis
+from assumptio_solvers.arrays import Floats, Integers, Mask
+
+_ROUNDING = 1e-12
+_ENOUGH = 30  # recorded units in each arm of each stratum, for an interval that trims within them
+_CLEAR = 4.0  # standard errors between the rates, for the set's width to be trusted
+
+
+@dataclass(frozen=True, repr=False)
+class Reversal(Answer):
+    """The arm that ``conflict`` says is recorded more often is recorded less often, by ``excess``."""
+
+    conflict: tuple[Assumption, ...]
+    excess: float
+    p_value: float
+    where: str = ""
+
+    def rejected_at(self, level: float) -> bool:
+        """Whether the conflict is beyond sampling noise, at this level."""
+        return self.p_value < (1 - check_level(level)) / 2
+
+    @property
+    def rejected(self) -> bool:
+        return self.rejected_at(0.95)
+
+    @property
+    def status(self) -> str:
+        return "rejected" if self.rejected else "within noise"
+
+    def headline(self) -> str:
+        verdict = "rejected at the 95% level" if self.rejected else "within sampling noise"
+        return (
+            f"The data contradict {listing(self.conflict)}: {verdict}. The rates of recording "
+            f"differ the other way{self.where}, by {number(self.excess)}."
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        row = {"excess": self.excess, "p_value": self.p_value, "status": self.status}
+        return pd.DataFrame([{"assumption": listing(self.conflict), **row}])
+
+
+def _treated_is_fuller(
+    table: Table, declared: Monotone, average: Standardised, recorded: Mask
+) -> bool:
+    def rises(name: str, low: Mask, high: Mask) -> bool | None:
+        column = table[name]
+        if column.factor and column.scores is None and not column.ordered:
+            return None
+        values = column.values if column.scores is None else column.numbers()
+        return bool(values[high][0] > values[low][0])
+
+    marks = rises(declared.b, ~recorded, recorded) if not recorded.all() else True
+    if marks is None:
+        raise InputError(
+            f"The levels of {declared.b!r} have no order, so {declared!r} has no direction. Give "
+            "Levels, or code it as 1 for recorded and 0 for not."
+        )
+    # Labels with no order of their own rise from the control to the treated.
+    raised = rises(declared.a, average.control, average.treated) is not False
+    return (marks == raised) != declared.decreasing
+
+
+def _covariates(problem: Problem, table: Table, estimand: Effect) -> tuple[str, ...]:
+    table.arms(estimand.treatment, estimand.contrast)
+    if cells_suffice(table, estimand, problem.covariates):
+        return problem.covariates
+    if randomised(problem) and problem.estimator is None and table[estimand.treatment].discrete:
+        return ()
+    raise Refused(
+        "Lee's bounds compare two arms within strata, but the values of "
+        f"{listing((estimand.treatment, *problem.covariates))} do not form strata that each hold "
+        "both arms. Bin the continuous ones, or merge rare levels."
+    )
+
+
+class LeeSurface(NormalSurface):
+    """The arm that is recorded more often, trimmed from above and from below."""
+
+    monotone = monotone_confidence = True
+
+    def __init__(self, problem: Problem) -> None:
+        estimand, self.declared = problem.estimand, monotone_recording(problem)[:1]
+        assert isinstance(estimand, Effect)
+        table = problem.table(missing_outcome=True)
+        self.recorded = recorded = recorded_rows(problem, table)
+        names = _covariates(problem, table, estimand)
+        average = Standardised(table, estimand, names)
+        self.treated = _treated_is_fuller(table, self.declared[0], average, recorded)
+        fuller, y = (
+            average.treated if self.treated else average.control,
+            table[problem.outcome].numbers(),
+        )
+        for rows, where in average.parts():
+            if not (rows & recorded & (average.weights != 0)).any():
+                raise InputError(
+                    f"{problem.outcome!r} is missing in every row{where}, so nobody is recorded in "
+                    "both arms. Use Support alone for bounds on the whole effect."
+                )
+        used = np.flatnonzero(average.weights != 0)
+        codes = table.strata(names)[0][used]
+        strata = np.split(
+            used[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1]
+        )
+        strata = [rows for rows in strata if len(rows)]
+        pooled = Trimming(average, y, fuller, [used])
+        self.dof = table.sampling.dof(average.fitted) if table.sampling.clusters else np.inf
+        self.gap, self.gap_error = self._gap(pooled)
+        self.trimmed = max(self.gap, 0.0) / (pooled.always + max(self.gap, 0.0))
+        self.reversals = self._reversals(pooled, strata, names)
+        worst = min(self.reversals, key=lambda each: each.p_value, default=None)
+        self.empty = self.gap < -_ROUNDING or (worst is not None and worst.rejected)
+        self.limits = self.found = self._ends(pooled)
+        self.loose, notes = "", [missing_note(problem, table, recorded)]
+        if len(names) < len(problem.covariates):
+            self.loose = f"{', '.join(problem.covariates)} do not form strata and are not used."
+        elif worst is not None:
+            self.loose = (
+                f"Within sampling noise, the rates differ the other way{worst.where}, so the "
+                "strata are trimmed together."
+            )
+        elif len(strata) > 1:
+            self.found = self._ends(Trimming(average, y, fuller, strata))
+            if table.sampling.exact or self._smallest(pooled, strata) >= _ENOUGH:
+                self.limits = self.found
+            else:
+                notes.append("Some strata are small, so intervals trim all of them together.")
+        high, low = (
+            f"{estimand.treatment} = {v}" for v in estimand.contrast[:: -1 if self.treated else 1]
+        )
+        notes.append(f"Whoever is recorded under {low} is taken to be recorded under {high}.")
+        self.basis = Basis(
+            f"Lee's trimmed means {adjusting(names)}",
+            (*self.declared, *problem.assumed(Support)),
+            unused=unused_by_bounds(problem, trimmed=True) + problem.assumed(CompleteCases),
+            notes=tuple(notes),
+            label=f"{estimand.label} among those always recorded",
+        )
+
+    def _gap(self, pooled: Trimming) -> tuple[float, float]:
+        value, influence = pooled.average.of(self.recorded.astype(float))
+        return pooled.sign * value, float(np.linalg.norm(pooled.sampling.scores(influence)))
+
+    def _smallest(self, pooled: Trimming, strata: list[Integers]) -> float:
+        arms = (pooled.fuller & self.recorded, pooled.other & self.recorded)
+        return min(pooled.sampling.take(rows[arm[rows]]).units for rows in strata for arm in arms)
+
+    def _reversals(
+        self, pooled: Trimming, strata: list[Integers], names: tuple[str, ...]
+    ) -> list[Reversal]:
+        """Test the rates overall and in each stratum, sharing the level among the tests."""
+        table, groups = pooled.average.table, [(np.concatenate(strata), "")]
+        if len(strata) > 1:
+            groups += [(rows, f" where {table.describe(names, rows[0])}") for rows in strata]
+        found = []
+        for rows, where in groups:
+            sampling, seen = table.sampling.take(rows), self.recorded[rows].astype(float)
+            weights = pooled.sign * pooled.average.weights[rows]
+            weights = weights / sampling.mean(np.maximum(weights, 0))
+            if (excess := -float(sampling.mean(weights * seen))) > _ROUNDING:
+                # Centring on the common rate keeps a small stratum from looking certain.
+                error = np.linalg.norm(sampling.scores(weights * (seen - sampling.mean(seen))))
+                p_value = min(len(groups) * special.ndtr(-excess / error), 1.0) if error else 0.0
+                found.append(Reversal(self.declared, excess, float(p_value), where))
+        return found
+
+    def _ends(self, trimming: Trimming) -> tuple[End, End]:
+        lower, upper = (trimming.least(trimming.sign * sign) for sign in (1, -1))
+        return lower, replace(upper, value=max(-upper.value, lower.value))
+
+    def sets(self, points: Floats) -> Sets:
+        lower, upper = (np.full(len(points), np.nan if self.empty else e.value) for e in self.found)
+        return Sets(lower, upper)
+
+    def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
+        (lower, upper), ones = self.limits, np.ones(len(points))
+        if not np.isfinite(lower.se + upper.se):
+            raise Refused("There are too few rows to judge sampling error; use more data.")
+        ends = Sets(ones * (lower.value - lower.optimism), ones * (upper.value + upper.optimism))
+        return ends, ones * lower.se, ones * upper.se
+
+    def confidence(self, points: Floats, level: float, sides: int) -> Sets:
+        sets = super().confidence(points, level, sides)
+        tail = (1 - level) / sides
+        if self.empty and any(each.p_value < tail for each in self.reversals):
+            return Sets(sets.lower * np.nan, sets.upper * np.nan)
+        return sets
+
+    def parameter_confidence(self, points: Floats, level: float) -> Sets:
+        if self.empty or self.gap < _CLEAR * self.gap_error:
+            return self.confidence(points, level, 2)
+        return super().parameter_confidence(points, level)
+
+    def diagnostics(self, point: Floats) -> dict[str, float]:
+        return {"trimmed_share": self.trimmed}
+
+    def refutation(self, point: Floats) -> Reversal:
+        return min(self.reversals, key=lambda each: each.p_value)
+
+    def account(self, point: Floats) -> Account:
+        if self.empty:
+            return Account("sharp", self.refutation(point).headline())
+        who = "It is the effect among those recorded in either arm, not among everyone."
+        if self.loose:
+            return Account(
+                "conservative", f"{who} {self.loose} Trimming within strata could narrow it."
+            )
+        return Account(
+            "sharp",
+            f"{who} Each end is attained if the {self.trimmed:.1%} who are recorded only in the "
+            "fuller arm have its highest outcomes, or its lowest.",
+        )

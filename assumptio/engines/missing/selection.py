@@ -1,0 +1,54 @@
+"""The effect in the normal selection model, at each posited c_y."""
+
+from functools import cached_property
+
+import numpy as np
+
+from assumptio.engines.missing.equations import equations
+from assumptio.engines.missing.fits import Fits
+from assumptio.engines.missing.recording import missing_note
+from assumptio.estimation.estimate import adjusting
+from assumptio.language.assumptions.base import Linear
+from assumptio.language.assumptions.missing import MissingAtRandom, NormalResidual
+from assumptio.problem.problem import Problem
+from assumptio.results.normal import NormalSurface
+from assumptio.results.profile import Profile
+from assumptio.results.sets import Sets
+from assumptio.results.surface import Account, Basis
+from assumptio_solvers.arrays import Floats
+
+
+class SelectionSurface(NormalSurface):
+    """Every other coefficient is fitted by maximum likelihood, and its error is allowed for."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.parameters, read = problem.parameters, equations(problem)
+        self.fits = Fits(problem, read)
+        self.dof = self.fits.dof
+        self._found: dict[float, tuple[float, float]] = {}
+        self.basis = Basis(
+            f"The normal selection model {adjusting(problem.covariates)}",
+            (MissingAtRandom(problem.outcome),),
+            (Linear(), NormalResidual(problem.outcome), *read.brings),
+            notes=(missing_note(problem, read.table, ~np.isnan(read.y)), *read.notes),
+        )
+
+    def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
+        wanted = np.clip(points[:, 0], *self.fits.scan.reach).tolist()
+        self._found |= {c_y: self.fits.held(c_y) for c_y in set(wanted) - self._found.keys()}
+        values, errors = np.array([self._found[c_y] for c_y in wanted]).reshape(-1, 2).T
+        return Sets(values, values), errors, errors
+
+    def account(self, point: Floats) -> Account:
+        return Account(
+            "sharp",
+            "With c_y posited, the model identifies a point. The estimate further needs a linear "
+            "outcome, and away from c_y = 0 a normal residual and a probit for recording.",
+        )
+
+    @cached_property
+    def _profile(self) -> Profile:
+        return self.fits.profile(self)
+
+    def profile(self) -> Profile:
+        return self._profile

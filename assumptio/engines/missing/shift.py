@@ -1,0 +1,196 @@
+"""The twin line: the effect when unrecorded outcomes are shifted from their imputed means."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from assumptio.data.table import Design
+from assumptio.engines.missing.functional import Average, Slope, average_of
+from assumptio.engines.missing.imputation import Auxiliary, auxiliary, impute, separation
+from assumptio.engines.missing.recording import missing_note, recorded_rows, regressors
+from assumptio.errors import InputError, Refused
+from assumptio.estimation.estimate import adjusting
+from assumptio.estimation.ols import regress
+from assumptio.language.assumptions.base import Linear, Support
+from assumptio.language.assumptions.missing import MissingAtRandom
+from assumptio.language.relaxations.missing import OutcomeShift
+from assumptio.problem.problem import NO_DATA, Problem
+from assumptio.results.normal import NormalSurface, quantile
+from assumptio.results.sets import Sets
+from assumptio.results.surface import Account, Basis
+from assumptio_solvers.arrays import Floats, Mask
+
+if TYPE_CHECKING:
+    from assumptio.results.formula import Formula
+
+
+class ShiftSurface(NormalSurface):
+    """The point ``line`` @ (1, shifts). With no shifts it is the estimate under missingness at random."""
+
+    line: Floats | None = None
+    limits: Floats | None = None
+
+    def __init__(self, problem: Problem) -> None:
+        self.shifts, self.parameters = problem.relaxed(OutcomeShift), problem.parameters
+        self.outcome = problem.outcome
+        if clash := {"estimate", *self._slope_names()}.intersection(self.names):
+            raise InputError(f"The formula uses the name {min(clash)!r}; rename that shift.")
+        uses = (MissingAtRandom(problem.outcome), *problem.assumed(Support))
+        if problem.data is None:
+            self.basis = Basis(f"The estimate {adjusting(problem.covariates)}", uses)
+            return
+        more = auxiliary(problem) if problem.outcome_is_missing else Auxiliary()
+        table = problem.table((*problem.adjustment.variables, *more.names), missing_outcome=True)
+        recorded = recorded_rows(problem, table)
+        gaps = separation(problem, table, (*regressors(problem), *more.names), recorded)
+        average = average_of(problem, table)
+        imputed = impute(problem, average, more.names, recorded)
+        moved = [self._rows(shift, average, recorded) for shift in self.shifts]
+        values, influences = zip(
+            *map(average.of, [imputed.values, *(m.astype(float) for m in moved)]), strict=True
+        )
+        influence = np.column_stack(influences)
+        influence[:, 0] += imputed.influence
+        self.line, known = np.array(values), table.sampling.take(recorded)
+        scores = table.sampling.scores(influence)
+        # The recorded rows set the small-sample factor, so that no shift gives their own fit.
+        self.dof, factor = known.dof(imputed.fitted), known.correction(imputed.fitted)
+        self.covariance = scores.T @ scores * factor if np.isfinite(factor) else None
+        if problem.errors == "classical":
+            self._use_classical(average, recorded, more)
+        brings = tuple(dict.fromkeys((*average.brings, *imputed.brings, *more.brings)))
+        notes = [missing_note(problem, table, recorded), *more.notes, *gaps]
+        notes += self._keep_in_range(problem, average, imputed.values, moved, recorded)
+        own_fit = isinstance(average, Slope) and not more.names
+        name = f"{average.name}, with missing outcomes imputed from {imputed.words}"
+        self.basis = Basis(
+            f"{average.name}, on the recorded rows" if own_fit else name,
+            (*uses, *problem.assumed(Linear)),
+            brings,
+            notes=tuple(notes),
+        )
+
+    def _rows(self, shift: OutcomeShift, average: Average, recorded: Mask) -> Mask:
+        if shift.where is None:
+            return ~recorded
+        if self.outcome in shift.where.variables:
+            raise InputError(
+                f"where= cannot name {self.outcome!r}, which is unknown in those rows."
+            )
+        rows = ~recorded & np.asarray(average.table.evaluate(shift.where), dtype=bool)
+        if not rows.any():
+            raise InputError(f"No outcome is missing where {shift.where}, so drop {shift.name!r}.")
+        return rows
+
+    def _use_classical(self, average: Average, recorded: Mask, more: Auxiliary) -> None:
+        if not isinstance(average, Slope) or more.names:
+            raise Refused("Classical errors belong to one least-squares slope; drop errors=.")
+        if self.covariance is not None:
+            table, design = average.table.take(recorded), average.design
+            own = Design(design.matrix[recorded], design.spans)
+            fit = regress(own, table[self.outcome].numbers(), table.sampling)
+            # The residuals have mean nil whoever is recorded, so the two parts are uncorrelated.
+            self.covariance[0] = self.covariance[:, 0] = 0.0
+            self.covariance[0, 0] = fit.classical_error(average.contrast) ** 2
+
+    def _keep_in_range(
+        self, problem: Problem, average: Average, filled: Floats, moved: list[Mask], recorded: Mask
+    ) -> list[str]:
+        """Rule out the shifts that take an arm's mean of unrecorded outcomes out of range."""
+        (lo, hi), table = problem.support, average.table
+        if table[self.outcome].binary:
+            lo, hi = max(lo, 0.0), min(hi, 1.0)
+        if not moved or np.isinf([lo, hi]).all():
+            return []
+        arms = [
+            t for t in problem.estimand.treatments if table[t].factor or len(table[t].seen) == 2
+        ]
+        patterns, groups = np.unique(
+            np.column_stack([table.strata(arms)[0], *moved])[~recorded], axis=0, return_inverse=True
+        )
+        mass = (table.sampling.share * (average.weights != 0))[~recorded]
+        total, size = (np.bincount(groups.ravel(), v) for v in (mass * filled[~recorded], mass))
+        means = np.clip(total[size > 0] / size[size > 0], lo, hi)
+        self.limits = np.column_stack([lo - means, hi - means, patterns[size > 0, 1:]])
+        if len(moved) == 1 and (own := self.limits[self.limits[:, 2] > 0]).size:
+            least, most = own[:, 0].max(), own[:, 1].min()
+            if least < most:
+                self.parameters = (replace(self.parameters[0], lower=least, upper=most),)
+                self.limits = None
+        return [
+            f"A shift is allowed only while each arm's unrecorded outcomes average from {lo:g} to {hi:g}."
+        ]
+
+    def _values(self, points: Floats) -> Floats:
+        if self.line is None:
+            raise Refused(NO_DATA)
+        values = self.line[0] + points @ self.line[1:]
+        if self.limits is None:
+            return values
+        moves = points @ self.limits[:, 2:].T
+        slack = 1e-12 * np.abs(moves)
+        fits = (moves >= self.limits[:, 0] - slack) & (moves <= self.limits[:, 1] + slack)
+        return np.where(fits.all(axis=1), values, np.nan)
+
+    def sets(self, points: Floats) -> Sets:
+        return Sets(values := self._values(points), values)
+
+    def _spread(self) -> Floats:
+        if self.covariance is None:
+            raise Refused("Too few outcomes are recorded to judge sampling error; use more data.")
+        return self.covariance
+
+    def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
+        sets, rows = self.sets(points), np.column_stack([np.ones(len(points)), points])
+        errors = np.sqrt(np.maximum(((rows @ self._spread()) * rows).sum(axis=1), 0))
+        return sets, errors, errors
+
+    def account(self, point: Floats) -> Account:
+        if np.isnan(self._values(point[None])[0]):
+            return Account("sharp", "These shifts take the unrecorded outcomes out of range.")
+        posited = "The shift fixes" if self.shifts else "Missingness at random fixes"
+        needs = "".join(f" The estimate further needs that {a.words}." for a in self.basis.brings)
+        twins = " The recorded data fit every shift equally well." * bool(self.shifts)
+        return Account(
+            "sharp",
+            f"{posited} the mean of the unrecorded outcomes, so it is a point.{twins}{needs}",
+        )
+
+    def _slope_names(self) -> list[str]:
+        return ["q"] if len(self.shifts) == 1 else [f"q_{shift.name}" for shift in self.shifts]
+
+    def formula(self) -> Formula:
+        from assumptio.results.formula import Formula, symbol_of
+
+        estimate, *slopes = symbols = [symbol_of(s) for s in ("estimate", *self._slope_names())]
+        notes = [f"estimate: {self.basis.estimator}."] + [
+            f"{slope}: the same estimator, on all rows, for the indicator that {self.outcome} is "
+            f"missing{'' if shift.where is None else f' and {shift.where}'}."
+            for slope, shift in zip(slopes, self.shifts, strict=True)
+        ]
+        return Formula(
+            estimate + sum(q * p.symbol for q, p in zip(slopes, self.parameters, strict=True)),
+            values={} if self.line is None else dict(zip(symbols, self.line.tolist(), strict=True)),
+            notes=tuple(notes),
+            tex={estimate: r"\hat\tau"},
+        )
+
+    def ends(self, level: float | None, sides: int) -> tuple[Any, Any] | None:
+        if self.line is None or self.limits is not None:
+            return None
+        import sympy
+
+        from assumptio.language.symbolic import exact
+
+        row = sympy.Matrix([1, *(parameter.symbol for parameter in self.parameters)])
+        centre = row.dot([exact(value) for value in self.line])
+        if level is None:
+            return centre, centre
+        spread = sympy.Matrix([[exact(value) for value in line] for line in self._spread()])
+        margin = exact(quantile(level, sides, self.dof)) * sympy.sqrt(
+            row.dot(spread * row).expand()
+        )
+        return centre - margin, centre + margin

@@ -1,0 +1,105 @@
+"""The two ends of Lee's bounds, with what their intervals need.
+
+Say the treated are recorded more often. For any cut c, the effect among those always recorded is
+at least (E₁[R min(Y - c, 0)] - E₀[R (Y - c)]) / E₀[R], with equality to Lee's bound where c
+leaves below it a share r₀ / r₁ of the recorded. So an end is a ratio of standardised means, and
+the cut adds no error to first order, unless outcomes are tied near it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, special
+
+from assumptio.engines.missing.functional import Standardised
+from assumptio_solvers.arrays import Floats, Integers, Mask
+from assumptio_solvers.trimming import lowest
+
+_SPREADS = np.array([0, -1, 1, -3, 3])  # standard errors by which the kept share is moved
+
+
+@dataclass(frozen=True)
+class End:
+    """An end's ``value``, its standard error, and how far in noise is expected to have moved it."""
+
+    value: float
+    se: float
+    optimism: float
+
+
+def _kink_factor(angle: float) -> float:
+    """Return how much a critical value grows for the greatest of a curve of normal deviates.
+
+    The chance of passing z is at most Φ(-z) + angle exp(-z²/2) / 2π (Hotelling 1939).
+    """
+
+    def excess(z: float) -> float:
+        return special.ndtr(-z) + angle * np.exp(-z * z / 2) / (2 * np.pi) - 0.05
+
+    return optimize.brentq(excess, 1, 6) / -special.ndtri(0.05)
+
+
+class Trimming:
+    """Trim the arm ``fuller`` down to the other's rate of recording, within each of ``groups``."""
+
+    def __init__(
+        self, average: Standardised, y: Floats, fuller: Mask, groups: list[Integers]
+    ) -> None:
+        self.average, self.recorded = average, ~np.isnan(y)
+        self.y, self.fuller, self.groups = np.nan_to_num(y), fuller, groups
+        self.sampling = average.table.sampling
+        self.other = (average.weights != 0) & ~fuller
+        self.mass = self.sampling.share * np.abs(average.weights)
+        # Contrasts are taken as the fuller arm less the other.
+        self.sign = 1.0 if fuller is average.treated else -1.0
+        self.always, self._always_influence = self._contrast(-1.0 * self.other * self.recorded)
+
+    def _contrast(self, values: Floats) -> tuple[float, Floats]:
+        value, influence = self.average.of(values)
+        return self.sign * value, self.sign * influence
+
+    def _kept(self, seen: Integers, rows: Integers) -> tuple[float, float]:
+        """Return the share of the recorded to keep, and about how far noise moves it and the cut."""
+        counts = np.ones(len(self.y)) if self.sampling.counts is None else self.sampling.counts
+        rates, noise = [], 0.0
+        for arm in (rows[self.other[rows]], rows[self.fuller[rows]]):
+            share = self.mass[arm] / self.mass[arm].sum()
+            rates.append(rate := share @ self.recorded[arm])
+            noise += (1 - rate) / rate * (share**2 / counts[arm]).sum()
+        kept, share = min(rates[0] / rates[1], 1.0), self.mass[seen] / self.mass[seen].sum()
+        noise = kept**2 * noise + kept * (1 - kept) * (share**2 / counts[seen]).sum()
+        return kept, 0.0 if self.sampling.exact else float(np.sqrt(max(noise, 0)))
+
+    def _at_cuts(self, y: Floats, cuts: Floats) -> tuple[float, Floats]:
+        gap = y - cuts
+        value, influence = self._contrast(
+            self.recorded * np.where(self.fuller, np.minimum(gap, 0), gap)
+        )
+        value /= self.always
+        return value, (influence - value * self._always_influence) / self.always
+
+    def least(self, sign: float) -> End:
+        """Return the lower bound for the outcome times ``sign``, in the fuller arm less the other."""
+        y, total, tied = sign * self.y, 0.0, False
+        cuts = np.zeros((len(_SPREADS), len(y)))
+        for rows in self.groups:
+            seen, against = (rows[(arm & self.recorded)[rows]] for arm in (self.fuller, self.other))
+            if not len(seen):
+                continue
+            kept, noise = self._kept(seen, rows) if len(against) else (0.0, 0.0)
+            found, means = lowest(y[seen], self.mass[seen], kept + noise * _SPREADS)
+            cuts[:, rows] = found[:, None]
+            total += self.mass[against] @ (means[0] - y[against])
+            near = seen[(y[seen] >= found[-2]) & (y[seen] <= found[-1])]
+            units = self.sampling.take(near).units
+            tied |= found[-2] < found[-1] and 2 * len(np.unique(y[near])) <= units
+        values, influences = zip(*(self._at_cuts(y, each) for each in cuts), strict=True)
+        scores = self.sampling.scores(np.column_stack([influences[i] for i in (3, 0, 4)]))
+        sizes = np.linalg.norm(scores, axis=0)
+        factor = self.sampling.correction(self.average.fitted) ** 0.5
+        if tied and sizes.all():
+            cosines = scores[:, 1] @ scores[:, ::2] / (sizes[1] * sizes[::2])
+            factor *= _kink_factor(float(np.arccos(np.clip(cosines, -1, 1)).sum()))
+        # Each stratum's cut is the best for its own noise. One such gain is negligible; many add up.
+        optimism = max(2 * values[0] - values[1] - values[2], 0.0) * (len(self.groups) > 1)
+        return End(total / self.always, float(sizes[1]) * factor, optimism)
