@@ -83,11 +83,11 @@ def tipping_point(question: Question, path: Path | None) -> TippingPoint:
     return replace(best, notes=(*best.notes, *notes), _curve=draw)
 
 
-def _customary_end(route: Route, tipping: list[float], past: float) -> float:
+def _customary_end(route: Route, tipping: list[float], past: float, extent: float) -> float:
     """Show a path whole if the user gave its end; else stop short of any pole at the edge."""
     if route.whole:
         return route.end
-    wanted = past * max(tipping, default=0.0) or 4.0
+    wanted = past * max(tipping, default=0.0) or extent
     return wanted if wanted < route.end else max(0.99 * route.end, *tipping, 0.0)
 
 
@@ -116,7 +116,8 @@ def curve(
     route = routes[chosen]
     tips = {label: tip for label, tip in tips.items() if tip.status == "found"}
     if end is None:
-        end = _customary_end(route, [tip.distance for tip in tips.values()], past)
+        extent = surface.root.extent if path is None else Surface.extent
+        end = _customary_end(route, [tip.distance for tip in tips.values()], past, extent)
     end = min(check_number("end", end, 0, route.end * (1 + 1e-9)), route.end)
     s = np.linspace(0, end, check_count("points", points, 2, 100_000))
     both_ways = len(routes) == 2 and not tips

@@ -102,6 +102,8 @@ class Surface(ABC):
     monotone_confidence: bool = False
     #: Whether a limit parameter may be infinite, which lets a search prove "never".
     reaches_infinity: bool = False
+    #: How far a lone parameter's curve runs if nothing tips; set it if the parameter has units.
+    extent: float = 4.0
 
     @abstractmethod
     def sets(self, points: Floats) -> Sets:
