@@ -33,9 +33,14 @@ class Point:
         return np.linalg.solve(self.information, slopes).astype(float)
 
     @property
+    def curvature(self) -> float:
+        """Minus the second derivative of the profile in t."""
+        return float(self.information[-1, -1] + self.information[-1, :-1] @ self.drift)
+
+    @property
     def drift(self) -> Floats:
         """How the best θ moves with t."""
-        return -np.linalg.solve(self.information[:-1, :-1], self.information[:-1, -1])
+        return np.linalg.solve(self.information[:-1, :-1], -self.information[:-1, -1]).astype(float)
 
 
 def _probit_terms(index: Floats) -> tuple[Floats, Floats, Floats]:
@@ -126,7 +131,7 @@ class Likelihood:
     def scores(self, point: Point, directions: Floats) -> Floats:
         """Return the slope of each row's log-likelihood along each column of ``directions``."""
         k, sinh, cosh = self.h + 1, np.sinh(point.t), np.cosh(point.t)
-        e, v, unseen = (values[:, None] for values in self._indices(point.theta))
+        e, v, unseen = (values.reshape(-1, 1) for values in self._indices(point.theta))
         de, dv = self._inside[:k].T @ directions[:k], self._inside[k:].T @ directions[k:-1]
         moved = cosh * dv + sinh * de + (sinh * v + cosh * e) * directions[-1]
         scores = np.empty((len(self.recorded), directions.shape[1]))
@@ -167,7 +172,7 @@ class Likelihood:
         def newton(point: Point) -> tuple[Floats, Floats]:
             gradient, information = point.gradient[:-1], point.information[:-1, :-1]
             if normal is None:
-                return np.linalg.solve(information, gradient), gradient
+                return np.linalg.solve(information, gradient).astype(float), gradient
             gradient = gradient - normal * (normal @ gradient) / (normal @ normal)
             step, across = np.linalg.solve(information, np.column_stack([gradient, normal])).T
             return step - across * (normal @ step) / (normal @ across), gradient

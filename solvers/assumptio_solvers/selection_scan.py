@@ -38,6 +38,9 @@ class Scan:
         self.likelihood = likelihood
         self.neutral = likelihood.at_t(0.0, likelihood.start())
         self._keep([*self._walk(-1), self.neutral, *self._walk(1)])
+        if abs(self.neutral.gradient[-1]) <= _FLAT * likelihood.mass:
+            # A saturated design is flat at 0 whatever the data, so the slopes beside it must tell.
+            self._keep([*self.knots, self.at_t(-_FINEST), self.at_t(_FINEST)])
         self._keep(
             [*self.knots, *(p for pair in pairwise(self.knots) for p in self._within(*pair))]
         )
@@ -75,6 +78,8 @@ class Scan:
         def slope(t: float) -> float:
             return self.at_t(t).gradient[-1]
 
+        if left.t < 0 < right.t:
+            return self.neutral
         return self.at_t(optimize.brentq(slope, left.t, right.t, xtol=1e-9, maxiter=500))
 
     def _guess(self, t: float) -> Floats:
@@ -101,7 +106,7 @@ class Scan:
         h = 1.0
         for _ in range(4):
             t = float(np.arcsinh(c_y * likelihood.scale / h))
-            h = self._guess(t)[likelihood.h]
+            h = float(self._guess(t)[likelihood.h])
         return likelihood.at_c(c_y, self._guess(t))
 
     def t_above(self, cut: float) -> Spans:
@@ -136,7 +141,7 @@ class Scan:
 
         found = np.array([shortfall(t) for t in grid])
         padded, best = np.pad(found, 1, constant_values=np.inf), found.min()
-        for i in np.flatnonzero((found <= padded[:-2]) & (found <= padded[2:])):
+        for i in np.flatnonzero((found <= padded[:-2]) & (found <= padded[2:])).tolist():
             ends = grid[max(i - 1, 0)], grid[min(i + 1, len(grid) - 1)]
             options = {"xatol": 1e-3 * (ends[1] - ends[0])}
             best = min(best, optimize.minimize_scalar(shortfall, bounds=ends, options=options).fun)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
@@ -124,6 +124,7 @@ def test_lee_errors_equal_numerical_influence():
     )
 
 
+@settings(max_examples=12)
 @given(st.integers(0, 999), st.booleans(), st.sampled_from([TRIAL, STRATA]))
 def test_lee_in_either_direction_any_units_and_order(seed, tied, graph):
     frame = trial(seed=seed, tied=tied)

@@ -95,7 +95,7 @@ def test_a_graph_that_denies_missingness_at_random():
 
 
 def test_other_methods_say_that_they_cannot_use_it():
-    with pytest.raises(asm.Refused, match="cannot use MissingAtRandom"):
-        study(FRAME).relax(asm.PartialR2())
+    with pytest.raises(asm.Refused, match="cannot use Support"):
+        study(FRAME, "t -> y", asm.ATE("t", "y"), assume=asm.Support(-9, 9)).relax(asm.MSM())
     with pytest.raises(asm.Refused, match="assume MissingAtRandom"):
         study(FRAME, GRAPH, asm.Mean("y"), assume=()).bounds()

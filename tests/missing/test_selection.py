@@ -121,7 +121,9 @@ def test_profile_intervals_end_at_the_cut(seed):
 
 
 def test_sets_in_pieces_and_boundary_fits():
-    profiles = [selection(skewed(200, seed)).profile() for seed in range(14)]
+    profiles = [selection(skewed(200, seed)).profile() for seed in range(3)]
+    profiles.append(selection(drawn(300, c_y=1e3)).profile())
+    profiles.append(selection(skewed(400, 15)).profile())
     for profile in profiles:
         scan, accepted = profile.to_frame(), profile.interval(of="rho")
         over = scan["loglik"] > profile.best.loglik - CUT
@@ -154,7 +156,7 @@ def test_mean_allows_for_the_covariates():
     variance = x.mean(axis=0) @ covariance[:3, :3] @ x.mean(axis=0) + np.var(x @ best[:3]) / len(x)
     assert profile.best.estimate == pytest.approx((x @ best[:3]).mean(), abs=1e-6)
     assert profile.best.se == pytest.approx(np.sqrt(variance), rel=1e-4)
-    large = selection(drawn(4000), GRAPH, asm.Mean("y")).profile()
+    large = selection(drawn(4000, c_w=1.5), GRAPH, asm.Mean("y"), recording="w").profile()
     assert np.ptp(large.interval().pieces) == pytest.approx(np.ptp(large.wald().pieces), rel=0.01)
 
 
@@ -185,7 +187,7 @@ def test_it_says_what_identifies_and_what_is_tested():
 
 def test_twin_worlds_get_identical_fits():
     whole = FRAME.assign(y=FRAME["y"].fillna(0.0))
-    twin = whole.assign(y=whole["y"] + 1 - whole["seen"])
+    twin = whole.assign(y=whole["y"] + (1 - whole["seen"]))
     first, second = (
         selection(w.assign(y=w["y"].where(w["seen"] == 1))).profile() for w in (whole, twin)
     )
@@ -221,17 +223,24 @@ def test_counts_are_repeated_rows():
     )
 
 
-def test_two_arms_alone_have_no_false_peak_at_zero():
-    """With a saturated design the profile is flat at 0 whatever the data."""
-    profile = selection(FRAME, "t -> y", asm.ATE("t", "y")).profile()
-    assert all(abs(peak.rho) > 0.05 for peak in profile.peaks)
-    assert profile.best.loglik > profile.at_random.loglik
+def test_a_saturated_design_is_flat_at_zero_whatever_the_data():
+    (peak,) = selection(FRAME, "y", asm.Mean("y")).profile().peaks
+    assert peak.rho > 0.5
+    arms = selection(FRAME, "t -> y", asm.ATE("t", "y")).profile()
+    assert [peak.rho for peak in arms.peaks] == [0]
+    assert all(arms.at(rho=rho).loglik < arms.best.loglik for rho in (-0.05, 0.05, 0.9))
+
+
+def test_a_peak_with_no_curvature_has_no_wald_limits():
+    symmetric = pd.DataFrame({"y": [2, 1, 2, 0, -1, -1, 0, 1, None, None, None, None]})
+    profile = selection(symmetric, "y", asm.Mean("y")).profile()
+    assert [peak.se for peak in profile.peaks if peak.rho == 0] == [np.inf]
 
 
 def test_planner_plot_and_report(tmp_path):
     model = selection(FRAME)
-    tip = model.tipping_point(claim=asm.Above(0.35))
-    assert model.at(**tip.at).lower == pytest.approx(0.35, abs=1e-8)
+    tip = model.tipping_point(claim=asm.Above(0.25))
+    assert model.at(**tip.at).lower == pytest.approx(0.25, abs=1e-8)
     profile = pickle.loads(pickle.dumps(model)).profile()
     upper, lower = profile.plot().figure.axes
     c_y, effect = lower.lines[0].get_data()

@@ -88,6 +88,7 @@ def test_tipping_points_are_exact():
     assert tip.at["shift"] == pytest.approx(-slope / q)
     assert (tip.guarantee, limit.guarantee) == ("exact", "exact")
     assert model.at(**limit.at).ci().lower == pytest.approx(0, abs=1e-9)
+    assert model.tipping_point(asm.Ray(shift=-1), level=0.95).status == "never"
 
 
 def test_a_shift_for_each_arm():

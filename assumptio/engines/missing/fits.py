@@ -17,6 +17,8 @@ from assumptio_solvers.arrays import Floats
 from assumptio_solvers.selection import Likelihood, Point
 from assumptio_solvers.selection_scan import END, Scan
 
+_LEVEL = 1e-10  # a peak's curvature, for each unit of mass, at which it has no Wald error
+
 
 class Fits:
     """The scan of one study's likelihood, and what can be read from it."""
@@ -91,6 +93,8 @@ class Fits:
 
     def _fit(self, point: Point, *, peak: bool = False) -> Fit:
         (value, slope), error = self._effect(point), np.nan
+        if peak and point.curvature <= _LEVEL * self.likelihood.mass:
+            peak, error = False, np.inf
         if peak:
             direction = point.solve(slope)
             error = self._error(point, slope, direction, sandwich=not self.genuine)

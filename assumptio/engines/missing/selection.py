@@ -24,7 +24,7 @@ class SelectionSurface(NormalSurface):
     def __init__(self, problem: Problem) -> None:
         self.parameters, read = problem.parameters, equations(problem)
         self.fits = Fits(problem, read)
-        self.dof = self.fits.dof
+        self.dof, self.extent = self.fits.dof, 3 / self.fits.likelihood.scale
         self._found: dict[float, tuple[float, float]] = {}
         self.basis = Basis(
             f"The normal selection model {adjusting(problem.covariates)}",

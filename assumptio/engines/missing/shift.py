@@ -16,6 +16,7 @@ from assumptio.estimation.estimate import adjusting
 from assumptio.estimation.ols import regress
 from assumptio.language.assumptions.base import Linear, Support
 from assumptio.language.assumptions.missing import MissingAtRandom
+from assumptio.language.claims import Claim
 from assumptio.language.relaxations.missing import OutcomeShift
 from assumptio.problem.problem import NO_DATA, Problem
 from assumptio.results.normal import NormalSurface, quantile
@@ -59,6 +60,8 @@ class ShiftSurface(NormalSurface):
         # The recorded rows set the small-sample factor, so that no shift gives their own fit.
         self.dof, factor = known.dof(imputed.fitted), known.correction(imputed.fitted)
         self.covariance = scores.T @ scores * factor if np.isfinite(factor) else None
+        y = imputed.values[recorded]
+        self.extent = 2 * float(np.sqrt(known.mean((y - known.mean(y)) ** 2))) or 1.0
         if problem.errors == "classical":
             self._use_classical(average, recorded, more)
         brings = tuple(dict.fromkeys((*average.brings, *imputed.brings, *more.brings)))
@@ -179,18 +182,29 @@ class ShiftSurface(NormalSurface):
         )
 
     def ends(self, level: float | None, sides: int) -> tuple[Any, Any] | None:
-        if self.line is None or self.limits is not None:
+        if level is not None or self.line is None or self.limits is not None:
             return None
-        import sympy
-
         from assumptio.language.symbolic import exact
 
-        row = sympy.Matrix([1, *(parameter.symbol for parameter in self.parameters)])
-        centre = row.dot([exact(value) for value in self.line])
-        if level is None:
-            return centre, centre
-        spread = sympy.Matrix([[exact(value) for value in line] for line in self._spread()])
-        margin = exact(quantile(level, sides, self.dof)) * sympy.sqrt(
-            row.dot(spread * row).expand()
-        )
-        return centre - margin, centre + margin
+        terms = zip(self.line, (1, *(p.symbol for p in self.parameters)), strict=True)
+        return (sum(exact(value) * symbol for value, symbol in terms),) * 2
+
+    def exact_tipping(
+        self, origin: Floats, direction: Floats, claim: Claim, level: float | None, sides: int
+    ) -> float | None:
+        """Solve (estimate - threshold)² = critical² variance, a quadratic in the distance."""
+        if level is None or self.line is None or self.limits is not None:
+            return None
+        if (critical := quantile(level, sides, self.dof)) <= 0:
+            return None
+        if not claim.holds(self.confidence(origin[None], level, sides).margin(claim))[0]:
+            return 0.0
+        rows = np.array([np.append(0.0, direction), np.append(1.0, origin)])
+        spread, roots = critical**2 * rows @ self._spread() @ rows.T, [np.inf]
+        for threshold in filter(np.isfinite, (claim.zone.lower, claim.zone.upper)):
+            gap = rows @ self.line - (0.0, threshold)
+            form = np.outer(gap, gap) - spread
+            found = np.roots([form[0, 0], 2 * form[0, 1], form[1, 1]])
+            # With no noise the root is double, and rounding may push it off the real line.
+            roots += [r.real for r in found if r.real >= 0 and abs(r.imag) <= 1e-7 * r.real]
+        return float(min(roots))

@@ -70,7 +70,7 @@ class OutcomeSelection(NotAtRandom):
     >>> table = pd.DataFrame({"x": x, "y": np.where(0.7 + 1.2 * y + u > 0, y, np.nan)})
     >>> study = asm.Study("x -> y", asm.ATE("x", "y"), data=table, assume=asm.MissingAtRandom("y"))
     >>> model = study.relax(asm.OutcomeSelection())
-    >>> round(model.at(c_y=0).lower, 1), round(model.at(c_y=1.2).lower, 1)
+    >>> round(model.at(c_y=0).lower, 1), round(model.at(c_y=2).lower, 1)
     (0.4, 0.6)
     """
 
