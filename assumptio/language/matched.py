@@ -120,8 +120,8 @@ class Sign(Statistic):
 class Wilcoxon(Statistic):
     """Wilcoxon's signed rank statistic for pairs, with average ranks for ties (Rosenbaum 1987).
 
-    ``exact`` chooses the exact bound, ties and all, or the normal one; by default it is exact up
-    to 30 pairs. Pairs that do not differ are ranked and then score nil (Pratt 1959), or with
+    ``exact`` chooses the exact bound, ties and all, or the normal one; by default it is exact if at
+    most 30 pairs differ. Pairs that do not are ranked and then score nil (Pratt 1959), or with
     ``zeros="drop"`` are removed before ranking.
 
     >>> asm.Wilcoxon(zeros="drop").words

@@ -313,3 +313,9 @@ def test_values_that_leave_an_instrument_irrelevant_give_the_whole_line():
     bounds = model.at(delta=0.7)
     assert (bounds.pieces, bounds.sharpness) == (((-np.inf, np.inf),), "conservative")
     assert model.at(delta=0.5).lower == pytest.approx(0.7)
+
+
+def test_a_mismeasured_covariate_is_named_among_those_adjusted_for():
+    study = asm.Study(CONFOUNDED.text, asm.ATE("t", "y"), data=rows(CONFOUNDED))
+    model = study.relax(asm.Correlated("t", "y"), asm.Mismeasured("x"), asm.Mismeasured("t", "e"))
+    assert model.baseline.estimator == "OLS, adjusting for x"

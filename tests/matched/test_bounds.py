@@ -270,3 +270,19 @@ def test_power_agrees_with_simulation():
         assert asm.power(test, law, **design) == pytest.approx(
             asm.power(twin, law, **design), abs=slack
         )
+
+
+def test_few_untied_pairs_get_an_exact_tail_or_a_warning():
+    differences = np.append([1, 2, 3, 1, 2], np.zeros(195))
+    ranked = model(differences, asm.Wilcoxon())
+    assert p_value(ranked, 2) == pytest.approx((2 / 3) ** 5)
+    assert ranked.robustness(one_sided=True).value == pytest.approx(1 / (20**0.2 - 1))
+    assert "cling to 0" in ranked.at().reason
+    assert "only 5 of the sets" in model(differences, asm.MTest(trim=np.inf)).at().reason
+
+
+def test_one_repeated_control_among_distinct_outcomes_is_remarked_on():
+    rows = long(np.zeros(50)).assign(y=np.random.default_rng(0).normal(size=100))
+    assert not study(rows).bounds().notes
+    rows.loc[99, "y"] = rows.loc[98, "y"]
+    assert "if units were reused" in study(rows).bounds().reason

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from assumptio.engines.linear.derivation import Derivation, column_of
-from assumptio.engines.linear.designs import keeps_disturbances
+from assumptio.engines.linear.designs import WHOLE_GRAPH, keeps_disturbances
 from assumptio.engines.linear.system import pair
 from assumptio.errors import listing
 from assumptio.estimation.estimate import adjusting
@@ -65,12 +65,25 @@ def _notes(derivation: Derivation) -> Iterator[str]:
             yield f"{name} counts {column.label(column.seen[-1])!r} as 1 and the other level as 0."
 
 
+def _method(derivation: Derivation) -> str:
+    """Name the method, with every variable that it holds fixed."""
+    setting, design = derivation.setting, derivation.design
+    if design.method == WHOLE_GRAPH:
+        read = f" in {', '.join(derivation.variables)}" * bool(derivation.variables)
+        named = f" (instruments: {', '.join(derivation.instruments)})" * bool(
+            derivation.instruments
+        )
+        held = f", {adjusting(design.covariates)}" * bool(design.covariates)
+        return f"{design.method}{read}{named}{held}"
+    # A covariate with error is not partialled out: it is a node with no parents.
+    noisy = [v for v in setting.posited.errors if not design.system.parents[v]]
+    noisy = [v for v in noisy if v not in (*setting.roles, *design.instruments)]
+    return f"{design.method}, {adjusting((*design.covariates, *noisy))}"
+
+
 def basis_of(derivation: Derivation) -> Basis:
     """Return what the derivation rests on."""
     problem, design = derivation.setting.problem, derivation.design
-    method = design.method
-    if derivation.instruments and not design.instruments:
-        method += f" (instruments: {', '.join(derivation.instruments)})"
     brings: Assumption = Linear()
     if design.product:
         brings = Working(
@@ -82,7 +95,7 @@ def basis_of(derivation: Derivation) -> Basis:
     # A range cannot narrow one point, but it could rule out posited values.
     support = () if problem.relaxations else problem.assumed(Support)
     return Basis(
-        f"{method}, {adjusting(design.covariates)}",
+        _method(derivation),
         uses=(Linear(), *support, *named),
         brings=(brings,),
         unused=tuple(_unused_routes(derivation)),

@@ -19,6 +19,7 @@ from assumptio.language.estimators.adjustment import OLS
 from assumptio.language.estimators.structural import FrontDoor, ProductOfCoefficients, TwoSLS
 
 MAX_INSTRUMENTS = 100
+WHOLE_GRAPH = "The graph's equations"
 
 
 @dataclass(frozen=True, eq=False)
@@ -299,4 +300,4 @@ def graph_designs(setting: Setting) -> Iterator[Design]:
         joined = (pair(*ends) for ends in smaller.bidirected)
         if set(posited.edges).isdisjoint(smaller.edges) and set(posited.pairs).isdisjoint(joined):
             for given in dict.fromkeys([setting.harmless(), ()]):
-                yield Design(System.of(smaller, posited, given), given, "The graph's equations")
+                yield Design(System.of(smaller, posited, given), given, WHOLE_GRAPH)

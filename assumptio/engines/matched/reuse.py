@@ -88,9 +88,11 @@ def _suspected(problem: Problem, table: Table, frame: pd.DataFrame) -> Table:
     sizes, repeats = np.bincount(arm), np.bincount(arm[first], counts - 1)
     by_chance = (repeats[::-1] + 1) * np.maximum(sizes / sizes[::-1], 1) ** 2
     varied = repeats < sizes - 1  # pairs given as differences have one outcome for all controls
-    if (varied & (repeats > 2 * by_chance + 5)).any():
+    # Chance would tie rows of unlike arms too.
+    one_arm = not repeats.all() and len(np.unique(measured, axis=0)) == len(measured)
+    if (varied & (repeats > (0 if one_arm else 2 * by_chance + 5))).any():
         return table.noting(
-            "Far more rows repeat in one arm than in the other. They were taken as different "
+            "More rows repeat in one arm than in the other. They were taken as different "
             f"units; if units were reused, these results do not hold. {_REMEDY}."
         )
     return table

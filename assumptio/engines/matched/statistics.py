@@ -117,13 +117,14 @@ class SignedRank(Test):
         super().__init__(blocks)
         self.declared, n = declared, len(self.contrasts)
         self.kind: type[Scores] = SignScores if isinstance(declared, Sign) else Scores
+        self.chooses = isinstance(declared, Wilcoxon) and declared.exact is None
         if isinstance(declared, Wilcoxon):
             if declared.exact and n > MAX_EXACT:
                 raise InputError(
                     f"The exact test is limited to {MAX_EXACT:,} pairs, and there are {n:,}. "
                     "Use Wilcoxon(exact=False)."
                 )
-            if declared.exact or (declared.exact is None and n <= EXACT_BY_DEFAULT):
+            if declared.exact or (self.chooses and n <= EXACT_BY_DEFAULT):
                 self.kind = RankScores
         self.exact, self.finite = self.kind is not Scores, False
         if isinstance(declared, UStatistic):
@@ -147,7 +148,11 @@ class SignedRank(Test):
             sizes = scoring.finite_scores(sizes, test.orders)
         elif isinstance(test, UStatistic):
             sizes = scoring.limit_scores(sizes / len(sizes), test.orders)
-        return self.kind([np.outer(np.sign(differences) * sizes, [0.5, -0.5])])
+        # Ties leave few signs to vary, and the normal tail of a few is far too thin.
+        few = self.chooses and np.count_nonzero(differences) <= EXACT_BY_DEFAULT
+        return (RankScores if few else self.kind)(
+            [np.outer(np.sign(differences) * sizes, [0.5, -0.5])]
+        )
 
     def _steps_around(self, effect: float) -> tuple[float, float]:
         """Return the nearest averages of two differences, at or below an effect and above it."""

@@ -1,6 +1,6 @@
 """Rosenbaum's bounds as a Surface: estimates, intervals and Γ*, all from one worst-case test."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -26,6 +26,7 @@ from assumptio_solvers.separable import Scores, critical_gamma
 
 CONSTANT_EFFECT = Working("the treatment adds the same amount to every unit's outcome")
 _MEAN = MTest(trim=np.inf, set_weights="treated")
+_FEW_SETS = 20
 _ROUNDING = 1e-13  # a lead this small is none
 
 
@@ -62,7 +63,7 @@ class RosenbaumSurface(Surface):
             f"{self._method} on {self.matched.words}",
             brings=(CONSTANT_EFFECT,),
             unused=unused_identification(problem) if relaxed else (),
-            notes=(*self.matched.table.notes, *self._population()),
+            notes=(*self.matched.table.notes, *self._population(), *self._ties()),
         )
 
     def _population(self) -> list[str]:
@@ -77,6 +78,15 @@ class RosenbaumSurface(Surface):
                 "The sets resemble the treated, so this is the ATE only if effects are constant."
             ]
         return []
+
+    def _ties(self) -> Iterator[str]:
+        """Say what follows if few sets bear on the test."""
+        untied = sum(int((np.ptp(y, axis=1) > 0).sum()) for y in self.matched.outcomes)
+        if untied < _FEW_SETS and not self.upward.scores(0.0).exact:
+            exact = "; Sign() and Wilcoxon() are exact" * self.matched.paired
+            yield f"Outcomes differ in only {untied} of the sets, so the normal bound is rough{exact}."
+        if 2 * untied < len(self.matched) and self.upward.stepped and not self.objection:
+            yield "Most pairs tie, so estimates and intervals cling to 0 whatever the p-value is."
 
     def _too_tied(self, test: Huber) -> str:
         tied = np.mean(test.differences.less(0.0) == 0)
@@ -108,6 +118,8 @@ class RosenbaumSurface(Surface):
     @property
     def _method(self) -> str:
         test, bound = self.upward, "exact" if self.upward.exact else "normal"
+        if not test.exact and test.scores(0.0).exact:
+            bound = "for no effect an exact and otherwise a normal"
         finite = isinstance(test, SignedRank) and test.finite
         return f"{self.statistic.words}, {'finite scores, ' * finite}{bound} bound"
 
