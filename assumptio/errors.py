@@ -5,15 +5,30 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """A declaration, an argument or the data cannot be used as given."""
+    """A declaration, an argument or the data cannot be used as given.
+
+    >>> asm.published(2.5, scale="RR").relax(asm.RiskRatioConfounder()).at(rr_tu=0.5)
+    Traceback (most recent call last):
+    assumptio.errors.InputError: rr_tu must be at least 1; got 0.5
+    """
 
 
 class Refused(InputError):
-    """The input is well formed, but no method here can answer it correctly."""
+    """The input is well formed, but no method here can answer it correctly.
+
+    >>> asm.published(2.5).relax(asm.Confounder()).baseline.witness("lower")
+    Traceback (most recent call last):
+    assumptio.errors.Refused: This model has no witness; only a program has one.
+    """
 
 
 class GraphSyntaxError(InputError):
-    """Graph text that cannot be read; ``line`` and ``column`` count from 1."""
+    """Graph text that cannot be read; ``line`` and ``column`` count from 1.
+
+    >>> asm.Graph("a -> ;")
+    Traceback (most recent call last):
+    assumptio.errors.GraphSyntaxError: line 1, column 6: expected a node...
+    """
 
     def __init__(self, problem: str, line: int, column: int) -> None:
         super().__init__(problem, line, column)

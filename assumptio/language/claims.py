@@ -24,6 +24,9 @@ class Claim(Declaration):
     """A statement about the effect. Most say that it stays out of some interval, the ``zone``.
 
     One that does not sets ``zonal`` to False and overrides :meth:`margin`.
+
+    >>> asm.Above(1).margin(np.array([3.0]), np.array([5.0]))
+    array([2.])
     """
 
     zonal: ClassVar[bool] = True

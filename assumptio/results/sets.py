@@ -27,6 +27,9 @@ class Sets:
     """One set for each point, by its least and greatest members; both are NaN if it is empty.
 
     ``parts`` is needed only where some set has a gap. Build such sets with :meth:`of`.
+
+    >>> asm.Sets.of([[(2, 3), (0, 1)], []]).pieces(0)
+    ((0.0, 1.0), (2.0, 3.0))
     """
 
     lower: Floats

@@ -92,7 +92,7 @@ class Surface(ABC):
 
     Fit once whatever does not depend on the parameters, and share resampling draws across them.
     A surface must pickle, for parallel work. The other methods are optional: each either has a
-    general fallback, returns None, or refuses.
+    general fallback, returns None, or refuses. The manual's architecture page builds one.
     """
 
     parameters: tuple[Parameter, ...] = ()

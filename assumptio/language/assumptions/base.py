@@ -19,7 +19,11 @@ from assumptio.language.estimands import Estimand
 
 
 class Assumption(Declaration):
-    """Something that a study takes to be true. ``refutable`` says whether data can contradict it."""
+    """Something that a study takes to be true. ``refutable`` says whether data can contradict it.
+
+    >>> isinstance(asm.MTR(), asm.Assumption)
+    True
+    """
 
     refutable: ClassVar[bool] = False
     #: Whether it concerns the rows or the form of the regression, and not the size of the effect.
@@ -110,7 +114,11 @@ class Positivity(Assumption):
 
 @declaration
 class CrossWorld(Assumption):
-    """The mediator under one treatment is independent of the outcome under another (Pearl 2001)."""
+    """The mediator under one treatment is independent of the outcome under another (Pearl 2001).
+
+    >>> asm.CrossWorld("sleep").refutable
+    False
+    """
 
     mediator: str
 
