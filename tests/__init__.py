@@ -1,0 +1,1 @@
+"""A regular package, so that none installed under this name hides it."""
