@@ -24,6 +24,7 @@ from assumptio_solvers.arrays import Floats
 from assumptio_solvers.boxes import sobol
 
 _REACH = 7.0  # normal scores; the prior's mass beyond them is 3e-12
+_ANCHORS = 29
 
 
 @declaration
@@ -124,6 +125,25 @@ def _noise(
     return few if normal else table(np.linspace(-4, 4, 17 if costly else 33))
 
 
+def _borrowed_noise(
+    surface: Surface,
+    points: Floats,
+    unit: Floats,
+    weights: Floats,
+    ends: Floats,
+    n_jobs: int | None,
+) -> tuple[Floats, Floats, Floats]:
+    """Measure the noise at a few points spread by the prior, and lend it to their neighbours."""
+    stops = (np.arange(_ANCHORS) + 0.5) / _ANCHORS
+    anchors = np.unique(np.searchsorted(np.cumsum(weights), stops))
+    scores, *tables = _noise(surface, points[anchors], True, n_jobs)
+    nearest = np.square(unit[:, None] - unit[anchors]).sum(axis=2).argmin(axis=1)
+    with np.errstate(invalid="ignore"):  # an infinite end stays where it is
+        shifts = np.nan_to_num(ends - ends[:, anchors[nearest]], nan=0.0, posinf=0.0, neginf=0.0)
+    lowers, uppers = np.array(tables)[:, nearest] + shifts[..., None]
+    return scores, lowers, uppers
+
+
 def posterior(surface: Surface, prior: Any, n_jobs: int | None) -> Posterior:
     """Integrate over independent priors; a parameter without one stays neutral."""
     if isinstance(prior, BenchmarkedPrior):
@@ -154,7 +174,13 @@ def posterior(surface: Surface, prior: Any, n_jobs: int | None) -> Posterior:
     lower, upper, weights = sets.lower[fits], sets.upper[fits], weights[fits] / weights[fits].sum()
     point = not costly and np.array_equal(lower, upper)
     try:
-        scores, lowers, uppers = _noise(surface, points[fits], costly, n_jobs)
+        if surface.root.slow_confidence and len(weights) > _ANCHORS:
+            scores, lowers, uppers = _borrowed_noise(
+                surface, points[fits], unit[fits], weights, np.array([lower, upper]), n_jobs
+            )
+            notes.append(f"Sampling noise was measured at {_ANCHORS} points of the prior.")
+        else:
+            scores, lowers, uppers = _noise(surface, points[fits], costly, n_jobs)
         # A limit at a level under one half may come back empty; its mirror image stands in.
         tables, centres = np.array([lowers, uppers]), np.array([lower, upper])[..., None]
         with np.errstate(invalid="ignore"):

@@ -104,6 +104,8 @@ class Surface(ABC):
     reaches_infinity: bool = False
     #: How far a lone parameter's curve runs if nothing tips; set it if the parameter has units.
     extent: float = 4.0
+    #: Whether each confidence set takes many solves, so that thousands cannot be asked for.
+    slow_confidence: bool = False
 
     @abstractmethod
     def sets(self, points: Floats) -> Sets:

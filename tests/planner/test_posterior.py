@@ -1,6 +1,7 @@
 """Posteriors against closed forms and direct simulation."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -42,3 +43,12 @@ def test_a_limit_gives_a_lower_and_an_upper_probability():
     assert found.mean == pytest.approx((0, 2), abs=1e-6)
     with pytest.raises(asm.InputError, match="within that range"):
         model.posterior({"most": stats.norm()})
+
+
+def test_a_programs_posterior_equals_the_mean_of_its_p_values():
+    table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [210, 90, 80, 120]})
+    study = asm.Study("t -> y", asm.ATE("t", "y"), data=asm.Data(table, counts="n"))
+    model, prior = study.relax(asm.MSM()), stats.uniform(1, 4)
+    tails = [model.at(Lambda=v).p_value(asm.Above(0)) for v in prior.ppf(np.arange(0.5, 40) / 40)]
+    probability = model.posterior({"Lambda": prior}).probability(asm.Above(0))
+    assert probability.lower == pytest.approx(1 - np.mean(tails), abs=2e-3)

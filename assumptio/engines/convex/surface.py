@@ -43,7 +43,7 @@ _UNKNOWNS = {
 class ProgramSurface(Surface):
     """Ends from a program, with intersection bounds or projection for their confidence limits."""
 
-    monotone = reaches_infinity = True
+    monotone = reaches_infinity = slow_confidence = True
 
     def __init__(self, plan: Plan) -> None:
         self.plan, problem, self.method = plan, plan.problem, "intersection"
