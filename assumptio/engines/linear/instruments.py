@@ -131,7 +131,6 @@ class AndersonRubinSurface(InvertedTest, WaldSurface):
     def __init__(self, derivation: Derivation, observed: Observed, stages: Stages) -> None:
         super().__init__(derivation, observed, stages)
         self.count, self.freedom = stages.count, stages.freedom
-        self.costly = stages.count > 1 or bool(stages.posited.correlations)
         posited, y = stages.posited, stages.outcome
         self._confounded = [j for j, z in enumerate(stages.names) if posited.products(z, y)]
 
