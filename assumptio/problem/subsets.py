@@ -14,6 +14,7 @@ from assumptio.language.assumptions.base import (
     NoConfounding,
     NoEdge,
 )
+from assumptio.language.assumptions.shape import Monotone
 from assumptio.problem.assumptions import absent_edges
 from assumptio.problem.engine import Solve
 from assumptio.problem.problem import Problem
@@ -66,9 +67,14 @@ def rung(
     """Return the set when, of the ``varied`` assumptions, only those ``kept`` are made."""
     dropped = [each for each in varied if each not in kept]
     try:
-        bounds = Bounds.on(solve(without(problem, dropped)), np.empty(0))
+        bounds = Bounds.on(surface := solve(without(problem, dropped)), np.empty(0))
     except InputError:
         if not dropped:
             raise
         return Rung(((-np.inf, np.inf),), "conservative")
+    trimming = [each for each in surface.basis.uses if isinstance(each, Monotone)]
+    if trimming and surface.basis.label != problem.estimand.label:
+        # Lee's bounds are for other units, so they do not belong in this estimand's lattice.
+        rest = rung(problem, [*varied, *trimming], solve, kept.difference(trimming))
+        return Rung(rest.pieces, "conservative")
     return Rung(bounds.pieces, bounds.sharpness)
