@@ -119,7 +119,7 @@ class Likelihood:
         gradient[self.h] += self._count / h
         gradient[k:size] -= self._outside @ (slope_out * self._unseen)
         information = np.empty((size + 1, size + 1))
-        information[:size, :size] = bent @ self._inside.T * factor * factor[:, None]
+        information[:size, :size] = bent @ self._inside.T * np.outer(factor, factor)
         information[range(k), range(k)] += self._count
         information[self.h, self.h] += self._count / h**2
         information[k:size, k:size] += (self._outside * (bend_out * self._unseen)) @ self._outside.T

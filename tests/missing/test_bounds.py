@@ -212,3 +212,16 @@ def test_the_ways_of_doubting_nest():
     worst = bounds(frame, asm.Support(-3, 3), graph=graph)
     assert limited.baseline.lower == pytest.approx(at_random.bounds().lower)
     assert worst.lower < limited.at(Lambda=50).lower < limited.at(Lambda=50).upper < worst.upper
+
+
+def test_a_column_that_does_not_mark_recording_is_named():
+    frame = trial()
+    with pytest.raises(asm.InputError, match="only if 's' takes one value"):
+        bounds(frame.assign(s=frame["s"].where(frame.index > 3, 1 - frame["s"])), MONOTONE)
+
+
+def test_the_lattice_is_of_the_whole_effect():
+    frame = trial()
+    found = asm.Study(TRIAL, EFFECT, data=frame, assume=[RANGE, MONOTONE]).lattice().to_frame()
+    assert found["lower"].max() == pytest.approx(bounds(frame, RANGE).lower)
+    assert bounds(frame, RANGE, MONOTONE).lower > found["lower"].max()

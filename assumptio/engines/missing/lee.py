@@ -12,6 +12,7 @@ from assumptio.data.table import Table
 from assumptio.display.tables import number
 from assumptio.engines.missing.functional import Standardised
 from assumptio.engines.missing.recording import (
+    marks_recording,
     missing_note,
     monotone_recording,
     randomised,
@@ -115,6 +116,12 @@ class LeeSurface(NormalSurface):
         assert isinstance(estimand, Effect)
         table = problem.table(missing_outcome=True)
         self.recorded = recorded = recorded_rows(problem, table)
+        if not marks_recording(problem, marker := self.declared[0].b):
+            raise InputError(
+                f"{self.declared[0]!r} covers the missing values of {problem.outcome!r} only if "
+                f"{marker!r} takes one value in just the rows where it is recorded, and another in "
+                "the rest. Correct that column, or assume Support or MissingAtRandom."
+            )
         names = _covariates(problem, table, estimand)
         average = Standardised(table, estimand, names)
         self.treated = _treated_is_fuller(table, self.declared[0], average, recorded)

@@ -8,7 +8,14 @@ from assumptio.data.sources import Data
 from assumptio.data.table import Table
 from assumptio.errors import InputError, Refused
 from assumptio.graph import Graph
-from assumptio.language.assumptions.base import Assumption, NoConfounding, NoEdge, Working
+from assumptio.language.assumptions.base import (
+    Assumption,
+    CompleteCases,
+    NoConfounding,
+    NoEdge,
+    Support,
+    Working,
+)
 from assumptio.language.assumptions.shape import Monotone
 from assumptio.language.estimands import ATE, ATT
 from assumptio.problem.problem import Problem
@@ -44,7 +51,8 @@ def missing_note(problem: Problem, table: Table, recorded: Mask) -> str:
     return f"{problem.outcome} is missing for {table.sampling.share[~recorded].sum():.1%} of units."
 
 
-def _marks_recording(problem: Problem, name: str) -> bool:
+def marks_recording(problem: Problem, name: str) -> bool:
+    """Whether a column takes one value where the outcome is recorded, and another elsewhere."""
     assert isinstance(problem.data, Data)
     table = problem.data.table([name, problem.outcome])
     values, missing = table[name].values, table[problem.outcome].missing
@@ -56,7 +64,7 @@ def indicator(problem: Problem) -> str | None:
     """Return the node whose column marks just the rows with a recorded outcome, if there is one."""
     graph, taken = problem.graph, {*regressors(problem), problem.outcome}
     others = (name for name in reversed(graph.order) if name not in taken | graph.latent)
-    return next((name for name in others if _marks_recording(problem, name)), None)
+    return next((name for name in others if marks_recording(problem, name)), None)
 
 
 def monotone_recording(problem: Problem) -> tuple[Monotone, ...]:
@@ -65,13 +73,15 @@ def monotone_recording(problem: Problem) -> tuple[Monotone, ...]:
         return ()
     if not problem.outcome_is_missing or problem.graph.tagged("selected"):
         return ()
-    return tuple(
+    declared = [
         each
         for each in problem.assumed(Monotone)
-        if each.a == problem.treatment
-        and each.b not in problem.graph.latent
-        and _marks_recording(problem, each.b)
-    )
+        if each.a == problem.treatment and each.b not in {problem.outcome, *problem.graph.latent}
+    ]
+    covered = any(isinstance(each, Support | CompleteCases) for each in problem.assumptions)
+    marking = [each for each in declared if marks_recording(problem, each.b)]
+    # With nothing else to cover the gaps, a column that fails to mark them was still meant to.
+    return tuple(marking if marking or covered else declared)
 
 
 def at_random(problem: Problem, marker: str) -> tuple[Graph, tuple[str, ...]]:
