@@ -91,6 +91,7 @@ class Data:
             if name is not None
         }
         self._read: dict[tuple[str, ...], pd.DataFrame] = {}
+        self._recent: dict[tuple[str, ...], Table] = {}
 
     def frame(self, names: Sequence[str]) -> pd.DataFrame:
         """Return the columns ``names`` and those of the design. Do not change the result."""
@@ -135,6 +136,12 @@ class Data:
 
     def table(self, names: Sequence[str]) -> Table:
         """Return checked columns, missing values kept, without the rows that have no mass."""
+        if (table := self._recent.get(key := tuple(names))) is None:
+            table = self._table(names)  # a lattice asks for the same few, for every subset
+            self._recent = dict([*list(self._recent.items())[-2:], (key, table)])
+        return table
+
+    def _table(self, names: Sequence[str]) -> Table:
         frame = self.frame(names)
         masses = {}
         for role in ("counts", "weights"):
