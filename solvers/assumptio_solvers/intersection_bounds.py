@@ -8,6 +8,7 @@ largest studentised error among the terms that may bind.
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,6 +21,7 @@ from assumptio_solvers.linear_programs import Program, Repair, Solver
 _INFLATION = 4.0  # perturbations are this many times the noise, to reach terms that nearly bind
 _PATIENCE = 24  # draws with no new term, after which the harvest is taken to be complete
 _MOST_DRAWS = 120
+_PUSHES = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,11 +103,12 @@ def harvest(
     solver, repairs = Solver(program, cost), list[Repair]()
 
     def solve(constant: Floats) -> float:
-        if not np.isnan(value := solver.solve(constant)):
+        # Proving that nothing fits is slow, so after the first such draw all are repaired first.
+        if not repairs and not np.isnan(value := solver.solve(constant)):
             return value
         repairs[:] = repairs or [Repair(program, loose)]
         nearest = repairs[0].nearest(constant)
-        return value if nearest is None else solver.solve(nearest)
+        return np.nan if nearest is None else solver.solve(nearest)
 
     if not np.isfinite(value := solve(program.constant)):
         return value
@@ -114,15 +117,30 @@ def harvest(
     moves = np.ascontiguousarray(shocks[1:, :_MOST_DRAWS].T)
     # Two duals are one term if they agree on the data and on a few draws.
     probes = np.vstack([program.constant, moves[:2]]) / (np.abs(cost).max() or 1.0)
-    duals = {np.round(probes @ (dual := solver.dual()), 10).tobytes(): dual}
+    duals = {(np.round(probes @ (dual := solver.dual()), 10) + 0.0).tobytes(): dual}
+
+    def visit(move: Floats) -> Floats | None:
+        with suppress(ArithmeticError):  # a term that is missed only widens the interval
+            if np.isfinite(solve(program.constant + move)):
+                dual = solver.dual()
+                return duals.setdefault((np.round(probes @ dual, 10) + 0.0).tobytes(), dual)
+        return None
+
+    # Where many terms tie, random draws always raise one of them, and so hide a steadier term just
+    # below. Pushing down those found so far, all at once, uncovers it.
+    push, latest = np.zeros(shocks.shape[1]), next(iter(duals.values()))
+    for _ in range(_PUSHES):
+        error, known = shocks[0] - latest @ shocks[1:], len(duals)
+        push -= error / (np.linalg.norm(error) or 1.0)
+        reach = _INFLATION / (np.linalg.norm(push) * np.sqrt(len(push)) or 1.0)
+        if (reached := visit(reach * (shocks[1:] @ push))) is None or len(duals) == known:
+            break
+        latest = reached
     idle = 0
     for move in moves:
-        idle += 1
-        if np.isfinite(solve(program.constant + _INFLATION * move)):
-            key = (np.round(probes @ (dual := solver.dual()), 10) + 0.0).tobytes()
-            if key not in duals:
-                duals[key], idle = dual, 0
-        if idle >= _PATIENCE:
+        known = len(duals)
+        visit(_INFLATION * move)
+        if (idle := (idle + 1) * (len(duals) == known)) >= _PATIENCE:
             break
     found = np.array(list(duals.values()))
     weights = np.hstack([np.ones((len(found), 1)), -found])

@@ -100,10 +100,13 @@ class Solver:
         highs.run()
         if (status := highs.getModelStatus()) in _SETTLED:
             return status
-        for presolve in ("off", "on"):  # a stale basis can stall; start afresh
+        # A stale basis can stall, and so can the simplex method where a program barely fits.
+        for presolve, method in (("off", "simplex"), ("on", "simplex"), ("off", "ipm")):
             highs.clearSolver()
             highs.setOptionValue("presolve", presolve)
+            highs.setOptionValue("solver", method)
             highs.run()
+            highs.setOptionValue("solver", "choose")
             if (status := highs.getModelStatus()) in _SETTLED:
                 return status
         raise ArithmeticError(f"The linear program ended as {status.name}.")
@@ -118,6 +121,11 @@ class Solver:
         if status == _Status.kOptimal:
             return float(self._highs.getObjectiveValue() * self._scale + self.cost[-1])
         return np.nan if status == _Status.kInfeasible else -np.inf
+
+    def change(self, column: int, rows: Integers, values: Floats) -> None:
+        """Set some entries of one column, keeping the basis."""
+        for row, value in zip(rows.tolist(), values.tolist(), strict=True):
+            self._highs.changeCoeff(row, column, value)
 
     def primal(self) -> Floats:
         """Return x; a column that stands for many gets their sum."""
@@ -246,10 +254,15 @@ class Repair:
         return constant + self._moves @ self.solver.primal()[self._size :]
 
 
+def _plainly_positive(program: Program) -> bool:
+    assert program.divisor is not None
+    return program.divisor.min() >= 0 and not program.divisor[:-1][program.free].any()
+
+
 def orientation(program: Program) -> int:
     """Return the sign that a ratio's divisor always has, or 0 if it takes both."""
     assert program.divisor is not None
-    if program.divisor.min() >= 0 and not program.divisor[:-1][program.free].any():
+    if _plainly_positive(program):
         return 1
     slack = TOLERANCE * np.abs(program.divisor).max()
     signs = (s for s in (1, -1) if not Solver(program, s * program.divisor).solve() < -slack)
@@ -265,8 +278,45 @@ def oriented(program: Program) -> Program | None:
     )
 
 
-def ratio_ends(program: Program) -> tuple[float, float]:
-    """Return a ratio's least and greatest values; NaN if nothing fits, or it is never defined."""
+class Ends:
+    """A target's least and greatest values, solved warm as the program's constants change."""
+
+    def __init__(self, program: Program, like: Ends | None = None) -> None:
+        self.program, self._constant = program, program.constant
+        self._solvers: list[Solver] = []
+        if program.divisor is None or _plainly_positive(program):
+            flat = program if program.divisor is None else program.homogeneous()
+            last: list[Solver | None] = [*(like._solvers if like else ()), None, None]
+            self._solvers = [Solver(flat, flat.cost, last[0]), Solver(flat, -flat.cost, last[1])]
+
+    def at(self, constant: Floats) -> tuple[float, float]:
+        """Return both ends: NaN if nothing fits, or if a ratio is never defined."""
+        if self.program.divisor is not None:
+            return self._ratio(constant) or _ratio_ends(replace(self.program, constant=constant))
+        lower, upper = self._solvers
+        least = lower.solve(constant)
+        return least, least if np.isnan(least) else -upper.solve(constant)
+
+    def _ratio(self, constant: Floats) -> tuple[float, float] | None:
+        if not self._solvers:
+            return None
+        rows, scale = np.flatnonzero(constant != self._constant), len(self.program.free)
+        self._constant = constant
+        for solver in self._solvers:
+            solver.change(scale, rows, constant[rows])
+        lower, upper = self._solvers
+        if np.isnan(least := lower.solve()):
+            return least, least
+        # With a scale of 0 the homogeneous program can have a solution where the real one has none.
+        return (least, -upper.solve()) if lower.primal()[scale] > TOLERANCE else None
+
+
+def ends(program: Program) -> tuple[float, float]:
+    """Return the target's least and greatest values; NaN if nothing fits, or it is never defined."""
+    return Ends(program).at(program.constant)
+
+
+def _ratio_ends(program: Program) -> tuple[float, float]:
     if (upright := oriented(program)) is None:
         return -np.inf, np.inf
     if not feasible(upright):

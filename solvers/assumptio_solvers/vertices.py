@@ -60,8 +60,8 @@ def _inverse_columns(square: Any) -> list[list[int]]:
     ]
 
 
-def _adjacent(tight: Any, above: Any, below: Any, dimension: int) -> tuple[Any, Any]:
-    """Return the pairs of rays that share a face on which no third ray lies."""
+def _neighbours(tight: Any, above: Any, below: Any, dimension: int) -> tuple[Any, Any]:
+    """Return the pairs of rays that are tight on enough of the same limits to be adjacent."""
     firsts, seconds = [], []
     step = max(_BLOCK // max(len(below), 1), 1)
     for start in range(0, len(above), step):
@@ -69,7 +69,11 @@ def _adjacent(tight: Any, above: Any, below: Any, dimension: int) -> tuple[Any, 
         i, j = np.nonzero(tight[some] @ tight[below].T >= dimension - 2)
         firsts.append(some[i])
         seconds.append(below[j])
-    first, second = np.concatenate(firsts), np.concatenate(seconds)
+    return np.concatenate(firsts), np.concatenate(seconds)
+
+
+def _adjacent(tight: Any, first: Any, second: Any) -> tuple[Any, Any]:
+    """Keep the pairs that share a face on which no third ray lies."""
     loose, step = (1 - tight).T, max(_BLOCK // len(tight), 1)
     kept = np.zeros(len(first), bool)
     for start in range(0, len(first), step):
@@ -81,7 +85,7 @@ def _adjacent(tight: Any, above: Any, below: Any, dimension: int) -> tuple[Any, 
 def extreme_rays(limits: Any, most: int, work: float) -> Any:
     """Return the extreme rays of the pointed cone ``limits @ ray >= 0``, as rows of integers.
 
-    Raises TooMany past ``most`` rays at any stage, or past ``work`` comparisons in all.
+    Raises TooMany past ``most`` rays at any stage, or past ``work`` multiplications in all.
     """
     dimension = limits.shape[1]
     start = independent(limits)
@@ -96,15 +100,18 @@ def extreme_rays(limits: Any, most: int, work: float) -> Any:
             continue
         first = second = np.empty(0, np.int64)
         if above.size:
-            first, second = _adjacent(tight, above, below, dimension)
+            first, second = _neighbours(tight, above, below, dimension)
+            work -= (len(above) * len(below) + len(first) * len(rays)) * tight.shape[1]
+            if work < 0:
+                raise TooMany
+            first, second = _adjacent(tight, first, second)
         new = side[first, None] * rays[second] - side[second, None] * rays[first]
         new //= np.gcd.reduce(new, axis=1, keepdims=True, initial=0)
         kept = side >= 0
         rays = np.vstack([rays[kept], new])
         on = np.append(side[kept] == 0, np.ones(len(new), bool))
         tight = np.column_stack([np.vstack([tight[kept], tight[first] * tight[second]]), on])
-        work -= len(rays) ** 2
-        if len(rays) > most or work < 0:
+        if len(rays) > most:
             raise TooMany
     return rays
 

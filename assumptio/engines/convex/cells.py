@@ -152,7 +152,8 @@ class Outcomes(_Cells):
     def data(self) -> list[Rows]:
         observed = self._observed(self.context)
         row = self.cell * self.levels + self._under(self.cell % self.arms, self.kind)
-        return [Rows(observed.form + Form.of(row, np.arange(self.size)), observed.count, True)]
+        fitted = observed.form + Form.of(row, np.arange(self.size))
+        return [self.whole(self.arms * self.kinds), Rows(fitted, observed.count, True)]
 
     def _outcomes(self, kind: Integers) -> dict[str, Any]:
         return {
@@ -191,7 +192,7 @@ class Generated(Outcomes):
         self.choices = np.where(block < 0, -1, rows)
 
     def data(self) -> list[Rows]:
-        return [self._observed(self.blocks)]
+        return [self.whole(self.kinds), self._observed(self.blocks)]
 
     def frame(self, x: Floats, solver: Solver | None) -> pd.DataFrame:
         assert solver is not None

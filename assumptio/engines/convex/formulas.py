@@ -27,7 +27,7 @@ from assumptio_solvers.rational import ExactProgram, Line
 from assumptio_solvers.vertices import TooMany, dual_vertices
 
 MAX_TERMS = 5_000
-_MAX_WORK = 3e8  # comparisons of two rays
+_MAX_WORK = 3e10  # multiplications, in comparing rays
 _MAX_ROWS, _MAX_COLUMNS = 40, 5_000  # past these, no enumeration is begun
 _FITS = "It gives the bounds where the data fit the assumptions, and does not itself test them."
 
@@ -94,7 +94,13 @@ def _complete(symbols: Symbols, exact: ExactProgram) -> list[sympy.Expr]:
     divisor = sympy.S.One
     if symbols.statement.template.ratio:
         least, most = (_terms(symbols, exact, dense, DIVISOR, sign) for sign in (1, -1))
-        if len(least) > 1 or least != most or symbols.value(least[0]) <= 0:
+        if len(least) > 1 or least != most:
+            raise TooMany
+        if symbols.statement.plan.problem.data is None:
+            positive = min(exact.divisor.values()) >= 0 and not any(exact.free)
+        else:
+            positive = symbols.value(least[0]) > 0
+        if not positive:
             raise TooMany
         (divisor,) = least
     ends = [_terms(symbols, exact, dense, COST, sign) for sign in (1, -1)]
@@ -174,7 +180,7 @@ def formula(sweep: Sweep, neutral: Floats) -> Formula | BoundsFormula:
         why = (
             "The estimand is a ratio whose divisor is not identified, or has too many terms"
             if statement.template.ratio
-            else f"The full formula is past the budget of {MAX_TERMS:,} terms and {_MAX_ROWS} rows"
+            else f"The full formula is past the budget ({_MAX_ROWS} rows, {MAX_TERMS:,} candidate terms)"
         )
     if absent:
         raise Refused(f"{why}. With data=, the term that is active there is given.")

@@ -18,7 +18,7 @@ from assumptio.language.estimands import ATE, ATT, LATE
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.cell_programs import COST, DIVISOR, FIRST_ROW
 from assumptio_solvers.intersection_bounds import Terms, harvest
-from assumptio_solvers.linear_programs import Program, Repair, feasible, orientation, ratio_ends
+from assumptio_solvers.linear_programs import Program, Repair, ends, feasible, orientation
 
 _REMEMBERED = 64
 _SPENT_ON_FIT = 0.2  # of a tail, since an interval that is empty also fails to cover
@@ -95,15 +95,19 @@ class Inference:
         if nearest is None:
             return math.nan, math.nan
         near = replace(program, constant=nearest)
-        way, ends, possible = orientation(near), ratio_ends(near), self.possible(point)
-        if not way or math.isnan(ends[0]):
+        way, (least, most), possible = orientation(near), ends(near), self.possible(point)
+        if not way or math.isnan(least):
             return possible
 
-        def margin(sign: float, r: float) -> float:
-            return self._limit(point, program, tail, way * sign, -way * r) + 1e-11
+        assert program.divisor is not None
+        size = np.abs(program.cost).max() or 1.0
+        unit = size / (np.abs(program.divisor).max() or 1.0)
 
-        lower = _last_cleared(partial(margin, 1.0), ends[0], possible[0])
-        return lower, -_last_cleared(partial(margin, -1.0), -ends[1], -possible[1])
+        def margin(sign: float, r: float) -> float:
+            return self._limit(point, program, tail, way * sign, -way * r) + 1e-11 * size
+
+        lower = _last_cleared(partial(margin, 1.0), least, possible[0], unit)
+        return lower, -_last_cleared(partial(margin, -1.0), -most, -possible[1], unit)
 
     def intersection(self, point: Floats, tail: float) -> Span:
         """Return the limits of Chernozhukov, Lee and Rosen (2013); they may cross."""
@@ -138,17 +142,19 @@ class Inference:
         return isinstance(terms, float) or terms.limit(tail * _SPENT_ON_FIT) > 1e-9
 
 
-def _last_cleared(margin: Callable[[float], float], start: float, floor: float) -> float:
+def _last_cleared(
+    margin: Callable[[float], float], start: float, floor: float, unit: float
+) -> float:
     """Return where a margin that falls as r rises is 0, searching from the estimate ``start``."""
     if not math.isfinite(start):
         return floor
-    step = 0.05 * max(abs(start), 1.0)
+    step = 0.05 * max(abs(start), unit)
     way = 1 if margin(start) >= 0 else -1
     near = start
     for _ in range(12):
         far = max(near + way * step, floor)
         if (margin(far) >= 0) != (way > 0):
-            return float(optimize.brentq(margin, near, far, xtol=1e-8 * step, rtol=1e-8))
+            return float(optimize.brentq(margin, near, far, xtol=1e-3 * step))
         if far == floor:
             break
         near, step = far, 4 * step

@@ -224,7 +224,7 @@ def on_cells(plan: Plan, inputs: Inputs, adjustment: Adjustment, means: bool | N
             treatment: plan.instruments,
             outcome: (treatment,),
         }
-        sources = dict.fromkeys(parents, frozenset[object]())
+        sources = {v: frozenset[object](() if v in plan.strata else [outcome]) for v in parents}
         reduced = Structure(
             parents, sources, frozenset(), before, plan.instruments, (treatment, outcome)
         )

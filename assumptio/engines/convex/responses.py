@@ -26,6 +26,7 @@ from assumptio_solvers.cell_programs import Form
 from assumptio_solvers.linear_programs import Solver
 
 MAX_CLASSES = 10_000_000
+_MOST_SPLIT = 300  # unknowns; splitting into blocks takes about as many rows
 
 
 def _check_classes(count: int) -> None:
@@ -48,14 +49,14 @@ class Responses(Units):
         self.sizes = {name: len(plan.variables[name]) for name in structure.parents}
         others = set(structure.parents) - structure.latent - set(structure.strata)
         self.tally = Tally(plan, structure.strata, structure.ordered(others))
-        self.strides, self.types = {}, 1
+        self.strides, self.tables, self.types = {}, {}, 1
         for name in structure.typed:
-            self.strides[name] = self.types
-            self.types *= self.sizes[name] ** math.prod(
-                self.sizes[p] for p in structure.inputs(name)
-            )
+            settings = math.prod(self.sizes[p] for p in structure.inputs(name))
+            self.strides[name], self.tables[name] = self.types, self.sizes[name] ** settings
+            self.types *= self.tables[name]
         self.keys, self.strata = self.tally.seen(structure.strata)
         self.size = len(self.keys) * self.types
+        self.blocks = structure.blocks() if self.size <= _MOST_SPLIT else [structure.typed]
 
     def _response(self, name: str, column: Integers, inputs: Mapping[str, Any]) -> Integers:
         setting = self.tally.key(self.structure.inputs(name), inputs)
@@ -119,11 +120,16 @@ class Responses(Units):
     def observes(self, event: Node) -> bool:
         structure, names = self.structure, set(event.variables)
         fixed = {*structure.strata, *structure.settled}
-        first = [{*own, *given} for own, given in structure.factors()[:1] if fixed >= set(given)]
-        return not event.intervened and any(names <= exact for exact in (fixed, *first))
+        firsts = [structure.factors(block)[0] for block in self.blocks if structure.factors(block)]
+        exact = [fixed, *({*own, *given} for own, given in firsts if fixed >= set(given))]
+        return not event.intervened and any(names <= each for each in exact)
 
-    def _fitted(self, factors: list[tuple[Names, Names]]) -> Rows:
-        """Tie the types to the product of these conditional probabilities."""
+    def _fitted(self, block: Names, factors: list[tuple[Names, Names]]) -> Rows:
+        """Tie a block's types to the product of these conditional probabilities.
+
+        Blocks are independent, so this holds among the units of each type of the other blocks.
+        That is the part of their independence that is linear (Sherali and Adams 1990).
+        """
         structure, tally = self.structure, self.tally
         shown = tuple(name for own, _ in factors for name in own)
         outside = tuple(v for v in factors[-1][1] if v not in (*shown, *structure.strata))
@@ -132,29 +138,41 @@ class Responses(Units):
         codes = {name: each[stratum] for name, each in self.strata.items()}
         codes |= dict(zip((*outside, *shown), levels, strict=True))
         shares = [tally.probability(own, given, codes) for own, given in factors]
-        settings = math.prod(self.sizes[name] for name in outside)
-        _check_classes(self.size * settings)
-        column, *levels = np.indices((self.size, *shape[1 : 1 + len(outside)])).reshape(
-            1 + len(outside), -1
-        )
+        _check_classes(self.size * math.prod(self.sizes[name] for name in outside))
+        grid = (self.size, *shape[1 : 1 + len(outside)])
+        column, *levels = np.indices(grid).reshape(len(grid), -1)
         state = dict(zip(outside, levels, strict=True))
-        for name in structure.typed[: structure.typed.index(shown[-1]) + 1]:
+        for name in block[: block.index(shown[-1]) + 1]:
             state[name] = self._response(name, column, state)
         row = np.ravel_multi_index(
             (column // self.types, *(state[v] for v in (*outside, *shown))), shape
         )
-        form = Form.of(row, column) - Form.of(np.arange(len(stratum)), -1, 1.0, *shares)
         defined = np.flatnonzero(np.all(np.not_equal(shares, UNSEEN), axis=0))
-        return Rows(
-            form if len(defined) == len(stratum) else form.picked(defined), len(defined), True
-        )
+        others = [name for name in structure.typed if name not in block]
+        if not others:
+            form = Form.of(row, column) - Form.of(np.arange(len(stratum)), -1, 1.0, *shares)
+            kept = form if len(defined) == len(stratum) else form.picked(defined)
+            return Rows(kept, len(defined), True)
+        kinds, kind = 1, np.zeros(self.size, np.int64)
+        for name in others:
+            kind += kinds * (np.arange(self.size) // self.strides[name] % self.tables[name])
+            kinds *= self.tables[name]
+        _check_classes(len(stratum) * self.types)
+        cell, within = np.divmod(np.arange(len(stratum) * self.types), self.types)
+        every = stratum[cell] * self.types + within
+        whole = Form.of(cell * kinds + kind[every], every, 1.0, *(each[cell] for each in shares))
+        form = Form.of(row * kinds + kind[column], column) - whole
+        last = math.prod(self.sizes[name] for name in factors[-1][0])
+        defined = defined[defined % last < last - 1]  # each law's last cell follows from the others
+        rows = (defined[:, None] * kinds + np.arange(kinds)).ravel()
+        return Rows(form.picked(rows), len(rows), True)
 
     def data(self) -> list[Rows]:
-        column, count, factors = np.arange(self.size), len(self.keys), self.structure.factors()
-        whole = Rows(
-            Form.of(column // self.types, column) - Form.of(np.arange(count), -1), count, True
-        )
-        return [whole, *(self._fitted(factors[:stop]) for stop in range(1, len(factors) + 1))]
+        found = [self.whole(self.types)]
+        for block in self.blocks:
+            factors = self.structure.factors(block)
+            found += [self._fitted(block, factors[:stop]) for stop in range(1, len(factors) + 1)]
+        return found
 
     def frame(self, x: Floats, solver: Solver | None) -> pd.DataFrame:
         structure = self.structure

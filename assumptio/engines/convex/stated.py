@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cvxpy as cp
@@ -95,7 +96,11 @@ def state(statement: Statement, program: Program, values: Floats) -> Programs:
 def solve(problem: Any) -> tuple[float, Floats | None]:
     """Return a curved problem's optimum and its unknowns; NaN if nothing fits."""
     for tolerance in (1e-10, 1e-8):
-        problem.solve(cp.CLARABEL, tol_gap_abs=tolerance, tol_gap_rel=tolerance, tol_feas=tolerance)
+        with warnings.catch_warnings():
+            if tolerance < 1e-8:  # the next try settles it
+                warnings.filterwarnings("ignore", "Solution may be inaccurate")
+            options = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), tolerance)
+            problem.solve(cp.CLARABEL, **options)
         if problem.status not in cp.settings.INACCURATE:
             break
     if problem.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE):

@@ -81,6 +81,7 @@ class Statement:
             Form.sum(forms), np.array(self._equal), np.array(self._free), bottom is not None,
             tuple(self._gates), self.units.choices,
         )  # fmt: skip
+        self.tally.close()
         self._values = self.tally.values()
         self.first_statistic = 1 + len(plan.problem.parameters)
         used = np.flatnonzero(np.bincount(self.template.plain_factors.ravel(), minlength=1))

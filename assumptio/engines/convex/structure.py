@@ -175,12 +175,21 @@ class Structure:
             for name in self.typed
         )
 
-    def factors(self) -> list[tuple[Names, Names]]:
-        """Return (variables, conditions) whose probabilities multiply to the typed variables' law."""
+    def blocks(self) -> list[Names]:
+        """Split the typed variables into independent blocks, each of whose law the data show."""
+        found: list[set[str]] = []
+        for name in self.typed:
+            tied = {*self.district[name], *self.latent.intersection(self.parents[name])}
+            joined = tied.intersection(self.typed).union(*(each for each in found if each & tied))
+            found = [*(each for each in found if not each & tied), joined]
+        return sorted(map(self.ordered, found))
+
+    def factors(self, block: Names) -> list[tuple[Names, Names]]:
+        """Return (variables, conditions) whose probabilities multiply to a block's law."""
         found: list[tuple[Names, Names]] = []
         known, earlier = set(self.strata), set[str]()
-        for name in self.typed:
-            known |= set(self.parents[name]).difference(self.typed)
+        for name in block:
+            known |= set(self.parents[name]).difference(block)
             if name in self.latent:
                 continue
             if found and known <= set(found[-1][1]):

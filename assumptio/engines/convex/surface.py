@@ -32,6 +32,7 @@ from assumptio_solvers.linear_programs import feasible
 if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula, Formula
 
+_REMEMBERED = 4_096  # confidence sets; a curve and a report repeat the scan for a tipping point
 _UNKNOWNS = {
     "means": "cell means",
     "outcomes": "potential outcomes",
@@ -51,6 +52,7 @@ class ProgramSurface(Surface):
         self.statement = Statement(plan)
         self.sweep = Sweep(self.statement)
         self._last: tuple[object, Sets] | None = None
+        self._known: dict[object, tuple[float, float]] = {}
         noisy = plan.table is not None and not plan.table.sampling.exact
         self.monotone_confidence = not noisy or bool(self.statement.curved)
         notes = list(plan.notes)
@@ -103,6 +105,13 @@ class ProgramSurface(Surface):
         return Sets(self._last[1].lower.copy(), self._last[1].upper.copy())
 
     def _limits(self, point: Floats, tail: float, method: str) -> tuple[float, float]:
+        if (key := (point.tobytes(), tail, method)) not in self._known:
+            if len(self._known) >= _REMEMBERED:
+                self._known.clear()
+            self._known[key] = self._found_limits(point, tail, method)
+        return self._known[key]
+
+    def _found_limits(self, point: Floats, tail: float, method: str) -> tuple[float, float]:
         inference = self.inference
         assert inference is not None
         if method == "projection" or self.statement.curved:

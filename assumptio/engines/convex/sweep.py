@@ -12,7 +12,7 @@ from assumptio.engines.convex.statement import Statement
 from assumptio.language.claims import Zone
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.cell_programs import COST
-from assumptio_solvers.linear_programs import Program, Solver, ratio_ends
+from assumptio_solvers.linear_programs import Ends, Program, Solver, ends
 
 _FAR = 1e15  # a shift this large frees its row as well as an infinite one
 
@@ -29,10 +29,10 @@ class Sweep:
         size = np.abs(template.entries.coefficient[template.entries.row == COST]).max(initial=0.0)
         self.size = 1.0 if template.ratio or not size else float(size)
         self._key: object = None
-        self._solvers: list[Solver] = []
+        self._warm: Ends | None = None
 
     def __getstate__(self) -> dict[str, object]:
-        return self.__dict__ | {"_key": None, "_solvers": []}
+        return self.__dict__ | {"_key": None, "_warm": None}
 
     def snapped(self, values: Floats) -> Floats:
         """Round off the solver's noise, so that an end that is 0 cannot pass for positive."""
@@ -46,27 +46,19 @@ class Sweep:
 
             lower, upper = stated.state(self.statement, program, self.statement.values(point))
             return stated.solve(lower)[0], stated.solve(upper)[0]
-        if program.divisor is not None:
-            return ratio_ends(program)
-        return Solver(program, program.cost).solve(), -Solver(program, -program.cost).solve()
+        return ends(program)
 
     def _ends(self, point: Floats) -> tuple[float, float]:
         statement, template = self.statement, self.statement.template
-        if template.ratio or statement.curved:
+        if statement.curved:
             return self.solved(template.at(statement.values(point)), point)
         gates = [gate.least <= point[gate.factor - 1] <= gate.most for gate in template.gates]
         if (key := (gates, point[self.rigid].tolist())) != self._key:
             live = template.live(statement.values(point))
             program = template.at(statement.values(np.where(self.rigid, point, 0.0)), live)
-            last: list[Solver | None] = [*self._solvers] or [None, None]
-            costs = program.cost, -program.cost
-            self._solvers = [Solver(program, *pair) for pair in zip(costs, last, strict=True)]
-            self._key = key
-        lower, upper = self._solvers
-        constant = lower.program.constant + self.shifts @ np.minimum(point, _FAR)
-        if math.isnan(least := lower.solve(constant)):
-            return math.nan, math.nan
-        return least, -upper.solve(constant)
+            self._key, self._warm = key, Ends(program, self._warm)
+        assert self._warm is not None
+        return self._warm.at(self._warm.program.constant + self.shifts @ np.minimum(point, _FAR))
 
     def ends(self, points: Floats) -> tuple[Floats, Floats]:
         """Return the lower and upper ends at each point; NaN where nothing fits."""

@@ -178,6 +178,10 @@ class Tally:
             self.count += 1
         return self._families[event].start
 
+    def close(self) -> None:
+        """Mark the factors so far as the program's. Later ones, for display, have no noise."""
+        self._stated = list(self._families.values())
+
     def values(self) -> Floats:
         """Return every factor's estimate, with the parameters at 0."""
         head = np.append(1.0, np.zeros(len(self.plan.problem.parameters)))
@@ -282,7 +286,7 @@ class Tally:
         )
         direct, through = [sparse.csr_array((head, 2 * self.size))], [sparse.csr_array((head, 0))]
         totals = [sparse.csr_array((0, 2 * self.size))]
-        for family in self._families.values():
+        for family in self._stated:
             count, inside = len(family.keys), family.member >= 0
             inverse = 1 / np.where(family.bottoms > 0, family.bottoms, np.inf)
             where = family.member[inside], every[inside] + self.size * family.mean
@@ -306,7 +310,7 @@ class Tally:
 
     @cached_property
     def noise(self) -> Noise | None:
-        """The factors' sampling error, or None if they have none. Ask for no factor after it."""
+        """The factors' sampling error, or None if they have none."""
         table = self.plan.table
         if table is None or table.sampling.exact:
             return None
@@ -347,7 +351,7 @@ class Tally:
         reach = -special.stdtrit(min(noise.dof, 1e9), tail) * noise.draws.std(axis=1)
         counted = table.sampling.weights is None and table.sampling.cluster is None
         top = (self.plan.support[1] - self.centre) / self.scale
-        for family in self._families.values():
+        for family in self._stated:
             part, k, n = (
                 slice(family.start, family.start + len(family.keys)),
                 family.tops,

@@ -68,6 +68,11 @@ class Units(ABC):
     def frame(self, x: Floats, solver: Solver | None) -> pd.DataFrame:
         """Return the distribution that x stands for."""
 
+    def whole(self, each: int) -> Rows:
+        """Return the rows that make every ``each`` unknowns in turn add up to 1."""
+        column, count = np.arange(self.size), self.size // each
+        return Rows(Form.of(column // each, column) - Form.of(np.arange(count), -1), count, True)
+
     def observes(self, event: Node) -> bool:
         """Whether the program gives an event the probability that it has in the data."""
         return not event.intervened and set(event.variables) <= set(self.tally.codes)

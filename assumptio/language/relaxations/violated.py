@@ -57,8 +57,9 @@ class Violated(Relaxation):
 
     @property
     def words(self) -> str:  # type: ignore[override]
-        extent = "for at most a share of units," if self.by_share else "by at most a slack,"
-        return f"that {self.assumption.words} fails {extent} {self.parameters[0].name}"
+        extent = "for a share of units up to" if self.by_share else "by up to"
+        name = self.parameters[0].name
+        return f"the assumption that {self.assumption.words} may fail {extent} {name}"
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
