@@ -1,0 +1,98 @@
+"""Empty sets: the conflict, the inequality, the least relaxation, and the verdict."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import assumptio as asm
+from tests.convex.tables import (
+    ATE,
+    COMPLIANT,
+    DEFIERS,
+    DIRECT,
+    INSTRUMENT,
+    X,
+    Y,
+    cells,
+    confounded,
+    study,
+)
+
+FALLING = [200, 300, 300, 200]
+BROKEN = np.array([70, 10, 10, 10, 10, 50, 20, 20])  # P(00|0) + P(01|1) = 1.2
+
+
+def test_a_set_that_is_not_empty_has_no_refutation():
+    assert study(COMPLIANT).bounds().refutation is None
+
+
+def test_the_instrumental_inequality():
+    bounds = study(10 * BROKEN).bounds()
+    found = bounds.refutation
+    assert (found.conflict, found.status) == ((DIRECT,), "rejected")
+    assert found.excess == pytest.approx(0.2)
+    assert {str(each) for each in found.inequality.free_symbols} == {
+        "P(X = 0 and Y = 0 | Z = 0)",
+        "P(X = 0 and Y = 1 | Z = 1)",
+    }
+    assert found.inequality.rhs == 1
+    assert bounds.ci().empty
+    assert not bounds.supports(asm.Above(-5))
+
+
+def test_the_least_relaxation_is_where_the_set_begins():
+    least = study(BROKEN).bounds().refutation.relaxations[DIRECT]
+    model = study(BROKEN).relax(asm.Violated(DIRECT))
+    assert least == pytest.approx(0.2)
+    assert model.at(share=least - 1e-6).empty
+    assert not model.at(share=least + 1e-9).empty
+    assert model.at(share=0.1).refutation.relaxations[DIRECT] == pytest.approx(least)
+
+
+def test_a_near_miss_is_within_noise_and_keeps_its_interval():
+    near = np.array([60, 15, 15, 10, 18, 42, 15, 25])
+    bounds = study(near).bounds()
+    assert (bounds.empty, bounds.refutation.status) == (True, "within noise")
+    assert bounds.ci().lower < bounds.ci().upper
+    assert study(1000 * near).bounds().refutation.status == "rejected"
+    exact = asm.Population(cells(near / near.sum()), probability="n")
+    assert asm.Study(INSTRUMENT, ATE, data=exact).bounds().refutation.rejected
+
+
+def test_the_conflict_is_minimal():
+    idle = [asm.Restrict(asm.E(Y(X=0)) <= 0.99), asm.Always((Y(X=0) >= 0) | (X == 1))]
+    found = confounded(FALLING, idle[0], asm.MTR(), idle[1], asm.MTS()).bounds().refutation
+    assert set(found.conflict) == {asm.MTR(), asm.MTS()}
+    assert found.relaxations == pytest.approx({asm.MTR(): 0.2, asm.MTS(): 0.2})
+    assert found.to_frame()["by"].tolist() == ["share", "slack"]
+    for each in found.conflict:
+        assert not confounded(FALLING, *idle, each).bounds().empty
+
+
+def test_defiers_conflict_with_the_exclusion():
+    counts = [300, 200, 100, 400, 100, 100, 500, 300]  # P(11|z) falls from 0.4 to 0.3
+    found = study(counts, DEFIERS).bounds().refutation
+    assert set(found.conflict) == {DEFIERS, DIRECT}
+    assert found.relaxations[DEFIERS] == pytest.approx(0.1)
+
+
+def test_the_least_lambda():
+    found = confounded([240, 360, 240, 160], asm.MTR()).relax(asm.MSM()).at(Lambda=1.2).refutation
+    assert found.relaxations[asm.NoConfounding("X", "Y")] == pytest.approx(1.5, abs=1e-6)
+
+
+def test_emptiness_is_proved():
+    proof = confounded(FALLING, asm.MTR(), asm.MTS()).bounds().certificate()
+    assert proof.empty
+    assert proof.verify()
+    assert not replace(proof, lower_multipliers=tuple(-y for y in proof.lower_multipliers)).verify()
+    with pytest.raises(asm.Refused, match="empty"):
+        confounded(FALLING, asm.MTR(), asm.MTS()).bounds().witness("lower")
+
+
+def test_an_estimand_with_no_one_in_it_is_not_a_refutation():
+    late = asm.LATE("X", "Y", instrument="Z")
+    bounds = study([30, 20, 20, 30] * 2, DEFIERS, estimand=late).bounds()
+    assert (bounds.empty, bounds.refutation) == (True, None)
+    assert "undefined" in bounds.reason
