@@ -107,9 +107,11 @@ def _benchmark_table(found: Findings, table: pd.DataFrame) -> Block:
                 for text, holds in zip(sets, table[verdict], strict=True)
             ]
             shown.insert(len(shown.columns), f"{title} there", marks)
-    return _table(
-        shown, "A confounder as strong as each measured covariate. † marks where the claim fails."
-    )
+    caption = "A confounder as strong as each measured covariate. † marks where the claim fails."
+    if table["custom"].nunique() > 1:
+        for custom, names in table.groupby("custom", sort=False)["covariate"]:
+            caption += f" For {', '.join(names)}: {custom}."
+    return _table(shown, caption)
 
 
 def _model(found: Findings, graph_is_new: bool) -> Iterator[Block]:
@@ -139,6 +141,9 @@ def _model(found: Findings, graph_is_new: bool) -> Iterator[Block]:
         yield Block(
             "text", f"The set is {'empty' if bounds.empty else bounds.sharpness}. {bounds.reason}"
         )
+        tipped = [model.at(**tip.at) for tip in found.tipping_points[:1] if tip.at]
+        for there in (each for each in tipped if each.sharpness != bounds.sharpness):
+            yield Block("text", f"At the tipping point it is {there.sharpness}. {there.reason}")
         if isinstance(refutation := bounds.refutation, Answer):
             yield Block("text", refutation.headline())
     if found.formula is not None:

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula
 
 _CUSTOM = "k times the covariate's gain in both shares"
-_NO_GAIN = "no yardstick: it shows no gain in one of the shares, so rho is undefined"
+_NO_GAIN = "no yardstick and no reassurance, since one share shows no gain and rho is undefined"
 
 
 def _estimator(problem: Problem) -> Any:
