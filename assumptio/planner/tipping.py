@@ -51,7 +51,7 @@ def tipping_along(question: Question, route: Route) -> TippingPoint:
         question.sides == 1,
         route.words,
         found.resolution,
-        route.notes + found.notes,
+        (*route.notes, *found.notes, *filter(None, [question.surface.basis.caveat])),
     )
 
 

@@ -44,7 +44,8 @@ class Basis:
     that the method adds. Every other declared assumption lands in ``unused``, which makes the
     answer conservative; an engine adds there what it leaves unused of the graph. ``notes`` says
     whatever was done to the data, such as clipping. ``label`` and ``null`` default to the
-    estimand's; set ``label`` if the method answers for another population or scale.
+    estimand's; set ``label`` if the method answers for another population or scale. A
+    ``caveat`` is repeated with each tipping point.
     """
 
     estimator: str = ""
@@ -54,6 +55,7 @@ class Basis:
     notes: tuple[str, ...] = ()
     label: str = ""
     null: float | None = None
+    caveat: str = ""
 
 
 @dataclass(frozen=True, eq=False)

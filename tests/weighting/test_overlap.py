@@ -71,3 +71,9 @@ def test_a_lone_unit_gives_no_interval(study_of):
     study = study_of(frame, None, (), estimator=asm.AIPW(propensity="e", folds=1))
     bounds = study.trimming(augmented=False).at(alpha=0.2)
     assert (bounds.lower, bounds.ci().pieces) == (pytest.approx(-2.5), ((-np.inf, np.inf),))
+
+
+def test_every_answer_says_that_trimming_changes_the_population(study_of, frame):
+    model = study_of(frame).trimming()
+    for answer in (model, model.at(alpha=0.1), model.curve(end=0.2), model.tipping_point()):
+        assert "population" in repr(answer)

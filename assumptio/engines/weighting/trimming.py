@@ -14,10 +14,10 @@ from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis
 from assumptio_solvers.arrays import Floats
 
-_NOTE = (
-    "Trimming changes the population: each alpha has its own effect, not a bound on the first. "
-    "Propensities are neither clipped nor refitted, and intervals treat them as known."
+_POPULATION = (
+    "Trimming changes the population: each alpha has its own effect, not a bound on the first."
 )
+_AS_KNOWN = "Propensities are neither clipped nor refitted, and intervals treat them as known."
 
 
 class TrimmedSurface(NormalSurface):
@@ -39,8 +39,9 @@ class TrimmedSurface(NormalSurface):
             f"{'Augmented ' * augmented}Hajek weighting {adjusting(sample.covariates)}",
             uses=problem.assumed(Support),
             brings=(Working("the propensity model is correct"),),
-            notes=(_NOTE, *dict.fromkeys(nuisance.notes)),
+            notes=(_POPULATION, _AS_KNOWN, *dict.fromkeys(nuisance.notes)),
             label=f"{problem.estimand.label} in the trimmed population",
+            caveat=_POPULATION,
         )
 
     def _estimate(self, alpha: float) -> Floats:
