@@ -22,7 +22,7 @@ confounder = study.relax(asm.Confounder())
 report = asm.Report(
     asm.Section(confounder, path=asm.Like("X"), title="A confounder as imbalanced as X"),
     # The analyst cannot know this imbalance. With it, the true effect of 2 recovers 1.5.
-    asm.Section(confounder.fix(imbalance=0.832), title="At the true imbalance of U"),
+    asm.Section(confounder.fix(imbalance=0.832), at={"effect": 2}, title="The true confounder"),
     study.relax(asm.PartialR2()),
     title="A tipping-point lab with a known truth",
 )

@@ -19,9 +19,16 @@ regression = asm.Study(graph, asm.ATE("treat", "re78"), data=frame, errors="clas
 # Few controls resemble the trainees, so the models that weight ask about the trainees alone.
 trainees = asm.Study(graph, asm.ATT("treat", "re78"), data=frame)
 
+confounder = regression.relax(asm.Confounder())
+
 report = asm.Report(
-    asm.Section(regression.relax(asm.Confounder()), path=asm.Like("black")),
+    asm.Section(confounder, path=asm.Like("black")),
+    asm.Section(
+        confounder.posterior(asm.BenchmarkedPrior()),
+        title="A prior scaled by the largest effect and the largest imbalance measured",
+    ),
     regression.relax(asm.PartialR2()),
+    trainees.overlap(),
     trainees.relax(asm.VarianceShares()),
     trainees.relax(asm.MSM()),
     title="Job training and earnings in the LaLonde data",
