@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NoReturn
 
 from assumptio.errors import InputError
@@ -41,7 +42,7 @@ class Node:
     def depth(self) -> int:
         return int(self.__dict__["_depth"])
 
-    @property
+    @cached_property
     def children(self) -> tuple[Node, ...]:
         if self.op == "var":
             return tuple(node for _, node in self.args[1:])
@@ -54,13 +55,13 @@ class Node:
             yield (node := stack.pop())
             stack += reversed(node.children)
 
-    @property
+    @cached_property
     def intervened(self) -> tuple[str, ...]:
         """The variables set by an intervention anywhere in the tree."""
         pairs = (pair for node in self.walk() if node.op == "var" for pair in node.args[1:])
         return tuple(dict.fromkeys(name for name, _ in pairs))
 
-    @property
+    @cached_property
     def variables(self) -> tuple[str, ...]:
         """Every variable named in the tree."""
         names: list[str] = []
