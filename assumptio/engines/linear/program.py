@@ -7,8 +7,10 @@ rational function that vanishes there vanishes everywhere, but for a chance of a
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from fractions import Fraction
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -185,9 +187,19 @@ class Program:
         quotients = (
             o for at, o in enumerate(self.operations) if o.op == "div" and at not in rooted
         )
-        found = np.False_
-        for at in {o.args[1] for o in quotients}.intersection(among):
-            op, args, _, _ = self.operations[at]
-            size = sum(abs(values[arg]) for arg in args) if op == "add" else 0.0
-            found = found | (abs(values[at]) <= 1e-12 * size)
-        return found
+        divisors = {o.args[1] for o in quotients}.intersection(among)
+        nil = self._nil(values, max(divisors, default=-1) + 1)
+        return reduce(operator.or_, (nil[at] for at in divisors), np.False_)
+
+    def _nil(self, values: Sequence[Any], count: int) -> list[Any]:
+        """Return where each of the first values is zero, but for rounding."""
+        nil: list[Any] = []
+        for value, (op, args, _, _) in zip(values[:count], self.operations, strict=False):
+            if op == "add":
+                cancels = abs(value) <= 1e-12 * sum(abs(values[arg]) for arg in args)
+                nil.append(cancels | reduce(operator.and_, (nil[arg] for arg in args)))
+            elif op == "mul":
+                nil.append(nil[args[0]] | nil[args[1]])
+            else:
+                nil.append(nil[args[0]] if args else value == 0)
+        return nil
