@@ -117,6 +117,19 @@ def test_typed_benchmarks_count_the_bias_and_turn_against_the_claim(sign):
         model.with_benchmarks({"age": {"effect": 1}}).benchmark()
 
 
+def test_the_textbook_problem_on_benchmarks(case):
+    known = case("textbook-problem-4")
+    expected, pairs = known["expected"], known["data"]["covariates"]
+    model = asm.published(known["data"]["estimate"]).relax(asm.Confounder())
+    typed = {name: {"effect": e, "imbalance": d} for name, (e, d) in pairs.items()}
+    table = model.with_benchmarks(typed).benchmark().set_index("covariate")
+    assert table["bias"].to_dict() == approx(expected["implied_bias"])
+    held = model.fix(imbalance=known["settings"]["imbalance"])
+    assert held.tipping_point().distance == approx(expected["tipping_delta"])
+    largest = table["effect"].max()
+    assert held.at(effect=largest).lower == approx(expected["adjusted_at_largest_gamma"])
+
+
 def test_a_covariance_matrix_gives_the_benchmarks_of_its_rows(study, frame):
     matrix = asm.Covariance(frame[["a", "b", "t", "y"]].cov(ddof=0), n=len(frame))
     rows, summary = (
