@@ -127,6 +127,15 @@ def test_units_of_the_outcome(estimand, scale, shift):
     assert answers(scale, shift) == pytest.approx(answers(1, 0), abs=1e-6)
 
 
+@pytest.mark.parametrize("claim, end", [(asm.Above(0), "lower"), (asm.Below(0.745), "upper")])
+@pytest.mark.parametrize("intervals", ["intersection", "projection"])
+def test_a_limit_meets_the_threshold_at_its_tipping_point(claim, end, intervals):
+    model = study(10 * np.array(COMPLIANT)).relax(asm.Violated(DIRECT)).using(intervals)
+    at = model.tipping_point(claim=claim, level=0.95).at
+    assert 0 < at["share"] < model.tipping_point(claim=claim).at["share"]
+    assert getattr(model.at(**at).ci(), end) == pytest.approx(0.745 * (end == "upper"), abs=5e-4)
+
+
 def test_the_p_value_agrees_with_the_limit():
     bounds = study(COMPLIANT).bounds()
     assert bounds.p_value(asm.Above(bounds.ci(0.9).lower)) == pytest.approx(0.05, abs=1e-3)

@@ -20,6 +20,9 @@ from assumptio_solvers.cell_programs import COST, DIVISOR, FIRST_ROW
 from assumptio_solvers.intersection_bounds import Terms, harvest
 from assumptio_solvers.linear_programs import Program, Repair, ends, feasible, orientation
 
+#: Whether the lower limit is needed, and whether the upper one is.
+Wanted = tuple[bool, bool]
+BOTH = True, True
 _REMEMBERED = 64
 _SPENT_ON_FIT = 0.2  # of a tail, since an interval that is empty also fails to cover
 
@@ -89,7 +92,7 @@ class Inference:
         terms = self._terms(point, program, top, bottom)
         return terms if isinstance(terms, float) else terms.limit(tail)
 
-    def _ratio(self, point: Floats, program: Program, tail: float) -> Span:
+    def _ratio(self, point: Floats, program: Program, tail: float, wanted: Wanted) -> Span:
         """Keep each r for which cost - r * divisor may reach 0, as Fieller (1954) does."""
         nearest = Repair(program, self.loose).nearest(program.constant)
         if nearest is None:
@@ -106,15 +109,22 @@ class Inference:
         def margin(sign: float, r: float) -> float:
             return self._limit(point, program, tail, way * sign, -way * r) + 1e-11 * size
 
-        lower = _last_cleared(partial(margin, 1.0), least, possible[0], unit)
-        return lower, -_last_cleared(partial(margin, -1.0), -most, -possible[1], unit)
+        lower, upper = possible
+        if wanted[0]:
+            lower = _last_cleared(partial(margin, 1.0), least, lower, unit)
+        if wanted[1]:
+            upper = -_last_cleared(partial(margin, -1.0), -most, -upper, unit)
+        return lower, upper
 
-    def intersection(self, point: Floats, tail: float) -> Span:
+    def intersection(self, point: Floats, tail: float, wanted: Wanted) -> Span:
         """Return the limits of Chernozhukov, Lee and Rosen (2013); they may cross."""
         program = self.template.at(self.statement.values(point))
         if program.divisor is not None:
-            return self._ratio(point, program, tail)
-        return self._limit(point, program, tail, 1.0), -self._limit(point, program, tail, -1.0)
+            return self._ratio(point, program, tail, wanted)
+        return (
+            self._limit(point, program, tail, 1.0) if wanted[0] else -math.inf,
+            -self._limit(point, program, tail, -1.0) if wanted[1] else math.inf,
+        )
 
     def rejects(self, point: Floats, tail: float) -> bool:
         """Whether the data miss the assumptions by more than noise.

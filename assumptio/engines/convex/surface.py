@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from assumptio.engines.convex.inference import Inference
+from assumptio.engines.convex.inference import BOTH, Inference, Wanted
 from assumptio.engines.convex.plan import Plan
 from assumptio.engines.convex.reading import read
 from assumptio.engines.convex.statement import MOST_ODDS, Statement
 from assumptio.engines.convex.sweep import Sweep
+from assumptio.engines.convex.variables import Span
 from assumptio.errors import Refused, listing
 from assumptio.estimation.odds_benchmarks import OddsBenchmarks, typed_odds_benchmark
 from assumptio.language.assumptions.base import NoConfounding, Support
@@ -52,7 +53,7 @@ class ProgramSurface(Surface):
         self.statement = Statement(plan)
         self.sweep = Sweep(self.statement)
         self._last: tuple[object, Sets] | None = None
-        self._known: dict[object, tuple[float, float]] = {}
+        self._known: dict[object, Span] = {}
         noisy = plan.table is not None and not plan.table.sampling.exact
         self.monotone_confidence = not noisy or bool(self.statement.curved)
         notes = list(plan.notes)
@@ -81,7 +82,9 @@ class ProgramSurface(Surface):
     def _unlimited(self) -> ProgramSurface:
         plan = self.plan
         waived = plan.waived | {NoConfounding(plan.treatment, plan.outcome)}
-        return ProgramSurface(read(plan.problem, waived))
+        surface = ProgramSurface(read(plan.problem, waived))
+        surface.method = self.method
+        return surface
 
     def _serving(self, point: Floats) -> ProgramSurface:
         """Return the surface for a point. With no limit on the odds, unseen outcomes can occur."""
@@ -104,22 +107,25 @@ class ProgramSurface(Surface):
             self._last = key, Sets(lower, upper)
         return Sets(self._last[1].lower.copy(), self._last[1].upper.copy())
 
-    def _limits(self, point: Floats, tail: float, method: str) -> tuple[float, float]:
-        if (key := (point.tobytes(), tail, method)) not in self._known:
+    def _limits(self, point: Floats, tail: float, wanted: Wanted) -> Span:
+        if (key := (point.tobytes(), tail, self.method, wanted)) not in self._known:
             if len(self._known) >= _REMEMBERED:
                 self._known.clear()
-            self._known[key] = self._found_limits(point, tail, method)
+            self._known[key] = self._found_limits(point, tail, wanted)
         return self._known[key]
 
-    def _found_limits(self, point: Floats, tail: float, method: str) -> tuple[float, float]:
+    def _found_limits(self, point: Floats, tail: float, wanted: Wanted) -> Span:
         inference = self.inference
         assert inference is not None
-        if method == "projection" or self.statement.curved:
+        if self._boxed:
             lower, upper = inference.projection(point, tail, self.statement.tally.guaranteed)
-        elif np.isnan(self.sweep.ends(point[None])[0][0]) and inference.rejects(point, tail):
+        elif (empty := np.isnan(self.sweep.ends(point[None])[0][0])) and inference.rejects(
+            point, tail
+        ):
             lower = upper = math.nan
         else:
-            lower, upper = inference.intersection(point, tail)
+            # Only the limits of an empty estimate can cross, and it takes both to see that.
+            lower, upper = inference.intersection(point, tail, BOTH if empty else wanted)
             crossed = lower > upper + 1e-12 * self.sweep.size and tail <= 0.25
             if crossed or math.isnan(lower) or math.isnan(upper):
                 lower, upper = inference.projection(point, tail, False)
@@ -127,21 +133,44 @@ class ProgramSurface(Surface):
         lower, upper = self.sweep.snapped(np.clip([lower, upper], lo, hi))
         return lower, upper
 
-    def _confidence(self, points: Floats, tail: Callable[[Floats], float]) -> Sets:
+    @property
+    def _boxed(self) -> bool:
+        return self.method == "projection" or bool(self.statement.curved)
+
+    def _confidence(
+        self, points: Floats, tail: Callable[[Floats], float], wanted: Wanted = BOTH
+    ) -> Sets:
         if self.inference is None:
             return self.sets(points)
-        found = [self._serving(point)._limits(point, tail(point), self.method) for point in points]
+        found = [self._serving(point)._limits(point, tail(point), wanted) for point in points]
         lower, upper = np.array(found).reshape(-1, 2).T
         return Sets(lower, upper)
 
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
         # A box errs on both sides at once, so one-sided limits get no more of the tail.
-        boxed = self.method == "projection" or self.statement.curved
-        return self._confidence(points, lambda _: (1 - level) / (2 if boxed else sides))
+        return self._confidence(points, lambda _: (1 - level) / (2 if self._boxed else sides))
+
+    def margins(
+        self, points: Floats, claim: Claim, level: float | None, sides: int
+    ) -> Floats | None:
+        """Spare a scan the limits that cannot change its verdict.
+
+        These are an end that the claim ignores, and both where the estimated set already fails it.
+        """
+        if level is None or self.inference is None or self._boxed or not claim.zonal:
+            return None
+        if (tail := (1 - level) / sides) > 0.25:
+            return None
+        found = np.array(self.sets(points).margin(claim))
+        wanted = math.isfinite(claim.zone.upper), math.isfinite(claim.zone.lower)
+        if (undecided := ~(found < 0)).any():
+            limits = self._confidence(points[undecided], lambda _: tail, wanted)
+            found[undecided] = limits.margin(claim)
+        return found
 
     def parameter_confidence(self, points: Floats, level: float) -> Sets:
         noise = self.statement.tally.noise
-        if noise is None or self.method == "projection" or self.statement.curved:
+        if noise is None or self._boxed:
             return self.confidence(points, level, 2)
 
         def tail(point: Floats) -> float:
@@ -157,6 +186,7 @@ class ProgramSurface(Surface):
 
     def using(self, method: str) -> Surface:
         twin = copy.copy(self)
+        twin.__dict__.pop("_unlimited", None)
         twin.method = check_choice("method", method, ("intersection", "projection"))
         if self.inference is not None:
             if method == "projection" and not self.statement.tally.guaranteed:
@@ -164,7 +194,7 @@ class ProgramSurface(Surface):
                     "Projection holds in any sample size only for independent units of equal "
                     "weight, and an outcome with a finite Support near its data. Use the default."
                 )
-            twin.monotone_confidence = method == "projection" or bool(self.statement.curved)
+            twin.monotone_confidence = twin._boxed
         return twin
 
     def _undefined(self, point: Floats) -> bool:
