@@ -13,7 +13,7 @@ from assumptio_solvers.roots import boundary
 
 PRECISION = 1e-11  # of a crossing, relative to its distance
 FARTHEST = 1e12  # where the search of an endless path stops
-_SCAN_STEPS = 256
+_SCAN_STEPS, _SLOW_STEPS = 256, 76  # the second where each confidence set takes many solves
 _DIPS = 8  # how many of a scan's lowest local minima are followed down
 _TOUCH = 1e-10  # a dip this near the threshold, relative to the margins around it, reaches it
 
@@ -190,14 +190,16 @@ def _follow_dips(walk: Walk, s: Floats, margins: Floats) -> tuple[Floats, Floats
 
 
 def _scan(walk: Walk) -> Search:
-    end = walk.route.end
+    end, question = walk.route.end, walk.question
+    slow = question.level is not None and question.surface.root.slow_confidence
+    steps = _SLOW_STEPS if slow else _SCAN_STEPS
     if end <= FARTHEST:
-        near = end * np.geomspace(1e-8, 1 / _SCAN_STEPS, 16, endpoint=False)
-        s, resolution = np.union1d(np.linspace(0, end, _SCAN_STEPS + 1), near), end / _SCAN_STEPS
+        near = end * np.geomspace(1e-8, 1 / steps, 16, endpoint=False)
+        s, resolution = np.union1d(np.linspace(0, end, steps + 1), near), end / steps
         notes: tuple[str, ...] = ()
     else:
-        s = np.union1d(np.geomspace(1e-9, FARTHEST, 43), np.geomspace(1e-3, 1e3, _SCAN_STEPS - 15))
-        s, resolution = np.append(0.0, s), 10 ** (1 / 40) - 1
+        s = np.union1d(np.geomspace(1e-9, FARTHEST, 43), np.geomspace(1e-3, 1e3, steps - 15))
+        s, resolution = np.append(0.0, s), 10 ** (6 / (steps - 16)) - 1
         notes = (
             f"The path has no end: the resolution is a share of the distance from 0.001 to 1,000, "
             f"and the scan is coarser outside that, up to {FARTHEST:g}.",
