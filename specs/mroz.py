@@ -36,5 +36,5 @@ report = asm.Report(
     selection,  # the wage on offer itself draws a woman into work
     asm.Section(selection.profile(), title="Log wages: where the normal law puts c_y"),
     asm.Section(dollars.profile(), title="Wages in dollars: two peaks"),
-    title="Schooling and married women's wages, with wages missing for those at home",
+    title="Schooling and the wages of married women, which are missing for those at home",
 )

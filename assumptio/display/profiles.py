@@ -72,4 +72,4 @@ def draw_profile(
     upper.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     upper.tick_params(labelbottom=False)
     style.finish(lower, "c_y, the outcome's weight in being recorded", effect)
-    return style.finish(upper, "", "log-likelihood, from its best")
+    return style.finish(upper, "", "relative log-likelihood")

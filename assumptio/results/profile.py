@@ -95,7 +95,7 @@ class Profile(Answer):
 
     The recorded data alone say nothing of c_y: the normal law does. ``peaks`` holds every interior
     peak, highest first. ``best`` is the highest point. If ``boundary``, that is no peak but the
-    limit as |rho| reaches 1, where recording is a hard cut on the outcome. ``at_random`` is the
+    limit as rho reaches ±1, where recording is a hard cut on the outcome. ``at_random`` is the
     fit at c_y = 0. The frame is the scan, each row of which is the best fit at its ``rho``.
 
     Source: Heckman (1979); Olsen (1982) for the scan.
