@@ -104,6 +104,13 @@ def test_an_assumption_that_cannot_be_used_is_named(rule):
         continuous(frame=frame).relax(asm.Violated(rule))
 
 
+def test_an_instrument_with_very_many_levels_needs_them_declared():
+    counts, levels = np.random.default_rng(0).integers(50, 99, 200), (50, 2, 2)
+    assert "give Levels" in study(counts, levels=levels).bounds().reason
+    bounds = study(counts, asm.Levels("Z", range(50)), levels=levels).bounds()
+    assert (bounds.sharpness, bounds.certificate().verify()) == ("sharp", True)
+
+
 def test_levels_taken_from_the_sample_are_stated():
     frame = cells([20] * 6, "XY", (2, 3))
     bounds = asm.Study(CONFOUNDED, asm.P(Y(X=1) > Y(X=0)), data=frame).bounds()

@@ -12,6 +12,7 @@ from tests.convex.tables import (
     DEFIERS,
     DIRECT,
     INSTRUMENT,
+    MONOTONE,
     M,
     X,
     Y,
@@ -148,6 +149,27 @@ def test_more_independence_than_the_program_uses_is_conservative():
     bounds = study(COMPLIANT, graph=graph, estimand=asm.PNS("X", "Y"), names="XMY").bounds()
     assert bounds.sharpness == "conservative"
     assert "more independence" in bounds.reason
+
+
+def test_a_mediator_can_narrow_the_set_under_mtr():
+    def under_mtr(graph):
+        return study(MONOTONE, asm.MTR(), graph=graph, names="XMY").bounds()
+
+    assert under_mtr("X -> M -> Y; X -> Y; X <-> Y").sharpness == "conservative"
+    assert under_mtr("U [latent]; U -> {X M Y}; X -> M -> Y; X -> Y").sharpness == "sharp"
+
+
+def test_a_monotone_instrument_that_acts_through_a_covariate():
+    world = World("V -> W -> {X Y}; X -> Y; X <-> Y", 3, classes=5)
+    bounds = world.study(ATE, [asm.MIV("V")]).bounds()
+    assert bounds.sharpness == "conservative"
+    assert "'V' has no edge to 'Y'" in bounds.reason
+
+
+def test_the_levels_of_a_hidden_cause_are_listed_as_unused():
+    binary = asm.Levels("U", [0, 1])
+    bounds = study(COMPLIANT, binary, graph="U [latent]; U -> {X Y}; Z -> X -> Y").bounds()
+    assert (bounds.sharpness, bounds.unused) == ("conservative", (binary,))
 
 
 def test_one_sided_compliance_identifies_the_effect_on_the_treated():

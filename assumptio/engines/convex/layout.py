@@ -135,6 +135,8 @@ def _choose_instruments(plan: Plan, inputs: Inputs, adjustment: Adjustment) -> N
                 del plan.rules[rule]
     if not adjustment.identifies:
         plan.unused += [NoEdge(z, outcome) for z in found if z not in plan.instruments]
+        if plan.exchangeable is None and (loose := [z for z in found if not inputs.discrete(z)]):
+            plan.notes.append(f"{listing(loose)} is continuous; cut it into bands, or give Levels.")
 
 
 def _informative(plan: Plan, held: Collection[str]) -> list[str]:
@@ -149,14 +151,17 @@ def _doubt_cells(plan: Plan, inputs: Inputs, adjustment: Adjustment) -> None:
     seen, between = Structure.of(graph, graph.observed), sorted(mediators(plan))
     if between and not adjustment.identifies and graph.front_door_set(treatment, outcome):
         plan.unused.append(NoEdge(treatment, outcome))
+    joint = not all(affine(tree, outcome) for tree in _every_tree(plan)) or any(
+        edge(plan, rule) or isinstance(rule, Always) for rule in plan.rules
+    )
+    # A mediator with noise of its own keeps a unit's potential outcomes from moving together.
+    if between and joint and not seen.confounded(treatment, outcome, *between):
+        plan.doubts.append(f"The program does not use the mediator {listing(between)}.")
     if plan.exchangeable is not None:
         near = {p for v in seen.district[outcome] for p in (v, *seen.parents[v])}
         apart = sorted({*near, *plan.strata} - {treatment, outcome, *between, *plan.exchangeable})
         if apart and plan.odds is None:
             plan.doubts.append(f"The program does not adjust for {listing(apart)}.")
-        joint = not affine(plan.target, outcome) or any(edge(plan, rule) for rule in plan.rules)
-        if between and joint:
-            plan.doubts.append(f"The program does not use the mediator {listing(between)}.")
         if plan.odds is None and not inputs.all_seen(plan.exchangeable, (treatment,)):
             plan.doubts.append("Some strata lack an arm; only the outcome's range bounds them.")
     elif not direct(plan) or (between and plan.instruments):
@@ -165,8 +170,17 @@ def _doubt_cells(plan: Plan, inputs: Inputs, adjustment: Adjustment) -> None:
             "the graph has more independence than that."
         )
     elif not plan.instruments and not plan.unused:
-        causes = set(seen.parents[treatment]).difference(seen.parents[outcome])
-        if apart := sorted(v for v in causes if not seen.confounded(v, treatment, outcome)):
+        near = set(seen.parents[outcome])
+        causes = set(seen.parents[treatment]) - near
+        apart = sorted(
+            {v for v in causes if not seen.confounded(v, treatment, outcome)}
+            | {
+                v
+                for v in set(plan.strata) - near
+                if not (seen.confounded(v, outcome) and near.issuperset(seen.parents[v]))
+            }
+        )
+        if apart:
             plan.doubts.append(f"It does not use that {listing(apart)} has no edge to {outcome!r}.")
     if not plan.instruments:
         return

@@ -13,7 +13,7 @@ from assumptio.engines.convex.variables import affine, named
 from assumptio.errors import InputError, Refused
 from assumptio.estimation.standardized import cells_suffice
 from assumptio.graph import Graph
-from assumptio.language.assumptions.base import Assumption, NoConfounding, NoEdge
+from assumptio.language.assumptions.base import Assumption, Levels, NoConfounding, NoEdge
 from assumptio.language.assumptions.shape import (
     MIV,
     MTR,
@@ -276,4 +276,6 @@ def read(problem: Problem, waived: frozenset[Assumption] = frozenset()) -> Plan:
     if plan.kind != "means" and plan.open_ended and plan.odds is None:
         inputs.take_levels(inputs.variable(outcome))
     _check_selection(plan, adjustment)
+    hidden = graph.latent.difference(plan.variables)  # a hidden cause may have any number of levels
+    plan.unused += [each for each in problem.assumed(Levels) if each.variable in hidden]
     return plan

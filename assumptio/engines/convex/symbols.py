@@ -141,9 +141,7 @@ class Symbols:
             expr.xreplace({symbol: sympy.Float(v, 17) for symbol, v in self.values.items()})
         )
 
-    def formula(
-        self, expr: sympy.Expr, name: str, notes: Iterable[str] = (), steps: Any = ()
-    ) -> Formula:
+    def formula(self, expr: sympy.Expr, name: str, notes: Iterable[str] = ()) -> Formula:
         """Wrap an expression, with the data's values if there are any."""
         plan = self.statement.plan
         open_ones = (
@@ -152,9 +150,7 @@ class Symbols:
             else set()
         )
         values = {symbol: value for symbol, value in self.values.items() if symbol not in open_ones}
-        return Formula(
-            expr, tuple(steps), values, tuple(self.quantities), name, (*notes, *plan.notes)
-        )
+        return Formula(expr, (), values, tuple(self.quantities), name, (*notes, *plan.notes))
 
 
 _canonical = cmp_to_key(sympy.Basic.compare)
