@@ -253,14 +253,17 @@ class Problem:
             raise InputError(f"No row is in the subgroup {given}.")
         return table.take(rows)
 
-    @cached_property
-    def fingerprint(self) -> tuple[int | None, str] | None:
-        """The number of rows, and a SHA-256 hash of the data that bear on the estimand."""
+    def fingerprint(self, *, as_read: bool) -> tuple[int | None, str] | None:
+        """Return the number of rows, and a SHA-256 hash of the data that bear on the estimand.
+
+        ``as_read`` adds any other columns that a method has asked for, such as its predictions.
+        """
         if not isinstance(self.data, Data):
             digest = hashlib.sha256(repr(self.data).encode()).hexdigest()
             return None if self.data is None else (None, digest)
         named = [*self.estimand.variables, *(v for a in self.assumptions for v in a.variables)]
         nodes = self.graph.ancestors([*named, *(self.adjust or ())])
+        nodes |= {name for table in self._tables.values() for name in table.columns if as_read}
         table = self.data.table(sorted(nodes - self.graph.latent - self.graph.tagged("selected")))
         return len(table), table.digest()
 

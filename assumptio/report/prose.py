@@ -134,7 +134,7 @@ def differing_baselines(findings: Sequence[Findings]) -> list[str]:
     """Flag models of one effect, on the same data, that start from different estimates."""
     groups: dict[tuple[str, object], list[Bounds]] = {}
     for found in findings:
-        rows = found.model.problem.fingerprint
+        rows = found.model.problem.fingerprint(as_read=False)
         if (baseline := found.baseline) is not None and baseline.lower == baseline.upper:
             starts = groups.setdefault((found.label, rows), [])
             if not any(np.isclose(baseline.lower, other.lower, 1e-6, 0) for other in starts):

@@ -36,7 +36,8 @@ def provenance(findings: Sequence[Findings]) -> dict[str, Any]:
     """Return the versions, and each distinct data set's hash and random state."""
     versions = {"assumptio": assumptio.__version__, "Python": platform.python_version()}
     problems = [found.model.problem for found in findings]
-    sources = dict.fromkeys((*p.fingerprint, p.random_state) for p in problems if p.fingerprint)
+    marks = ((problem.fingerprint(as_read=True), problem.random_state) for problem in problems)
+    sources = dict.fromkeys((*mark, state) for mark, state in marks if mark)
     return {
         "versions": versions | {name: metadata.version(name) for name in _LIBRARIES},
         "data": [

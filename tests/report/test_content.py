@@ -25,6 +25,15 @@ def test_the_hash_follows_the_values_and_not_their_order(data):
     assert (record(data)["rows"], record(data)["random_state"]) == (400, 7)
 
 
+def test_the_hash_covers_columns_outside_the_graph(data):
+    def digest(guess):
+        supplied = asm.AIPW(("x", "guess"), "half")
+        study = study_of(data.assign(guess=guess, half=0.5), estimator=supplied)
+        return asm.Report(study).to_dict()["data"][0]["sha256"]
+
+    assert digest(0.0) != digest(1.0)
+
+
 def test_the_paragraph_sets_the_benchmark_on_the_tipping_points_scale():
     model = asm.published(2.5, ci=(1.8, 3.5), scale="RR").relax(asm.RiskRatioConfounder())
     model = model.with_benchmarks({"smoking": {"rr_tu": 4, "rr_uy": 3}})
