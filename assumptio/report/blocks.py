@@ -180,7 +180,7 @@ def _answer(section: Section) -> Iterator[Block]:
     if hasattr(answer, "equations"):
         yield from _formula(answer)
         return
-    yield Block("text", answer.headline())
+    yield from (Block("text", line) for line in answer.headline().splitlines())
     if (table := answer.summary_frame()) is not None:
         yield _table(table, "")
     if hasattr(answer, "plot"):
@@ -251,15 +251,12 @@ def lay_out(parts: Sequence[Findings | Section]) -> list[Block]:
             Block("heading", f"{position}. {heading.text}" if len(parts) > 1 else heading.text),
             *rest,
         ]
-    record = provenance([found for _, found in numbered])
+    record = provenance(parts)
     versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
     blocks += [Block("heading", "Reproducibility"), Block("text", f"Computed with {versions}.")]
     for data in record["data"]:
         rows = "typed in" if data["rows"] is None else f"{data['rows']:,} rows"
-        blocks.append(
-            Block(
-                "text",
-                f"Data ({rows}): SHA-256 {data['sha256']}; random state {data['random_state']}.",
-            )
-        )
+        where = f" in section {', '.join(map(str, data['sections']))}" * (len(record["data"]) > 1)
+        about = f"Data{where} ({rows}; random state {data['random_state']})"
+        blocks.append(Block("text", f"{about}: SHA-256 {data['sha256']}"))
     return blocks

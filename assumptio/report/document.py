@@ -103,7 +103,7 @@ class Report:
         return dict(
             plain(
                 {"title": self.title, "sections": sections, "flags": flags}
-                | provenance(self._findings)
+                | provenance(self._parts)
             )
         )
 

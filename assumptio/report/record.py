@@ -32,16 +32,18 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else str(value)
 
 
-def provenance(findings: Sequence[Findings]) -> dict[str, Any]:
-    """Return the versions, and each distinct data set's hash and random state."""
+def provenance(parts: Sequence[object]) -> dict[str, Any]:
+    """Return the versions, and each distinct data set's hash, random state and sections."""
     versions = {"assumptio": assumptio.__version__, "Python": platform.python_version()}
-    problems = [found.model.problem for found in findings]
-    marks = ((problem.fingerprint(as_read=True), problem.random_state) for problem in problems)
-    sources = dict.fromkeys((*mark, state) for mark, state in marks if mark)
+    sources: dict[tuple[Any, ...], list[int]] = {}
+    for position, part in enumerate(parts, 1):
+        if isinstance(part, Findings) and (mark := part.model.problem.fingerprint(as_read=True)):
+            sources.setdefault((*mark, part.model.problem.random_state), []).append(position)
     return {
         "versions": versions | {name: metadata.version(name) for name in _LIBRARIES},
         "data": [
-            dict(zip(("rows", "sha256", "random_state"), each, strict=True)) for each in sources
+            {"rows": rows, "sha256": digest, "random_state": state, "sections": sections}
+            for (rows, digest, state), sections in sources.items()
         ],
     }
 
