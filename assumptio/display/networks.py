@@ -61,7 +61,8 @@ def _layered_positions(graph: nx.DiGraph) -> Positions:
 
 def draw_network(graph: nx.DiGraph, ax: Axes | None = None, margin: float = 0.2) -> Axes:
     """Draw nodes by their attributes ``label``, ``latent``, ``exposure`` and ``outcome``."""
-    positions = _declared_positions(graph) or _layered_positions(graph)
+    declared = _declared_positions(graph)
+    positions = declared or _layered_positions(graph)
     rows = len({y for _, y in positions.values()})
     ax = style.axes(ax, (style.SIZE[0], min(max(2.4, 0.42 * rows), 20)))
     boxes = {}
@@ -73,9 +74,9 @@ def draw_network(graph: nx.DiGraph, ax: Axes | None = None, margin: float = 0.2)
             "linestyle": "--" if at.get("latent") else "-",
         }
         label = style.plain(textwrap.fill(str(at.get("label", node)), 44))
-        text = ax.text(
-            *positions[node], label, ha="center", va="center", size=9, bbox=box, zorder=3
-        )
+        # The first column hangs to the left, so that its arrows do not cross its other labels.
+        side = "right" if not declared and positions[node][0] == 0 else "center"
+        text = ax.text(*positions[node], label, ha=side, va="center", size=9, bbox=box, zorder=3)
         boxes[node] = text.get_bbox_patch()
     plain = [(a, b, {"arrowstyle": "-|>"}) for a, b in graph.edges]
     bowed = {"arrowstyle": "<|-|>", "linestyle": "--", "connectionstyle": "arc3,rad=0.35"}

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import sympy
 
@@ -80,3 +81,14 @@ def test_curve_and_formula_agree_with_at():
     assert frame["lower"].to_numpy() == pytest.approx(fitted.formula().evaluate(s=frame["s"]))
     assert frame["ci_lower"].iloc[7] == pytest.approx(fitted.at(s=frame["s"][7]).ci(0.9).lower)
     assert np.ptp(np.sign(frame["lower"])) == 2
+
+
+def test_a_curve_draws_the_gap_between_two_rays():
+    z, u, v = np.random.default_rng(3).normal(size=(3, 200))
+    frame = pd.DataFrame({"z": z, "t": z / 20 + u, "y": 5 * u + v})
+    model = asm.Study("z -> t -> y; t <-> y", asm.ATE("t", "y"), data=frame).relax(
+        asm.Edge("z", "y")
+    )
+    assert len(model.at(delta=-1).ci().pieces) == 2
+    axes = model.curve(asm.Ray(delta=-1), 0.95, end=1.5).plot()
+    assert "gap in the confidence set" in axes.get_legend_handles_labels()[1]
