@@ -15,9 +15,7 @@ from assumptio.errors import InputError
 from assumptio.language.declaration import check_name, check_value, keyword_argument
 
 MAX_DEPTH = 200
-ARITHMETIC = ("+", "-", "*", "/", "**")
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
-MEASURES = ("E", "P", "cov", "coef", "noise")
 
 
 @dataclass(frozen=True, repr=False)

@@ -78,7 +78,7 @@ def test_mroz_wage_level_from_the_graph():
 
 
 def population(recording):
-    """Return the essay's world on a quadrature grid, each point once recorded and once not."""
+    """Return a world with outcome-driven recording on a grid, each point recorded and not."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(36)
     x, other, noise = (v.ravel() for v in np.meshgrid(nodes, nodes, nodes))
     mass = np.prod(np.meshgrid(weights, weights, weights), axis=0).ravel() / weights.sum() ** 3
