@@ -172,6 +172,24 @@ def test_the_levels_of_a_hidden_cause_are_listed_as_unused():
     assert (bounds.sharpness, bounds.unused) == ("conservative", (binary,))
 
 
+def test_the_share_harmed_counts_units_at_their_own_covariates():
+    world = World("C -> {X Y}; X -> Y", 732, classes=5)
+    harmed = world.value(asm.P(Y(X=1) < Y(X=0)))
+    relaxed = asm.Violated(asm.MTR(), "harmed"), asm.Violated(asm.Monotone("C", "X"), "idle")
+    alone = world.study(asm.PNS("X", "Y")).relax(relaxed[0]).at(harmed=harmed)
+    both = world.study(asm.PNS("X", "Y")).relax(*relaxed).at(harmed=harmed, idle=1)
+    assert both.pieces[0] == pytest.approx(alone.pieces[0])
+
+
+def test_defiers_are_counted_at_their_own_level_of_another_instrument():
+    world = World("C -> X; Z -> X; X -> Y; X <-> Y", 2147, {"Y": 3})
+    defiers = asm.P(X(Z=1) < X(Z=0))
+    share = world.value(defiers) + 1e-12
+    spelt = world.study(ATE, [asm.Restrict(defiers <= share)]).bounds()
+    relaxed = world.study(ATE).relax(asm.Violated(DEFIERS)).at(share=share)
+    assert relaxed.pieces[0] == pytest.approx(spelt.pieces[0])
+
+
 def test_one_sided_compliance_identifies_the_effect_on_the_treated():
     counts = [74, 11514, 0, 0, 34, 2385, 12, 9663]
     offered = (2385 + 9663) / 12094 - 11514 / 11588

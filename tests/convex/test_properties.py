@@ -48,10 +48,8 @@ def means(world, by, level):
 def truths(world):
     """Yield assumptions, each with how far the world is from meeting it."""
     arms = range(world.levels["X"])
-    if "Z" not in world.levels or "M" not in world.levels:
-        falls = [world.value(Y(X=t + 1) < Y(X=t)) for t in arms[:-1]]
-        if "C" not in world.levels or "Z" not in world.levels:
-            yield asm.MTR(), world.mass @ np.any(falls, axis=0)
+    falls = [world.value(Y(X=t + 1) < Y(X=t)) for t in arms[:-1]]
+    yield asm.MTR(), world.mass @ np.any(falls, axis=0)
     if "Y" not in world.graph.latent:
         steps = np.diff([means(world, X, d) for d in arms], axis=0)
         if np.isfinite(steps).all():

@@ -50,6 +50,12 @@ def edge(plan: Plan, rule: Assumption) -> tuple[str, str] | None:
     return None
 
 
+def doubted(plan: Plan) -> list[tuple[str, str]]:
+    """Return the absent edges that a share of units may have."""
+    pairs = (edge(plan, rule) for rule in plan.rules if isinstance(rule, NoEdge | Instrument))
+    return [pair for pair in pairs if pair]
+
+
 def mentioned(plan: Plan, rule: Assumption) -> list[str]:
     """Return the variables that a program must hold to impose a rule."""
     names = [name for tree in trees(plan, rule) for name in tree.variables]
@@ -268,13 +274,8 @@ def on_types(plan: Plan, inputs: Inputs) -> None:
     """Lay out response types for the variables that need them, within strata."""
     treatment, outcome = plan.treatment, plan.outcome
     edges = [pair for rule in plan.rules if (pair := edge(plan, rule))]
-    doubted = [edge(plan, rule) for rule in plan.rules if isinstance(rule, NoEdge | Instrument)]
-    hidden = [(treatment, outcome)] * (plan.odds is not None)
-    graph = (
-        plan.graph.with_edges(filter(None, doubted), hidden)
-        if any(doubted) or hidden
-        else plan.graph
-    )
+    drawn, hidden = doubted(plan), [(treatment, outcome)] * (plan.odds is not None)
+    graph = plan.graph.with_edges(drawn, hidden) if drawn or hidden else plan.graph
     every = _every_tree(plan)
     spelt = {name for tree in every for name in tree.variables} | {
         v for pair in edges for v in pair

@@ -26,7 +26,7 @@ from assumptio_solvers.cell_programs import Form
 from assumptio_solvers.linear_programs import Solver
 
 MAX_CLASSES = 10_000_000
-_MOST_SPLIT = 300  # unknowns; splitting into blocks takes about as many rows
+_MOST_SPLIT = 2_000  # unknowns; splitting into blocks takes about as many rows
 
 
 def _check_classes(count: int) -> None:

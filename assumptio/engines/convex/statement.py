@@ -18,13 +18,12 @@ from assumptio.engines.convex.structure import Names
 from assumptio.engines.convex.units import Rows, Units
 from assumptio.engines.convex.variables import variable
 from assumptio.errors import InputError, Refused, listing
-from assumptio.language.assumptions.base import Assumption, NoEdge
+from assumptio.language.assumptions.base import Assumption
 from assumptio.language.assumptions.shape import (
     MIV,
     MTR,
     MTS,
     Always,
-    Instrument,
     MeanIndependent,
     Monotone,
     Restrict,
@@ -162,14 +161,11 @@ class Statement:
             self._limit_odds(plan.odds + 1)
         elif plan.exchangeable is not None:
             self._independent("no confounding", plan.exchangeable, (plan.treatment,))
-        doubted = [
-            layout.edge(plan, rule) for rule in plan.rules if isinstance(rule, NoEdge | Instrument)
-        ]
         if plan.kind != "types" and plan.outcome not in plan.graph.descendants(plan.treatment):
             for rule in (MTR(), MTR(decreasing=True)):  # with no path, a unit has one outcome
                 self._state(rule, None)
         if plan.instruments and plan.kind in ("means", "outcomes"):
-            loose = tuple(pair[0] for pair in doubted if pair)
+            loose = tuple(z for z, _ in layout.doubted(plan))
             if firm := tuple(z for z in plan.instruments if z not in loose):
                 self._independent("the instrument", (*plan.instrument_strata, *loose), firm)
 
@@ -239,14 +235,15 @@ class Statement:
             path = structure.between(cause, effect)
             if not path:
                 raise InputError(f"{rule!r} says nothing: {cause!r} does not affect {effect!r}.")
-            path = (
-                path
-                if isinstance(rule, MTR) or cause not in structure.parents[effect]
-                else {effect}
+            if cause in structure.parents[effect] and not isinstance(rule, MTR):
+                path = {effect}
+            varied = {p for v in path for p in structure.inputs(v)} - path - {cause}
+            # A unit keeps its own covariates, whether or not the layout makes them strata.
+            own = (
+                varied if isinstance(rule, MTR) else set(structure.settled) - {self.plan.treatment}
             )
-            others = structure.ordered(
-                {p for v in path for p in structure.inputs(v)} - path - {cause}
-            )
+            varied -= own - {z for z, _ in layout.doubted(self.plan)}
+            others = structure.ordered(varied)
         op = (">" if rule.decreasing else "<") if isinstance(rule, MTR | Monotone) else "!="
         found = []
         for setting in product(*(variables[name].labels for name in others)):

@@ -171,6 +171,8 @@ class Instrument(Assumption):
 class Monotone(Shape):
     """Raising ``a`` never lowers ``b``, for any unit and however b's other causes are set.
 
+    Covariates that precede everything in question stay at the unit's own values.
+
     On an instrument and a treatment it says that there are no defiers (Imbens and Angrist 1994).
 
     >>> asm.Monotone("offer", "uptake").words
