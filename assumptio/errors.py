@@ -25,9 +25,9 @@ class Refused(InputError):
 class GraphSyntaxError(InputError):
     """Graph text that cannot be read; ``line`` and ``column`` count from 1.
 
-    >>> asm.Graph("a -> ;")
+    >>> asm.Graph("a ->")
     Traceback (most recent call last):
-    assumptio.errors.GraphSyntaxError: line 1, column 6: expected a node...
+    assumptio.errors.GraphSyntaxError: line 1, column 5: expected a node after '->'
     """
 
     def __init__(self, problem: str, line: int, column: int) -> None:

@@ -75,10 +75,10 @@ class Model:
     @property
     def name(self) -> str:
         """What is assumed and relaxed, for a heading."""
-        relaxed = " and ".join(map(_short, self.problem.relaxations)) or "No relaxation"
-        held = [repr(a) for a in self.problem.assumptions if not a.about_estimation]
-        parts = [relaxed + (f", assuming {', '.join(held)}" if held else ""), *self._changes]
-        return "; ".join(parts)
+        relaxed = " and ".join(map(_short, self.problem.relaxations))
+        held = ", ".join(repr(a) for a in self.problem.assumptions if not a.about_estimation)
+        parts = filter(None, (relaxed, held and f"assuming {held}"))
+        return "; ".join([", ".join(parts) or "nothing relaxed", *self._changes])
 
     def assumptions(self) -> AssumptionGraph:
         """Return what the model rests on, with those that it relaxes marked."""

@@ -72,7 +72,7 @@ def draw_plane(
             color=style.GREEN,
             linewidth=1.2,
             linestyle=dashes,
-            label=style.plain(name[:44]),
+            label=style.plain(name.split(" (")[0]),
         )
     for name, point in nearest.items():
         ax.plot(*point, "*", color=style.VERMILION, markersize=12, label=name)

@@ -12,7 +12,7 @@ def number(value: float, digits: int = 4) -> str:
     if not math.isfinite(value):
         return str(float(value))
     if 10 ** (digits - 1) <= abs(value) < 1e12:
-        return f"{value:,.0f}"
+        return f"{value:.0f}"  # a thousands mark would read as a separator in an interval
     return f"{value + 0.0:.{digits}g}"
 
 

@@ -140,6 +140,10 @@ class RiskRatio(Effect):
     _null = 1.0
 
     @property
+    def label(self) -> str:
+        return super().label.replace("RiskRatio", "risk ratio", 1)
+
+    @property
     def quantity(self) -> Quantity:
         return E(self._under(1), self._among()) / E(self._under(0), self._among())
 

@@ -1,13 +1,13 @@
 """The curve in two parameters along which a claim is just lost."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from assumptio.errors import InputError, Refused
+from assumptio.errors import InputError
 from assumptio.language.declaration import check_count
 from assumptio.planner.grid import in_batches
 from assumptio.planner.nearest import alike, nearest
@@ -42,6 +42,20 @@ class _Plane:
                 )
             self.window[:, names.index(name)] = ends
 
+    @cached_property
+    def _benchmarks(self) -> dict[str, Floats]:
+        """The strongest benchmarks, if the model has any and they lie in this plane."""
+        surface, question = self.surface, self.question
+        try:
+            found = surface.benchmarks(None, question.claim) if len(surface.parameters) == 2 else []
+        except InputError:
+            return {}
+        if not (found := [each for each in found if each.most > 1]):
+            return {}
+        spots = np.vstack([benchmark_points(surface, each, np.ones(1)) for each in found])
+        strongest = np.argsort(question.margins(spots))[:_MOST_BENCHMARKS]
+        return {found[i].covariate: spots[i, self.columns] for i in strongest}
+
     def _reach(self, steps: Sequence[Floats]) -> Floats:
         """Return how far each parameter has moved at the nearest crossing along these steps."""
         moves = []
@@ -62,6 +76,10 @@ class _Plane:
         least, greatest = np.array([(parameter.lower, parameter.upper) for parameter in pair]).T
         spans = np.maximum(greatest - centre, centre - least)
         units = np.where(np.isfinite(spans), spans, 1.0)
+        if np.isinf(spans).all() and not alike(self.surface) and self._benchmarks:
+            # Nothing else says how a step in one unit compares with a step in the other.
+            sizes = np.abs(np.array(list(self._benchmarks.values())) - centre).max(axis=0)
+            units = sizes if sizes.all() else units
         extent = 1.25 * sum(self._reach([axis, -axis]) for axis in np.diag(units))
         if not np.all(extent):
             units = np.where(extent, extent, units)
@@ -118,17 +136,8 @@ class _Plane:
             far = route.end if route.whole else min(route.end, 1e9)
             s = np.union1d(np.linspace(0, far, 400), far * np.geomspace(1e-12, 1, 1200))
             walks[route.words] = route.points(s)[:, self.columns]
-        flat = len(surface.parameters) == 2
-        if point is None and flat and alike(surface):
+        if point is None and len(surface.parameters) == 2 and alike(surface):
             point = nearest(question, "max", None)
-        try:
-            benchmarks = (
-                [b for b in surface.benchmarks(None, question.claim) if b.most > 1] if flat else []
-            )
-        except Refused:
-            benchmarks = []
-        spots = np.array([benchmark_points(surface, each, np.ones(1))[0] for each in benchmarks])
-        strongest = np.argsort(question.margins(spots) if benchmarks else [])[:_MOST_BENCHMARKS]
         return Overlay(
             [self.values(ring) for ring, _ in refuted],
             estimate,
@@ -136,7 +145,7 @@ class _Plane:
             {f"nearest ({point.norm} norm)": np.array([point.at[n] for n in self.names])}
             if point and point.at
             else {},
-            {benchmarks[i].covariate: spots[i, self.columns] for i in strongest},
+            self._benchmarks,
         )
 
 

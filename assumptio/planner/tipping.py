@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -135,8 +136,11 @@ def curve(
         ):
             raise
         frame, level = tabulate(surface, stops, None), None  # a test that cannot be inverted
-    moving = [name for column, name in enumerate(surface.names) if np.ptp(stops[:, column]) > 0]
-    by_parameter = len(moving) == 1 and len(route.legs) == 1
+    moves = np.ptp(stops, axis=0) > 0
+    moving = list(compress(surface.names, moves))
+    # Parameters that move as one make a better axis than the distance from neutral does.
+    as_one = bool(moving) and not np.ptp(stops[:, moves], axis=1).any()
+    by_parameter = as_one and len(route.legs) == 1
     if "distance" not in surface.names:
         frame = pd.concat([pd.DataFrame({"distance": s}), frame], axis=1)
     elif not by_parameter:
@@ -150,5 +154,8 @@ def curve(
         for label, v in where.items()
         if tips[label].distance <= s[-1]
     }
-    axis = x if by_parameter else route.axis if not route.legs else f"distance along {route.words}"
-    return Curve(frame, x, axis, surface.basis.label, surface.basis.null, level, marks)
+    along = f"distance along {route.words}" if route.legs else route.axis
+    axis = " = ".join(moving) if by_parameter else along
+    edges = (claim.zone.lower, claim.zone.upper) if claim is not None and claim.zonal else ()
+    threshold = next(filter(np.isfinite, edges), surface.basis.null)
+    return Curve(frame, x, axis, surface.basis.label, threshold, level, marks)

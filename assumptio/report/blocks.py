@@ -20,7 +20,7 @@ from assumptio.results.answer import Answer
 _MOST_ROWS = 40
 _MOST_EQUATIONS = 50
 _MOST_STEPS = 8
-_LONGEST_EQUATION = 150  # operations
+_LONGEST_EQUATION = 300  # characters
 _MOST_NODES = 60
 
 
@@ -52,10 +52,13 @@ def _table(frame: pd.DataFrame, caption: str) -> Block:
 def _formula(formula: Any) -> Iterator[Block]:
     import sympy
 
+    def long(expr: sympy.Expr) -> bool:
+        return len(sympy.sstr(expr, order="none")) > _LONGEST_EQUATION
+
     lines, equations, notes = [], formula.equations(), list(formula.notes)
-    if (steps := len(formula.steps)) > _MOST_STEPS:
+    if (steps := len(formula.steps)) > _MOST_STEPS or any(long(part) for _, part in formula.steps):
         equations = equations[:-steps]
-        notes.append(f"formula().steps holds the {steps} steps that define its parts.")
+        notes.append("formula().steps defines its parts.")
     for left, right in equations:
         if isinstance(right, sympy.Max | sympy.Min) and len(right.args) > 2:
             which = "greatest" if isinstance(right, sympy.Max) else "least"
@@ -63,8 +66,7 @@ def _formula(formula: Any) -> Iterator[Block]:
             lines += [Block("equation", content=(None, term)) for term in right.args]
         else:
             lines.append(Block("equation", content=(left, right)))
-    sizes = (sympy.count_ops(line.content[1]) for line in lines if line.content)
-    if len(lines) > _MOST_EQUATIONS or any(size > _LONGEST_EQUATION for size in sizes):
+    if len(lines) > _MOST_EQUATIONS or any(long(line.content[1]) for line in lines if line.content):
         yield Block("text", "The closed form is too long to print here; formula() returns it.")
         return
     yield from lines
@@ -133,10 +135,11 @@ def _model(found: Findings, graph_is_new: bool) -> Iterator[Block]:
         columns={"assumption": "code", "meaning": "assumption"}
     )
     allowed = "; ".join(each.words for each in model.problem.relaxations if each.words)
-    yield _table(
-        stated[["assumption", "origin", "status"]],
-        "What the result rests on." + (f" The relaxation: {allowed}." if allowed else ""),
-    )
+    caption = "What the result rests on." + (f" The relaxation: {allowed}." if allowed else "")
+    if stated.empty:
+        yield Block("text", "The result rests on no assumption beyond the edges' directions.")
+    else:
+        yield _table(stated[["assumption", "origin", "status"]], caption)
     if (bounds := found.posited[0] if found.posited else found.baseline) is not None:
         yield Block(
             "text", f"The set is {'empty' if bounds.empty else bounds.sharpness}. {bounds.reason}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -168,7 +168,18 @@ class Findings:
         if len(self.model.parameters) != 2 or self.claim is None or not self._startable:
             return None
         x, y = self.model.surface.names
-        return self.model.frontier(x, y, claim=self.claim, points=100)
+        trace = partial(self.model.frontier, x, y, claim=self.claim, points=100)
+        traced = trace()
+        if self.benchmarks is None or not (top := self.benchmarks.iloc[0])["feasible"]:
+            return traced
+        # The strongest benchmark is what a reader looks for, so the window must hold it.
+        window = {}
+        for parameter in self.model.parameters:
+            step = top[parameter.name] - parameter.start
+            past = float(np.clip(parameter.start + 1.1 * step, *parameter.reach))
+            low, high = traced.window[parameter.name]
+            window[parameter.name] = min(low, past), max(high, past)
+        return traced if window == traced.window else trace(over=window)
 
     @cached_property
     def _benchmarking(self) -> pd.DataFrame | str:

@@ -39,7 +39,7 @@ class Curve(Answer):
     x: str
     axis: str
     effect: str
-    null: float | None
+    threshold: float | None
     level: float | None
     marks: dict[str, float]
     _tabular = True
@@ -58,7 +58,7 @@ class Curve(Answer):
             self.x,
             ax,
             labels=(self.axis, self.effect),
-            null=self.null,
+            null=self.threshold,
             level=self.level,
             marks=self.marks,
         )
