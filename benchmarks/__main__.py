@@ -6,7 +6,6 @@ its own. With --coverage, the simulations run instead. Words pick the workloads 
 
 import argparse
 import os
-import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -24,26 +23,10 @@ def modules(kind):
     ]
 
 
-def workloads(module):
-    return {each.id: each for each in import_module(module).WORKLOADS}
-
-
-def measured(module, name):
-    from benchmarks.harness import cpu_seconds, measure
-
-    workload = workloads(module)[name]
-    row = measure(workload)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    row["peak MB"] = peak / (2**20 if sys.platform == "darwin" else 2**10)
-    if workload.grows:
-        row["growth at 10x"] = cpu_seconds(workload.run, workload.prepare(10))[0] / row["seconds"]
-    return row
-
-
 def speed(wanted):
     import pandas as pd
 
-    from benchmarks.harness import BASELINES, table
+    from benchmarks.harness import BASELINES, measure_fully, table, workloads
 
     every = [(module, name) for module in modules("speed") for name in workloads(module)]
     assert set(BASELINES) <= {name for _, name in every}, "a peer's workload has no counterpart"
@@ -52,7 +35,7 @@ def speed(wanted):
         if wanted(f"{module} {name}"):
             print(name, file=sys.stderr)
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                rows.append(pool.submit(measured, module, name).result())
+                rows.append(pool.submit(measure_fully, module, name).result())
     print(table(pd.DataFrame(rows)))
 
 

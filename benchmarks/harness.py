@@ -4,9 +4,12 @@
 """
 
 import json
+import resource
+import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -84,9 +87,19 @@ def measure(workload: Workload) -> dict[str, Any]:
     return row | {"speedup": peer / ours, "target": target, "met": met}
 
 
+def workloads(module: str) -> dict[str, Workload]:
+    return {each.id: each for each in import_module(module).WORKLOADS}
+
+
+def measure_fully(module: str, name: str) -> dict[str, Any]:
+    """Add the process's peak memory, and how many times as long ten times the size takes."""
+    workload = workloads(module)[name]
+    row, peak = measure(workload), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    row["peak MB"] = round(peak / (2**20 if sys.platform == "darwin" else 2**10))
+    if workload.grows:
+        row["growth at 10x"] = cpu_seconds(workload.run, workload.prepare(10))[0] / row["seconds"]
+    return row
+
+
 def table(frame: pd.DataFrame) -> str:
     return as_text(frame, most=len(frame))
-
-
-def show(workloads: Iterable[Workload]) -> None:
-    print(table(pd.DataFrame(map(measure, workloads))))

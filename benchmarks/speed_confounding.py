@@ -13,7 +13,7 @@ import assumptio as asm
 from assumptio_solvers.logistic import logistic
 from assumptio_solvers.regression import least_squares
 from assumptio_solvers.sampling import Sampling
-from benchmarks.harness import Workload, show
+from benchmarks.harness import Workload
 from benchmarks.workloads import observational
 
 
@@ -108,6 +108,3 @@ WORKLOADS = [
         "nhefs_report", lambda _: NHEFS, whole_report, budget=150, check=check_report, grows=False
     ),
 ]
-
-if __name__ == "__main__":
-    show(WORKLOADS)

@@ -1,14 +1,12 @@
-"""Speed of the convex programs: `python -m benchmarks.speed_convex`."""
+"""Speed of the convex programs."""
 
-import resource
-import sys
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 import assumptio as asm
-from benchmarks.harness import Workload, show
+from benchmarks.harness import Workload
 from benchmarks.workloads import instrument_table
 
 GRAPH = "Z -> X -> Y; X <-> Y"
@@ -116,8 +114,3 @@ WORKLOADS = [
     Workload("late_frontier", tables(2), LATE, budget=10, check=check_frontier, grows=False),
     Workload("lattice_of_ten", schooling, lattice, budget=50, check=check_lattice),
 ]
-
-if __name__ == "__main__":
-    show(WORKLOADS)
-    unit = 2**20 if sys.platform == "darwin" else 2**10
-    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit:.0f} MB")

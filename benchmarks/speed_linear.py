@@ -4,7 +4,7 @@ import numpy as np
 
 import assumptio as asm
 from benchmarks import workloads
-from benchmarks.harness import Workload, show
+from benchmarks.harness import Workload
 from benchmarks.linear_models import random_model
 
 
@@ -78,6 +78,3 @@ WORKLOADS = [
         for run in (inverse, forward)
     ),
 ]
-
-if __name__ == "__main__":
-    show(WORKLOADS)

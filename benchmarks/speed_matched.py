@@ -1,13 +1,10 @@
 """Speed of matching, Rosenbaum's bounds and closed testing."""
 
-import resource
-import sys
-
 import numpy as np
 import pandas as pd
 
 import assumptio as asm
-from benchmarks.harness import Workload, show
+from benchmarks.harness import Workload
 from benchmarks.workloads import matched_sets, matching_pool
 
 COVARIATES = [f"x{j}" for j in range(1, 11)]
@@ -89,8 +86,3 @@ WORKLOADS = [
         check=coherent,
     ),
 ]
-
-if __name__ == "__main__":
-    show(WORKLOADS)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(f"Peak memory: {peak / (1e9 if sys.platform == 'darwin' else 1e6):.2f} GB")

@@ -3,7 +3,7 @@
 import numpy as np
 
 import assumptio as asm
-from benchmarks.harness import Workload, show
+from benchmarks.harness import Workload
 from benchmarks.workloads import missing_outcome
 
 
@@ -38,6 +38,3 @@ WORKLOADS = [
         grows=False,
     ),
 ]
-
-if __name__ == "__main__":
-    show(WORKLOADS)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special, stats
 
 import assumptio as asm
-from benchmarks.harness import BASELINES, Workload, show
+from benchmarks.harness import BASELINES, Workload
 from benchmarks.workloads import observational
 
 LIMITS = np.linspace(1, 3, 20)
@@ -86,6 +86,3 @@ WORKLOADS = [
     ),
     Workload("msm_sharp_million", million, sharp, budget=600, check=check_sharp, grows=False),
 ]
-
-if __name__ == "__main__":
-    show(WORKLOADS)
