@@ -104,7 +104,7 @@ def draw_bars(
     ax.set_yticks(range(len(rows)), [style.plain(textwrap.fill(label, 44)) for label in rows])
     ax.set_xlim(low, high)
     ax.set_ylim(len(rows) - 0.4, -0.6)
-    return style.finish(ax, effect, "")
+    return style.finish(ax, textwrap.fill(effect, 48), "")
 
 
 def draw_line(

@@ -1,5 +1,7 @@
 """The one look of every plot: few colours, each paired with a line style so that grey works."""
 
+import textwrap
+
 from matplotlib.axes import Axes
 
 # From the palette of Okabe and Ito, which colour-blind readers can tell apart.
@@ -29,7 +31,7 @@ def plain(text: object) -> str:
 def finish(ax: Axes, x: str, y: str) -> Axes:
     """Label the axes and put any legend above them, clear of the data."""
     ax.set_xlabel(plain(x))
-    ax.set_ylabel(plain(y))
+    ax.set_ylabel(plain(textwrap.fill(y, 44)))
     if widths := sorted(map(len, ax.get_legend_handles_labels()[1]), reverse=True):
         columns = next((n for n in (3, 2) if sum(widths[:n]) + 8 * n <= _LEGEND_CHARACTERS), 1)
         ax.legend(frameon=False, fontsize=8, ncols=columns, loc=(0, 1.02))

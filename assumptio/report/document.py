@@ -9,8 +9,8 @@ from typing import Any
 
 from assumptio.errors import InputError, listing
 from assumptio.model import Model
-from assumptio.report.blocks import lay_out, title_of
 from assumptio.report.findings import Findings
+from assumptio.report.layout import lay_out, title_of
 from assumptio.report.prose import differing_baselines, summarise
 from assumptio.report.record import model_record, plain, provenance
 from assumptio.report.section import Section

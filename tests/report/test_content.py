@@ -1,5 +1,8 @@
 """What a report says, and what it leaves alone."""
 
+import re
+
+import numpy as np
 import pytest
 import sympy
 
@@ -77,3 +80,20 @@ def test_notebook_views_escape_names(report):
     for shown in (model.baseline, model.assumptions(), model.robustness(), model.explain()):
         assert "<script>" not in shown._repr_html_()
     assert "&lt;script&gt;" in model.assumptions()._repr_html_()
+
+
+def test_a_long_formula_is_printed_with_a_key_and_keeps_its_value(tmp_path):
+    formula = asm.Study(
+        "offer -> took -> lived; took <-> lived", asm.ATE("took", "lived")
+    ).formula()
+    text = asm.Report(formula).save(tmp_path / "report.md").read_text(encoding="utf-8")
+    key = {
+        short: name.replace("\\", "") for short, name in re.findall(r"\| (p\d) \| (.*) \|", text)
+    }
+    values = dict(zip(key, np.random.default_rng(0).random(len(key)), strict=True))
+    printed = []
+    for line in re.findall(r"\$\$\n(.*)\n\$\$", text):
+        parts = re.findall(r"(-?) ?(?:(\d)\\cdot )?(?:\\text\{(p\d)\}|(\d))", line)
+        printed.append(sum(int(s + (k or n or "1")) * values.get(p, 1) for s, k, p, n in parts))
+    ends = formula.evaluate({key[short]: value for short, value in values.items()})
+    assert (len(printed), max(printed[:8]), min(printed[8:])) == pytest.approx((16, *ends))
