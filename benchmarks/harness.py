@@ -62,6 +62,8 @@ def cpu_seconds(run: Callable[[Any], Any], given: Any) -> tuple[float, Any]:
     """Return the best time of up to five runs, within about five seconds, and the answer."""
     times = []
     while len(times) < 5 and (len(times) < 2 or sum(times) < 5) and sum(times) < 20:
+        if "sympy" in sys.modules:  # it would remember the previous run's expressions
+            sys.modules["sympy"].core.cache.clear_cache()
         start = time.process_time()
         answer = run(given)
         times.append(time.process_time() - start)

@@ -33,9 +33,10 @@ def check_symbolic(answers):
     np.testing.assert_allclose(answers["formula"].evaluate(), (0.0583, 0.5001), rtol=0, atol=1e-9)
 
 
-def sweep(table):
+def sweep(given):
+    table, points = given
     model = study(table).relax(asm.Violated(asm.NoEdge("Z", "Y")))
-    grid = model.grid(share=np.linspace(0, 0.5, 1000))
+    grid = model.grid(share=np.linspace(0, 0.5, points))
     ends = {end: grid[end].to_numpy() for end in ("lower", "upper")}
     shown = {end: values[[0, 111, 333, 666, 999]] for end, values in ends.items()}
     return shown | {f"mean_{end}": values.mean() for end, values in ends.items()}
@@ -108,7 +109,7 @@ LATE = partial(frontier, estimand=asm.LATE("X", "Y", instrument="Z"))
 WORKLOADS = [
     Workload("iv_numeric", tables(3), numeric, speedup=20, grows=False),
     Workload("iv_symbolic", tables((3, 2, 3)), symbolic, 5, check=check_symbolic, grows=False),
-    Workload("lp_sweep", tables(2), sweep, speedup=20, grows=False),
+    Workload("lp_sweep", lambda k: (instrument_table(2), 1000 * k), sweep, speedup=20),
     Workload("iv_five_levels", tables(5), numeric, budget=20, check=check_large, grows=False),
     Workload("ate_frontier", tables(2), ATE, budget=10, check=check_frontier, grows=False),
     Workload("late_frontier", tables(2), LATE, budget=10, check=check_frontier, grows=False),

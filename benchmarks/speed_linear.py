@@ -51,25 +51,13 @@ def evaluates_to_the_truth(answers):
     np.testing.assert_allclose(found, answers["truth"], atol=1e-7)
 
 
-def uncached(run):
-    """Keep sympy from remembering the previous run's expressions."""
-
-    def fresh(case):
-        from sympy.core.cache import clear_cache
-
-        clear_cache()
-        return run(case)
-
-    return fresh
-
-
 WORKLOADS = [
     Workload("mediation", lambda scale: workloads.mediation(9000 * scale), mediation, speedup=30),
     *(
         Workload(
             f"{run.__name__}_formula_{size}",
             lambda _, size=size: hard_case(size),
-            uncached(run),
+            run,
             budget=budget,
             check=evaluates_to_the_truth,
             grows=False,
