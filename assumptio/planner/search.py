@@ -39,6 +39,7 @@ class Walk:
 
     def __init__(self, question: Question, route: Route) -> None:
         self.question, self.route = question, route
+        self.slow = question.level is not None and question.surface.root.slow_confidence
 
     def margins(self, s: Floats) -> Floats:
         return self.question.margins(self.route.points(np.asarray(s, dtype=float)))
@@ -169,6 +170,8 @@ def _follow_dips(walk: Walk, s: Floats, margins: Floats) -> tuple[Floats, Floats
     dips = np.flatnonzero(
         (middle > 0) & (middle <= sides.min(axis=0)) & (middle < sides.max(axis=0))
     )
+    if walk.slow:  # only those that have already fallen half of the way
+        dips = dips[np.nan_to_num(sides, posinf=0.0).max(axis=0)[dips] > 2 * middle[dips]]
     dips = dips[np.argsort(middle[dips])[:_DIPS]]
     dips = dips[(dips < len(s) - 1) | (walk.route.end <= FARTHEST)]
     if not dips.size:
@@ -190,9 +193,7 @@ def _follow_dips(walk: Walk, s: Floats, margins: Floats) -> tuple[Floats, Floats
 
 
 def _scan(walk: Walk) -> Search:
-    end, question = walk.route.end, walk.question
-    slow = question.level is not None and question.surface.root.slow_confidence
-    steps = _SLOW_STEPS if slow else _SCAN_STEPS
+    end, steps = walk.route.end, _SLOW_STEPS if walk.slow else _SCAN_STEPS
     if end <= FARTHEST:
         near = end * np.geomspace(1e-8, 1 / steps, 16, endpoint=False)
         s, resolution = np.union1d(np.linspace(0, end, steps + 1), near), end / steps

@@ -23,7 +23,7 @@ class Explanation(Answer):
         chosen = f"Engine: {self.engine}" if self.engine else "No engine accepts this study"
         reasons = [f"  {name} declined: {reason}" for name, reason in self.declined if reason]
         if idle := [name for name, reason in self.declined if not reason]:
-            reasons.append(f"  declined, as the study does not call for them: {', '.join(idle)}")
+            reasons.append(f"  declined, as the study does not call for them: {'; '.join(idle)}")
         return "\n".join([chosen, f"Adjustment: {self.adjustment}", *reasons])
 
     def to_frame(self) -> pd.DataFrame:
