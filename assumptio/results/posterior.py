@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -101,7 +102,7 @@ class Posterior(Answer):
     def _either(self, lower: float, upper: float) -> Any:
         return lower if self._point else Span(lower, upper)
 
-    @property
+    @cached_property
     def mean(self) -> Any:
         """The mean; NaN if it has none, as when far confidence limits are infinite."""
         return self._either(self._lower.moment(1), self._upper.moment(1))
