@@ -208,5 +208,5 @@ def lay_out(parts: Sequence[Findings | Section]) -> list[Block]:
         rows = "typed in" if data["rows"] is None else f"{data['rows']:,} rows"
         where = f" in section {', '.join(map(str, data['sections']))}" * (len(record["data"]) > 1)
         about = f"Data{where} ({rows}; random state {data['random_state']})"
-        blocks.append(Block("text", f"{about}: SHA-256 {data['sha256']}"))
+        blocks += [Block("text", f"{about} have the SHA-256 hash"), Block("text", data["sha256"])]
     return blocks

@@ -72,6 +72,7 @@ def test_latex_compiles(report, names, tmp_path):
         command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, timeout=120
     )
     assert done.returncode == 0, done.stdout.decode(errors="replace")[-1500:]
+    assert not re.search(rb"Overfull .hbox .\d\d", done.stdout)  # nothing runs off the page
     text = subprocess.check_output(
         [program("pdftotext"), source.with_suffix(".pdf"), "-"], encoding="utf-8"
     )
