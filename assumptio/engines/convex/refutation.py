@@ -23,7 +23,7 @@ from assumptio.language.assumptions.shape import Instrument
 from assumptio.language.declaration import check_level
 from assumptio.language.relaxations.violated import ON_MEANS, ON_UNITS, Violated
 from assumptio.language.relaxations.weighting import MSM
-from assumptio.results.answer import Answer
+from assumptio.results.conflict import Conflict
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.linear_programs import feasible
 
@@ -31,7 +31,7 @@ _LONGEST = 400  # characters of an inequality that a headline shows
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Refutation(Answer):
+class Refutation(Conflict):
     """The assumptions in ``conflict`` cannot all hold in these data, and any fewer of them can.
 
     ``inequality`` is one that they imply, and that the data miss by ``excess``. ``relaxations``
@@ -54,22 +54,12 @@ class Refutation(Answer):
     _point: Floats = field(default_factory=lambda: np.empty(0))
 
     def rejected_at(self, level: float) -> bool:
-        """Whether the conflict is beyond sampling noise, at this level."""
         tail = (1 - check_level(level)) / 2
         return self._inference is None or self._inference.rejects(self._point, tail)
 
-    @property
-    def rejected(self) -> bool:
-        return self.rejected_at(0.95)
-
-    @property
-    def status(self) -> str:
-        return "rejected" if self.rejected else "within noise"
-
     def headline(self) -> str:
         what = listing(self.conflict) or "the graph and the outcome's range"
-        verdict = "rejected at the 95% level" if self.rejected else "within sampling noise"
-        verdict = "rejected, the input being exact" if self._inference is None else verdict
+        verdict = "rejected, the input being exact" if self._inference is None else self._verdict
         lines = [f"The data contradict {what}: {verdict}."]
         if self.inequality is not None and len(text := str(self.inequality)) <= _LONGEST:
             lines.append(f"It would need {text}, which fails by {number(self.excess)}.")

@@ -28,7 +28,7 @@ from assumptio.language.assumptions.shape import Monotone
 from assumptio.language.declaration import check_level
 from assumptio.language.estimands import Effect
 from assumptio.problem.problem import Problem
-from assumptio.results.answer import Answer
+from assumptio.results.conflict import Conflict
 from assumptio.results.normal import NormalSurface
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis
@@ -40,7 +40,7 @@ _CLEAR = 4.0  # standard errors between the rates, for the set's width to be tru
 
 
 @dataclass(frozen=True, repr=False)
-class Reversal(Answer):
+class Reversal(Conflict):
     """The arm that ``conflict`` says is recorded more often is recorded less often, by ``excess``."""
 
     conflict: tuple[Assumption, ...]
@@ -49,21 +49,11 @@ class Reversal(Answer):
     where: str = ""
 
     def rejected_at(self, level: float) -> bool:
-        """Whether the conflict is beyond sampling noise, at this level."""
         return self.p_value < (1 - check_level(level)) / 2
 
-    @property
-    def rejected(self) -> bool:
-        return self.rejected_at(0.95)
-
-    @property
-    def status(self) -> str:
-        return "rejected" if self.rejected else "within noise"
-
     def headline(self) -> str:
-        verdict = "rejected at the 95% level" if self.rejected else "within sampling noise"
         return (
-            f"The data contradict {listing(self.conflict)}: {verdict}. The rates of recording "
+            f"The data contradict {listing(self.conflict)}: {self._verdict}. The rates of recording "
             f"differ the other way{self.where}, by {number(self.excess)}."
         )
 
