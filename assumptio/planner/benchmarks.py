@@ -15,6 +15,7 @@ from assumptio.planner.question import Question
 from assumptio.planner.tipping import tipping_point
 from assumptio.results.robustness import Robustness
 from assumptio.results.surface import Convention, Surface
+from assumptio.results.tipping import TippingPoint
 
 
 def benchmark_table(question: Question, covariates: Any, times: Any) -> pd.DataFrame:
@@ -62,6 +63,17 @@ def convention_of(surface: Surface) -> Convention | None:
     return custom
 
 
+def customary_path(custom: Convention | None) -> Ray | None:
+    """Return the path of a family's headline; a lone parameter needs none."""
+    return Ray(**custom.direction) if custom and custom.direction else None
+
+
+def headline_value(surface: Surface, custom: Convention, tip: TippingPoint) -> float:
+    """Return the headline that a tipping point on the customary path gives."""
+    name = next(iter(custom.direction), surface.names[0])
+    return float(tip.distance if tip.at is None else tip.at[name])
+
+
 def robustness(
     surface: Surface, claim: Claim | None, level: float | None, one_sided: bool
 ) -> Robustness:
@@ -72,7 +84,5 @@ def robustness(
             "choose a path for tipping_point(), or a norm for nearest()."
         )
     question = Question.of(surface, claim, custom.level if level is None else level, one_sided)
-    tip = tipping_point(question, Ray(**custom.direction) if custom.direction else None)
-    name = next(iter(custom.direction), surface.names[0])
-    value = tip.distance if tip.at is None else tip.at[name]
-    return Robustness(custom.name, value, custom.definition, tip)
+    tip = tipping_point(question, customary_path(custom))
+    return Robustness(custom.name, headline_value(surface, custom, tip), custom.definition, tip)

@@ -19,8 +19,8 @@ from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_level
 from assumptio.language.estimands import Contrast
 from assumptio.language.evidence import Experiment, NegativeControl
-from assumptio.planner.benchmarks import convention_of
-from assumptio.planner.paths import Path, Ray
+from assumptio.planner.benchmarks import convention_of, customary_path
+from assumptio.planner.paths import Path
 from assumptio.planner.question import Question
 from assumptio.planner.tipping import tipping_point
 from assumptio.problem.problem import Problem
@@ -192,8 +192,8 @@ def calibrate(
 ) -> Calibration:
     """Search a path, by default the family's customary one, for the first point of agreement."""
     custom = convention_of(surface)
-    if custom is not None and path is None and custom.direction:
-        path = Ray(**custom.direction)
+    if path is None:
+        path = customary_path(custom)
     level = None if level is None else check_level(level)
     if isinstance(evidence, NegativeControl):
         surface, notes = _on_control(problem, refit, evidence.outcome)

@@ -13,8 +13,8 @@ import pandas as pd
 from assumptio.errors import InputError, Refused
 from assumptio.language.claims import Above, Below, Claim
 from assumptio.model import Model
-from assumptio.planner.benchmarks import convention_of
-from assumptio.planner.paths import Like, Path, Ray
+from assumptio.planner.benchmarks import convention_of, customary_path, headline_value
+from assumptio.planner.paths import Like, Path
 from assumptio.planner.question import default_claim
 from assumptio.report.section import Section
 from assumptio.results.bounds import Bounds, Interval
@@ -107,8 +107,7 @@ class Findings:
 
     @cached_property
     def _customary_path(self) -> Path | None:
-        custom = self.convention
-        return Ray(**custom.direction) if custom and custom.direction else None
+        return customary_path(self.convention)
 
     @property
     def path(self) -> Path | None:
@@ -154,8 +153,7 @@ class Findings:
 
     def _headline_value(self, tip: TippingPoint) -> float:
         assert self.convention is not None
-        name = next(iter(self.convention.direction), self.model.parameters[0].name)
-        return float(tip.distance if tip.at is None else tip.at[name])
+        return headline_value(self.model.surface, self.convention, tip)
 
     @cached_property
     def curve(self) -> Curve | None:
