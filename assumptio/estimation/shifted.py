@@ -12,10 +12,8 @@ from assumptio.language.parameters import Parameter
 from assumptio.language.symbolic import as_function, exact
 from assumptio.results.formula import BoundsFormula, Formula
 from assumptio.results.sets import Sets
-from assumptio.results.surface import Account, Surface
+from assumptio.results.surface import ONLY_POINT, Account, Surface
 from assumptio_solvers.arrays import Floats
-
-_ONCE = np.empty((1, 0))
 
 
 class ShiftedSurface(Surface):
@@ -47,30 +45,32 @@ class ShiftedSurface(Surface):
         return Sets.of([(a - amount, b - amount) for a, b in sets.pieces(0)] for amount in amounts)
 
     def sets(self, points: Floats) -> Sets:
-        return self._shift(self.base.sets(_ONCE), points)
+        return self._shift(self.base.sets(ONLY_POINT), points)
 
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
-        return self._shift(self.base.confidence(_ONCE, level, sides), points)
+        return self._shift(self.base.confidence(ONLY_POINT, level, sides), points)
 
     def parameter_confidence(self, points: Floats, level: float) -> Sets:
-        return self._shift(self.base.parameter_confidence(_ONCE, level), points)
+        return self._shift(self.base.parameter_confidence(ONLY_POINT, level), points)
 
     def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:
-        shifted = [self.base.tails(_ONCE, value + amount) for amount in self._amounts(points)]
+        shifted = [self.base.tails(ONLY_POINT, value + amount) for amount in self._amounts(points)]
         below, above = np.nan_to_num(np.array(shifted).reshape(-1, 2), nan=1.0).T
         return below, above
 
     def point_p_value(self, points: Floats, value: float) -> Floats | None:
-        found = [self.base.point_p_value(_ONCE, value + amount) for amount in self._amounts(points)]
+        found = [
+            self.base.point_p_value(ONLY_POINT, value + amount) for amount in self._amounts(points)
+        ]
         return None if found[0] is None else np.concatenate(found)  # type: ignore[arg-type]
 
     def diagnostics(self, point: Floats) -> Mapping[str, float]:
-        return self.base.diagnostics(_ONCE[0])
+        return self.base.diagnostics(ONLY_POINT[0])
 
     def account(self, point: Floats) -> Account:
         if np.isnan(self._amounts(point[None])[0]):
             return Account("sharp", "The bias is not a finite number at these values.")
-        sharpness, reason = self.base.account(_ONCE[0])
+        sharpness, reason = self.base.account(ONLY_POINT[0])
         return Account(
             sharpness, f"The posited bias is subtracted from the baseline. There: {reason}"
         )
@@ -84,7 +84,11 @@ class ShiftedSurface(Surface):
         )
 
     def ends(self, level: float | None, sides: int) -> tuple[Any, Any] | None:
-        sets = self.base.sets(_ONCE) if level is None else self.base.confidence(_ONCE, level, sides)
+        sets = (
+            self.base.sets(ONLY_POINT)
+            if level is None
+            else self.base.confidence(ONLY_POINT, level, sides)
+        )
         if len(sets.pieces(0)) != 1:
             return None
         lower, upper = sets.pieces(0)[0]

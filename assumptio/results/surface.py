@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula, Formula
 
 Sharpness = Literal["sharp", "conservative", "inferential"]
+#: The ``points`` at which to ask a surface that has no parameters.
+ONLY_POINT = np.empty((1, 0))
 
 
 class Account(NamedTuple):

@@ -31,7 +31,7 @@ from assumptio.language.estimators.learned import AIPW, PartiallyLinear
 from assumptio.problem.engine import Solve
 from assumptio.problem.problem import Problem
 from assumptio.results.formula import BoundsFormula, Formula
-from assumptio.results.surface import Benchmark
+from assumptio.results.surface import ONLY_POINT, Benchmark
 from assumptio_solvers.arrays import Floats
 
 _ADDITIVE = Working("the confounder adds the same amount to the outcome in every arm and stratum")
@@ -111,7 +111,7 @@ class ConfounderSurface(ShiftedSurface):
         return replace(formula, name="adjusted") if isinstance(formula, Formula) else formula
 
     def _against(self, claim: Claim) -> int:
-        sets = self.base.sets(np.empty((1, 0)))
+        sets = self.base.sets(ONLY_POINT)
         return facing(claim, float(sets.lower[0] + sets.upper[0]) / 2)[0]
 
     def _benchmark(self, measured: _Measured, sign: int, custom: str) -> Benchmark:

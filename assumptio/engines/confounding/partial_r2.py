@@ -30,14 +30,13 @@ from assumptio.language.relaxations.confounding import PartialR2
 from assumptio.problem.problem import Problem
 from assumptio.results.normal import distribution, quantile
 from assumptio.results.sets import Sets
-from assumptio.results.surface import Account, Basis, Benchmark, Surface
+from assumptio.results.surface import ONLY_POINT, Account, Basis, Benchmark, Surface
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.roots import boundary
 
 if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula
 
-_ONCE = np.empty((1, 0))
 _CLASSICAL = (
     "The published standard error is taken to be classical; a robust one misstates the bias."
 )
@@ -182,7 +181,7 @@ class ClassicalSurface(PartialR2Surface):
             d = np.minimum(d, y / np.maximum(critical**2 * (1 - y), 1e-300))
         reach = self.scale * (np.sqrt(y * d) + critical * np.sqrt(1 - y)) / np.sqrt(1 - d)
         reach = np.where(points.any(axis=1), reach, -np.inf)
-        start, value = self.base.confidence(_ONCE, level, sides), self.estimate.value
+        start, value = self.base.confidence(ONLY_POINT, level, sides), self.estimate.value
         return Sets(np.minimum(value - reach, start.lower), np.maximum(value + reach, start.upper))
 
     def parameter_confidence(self, points: Floats, level: float) -> Sets:
@@ -200,7 +199,7 @@ class ClassicalSurface(PartialR2Surface):
             there = np.where(np.isnan(least), 1.0, distribution(-least, self.dof - 1))
             return np.maximum(np.where(points.any(axis=1), there, 0.0), start)
 
-        below, above = self.base.tails(_ONCE, value)
+        below, above = self.base.tails(ONLY_POINT, value)
         return tail(self.estimate.value - value, below), tail(value - self.estimate.value, above)
 
     def exact_tipping(

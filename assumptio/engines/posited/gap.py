@@ -3,16 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from assumptio.language.relaxations.bias import FixedGap
 from assumptio.language.symbolic import exact
 from assumptio.results.formula import BoundsFormula, Formula
 from assumptio.results.sets import Sets
-from assumptio.results.surface import Account, Surface
+from assumptio.results.surface import ONLY_POINT, Account, Surface
 from assumptio_solvers.arrays import Floats
-
-_ONCE = np.empty((1, 0))
 
 
 class GapSurface(Surface):
@@ -35,13 +31,13 @@ class GapSurface(Surface):
         return exact(self.gap) * ((odds - 1) / (odds + 1))
 
     def sets(self, points: Floats) -> Sets:
-        return self._widen(self.base.sets(_ONCE), points)
+        return self._widen(self.base.sets(ONLY_POINT), points)
 
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
-        return self._widen(self.base.confidence(_ONCE, level, sides), points)
+        return self._widen(self.base.confidence(ONLY_POINT, level, sides), points)
 
     def account(self, point: Floats) -> Account:
-        sharpness, reason = self.base.account(_ONCE[0])
+        sharpness, reason = self.base.account(ONLY_POINT[0])
         stated = "The model allows every bias up to the stated radius; it is not the MSM."
         return Account(sharpness, f"{stated} At the baseline: {reason}")
 
@@ -54,7 +50,11 @@ class GapSurface(Surface):
         )
 
     def ends(self, level: float | None, sides: int) -> tuple[Any, Any] | None:
-        sets = self.base.sets(_ONCE) if level is None else self.base.confidence(_ONCE, level, sides)
+        sets = (
+            self.base.sets(ONLY_POINT)
+            if level is None
+            else self.base.confidence(ONLY_POINT, level, sides)
+        )
         if len(sets.pieces(0)) != 1:
             return None
         return exact(sets.lower[0]) - self._radius(), exact(sets.upper[0]) + self._radius()

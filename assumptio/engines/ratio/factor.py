@@ -27,13 +27,12 @@ from assumptio.language.claims import Claim
 from assumptio.problem.problem import NO_DATA, Problem
 from assumptio.results.normal import distribution, quantile
 from assumptio.results.sets import Sets
-from assumptio.results.surface import Basis
+from assumptio.results.surface import ONLY_POINT, Basis
 from assumptio_solvers.arrays import Floats
 
 if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula
 
-_ONCE = np.empty((1, 0))
 _COMMON = Working("the observed risk ratio is the same in every stratum of the covariates")
 _CUSTOMARY_LIMITS = "Its 95% limits are the customary exp(0.91 d ± 1.78 se)."
 
@@ -84,10 +83,10 @@ class FactorSurface(RiskRatioSurface):
         )
 
     def sets(self, points: Floats) -> Sets:
-        return self._widen(self.base.sets(_ONCE), points)
+        return self._widen(self.base.sets(ONLY_POINT), points)
 
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
-        return self._widen(self.base.confidence(_ONCE, level, sides), points)
+        return self._widen(self.base.confidence(ONLY_POINT, level, sides), points)
 
     def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:
         base, factor = self.base, bias_factor(*points.T)
@@ -106,7 +105,9 @@ class FactorSurface(RiskRatioSurface):
         self, origin: Floats, direction: Floats, claim: Claim, level: float | None, sides: int
     ) -> float | None:
         start = (
-            self.base.sets(_ONCE) if level is None else self.base.confidence(_ONCE, level, sides)
+            self.base.sets(ONLY_POINT)
+            if level is None
+            else self.base.confidence(ONLY_POINT, level, sides)
         )
         side, threshold = facing(claim, self.centre())
         end = start.lower[0] if side > 0 else start.upper[0]
@@ -116,7 +117,7 @@ class FactorSurface(RiskRatioSurface):
     def observed_factor(self, lower: float, upper: float) -> float:
         if self.base.ratio and lower <= 0:
             raise InputError(f"The confidence limits of a ratio must be above 0; got {lower:g}.")
-        own = self.base.confidence(_ONCE, self.base.result.level, 2)
+        own = self.base.confidence(ONLY_POINT, self.base.result.level, 2)
         harmful = self.scale.log_risk(self.centre()) >= 0
         ours, theirs = self.scale.log_risk(
             [own.lower[0], lower] if harmful else [own.upper[0], upper]
@@ -128,7 +129,7 @@ class FactorSurface(RiskRatioSurface):
         if problem.estimator is not None and problem.estimator.columns:
             return {}
         others = [name for name in problem.covariates if name not in names]
-        limits = RatioSurface(fit_risks(problem, others)).confidence(_ONCE, 0.95, 2)
+        limits = RatioSurface(fit_risks(problem, others)).confidence(ONLY_POINT, 0.95, 2)
         return {"observed_evalue": e_value(self.observed_factor(limits.lower[0], limits.upper[0]))}
 
     def formula(self) -> BoundsFormula:
