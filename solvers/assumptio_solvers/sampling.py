@@ -23,6 +23,7 @@ class Sampling:
     weights: Floats | None = None
     cluster: Integers | None = None
     exact: bool = False
+    second_cluster: Integers | None = None
 
     @property
     def plain(self) -> bool:
