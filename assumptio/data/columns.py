@@ -180,11 +180,15 @@ def _numeric(name: str, series: pd.Series) -> Column:
     return Column(name, values)
 
 
-def read_column(name: str, series: pd.Series, *, labels_only: bool = False) -> Column:
+def read_column(
+    name: str, series: pd.Series, *, labels_only: bool = False, factor: bool = False
+) -> Column:
     """Check a series and encode it. ``labels_only`` is for identifiers, which are never numbers."""
     if labels_only:
         codes, found = pd.factorize(series.astype(str).where(series.notna()), sort=True)
         return Column(name, np.where(codes < 0, np.nan, codes), tuple(found), ordered=False)
+    if factor:
+        series = series.astype("category")
     categorical = isinstance(series.dtype, pd.CategoricalDtype)
     kind = "categorical" if categorical else pd.api.types.infer_dtype(series, skipna=True)
     if kind in ("floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"):

@@ -1,7 +1,7 @@
 """Data with one row for each unit, or for each cell of a table or a population."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from assumptio.data.columns import Column, read_column
 from assumptio.data.files import File
 from assumptio.data.table import Table
 from assumptio.errors import InputError, listing, suggestion
-from assumptio.language.declaration import check_choice, check_name
+from assumptio.language.declaration import check_choice, check_name, check_names
+from assumptio_solvers.arrays import Integers
 from assumptio_solvers.sampling import Sampling
 
 
@@ -62,9 +63,10 @@ class Data:
         *,
         counts: str | None = None,
         weights: str | None = None,
-        cluster: str | None = None,
+        cluster: str | Sequence[str] | None = None,
         sets: str | None = None,
         unit: str | None = None,
+        factors: str | Iterable[str] = (),
         decimal: str | None = None,
         sheet: str | None = None,
     ) -> None:
@@ -76,10 +78,14 @@ class Data:
             raise InputError("decimal= and sheet= describe a file; a frame needs neither.")
         else:
             self._source = _snapshot(source)
+        self.factors = check_names("factors (columns)", factors)
+        clusters = () if cluster is None else check_names("cluster (a column)", cluster)
+        if cluster is not None and len(clusters) not in (1, 2):
+            raise InputError(f"cluster= takes one column or two; got {list(clusters)}.")
         given = {
             "counts": counts,
             "weights": weights,
-            "cluster": cluster,
+            **dict(zip(("cluster", "second_cluster"), clusters, strict=False)),
             "sets": sets,
             "unit": unit,
         }
@@ -95,7 +101,7 @@ class Data:
 
     def frame(self, names: Sequence[str]) -> pd.DataFrame:
         """Return the columns ``names`` and those of the design. Do not change the result."""
-        wanted = tuple(dict.fromkeys([*names, *self.roles.values()]))
+        wanted = tuple(dict.fromkeys([*names, *self.roles.values(), *self.factors]))
         whole = self._source
         if isinstance(whole, File):
             covering = (frame for key, frame in self._read.items() if set(wanted) <= set(key))
@@ -116,6 +122,21 @@ class Data:
             raise InputError("The data have no rows.")
         return whole.iloc[:, [labels.index(name) for name in wanted]].set_axis(wanted, axis=1)
 
+    def encode(self, name: str, series: pd.Series) -> Column:
+        """Check one column of :meth:`frame`, and encode it as its owner declared."""
+        return read_column(name, series, factor=name in self.factors)
+
+    def substituted(self, names: Sequence[str], target: str, source: str) -> "Data":
+        """Return the columns ``names`` under the same design, with ``source`` in ``target``'s place."""
+        frame = self.frame([*names, source])
+        other = Data(frame.assign(**{target: frame[source]}))
+        other.exact = self.exact
+        other.roles = self.roles
+        other.factors = tuple(name for name in self.factors if name != target and name in frame)
+        if source in self.factors:
+            other.factors += (target,)
+        return other
+
     @property
     def _notes(self) -> tuple[str, ...]:
         """How a file was read."""
@@ -127,12 +148,19 @@ class Data:
         if role not in self.roles:
             return None
         name = self.roles[role]
-        column = read_column(name, frame[name], labels_only=role in ("cluster", "sets"))
+        column = read_column(name, frame[name], labels_only=role not in ("counts", "weights"))
         if column.missing.any():
             raise InputError(
                 f"The {role} column {name!r} has missing values; fill or drop those rows."
             )
         return column
+
+    def _cluster_codes(self, frame: pd.DataFrame, role: str) -> Integers | None:
+        if (cluster := self._role(frame, role)) is None:
+            return None
+        if len(cluster.seen) < 2:
+            raise InputError(f"{cluster.name!r} has one cluster; errors need two or more.")
+        return cluster.values.astype(np.int64)
 
     def table(self, names: Sequence[str]) -> Table:
         """Return checked columns, missing values kept, without the rows that have no mass."""
@@ -154,19 +182,28 @@ class Data:
                         f"The counts in {column.name!r} must be whole numbers. For sampling weights "
                         "use weights=, and for probabilities use Population."
                     )
-        cluster, sets = self._role(frame, "cluster"), self._role(frame, "sets")
-        if cluster is not None and len(cluster.seen) < 2:
-            raise InputError(f"{cluster.name!r} has one cluster; errors need two or more.")
-        codes = None if cluster is None else cluster.values.astype(np.int64)
-        sampling = Sampling(len(frame), cluster=codes, exact=self.exact, **masses)
-        columns = {name: read_column(name, frame[name]) for name in names}
+        sampling = Sampling(
+            len(frame),
+            counts=masses.get("counts"),
+            weights=masses.get("weights"),
+            cluster=self._cluster_codes(frame, "cluster"),
+            second_cluster=self._cluster_codes(frame, "second_cluster"),
+            exact=self.exact,
+        )
+        sets = self._role(frame, "sets")
+        columns = {name: self.encode(name, frame[name]) for name in names}
         table = Table(columns, sampling, np.arange(len(frame)), sets, self._notes)
         return table.take(sampling.mass > 0) if masses else table
 
     def __repr__(self) -> str:
         source = self._source
         shown = repr(str(source.path)) if isinstance(source, File) else f"<{len(source):,} rows>"
-        roles = "".join(f", {role}={name!r}" for role, name in self.roles.items())
+        options: dict[str, object] = dict(self.roles)
+        if "second_cluster" in options:
+            options["cluster"] = (options["cluster"], options.pop("second_cluster"))
+        if self.factors:
+            options["factors"] = self.factors
+        roles = "".join(f", {option}={value!r}" for option, value in options.items())
         return f"{type(self).__name__}({shown}{roles})"
 
 

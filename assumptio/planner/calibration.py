@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from assumptio.data.sources import Data, Population
+from assumptio.data.sources import Data
 from assumptio.display.tables import number
 from assumptio.errors import InputError, Refused
 from assumptio.language.assumptions.base import Assumption, Support
@@ -153,9 +153,8 @@ def _control_problem(problem: Problem, name: str) -> tuple[Problem, list[str]]:
             problem = _without_covariate(problem, name)
             notes.append(f"{name!r} was left out of the adjustment set, to serve as the outcome.")
     names = [each for each in graph.observed if each not in graph.tagged("selected")]
-    frame = data.frame([*names, *(problem.estimator.columns if problem.estimator else ()), name])
-    frame = frame.assign(**{problem.outcome: frame[name]})
-    swapped = Population(frame, data.roles["weights"]) if data.exact else Data(frame, **data.roles)
+    names += problem.estimator.columns if problem.estimator else ()
+    swapped = data.substituted(names, problem.outcome, name)
     kept = tuple(each for each in problem.assumptions if _carries_over(problem, each))
     if isinstance(estimand, Contrast):  # the control's effect is zero, whatever a move costs
         estimand = replace(estimand, cost=0.0)

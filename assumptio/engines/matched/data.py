@@ -38,6 +38,8 @@ class MatchedData(Data):
         while self.column in names:
             self.column += "_"
         super().__init__(self.frame(names), sets=self.column)
+        assert isinstance(unmatched.data, Data)
+        self.factors = unmatched.data.factors
 
     def frame(self, names: Sequence[str]) -> pd.DataFrame:
         """Return any columns of the unmatched data, for these rows, and their sets."""
