@@ -31,6 +31,7 @@ class Design:
 
     matrix: Floats
     spans: Mapping[str, range]
+    names: tuple[str, ...] = ()
 
     def owners(self, columns: Sequence[int]) -> list[str]:
         """Return the variables to which these columns belong."""
@@ -108,6 +109,7 @@ class Table:
             )
         parts: list[Any] = []
         spans = {}
+        headings: list[str] = []
         for name in names:
             column, start = self[name], len(parts)
             gaps = [column.missing] if column.missing.any() else []
@@ -120,7 +122,12 @@ class Table:
             else:
                 parts.append(column.values)
             spans[name] = range(start, len(parts))
-        return Design(np.array(parts, dtype=float).reshape(len(parts), len(self)).T, spans)
+            own = (
+                [f"{name}[{column.label(v)}]" for v in column.seen[1:]] if column.factor else [name]
+            )
+            headings += own[: len(spans[name]) - len(gaps)] + [f"{name}[missing]"] * len(gaps)
+        matrix = np.array(parts, dtype=float).reshape(len(parts), len(self)).T
+        return Design(matrix, spans, tuple(headings))
 
     def strata(self, names: Sequence[str]) -> tuple[Integers, Integers]:
         """Number the combinations of values in order; also return one row of each."""

@@ -1,7 +1,5 @@
 """Cross-fitted predictions, from the user's learner or from plain regressions."""
 
-import copy
-import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,6 +9,7 @@ import numpy as np
 
 from assumptio.data.table import Design, Table
 from assumptio.errors import InputError, Refused
+from assumptio.estimation.external import fit_learner
 from assumptio.estimation.ols import collinearity, regress
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.logistic import Logistic, logistic
@@ -96,29 +95,6 @@ def fit_tolerantly(
             return lambda rows: fitted.predict(rows[:, kept])
 
 
-def _learned_predictor(
-    learner: Any, matrix: Floats, target: Floats, sampling: Sampling
-) -> Callable[[Floats], Floats]:
-    fresh = copy.deepcopy(learner)
-    if hasattr(fresh, "get_params") and hasattr(fresh, "set_params"):
-        # An unseeded forest would give another answer each time.
-        settings = fresh.get_params().items()
-        fresh.set_params(**{k: 0 for k, v in settings if k.endswith("random_state") and v is None})
-    if np.ptp(sampling.mass) == 0:
-        fresh.fit(matrix, target)
-    elif "sample_weight" in inspect.signature(fresh.fit).parameters:
-        fresh.fit(matrix, target, sample_weight=sampling.share * sampling.units)
-    else:
-        raise Refused(
-            f"The rows have unequal weights, but the fit of {type(learner).__name__} takes no "
-            "sample_weight. Use a learner that does, or supply columns of predictions."
-        )
-    if hasattr(fresh, "predict_proba"):
-        classes = np.asarray(getattr(fresh, "classes_", (0, 1)), float)
-        return lambda rows: fresh.predict_proba(rows) @ classes
-    return fresh.predict
-
-
 def _unseen_as_average(design: Design, train: Mask, held_out: Mask) -> Floats:
     """Return the held-out rows, with the average level for one that the training rows lack.
 
@@ -172,7 +148,8 @@ def cross_predict(
             raise InputError("A fold has no rows to learn from; use fewer folds, or folds=1.")
         part = design.matrix[rows], target[rows], sampling.take(rows)
         if learner is not None and design.matrix.shape[1]:
-            predict = _learned_predictor(learner, *part)
+            names = design.names or [f"x{j}" for j in range(design.matrix.shape[1])]
+            predict = fit_learner(learner, part[0], names, *part[1:], probability=probability)
         elif rows.sum() <= design.matrix.shape[1] and sampling.units == sampling.rows:
             raise InputError(
                 f"A fold is trained on {rows.sum()} rows, for {design.matrix.shape[1] + 1} "

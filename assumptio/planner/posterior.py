@@ -91,6 +91,12 @@ def _nodes(dimension: int, costly: bool) -> tuple[Floats, Floats]:
 
 def _quantiles(parameter: Parameter, law: Any, unit: Floats) -> Floats:
     inverse = getattr(law, "ppf", None) or getattr(law, "icdf", None)
+    if inverse is not None and callable(law):
+        family = getattr(law, "name", None) or getattr(law, "__name__", "given")
+        raise InputError(
+            f"The prior on {parameter.name} is the family {family}, not one distribution. Call it "
+            f"with its parameters, as in scipy.stats.{family}(...)."
+        )
     if inverse is None:
         raise InputError(
             f"The prior on {parameter.name} must be a number or a scipy distribution, such as "
@@ -146,6 +152,8 @@ def _borrowed_noise(
 
 def posterior(surface: Surface, prior: Any, n_jobs: int | None) -> Posterior:
     """Integrate over independent priors; a parameter without one stays neutral."""
+    if prior is BenchmarkedPrior:
+        raise InputError("Call the prior to make one: BenchmarkedPrior().")
     if isinstance(prior, BenchmarkedPrior):
         prior = prior.on(surface)
     if not isinstance(prior, Mapping) or not prior:

@@ -12,7 +12,9 @@ def _check_learner(role: str, learner: Any) -> Any:
     """Return None, an object with fit and predict, or a tuple of column names."""
     if isinstance(learner, str | list | tuple):
         return check_names(f"{role} (columns of predictions)", learner)
-    fits = hasattr(learner, "fit") and hasattr(learner, "predict") and not isinstance(learner, type)
+    # A stack, and a pipeline that ends in one, has predict on its class alone until it is fitted.
+    predicts = hasattr(learner, "predict") or hasattr(type(learner), "predict")
+    fits = hasattr(learner, "fit") and predicts and not isinstance(learner, type)
     if learner is not None and not fits:
         raise InputError(
             f"{role} must be an object with fit and predict, or the names of columns that hold "
