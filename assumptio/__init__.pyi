@@ -44,10 +44,12 @@ from .language.estimands import PNS as PNS
 from .language.estimands import PS as PS
 from .language.estimands import Contrast as Contrast
 from .language.estimands import Mean as Mean
+from .language.estimands import OddsRatio as OddsRatio
 from .language.estimands import RiskRatio as RiskRatio
 from .language.estimators.adjustment import OLS as OLS
 from .language.estimators.adjustment import Standardized as Standardized
 from .language.estimators.learned import AIPW as AIPW
+from .language.estimators.learned import IPW as IPW
 from .language.estimators.learned import PartiallyLinear as PartiallyLinear
 from .language.estimators.structural import FrontDoor as FrontDoor
 from .language.estimators.structural import ProductOfCoefficients as ProductOfCoefficients
@@ -98,7 +100,7 @@ from .report.document import Report as Report
 from .report.section import Section as Section
 from .results.bounds import Bounds as Bounds
 from .results.formula import Formula as Formula
-from .results.normal import NormalSurface as NormalSurface
+from .inference.surface import NormalSurface as NormalSurface
 from .results.posterior import Posterior as Posterior
 from .results.sets import Sets as Sets
 from .results.surface import Account as Account

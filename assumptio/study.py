@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,10 +14,12 @@ from assumptio.data.summaries import Summary
 from assumptio.engines import linear
 from assumptio.errors import InputError, Refused
 from assumptio.graph import Graph
+from assumptio.inference.design import LEVERAGE_POWERS
 from assumptio.language.assumptions.base import Assumption
 from assumptio.language.declaration import check_choice, check_count, check_names
 from assumptio.language.estimands import Estimand, Query
 from assumptio.language.estimators.base import Estimator
+from assumptio.language.regressors import EncodedTerm, Terms
 from assumptio.language.relaxations.base import Relaxation
 from assumptio.language.terms import Quantity
 from assumptio.model import Model
@@ -55,10 +57,33 @@ def _assumptions(given: Any) -> tuple[Assumption, ...]:
 class Study:
     """A causal graph, an estimand, the assumptions beyond the graph, and perhaps data.
 
-    The adjustment set is ``adjust``, else the nodes tagged ``adjusted``, else every permitted
-    ancestor of the treatment and the outcome less pure instruments. ``errors`` is ``"robust"`` or
-    ``"classical"``, and changes intervals only. Without data a study gives formulas alone.
+    Parameters
+    ----------
+    graph : Graph, str or Path
+        The causal graph. Every edge that it lacks is an assumption.
+    estimand : Estimand or Quantity
+        What is asked, such as ``ATE("t", "y")``.
+    data : frame, path, Data or summary, optional
+        Without data a study gives formulas alone.
+    assume : Assumption or iterable of them
+        What is assumed beyond the graph.
+    adjust : str or iterable of str, optional
+        The adjustment set. The default is the nodes tagged ``adjusted``, or else every permitted
+        ancestor of the treatment and the outcome, less pure instruments.
+    estimator : Estimator, optional
+        It is used or refused, never swapped. By default, arms are compared by cell means where
+        those suffice and otherwise by ``AIPW()``, and a dose gets ``PartiallyLinear()``.
+    terms : str, optional
+        The right side of a formula, such as ``"age + I(age**2) + C(education)"``. The covariates
+        then enter every regression by exactly these terms, with no penalty. It is run as code.
+    errors : {"robust", "HC2", "HC1", "classical"}
+        The kind of standard error. ``"robust"`` is the jackknife. It and ``"HC2"`` take
+        Satterthwaite degrees of freedom. ``"classical"`` belongs to OLS, and brings it.
+    random_state : int
+        The seed of folds and of resampling.
 
+    Examples
+    --------
     >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [420, 180, 160, 240]})
     >>> study = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=asm.Data(table, counts="n"))
     >>> study.assuming(asm.MTR(), asm.MTS()).bounds().pieces
@@ -74,21 +99,24 @@ class Study:
         assume: Assumption | Iterable[Assumption] = (),
         adjust: str | Iterable[str] | None = None,
         estimator: Estimator | None = None,
+        terms: str | Sequence[EncodedTerm] | None = None,
         errors: str = "robust",
         random_state: int = 0,
     ) -> None:
         asked = Query(estimand) if isinstance(estimand, Quantity) else estimand
         if estimator is not None:
             _checked(estimator, Estimator, "an estimator, such as asm.OLS()")
+        graph = graph if isinstance(graph, Graph) else Graph(graph)
         self._problem = Problem(
-            graph if isinstance(graph, Graph) else Graph(graph),
+            graph,
             _checked(asked, Estimand, "an estimand, such as asm.ATE('t', 'y')"),
             data if isinstance(data, Data | Summary | None) else Data(data),
             _assumptions(assume),
             adjust=None if adjust is None else check_names("adjust", adjust),
             estimator=estimator,
-            errors=check_choice("errors", errors, ("robust", "classical")),
+            errors=check_choice("errors", errors, tuple(LEVERAGE_POWERS)),
             random_state=check_count("random_state", random_state),
+            terms=None if terms is None else Terms.of(terms, graph.nodes),
         ).check()
 
     @classmethod
@@ -212,6 +240,8 @@ class Study:
         lines = [f"Study of the {problem.estimand.label}", f"Data: {problem.data!r}"]
         if problem.assumptions:
             lines.append(f"Assuming: {', '.join(map(repr, problem.assumptions))}")
+        if problem.terms is not None:
+            lines.append(f"Terms: {problem.terms}")
         if problem.estimator is not None:
             lines.append(f"Estimator: {problem.estimator!r}")
         try:

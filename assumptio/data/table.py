@@ -3,18 +3,18 @@
 import hashlib
 import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from assumptio.data.columns import Column
+from assumptio.data.ordering import by_first_appearance, canonical_order
 from assumptio.errors import InputError, listing
 from assumptio.language.declaration import Level
 from assumptio.language.terms import COMPARISONS, Node
 from assumptio_solvers.arrays import Floats, Integers, Mask
-from assumptio_solvers.sampling import Sampling
+from assumptio_solvers.sampling import Sampling, renumber
 
 MAX_DESIGN_COLUMNS = 5_000
 OPERATIONS: dict[str, Any] = {
@@ -27,15 +27,48 @@ OPERATIONS: dict[str, Any] = {
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """A matrix without an intercept. ``spans`` gives each variable's columns, a factor's together."""
+    """A matrix without an intercept, and the factors that are ``absorbed`` in place of dummies.
+
+    ``spans`` gives the columns in which each variable takes part, and ``names`` names each column.
+    """
 
     matrix: Floats
-    spans: Mapping[str, range]
+    spans: Mapping[str, Sequence[int]]
     names: tuple[str, ...] = ()
+    absorbed: Mapping[str, Integers] = field(default_factory=dict)
 
     def owners(self, columns: Sequence[int]) -> list[str]:
         """Return the variables to which these columns belong."""
         return [name for name, span in self.spans.items() if any(j in span for j in columns)]
+
+    def columns(self, variables: Sequence[str]) -> list[int]:
+        """Return the columns in which any of these variables takes part."""
+        return sorted({column for name in variables for column in self.spans.get(name, ())})
+
+    def take(self, rows: Integers | Mask) -> "Design":
+        absorbed = {name: renumber(codes[rows]) for name, codes in self.absorbed.items()}
+        return replace(self, matrix=self.matrix[rows], absorbed=absorbed)
+
+    def keeping(self, columns: Sequence[int]) -> "Design":
+        """Return the design with only these columns."""
+        if len(columns) == self.matrix.shape[1]:
+            return self
+        position = {column: at for at, column in enumerate(columns)}
+        spans = {
+            name: [position[column] for column in span if column in position]
+            for name, span in self.spans.items()
+        }
+        names = tuple(self.names[column] for column in columns) if self.names else ()
+        return Design(self.matrix[:, list(columns)], spans, names, self.absorbed)
+
+    def joined(self, other: "Design") -> "Design":
+        """Return the design with another's columns after its own."""
+        width = self.matrix.shape[1]
+        spans = {name: list(span) for name, span in self.spans.items()}
+        for name, span in other.spans.items():
+            spans.setdefault(name, []).extend(width + column for column in span)
+        matrix = np.hstack([self.matrix, other.matrix]) if other.matrix.size else self.matrix
+        return Design(matrix, spans, self.names + other.names, {**self.absorbed, **other.absorbed})
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,18 +103,22 @@ class Table:
     def noting(self, note: str) -> "Table":
         return replace(self, notes=(*self.notes, note))
 
-    @cached_property
-    def _canonical_order(self) -> Integers:
-        design = (self.sampling.counts, self.sampling.weights, self.sampling.cluster)
-        keys = [column.values for column in self.columns.values()]
-        keys += [key.astype(float) for key in design if key is not None]
-        keys += [] if self.sets is None else [self.sets.values]
-        order = np.argsort(keys[0])
-        return order if (np.diff(keys[0][order]) > 0).all() else np.lexsort(keys[::-1])
+    def canonical(self, leading: Sequence[str] | None = None) -> "Table":
+        """Put the rows, and number the clusters, in an order that only the values decide.
 
-    def canonical(self) -> "Table":
-        """Sort the rows by their values, so that folds and draws ignore the order they came in."""
-        return self.take(self._canonical_order)
+        Folds and draws then ignore the order that the rows came in, and every name. Columns that
+        are not ``leading`` only break ties, so another outcome gets the same folds.
+        """
+        first = [self[name] for name in (self.columns if leading is None else leading)]
+        rest = [column for column in self.columns.values() if column not in first]
+        rest += [] if self.sets is None else [self.sets]
+        table = self.take(canonical_order(first, rest, self.sampling))
+        clusters = {
+            role: by_first_appearance(codes)
+            for role in ("cluster", "second_cluster")
+            if (codes := getattr(table.sampling, role)) is not None
+        }
+        return replace(table, sampling=replace(table.sampling, **clusters))
 
     def digest(self) -> str:
         """Return a SHA-256 hash of the contents that does not depend on the order of the rows."""
@@ -90,7 +127,7 @@ class Table:
             digest.update(repr((name, column.labels)).encode())
             digest.update(np.nan_to_num(column.values + 0.0, nan=np.inf).astype("<f8").tobytes())
         sampling = table.sampling
-        for values in (sampling.counts, sampling.weights, sampling.cluster):
+        for values in (sampling.counts, sampling.weights, sampling.cluster, sampling.second_cluster):
             digest.update(b"-" if values is None else values.astype("<f8").tobytes())
         digest.update(b"-" if table.sets is None else table.sets.values.astype("<f8").tobytes())
         return digest.hexdigest()
@@ -105,7 +142,7 @@ class Table:
             widest = max(names, key=lambda name: len(self[name].labels or ()))
             raise InputError(
                 f"The covariates need {width:,} columns and the limit is {MAX_DESIGN_COLUMNS:,}. "
-                f"Merge levels of {widest!r}, or make it a number."
+                f"Merge levels of {widest!r}, or use estimator=asm.OLS(), which absorbs them."
             )
         parts: list[Any] = []
         spans = {}

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from assumptio.data.sources import Data
 from assumptio.engines import (
     baseline,
@@ -17,10 +19,14 @@ from assumptio.engines import (
 from assumptio.errors import InputError, Refused
 from assumptio.language.assumptions.base import CompleteCases, Levels, MissingIndicators
 from assumptio.language.assumptions.base import NoConfounding as Unconfounded
+from assumptio.estimation.omitted import unused_identification
+from assumptio.language.estimands import ATE, ATT, Contrast, OddsRatio, RiskRatio
+from assumptio.language.relaxations.bias import Bias, FixedGap
+from assumptio.language.relaxations.confounding import Confounder, PartialR2, RiskRatioConfounder, VarianceShares
 from assumptio.problem.engine import Engine
 from assumptio.problem.problem import Problem
 from assumptio.results.explanation import Explanation
-from assumptio.results.surface import Surface
+from assumptio.results.surface import ONLY_POINT, Surface
 
 _registered: list[Engine] = []
 
@@ -56,6 +62,26 @@ def _engines(problem: Problem) -> list[Engine]:
     return [*_registered, baseline.NoPath(), *built_in, baseline.Adjusting()]
 
 
+def _with_baseline(problem: Problem) -> Problem:
+    """Mark a problem whose own estimate gets around confounding, for a relaxation to start from."""
+    kinds = Bias | FixedGap | Confounder | PartialR2 | VarianceShares | RiskRatioConfounder
+    built_in = isinstance(problem.estimand, ATE | ATT | RiskRatio | OddsRatio | Contrast)
+    starts_there = any(
+        isinstance(each, kinds) or not type(each).__module__.startswith("assumptio.")
+        for each in problem.relaxations
+    )
+    if not (built_in and starts_there) or problem.estimator is not None or problem.data is None:
+        return problem
+    if problem.adjustment.identifies or not unused_identification(problem):
+        return problem
+    try:
+        sets = solve(replace(problem, relaxations=())).sets(ONLY_POINT)
+    except Refused:
+        return problem
+    point = np.isfinite(sets.lower[0]) and np.isclose(sets.lower[0], sets.upper[0], 1e-9, 1e-12)
+    return replace(problem, identified_otherwise=True) if point else problem
+
+
 def _choose(problem: Problem) -> tuple[Engine | None, list[tuple[str, bool | str]]]:
     declined: list[tuple[str, bool | str]] = []
     for engine in _engines(problem):
@@ -67,7 +93,7 @@ def _choose(problem: Problem) -> tuple[Engine | None, list[tuple[str, bool | str
 
 def explain(problem: Problem) -> Explanation:
     """Say which engine takes the problem, and why those asked before it declined."""
-    engine, declined = _choose(problem)
+    engine, declined = _choose(_with_baseline(problem))
     reasons = tuple((name, str(why or "")) for name, why in declined)
     try:
         adjustment = str(problem.adjustment)
@@ -78,6 +104,7 @@ def explain(problem: Problem) -> Explanation:
 
 def solve(problem: Problem) -> Surface:
     """Compile the problem, and account for every assumption that the engine did not use."""
+    problem = _with_baseline(problem)
     engine, declined = _choose(problem)
     if engine is None:
         reasons = "".join(f"\n  {name}: {why}." for name, why in declined if why)
@@ -109,6 +136,9 @@ def _nil_confounder(problem: Problem) -> list[str]:
     }
     confounding = any(Unconfounded(t, problem.outcome) in weakened for t in estimand.treatments)
     adjusts = problem.estimator is None or problem.estimator.adjusts
-    if not confounding or not adjusts or problem.adjustment.identifies:
+    if not confounding or not adjusts or problem.identified_otherwise or problem.adjustment.identifies:
         return []
-    return ["The graph draws an unmeasured confounder; the neutral point says that it is nil."]
+    return [
+        "The graph draws an unmeasured confounder. This model starts from no confounding: at its "
+        "neutral point that confounder is nil, and the estimate is the adjusted one."
+    ]

@@ -1,1 +1,1 @@
-"""Baseline estimates, and the surfaces built directly on them, for every engine to share."""
+"""Terms, learners and nuisance functions, and the estimators that every engine builds on them."""

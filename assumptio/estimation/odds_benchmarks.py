@@ -1,4 +1,4 @@
-"""Measured covariates as yardsticks for Lambda: how far each moves units' odds.
+"""Measured covariates as benchmarks for Lambda: how far each moves units' odds.
 
 A logistic model is fitted with and without the covariate. Odds ratios compose by multiplying, so
 a confounder k times as strong has the k-th power of the covariate's Lambda. This sets a scale: it
@@ -12,12 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from assumptio.data.table import Table
+from assumptio.data.table import Design
 from assumptio.estimation.learners import fit_logistic
+from assumptio.estimation.nuisances import Nuisances
 from assumptio.estimation.omitted import covariate_groups, typed_form
 from assumptio.language.declaration import check_number
 from assumptio.results.surface import Benchmark
 from assumptio_solvers.arrays import Floats, Mask
+from assumptio_solvers.penalised import Training, fit_main_effects
+from assumptio_solvers.regression import independent_columns
 
 _CUSTOM = "k as an exponent on the covariate's Lambda"
 _CERTAIN = 20.0  # a logit; in a fit with no maximum, those beyond it are really infinite
@@ -38,32 +41,53 @@ def typed_odds_benchmark(covariate: str, values: Mapping[str, float]) -> Benchma
 class OddsBenchmarks:
     """Benchmarks for the odds of each of ``events`` given ``covariates``; the largest counts.
 
-    A covariate's Lambda is the ``quantile``, over units, of the factor by which it moves them.
+    A covariate's Lambda is the ``quantile``, over units, of the factor by which it moves them. It
+    is left out together with its curves and its products.
     """
 
-    table: Table
+    nuisances: Nuisances
     covariates: tuple[str, ...]
     events: Sequence[Mask]
     quantile: float = 1.0
 
-    def _logits(self, names: Sequence[str]) -> Floats:
-        design, logits = self.table.design(names), []
-        for event in self.events:
-            fit = fit_logistic(design, event.astype(float), self.table.sampling)
-            logit = fit.logit(design.matrix)
-            certain = fit.separated & (np.abs(logit) > _CERTAIN)
-            logits.append(np.where(certain, np.copysign(np.inf, logit), logit))
-        return np.array(logits)
+    @cached_property
+    def _design(self) -> Design:
+        nuisances = self.nuisances
+        plain = nuisances.equation(self.covariates, absorb=True).design
+        targets = [(event * 1.0, nuisances.everyone, True) for event in self.events]
+        design = plain.joined(nuisances.with_curves(self.covariates, targets))
+        if design.matrix is plain.matrix:
+            return design
+        return design.keeping(independent_columns(design.matrix, nuisances.table.sampling.share))
+
+    def _logit(self, design: Design, event: Mask) -> Floats:
+        sampling = self.nuisances.table.sampling
+        if design.absorbed:  # the levels are penalised, as they are in the default learner
+            levels = max(design.absorbed.values(), key=np.max)
+            centred = design.matrix - sampling.mean(design.matrix)
+            base = np.vstack([np.ones(len(event)), (centred / centred.std(axis=0)).T])
+            weights = sampling.share * sampling.units
+            rows = Training(event * 1.0, weights, 0 * weights, True, levels, int(levels.max()) + 1)
+            return fit_main_effects(rows, base, 1, undersmooth=True).predictor(base, levels)
+        fit = fit_logistic(design, event.astype(float), sampling)
+        logit = fit.logit(design.matrix)
+        certain = fit.separated & (np.abs(logit) > _CERTAIN)
+        return np.where(certain, np.copysign(np.inf, logit), logit)
+
+    def _logits(self, dropped: Sequence[str]) -> Floats:
+        design = self._design
+        kept = sorted(set(range(design.matrix.shape[1])).difference(design.columns(dropped)))
+        return np.array([self._logit(design.keeping(kept), event) for event in self.events])
 
     @cached_property
     def _whole(self) -> Floats:
-        return self._logits(self.covariates)
+        return self._logits(())
 
     def _factors(self, dropped: Sequence[str], quantiles: Floats) -> Floats:
-        without = self._logits([name for name in self.covariates if name not in dropped])
+        without = self._logits(dropped)
         with np.errstate(invalid="ignore"):
             moves = np.nan_to_num(np.abs(self._whole - without), posinf=1e6).max(axis=0)
-        order, sampling = np.argsort(moves), self.table.sampling
+        order, sampling = np.argsort(moves), self.nuisances.table.sampling
         moves, reached = np.where(moves < 1e-9, 0.0, moves)[order], np.cumsum(sampling.mass[order])
         if sampling.weights is not None:
             found = moves[np.searchsorted(reached, quantiles * reached[-1])]
@@ -83,7 +107,7 @@ class OddsBenchmarks:
 
     def __call__(self, covariates: Sequence[Any] | None) -> list[Benchmark]:
         """Take names, tuples of names, and mappings from labels to names; None means each one."""
-        groups = covariate_groups(covariates, self.covariates)
+        groups = covariate_groups(covariates, self.covariates, self._design.absorbed)
         found = [self._benchmark(label, names) for label, names in groups]
         if covariates is None:
             found.sort(key=lambda each: -each.at(np.ones(1))["Lambda"][0])

@@ -1,7 +1,7 @@
 """What every model of an omitted variable needs: its yardsticks, and what it leaves unused."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from assumptio.data.sources import Data
@@ -16,10 +16,16 @@ from assumptio.problem.problem import Problem
 Group = tuple[str, tuple[str, ...]]
 
 
-def covariate_groups(entries: Sequence[Any] | None, covariates: Sequence[str]) -> list[Group]:
-    """Read names, tuples of names and {label: names} as (label, names). None is each covariate."""
+def covariate_groups(
+    entries: Sequence[Any] | None, covariates: Sequence[str], absorbed: Collection[str] = ()
+) -> list[Group]:
+    """Read names, tuples of names and {label: names} as (label, names).
+
+    None is each covariate that is not ``absorbed``: a factor of many levels, or a covariate that is
+    constant within them.
+    """
     groups: list[Group] = []
-    for entry in covariates if entries is None else entries:
+    for entry in [v for v in covariates if v not in absorbed] if entries is None else entries:
         for label, given in entry.items() if isinstance(entry, Mapping) else [(None, entry)]:
             if not (names := check_names("A benchmark covariate", given)):
                 raise InputError("A group of benchmark covariates must name at least one.")
@@ -28,6 +34,12 @@ def covariate_groups(entries: Sequence[Any] | None, covariates: Sequence[str]) -
                     raise InputError(
                         f"{name!r} is not adjusted for, so it cannot be a benchmark. "
                         f"{suggestion(name, covariates)}"
+                    )
+                if name in absorbed:
+                    raise InputError(
+                        f"{name!r} is absorbed as a fixed effect, or by one, so it cannot be a "
+                        "benchmark: a factor of many levels explains much by chance alone. Choose "
+                        "a covariate that varies within the levels."
                     )
             groups.append((" + ".join(names) if label is None else str(label), names))
     return groups
@@ -79,6 +91,12 @@ def why_not_adjustable(problem: Problem) -> str | None:
     estimator = problem.estimator
     if estimator is not None and not estimator.adjusts:
         return f"it applies to covariate adjustment; for {estimator!r} use Edge, Correlated or Bias"
+    if problem.identified_otherwise:
+        return (
+            "it doubts an adjustment for covariates, but the study's estimate comes from an "
+            "instrument or a front door. Doubt that with Edge, Correlated or Bias; or erase the "
+            "treatment's confounding from the graph, to start from the adjusted estimate"
+        )
     if getattr(estimator, "proxy", None):
         return "OLS on a proxy is biased; study.bias(estimator) shows by how much"
     if objection := problem.adjustment.objection:

@@ -8,11 +8,11 @@ import numpy as np
 
 from assumptio.data.summaries import Published
 from assumptio.errors import Refused
-from assumptio.estimation.estimate import estimate_formula
+from assumptio.estimation.point import estimate_formula
 from assumptio.language.estimands import RATIO_SCALES
 from assumptio.results.normal import distribution, quantile
 from assumptio.results.sets import Sets
-from assumptio.results.surface import Account, Basis, Surface
+from assumptio.results.surface import Account, Basis, StandardErrors, Surface
 from assumptio_solvers.arrays import Floats
 
 if TYPE_CHECKING:
@@ -50,6 +50,10 @@ class PublishedSurface(Surface):
                 "The result has no sampling error to work from; give published() se= or ci=."
             )
         return result.se, result.se
+
+    def standard_errors(self, point: Floats) -> StandardErrors | None:
+        known = self.result.ci is not None or self.result.se is not None
+        return StandardErrors(*self.errors(), self.dof) if known else None
 
     def sets(self, points: Floats) -> Sets:
         value = np.full(len(points), self.result.estimate)

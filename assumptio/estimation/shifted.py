@@ -12,7 +12,7 @@ from assumptio.language.parameters import Parameter
 from assumptio.language.symbolic import as_function, exact
 from assumptio.results.formula import BoundsFormula, Formula
 from assumptio.results.sets import Sets
-from assumptio.results.surface import ONLY_POINT, Account, Surface
+from assumptio.results.surface import ONLY_POINT, Account, StandardErrors, Surface
 from assumptio_solvers.arrays import Floats
 
 
@@ -52,6 +52,10 @@ class ShiftedSurface(Surface):
 
     def parameter_confidence(self, points: Floats, level: float) -> Sets:
         return self._shift(self.base.parameter_confidence(ONLY_POINT, level), points)
+
+    def standard_errors(self, point: Floats) -> StandardErrors | None:
+        # A ratio's errors are those of its logarithm, which a subtraction does not keep.
+        return self.base.standard_errors(ONLY_POINT[0]) if self.basis.null != 1 else None
 
     def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:
         shifted = [self.base.tails(ONLY_POINT, value + amount) for amount in self._amounts(points)]

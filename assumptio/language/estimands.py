@@ -149,6 +149,51 @@ class RiskRatio(Effect):
 
 
 @declaration
+class OddsRatio(Effect):
+    """The marginal causal odds ratio of a 0/1 outcome, whose null is 1.
+
+    It compares the odds if everyone were treated with the odds if no one were.
+
+    Parameters
+    ----------
+    treatment, outcome : str
+        Nodes of the graph.
+    contrast : tuple, default (0, 1)
+        The control level, then the treated level.
+    given : event, optional
+        A subgroup.
+
+    Notes
+    -----
+    With p1 = E[Y(treated)] and p0 = E[Y(control)], it is p1 (1 - p0) / (p0 (1 - p1)). A logistic
+    regression's coefficient is a conditional odds ratio, which differs even with no confounding.
+
+    References
+    ----------
+    Greenland, Robins and Pearl (1999). Confounding and collapsibility in causal inference.
+    Statistical Science 14, 29-46.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [90, 10, 75, 25]})
+    >>> study = asm.Study("t -> y", asm.OddsRatio("t", "y"), data=asm.Data(table, counts="n"))
+    >>> round(study.bounds().lower, 9)
+    3.0
+    """
+
+    _null = 1.0
+
+    @property
+    def label(self) -> str:
+        return super().label.replace("OddsRatio", "odds ratio", 1)
+
+    @property
+    def quantity(self) -> Quantity:
+        control, treated = (E(self._under(arm), self._among()) for arm in (0, 1))
+        return (treated / (1 - treated)) / (control / (1 - control))
+
+
+@declaration
 class LATE(Effect):
     """The average effect among those whom the instrument moves (Imbens and Angrist 1994).
 

@@ -14,7 +14,7 @@ from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_number
 from assumptio.planner.question import parameter_of, position
 from assumptio.results.sets import Sets
-from assumptio.results.surface import Account, Benchmark, Convention, Surface
+from assumptio.results.surface import Account, Benchmark, Convention, StandardErrors, Surface
 from assumptio_solvers.arrays import Floats
 
 if TYPE_CHECKING:
@@ -51,6 +51,9 @@ class Fixed(Surface):
 
     def parameter_confidence(self, points: Floats, level: float) -> Sets:
         return self.inner.parameter_confidence(self._lift(points), level)
+
+    def standard_errors(self, point: Floats) -> StandardErrors | None:
+        return self.inner.standard_errors(self._lift(point))
 
     def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:
         return self.inner.tails(self._lift(points), value)

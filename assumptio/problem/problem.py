@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.estimands import Effect, Estimand
 from assumptio.language.estimators.base import Estimator
 from assumptio.language.parameters import Parameter
+from assumptio.language.regressors import Terms
 from assumptio.language.relaxations.base import Relaxation
 from assumptio.problem.adjustment import Adjustment, choose_adjustment
 
@@ -44,11 +45,17 @@ class Problem:
     estimator: Estimator | None = None
     errors: str = "robust"
     random_state: int = 0
+    terms: Terms | None = None
+    #: Whether an instrument or a front door, and not adjustment, makes the effect a point.
+    identified_otherwise: bool = False
+    #: What has been fitted. Every problem derived from one study shares it.
+    fits: list[tuple[object, Any]] = field(default_factory=list, repr=False)
     _tables: dict[object, Table] = field(default_factory=dict, init=False, repr=False)
 
     def check(self) -> "Problem":
         """Refuse names that the graph or the data lack, and an unusable treatment or outcome."""
         named = [self.estimand, *self.assumptions, *self.relaxations, self.estimator]
+        self._check_terms()
         for each in filter(None, named):
             self.graph.resolve(each.variables)  # type: ignore[attr-defined]
         self.graph.resolve(self.adjust or ())
@@ -67,13 +74,31 @@ class Problem:
                 raise InputError("Classical errors ignore clusters; drop errors= or cluster=.")
             selected = self.graph.tagged("selected")
             measured = [name for name in self.graph.observed if name not in selected]
-            self.data.frame([*measured, *(self.estimator.columns if self.estimator else ())])
+            self.data.frame([*measured, *self._extra_columns])
             self._check_values(self._read([v for v in self.estimand.variables if v in measured]))
         elif isinstance(self.data, Covariance):
             self.data.covariances(list(self.graph.observed))
         elif isinstance(self.data, Moments):
             self.graph.resolve(self.data.names)
         return self
+
+    def _check_terms(self) -> None:
+        if self.terms is None:
+            return
+        self.graph.resolve(self.terms.variables)
+        if barred := (self.graph.latent | {self.outcome}).intersection(self.terms.variables):
+            raise InputError(
+                f"terms= is the right side of a regression on measured variables, so it cannot "
+                f"name {listing(sorted(barred))}."
+            )
+        if isinstance(self.data, Summary):
+            raise InputError("terms= needs rows of data; a summary holds no curves or products.")
+
+    @property
+    def _extra_columns(self) -> tuple[str, ...]:
+        """Columns of the data that are no nodes: predictions, and terms already computed."""
+        own = self.estimator.columns if self.estimator else ()
+        return (*own, *(self.terms.columns if self.terms else ()))
 
     @property
     def outcome(self) -> str:
@@ -122,9 +147,11 @@ class Problem:
     def baseline(self) -> "Problem":
         """Return the problem at the neutral point of a confounding relaxation.
 
-        A confounder that the graph draws is nil there, unless the estimator gets around it.
+        A confounder that the graph draws is nil there, unless the study gets around it.
         Restrictions on the true effect are left out, since they need not hold for a biased one.
         """
+        if self.identified_otherwise:
+            return replace(self, relaxations=())
         kept = tuple(each for each in self.assumptions if each.about_estimation)
         plain = replace(self, relaxations=(), assumptions=kept)
         if self.estimator is not None and not self.estimator.adjusts:
@@ -193,7 +220,7 @@ class Problem:
             others = [v for each in filter(None, named) for v in each.variables]  # type: ignore[attr-defined]
             others += [v for v in self.estimand.variables if v != self.outcome] + [self.outcome]
             names = [*sorted(held), *(v for v in others if v not in self.graph.latent)]
-            names += self.estimator.columns if self.estimator else ()
+            names += self._extra_columns
             table = self._read(list(dict.fromkeys(names)))
             table = self._cover_gaps(table, held, missing_outcome)
             table = table if whole else self._subgroup(table)

@@ -137,6 +137,21 @@ class Bounds(_Union):
         """Statistics that the method customarily reports, such as a first-stage F."""
         return dict(self._surface.diagnostics(self._point))
 
+    @property
+    def se(self) -> tuple[float, float] | None:
+        """The standard errors of the lower and the upper end; for a ratio, of their logarithms.
+
+        It is None unless the ends are asymptotically normal.
+        """
+        errors = None if self.empty else self._surface.standard_errors(self._point)
+        return None if errors is None else (errors.lower, errors.upper)
+
+    @property
+    def dof(self) -> float | None:
+        """The degrees of freedom that go with ``se``; infinite for the normal distribution."""
+        errors = None if self.empty else self._surface.standard_errors(self._point)
+        return None if errors is None else float(errors.dof)
+
     def ci(
         self, level: float = 0.95, covers: str = "set", *, method: str | None = None
     ) -> Interval:

@@ -38,6 +38,14 @@ class Account(NamedTuple):
     reason: str
 
 
+class StandardErrors(NamedTuple):
+    """The standard errors of a set's two ends, and the degrees of freedom of their intervals."""
+
+    lower: float
+    upper: float
+    dof: float
+
+
 @dataclass(frozen=True)
 class Basis:
     """What a surface rests on. An engine states what it used; the rest is worked out for it.
@@ -130,6 +138,10 @@ class Surface(ABC):
     def parameter_confidence(self, points: Floats, level: float) -> Sets:
         """Return sets that cover the effect itself; a set that covers the whole set does."""
         return self.confidence(points, level, 2)
+
+    def standard_errors(self, point: Floats) -> StandardErrors | None:
+        """Return the ends' standard errors, if they are asymptotically normal."""
+        return None
 
     def using(self, method: str) -> Surface:
         """Return the same sets with another way of making confidence sets."""

@@ -1,6 +1,6 @@
 """How far a mean moves when its law is reweighted by a density ratio within [1/L, L].
 
-With tau = L / (L + 1) and q any tau quantile, the greatest mean is E[Y + premium(Y - q)], and
+With tau = L / (L + 1) and q any tau quantile, the greatest mean is E[Y + check_loss(Y - q)], and
 another q gives more (Dorn and Guo 2023). The least is minus the greatest mean of -Y.
 """
 
@@ -24,7 +24,7 @@ class Gaps(NamedTuple):
     radius_above: Floats
 
 
-def premium(excess: Floats, limit: float) -> Floats:
+def check_loss(excess: Floats, limit: float) -> Floats:
     """Return (L - 1) r+ + (1 - 1/L) r-, for the excesses r of outcomes over a quantile."""
     return np.maximum((limit - 1) * excess, (1 / limit - 1) * excess)
 

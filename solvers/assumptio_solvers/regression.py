@@ -1,6 +1,6 @@
 """Weighted least squares with an intercept."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -52,20 +52,19 @@ class LeastSquares:
         """Return the values a for which ``contrast @ slopes`` is the weighted mean of a * y."""
         return self.centred @ (self.precision @ contrast)
 
-    def influence(self, contrast: Floats) -> Floats:
-        """Return each row's influence on ``contrast @ slopes``, for one outcome."""
-        return self.representer(contrast) * self.residuals
-
-    def classical_error(self, contrast: Floats) -> float:
-        """Return the standard error of ``contrast @ slopes`` under equal variances."""
-        if self.sampling.exact:
-            return 0.0
-        spread = self.residual_variance * (contrast @ self.precision @ contrast)
-        return float(np.sqrt(spread / (self.sampling.units - self.parameters)))
-
-    def robust_error(self, contrast: Floats) -> float:
-        """Return the HC1 standard error, or CR1 with clusters."""
-        return float(self.sampling.errors(self.influence(contrast), self.parameters)[0])
+    def refit(self, outcome: Floats) -> "LeastSquares":
+        """Return the fit of other outcomes on the same design."""
+        sampling = self.sampling
+        level = sampling.mean(outcome)
+        residuals = outcome - level
+        slopes = np.zeros((len(self.means), *outcome.shape[1:]))
+        # The second pass recovers the digits that the normal equations lose.
+        for _ in range(2):
+            step = self.precision @ ((residuals.T * sampling.share) @ self.centred).T
+            slopes += step
+            residuals = residuals - self.centred @ step
+        intercept = level - self.means @ slopes
+        return replace(self, slopes=slopes, intercept=intercept, residuals=residuals)
 
 
 def invert_covariance(covariance: Floats, floor: Floats | float = 0.0) -> Floats:
@@ -80,8 +79,11 @@ def invert_covariance(covariance: Floats, floor: Floats | float = 0.0) -> Floats
     return (vectors / values) @ vectors.T / scale
 
 
-def least_squares(design: Floats, outcome: Floats, sampling: Sampling) -> LeastSquares:
-    """Regress one outcome, or a column of each of several, on a constant and ``design``."""
+def least_squares(design: Floats, outcome: Floats | None, sampling: Sampling) -> LeastSquares:
+    """Regress one outcome, or a column of each of several, on a constant and ``design``.
+
+    With no outcome, the design is made ready for :meth:`LeastSquares.refit`.
+    """
     means = sampling.mean(design)
     centred = design - means
     if sampling.counts is None and sampling.weights is None:
@@ -89,13 +91,21 @@ def least_squares(design: Floats, outcome: Floats, sampling: Sampling) -> LeastS
     else:
         covariance = (centred.T * sampling.share) @ centred
     precision = invert_covariance(covariance, floor=(1e-12 * means) ** 2)
-    level = sampling.mean(outcome)
-    residuals = outcome - level
-    slopes = np.zeros((design.shape[1], *outcome.shape[1:]))
-    # The second pass recovers the digits that the normal equations lose.
-    for _ in range(2):
-        step = precision @ ((residuals.T * sampling.share) @ centred).T
-        slopes += step
-        residuals = residuals - centred @ step
-    intercept = level - means @ slopes
-    return LeastSquares(sampling, means, centred, precision, slopes, intercept, residuals)
+    unfitted = np.empty(0)
+    design_only = LeastSquares(sampling, means, centred, precision, unfitted, unfitted, unfitted)
+    return design_only if outcome is None else design_only.refit(outcome)
+
+
+def independent_columns(design: Floats, share: Floats) -> list[int]:
+    """Return the columns that are no linear function of a constant and the columns before them."""
+    means = share @ design
+    centred = design - means
+    left = (centred.T * share) @ centred
+    floors = np.maximum(10 * _COLLINEAR * np.diag(left), (1e-12 * means) ** 2)
+    kept = []
+    for column, floor in enumerate(floors):
+        if (pivot := left[column, column]) > floor:
+            kept.append(column)
+            later = slice(column + 1, None)
+            left[later, later] -= np.outer(left[later, column], left[column, later]) / pivot
+    return kept

@@ -1,15 +1,14 @@
-"""How rows were sampled, and the standard errors and resampling draws that follow.
+"""How rows were sampled: their masses, their clusters, and resampling draws.
 
-Influence values are scaled so that an estimate's error is, to first order, their mean under
-``mass``. A count stands for that many independent units; a weight scales one unit.
+A count stands for that many independent units; a weight scales one unit. A row's mass is the
+product of the two.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from assumptio_solvers.arrays import Floats, Integers, Mask
 
@@ -31,10 +30,14 @@ class Sampling:
         return self.counts is None and self.weights is None and self.cluster is None
 
     @cached_property
+    def row_units(self) -> Floats:
+        """The number of units in each row."""
+        return np.ones(self.rows) if self.counts is None else self.counts
+
+    @cached_property
     def mass(self) -> Floats:
         """Each row's count times its weight."""
-        counts = np.ones(self.rows) if self.counts is None else self.counts
-        return counts if self.weights is None else counts * self.weights
+        return self.row_units if self.weights is None else self.row_units * self.weights
 
     @cached_property
     def share(self) -> Floats:
@@ -46,64 +49,34 @@ class Sampling:
         return float(self.rows if self.counts is None else self.counts.sum())
 
     @cached_property
-    def _members(self) -> sparse.csr_array:
-        """The matrix that sums rows within clusters."""
-        assert self.cluster is not None
-        _, codes = np.unique(self.cluster, return_inverse=True)
-        return sparse.csr_array((np.ones(self.rows), (codes, np.arange(self.rows))))
+    def cluster_codes(self) -> Integers | None:
+        """The clusters that occur, numbered from 0."""
+        return None if self.cluster is None else renumber(self.cluster)
 
     @property
     def clusters(self) -> int | None:
-        return None if self.cluster is None else int(self._members.shape[0])
+        return None if self.cluster_codes is None else int(self.cluster_codes.max()) + 1
 
     def take(self, rows: Integers | Mask) -> "Sampling":
         """Return the sampling of some rows, or of the rows in another order."""
-        counts, weights, cluster = (
-            None if values is None else values[rows]
-            for values in (self.counts, self.weights, self.cluster)
-        )
-        return Sampling(len(np.arange(self.rows)[rows]), counts, weights, cluster, self.exact)  # type: ignore[arg-type]
+        arrays = {
+            name: values[rows]
+            for name in ("counts", "weights", "cluster", "second_cluster")
+            if (values := getattr(self, name)) is not None
+        }
+        taken = np.count_nonzero(rows) if rows.dtype == bool else len(rows)
+        return replace(self, rows=int(taken), **arrays)
 
-    def mean(self, values: Floats) -> Floats:
+    def mean(self, values: Floats | Mask) -> Floats:
         """Return the weighted mean of each column."""
         return self.share @ values
 
-    def scores(self, influence: Floats) -> Floats:
-        """Return independent rows whose sums of products are the estimates' covariances."""
-        columns = influence.reshape(self.rows, -1)
-        if self.exact:
-            return np.zeros((1, columns.shape[1]))
-        if self.cluster is not None:
-            return self._members @ (columns * self.share[:, None])
-        scale = self.share if self.counts is None else self.share / np.sqrt(self.counts)
-        return columns * scale[:, None]
-
-    def correction(self, parameters: int = 0) -> float:
-        """Return the small-sample factor on a variance: HC1, or CR1 with clusters."""
-        n, groups = self.units, self.clusters
-        if self.exact:
-            return 1.0
-        if n <= parameters or groups == 1:
-            return np.inf
-        if groups is None:
-            return n / (n - parameters)
-        return groups / (groups - 1) * (n - 1) / (n - max(parameters, 1))
-
-    def dof(self, parameters: int) -> float:
-        """Return the degrees of freedom of a t interval after fitting so many coefficients."""
+    def effective_units(self, weights: Floats | Mask) -> float:
+        """Return how many equally weighted units would be as informative (Kish 1965)."""
         if self.exact:
             return np.inf
-        return self.units - parameters if self.clusters is None else self.clusters - 1.0
-
-    def covariance(self, influence: Floats, parameters: int = 0) -> Floats:
-        """Return the covariance matrix of the estimates that have these influence columns."""
-        scores = self.scores(influence)
-        return scores.T @ scores * self.correction(parameters)
-
-    def errors(self, influence: Floats, parameters: int = 0) -> Floats:
-        """Return one standard error for each column of ``influence``."""
-        scores = self.scores(influence)
-        return np.sqrt(np.einsum("ij,ij->j", scores, scores) * self.correction(parameters))
+        mass = self.mass * np.abs(weights)
+        return float(mass.sum() ** 2 / (mass**2 / self.row_units).sum()) if mass.any() else 0.0
 
     def resample(self, draws: int, seed: int, block: int = 100) -> Iterator[Floats]:
         """Yield bootstrap masses, shaped (at most ``block``, rows). Clusters are drawn whole.
@@ -121,4 +94,25 @@ class Sampling:
                 continue
             picks = generator.integers(size, size=(many, size)) + size * np.arange(many)[:, None]
             times = np.bincount(picks.ravel(), minlength=many * size).reshape(many, size)
-            yield (times if self.cluster is None else times @ self._members) * self.mass
+            yield (times if self.cluster is None else times[:, self.cluster_codes]) * self.mass
+
+
+def renumber(codes: Integers) -> Integers:
+    """Number from 0, in their order, the codes that occur. No code may be negative."""
+    if not codes.size or codes.max() > 8 * len(codes):
+        return np.unique(codes, return_inverse=True)[1]
+    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+
+
+def group_sums(codes: Integers, values: Floats, groups: int = 0) -> Floats:
+    """Sum the last axis of ``values`` within each group."""
+    groups = max(groups, int(codes.max(initial=-1)) + 1)
+    lines = values.reshape(-1, len(codes))
+    sums = [np.bincount(codes, line, groups) for line in lines]
+    return np.reshape(sums, (*values.shape[:-1], groups))
+
+
+def group_means(codes: Integers, mass: Floats, values: Floats | Mask) -> Floats:
+    """Return each group's weighted mean along the last axis; 0 for a group with no mass."""
+    totals = np.bincount(codes, mass)
+    return group_sums(codes, mass * values) / np.where(totals > 0, totals, 1.0)

@@ -8,15 +8,17 @@ import numpy as np
 
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Published
-from assumptio.estimation.default import baseline_estimator
-from assumptio.estimation.estimate import PointSurface
-from assumptio.estimation.ols import fit_ols
+from assumptio.engines.baseline.gap_bounds import GapBounds
+from assumptio.estimation.default import fit_estimator
+from assumptio.estimation.gaps import NoOverlap
+from assumptio.estimation.point import PointSurface
 from assumptio.estimation.published import PublishedSurface
-from assumptio.estimation.standardized import fit_standardized
-from assumptio.language.estimands import ATE, ATT, Contrast
+from assumptio.estimation.risks import RatioSurface, why_no_risks
+from assumptio.inference.surface import NormalSurface
+from assumptio.language.estimands import ATE, ATT, Contrast, OddsRatio, RiskRatio
 from assumptio.language.estimators.adjustment import OLS, Standardized
+from assumptio.language.estimators.learned import AIPW, IPW
 from assumptio.problem.problem import Problem
-from assumptio.results.normal import NormalSurface
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis, Surface
 from assumptio_solvers.arrays import Floats
@@ -64,20 +66,21 @@ class NoPath:
 
 
 class Adjusting:
-    """Least squares or standardisation on a valid adjustment set, or a published result."""
+    """The study's estimator on a valid adjustment set, or a published result."""
 
     name = "adjustment"
 
     def accepts(self, problem: Problem) -> bool | str:
-        estimand, estimator = problem.estimand, problem.estimator
-        if problem.relaxations or not isinstance(estimator, OLS | Standardized | None):
+        estimand = problem.estimand
+        estimator = problem.estimator
+        if problem.relaxations or not (estimator is None or estimator.adjusts):
             return False
         if isinstance(problem.data, Published):
             return True
-        if not isinstance(estimand, ATE | ATT | Contrast):
-            return f"it estimates an ATE, an ATT or a Contrast, not {estimand!r}"
-        if isinstance(estimand, Contrast) and isinstance(estimator, Standardized):
-            return "Standardized compares two arms; use OLS for a Contrast"
+        if not isinstance(estimand, ATE | ATT | Contrast | RiskRatio | OddsRatio):
+            return f"it estimates an ATE, an ATT, a ratio or a Contrast, not {estimand!r}"
+        if isinstance(estimand, Contrast) and isinstance(estimator, Standardized | AIPW | IPW):
+            return f"{estimator!r} compares two arms; use OLS or PartiallyLinear for a Contrast"
         if isinstance(estimator, OLS) and estimator.proxy:
             return "OLS on a proxy is biased; study.bias(estimator) shows by how much"
         if not isinstance(problem.data, Data | None):
@@ -86,14 +89,19 @@ class Adjusting:
             objection = problem.adjustment.objection
             remedy = "unmeasured confounding remains; relax it, or drop estimator= for bounds"
             return f"no adjustment set exists: {objection or remedy}"
+        if isinstance(estimand, RiskRatio | OddsRatio) and problem.data is not None:
+            return why_no_risks(problem) or True
         return True
 
     def compile(self, problem: Problem) -> Surface:
         if isinstance(problem.data, Published):
             return PublishedSurface(problem.data)
         if problem.data is None:
-            return PointSurface(problem, None)
-        by_ols = isinstance(baseline_estimator(problem), OLS)
-        return PointSurface(
-            problem, fit_ols(problem).estimate if by_ols else fit_standardized(problem)
-        )
+            return PointSurface(problem)
+        try:
+            fitted = fit_estimator(problem)
+        except NoOverlap as refusal:
+            return GapBounds(problem, refusal)
+        if isinstance(problem.estimand, RiskRatio | OddsRatio):
+            return RatioSurface(problem, fitted)
+        return PointSurface(problem, fitted.moments, fitted.basis, fitted.needs)

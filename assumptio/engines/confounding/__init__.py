@@ -1,14 +1,13 @@
 """An omitted variable, described by its associations with the treatment and the outcome."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Published
-from assumptio.estimation.estimate import PointSurface
 from assumptio.estimation.omitted import why_not_adjustable
-from assumptio.language.estimands import ATE, ATT, RATIO_SCALES, Contrast, Reported, RiskRatio
+from assumptio.language.estimands import ATE, ATT, RATIO_SCALES, Contrast, OddsRatio, Reported, RiskRatio
 from assumptio.language.estimators.adjustment import OLS, Standardized
-from assumptio.language.estimators.learned import AIPW, PartiallyLinear
+from assumptio.language.estimators.learned import AIPW, IPW
 from assumptio.language.relaxations.confounding import Confounder, PartialR2, VarianceShares
 from assumptio.problem.engine import Engine, Solve, alone
 from assumptio.problem.problem import Problem
@@ -17,7 +16,7 @@ from assumptio.results.surface import Surface
 
 def _why_not_additive(problem: Problem) -> str | None:
     estimand = problem.estimand
-    if isinstance(estimand, RiskRatio) or getattr(estimand, "scale", None) in RATIO_SCALES:
+    if isinstance(estimand, RiskRatio | OddsRatio) or getattr(estimand, "scale", None) in RATIO_SCALES:
         return "its bias is additive; for a ratio use RiskRatioConfounder()"
     if not isinstance(estimand, ATE | ATT | Contrast | Reported):
         return (
@@ -32,6 +31,8 @@ def _why_not_debiased(problem: Problem) -> str | None:
         problem.estimator, AIPW | Standardized
     ):
         return f"{problem.estimator!r} compares two arms; use PartiallyLinear for a Contrast"
+    if isinstance(problem.estimator, IPW):
+        return "it needs an outcome regression, which IPW lacks; use estimator=asm.AIPW()"
     if problem.errors == "classical":
         return "classical errors belong to OLS, as in PartialR2() or Confounder(); drop errors="
     if not isinstance(problem.data, Data | None):
@@ -51,7 +52,7 @@ class LinearConfounder:
             return verdict
         if isinstance(problem.estimand, Contrast):
             return "it has one imbalance; for a Contrast use PartialR2() or VarianceShares()"
-        if problem.estimator is not None and not problem.estimator.adjusts:
+        if problem.identified_otherwise or not (problem.estimator is None or problem.estimator.adjusts):
             return why_not_adjustable(problem) or True
         return _why_not_additive(problem) or True
 
@@ -105,34 +106,6 @@ class RieszShares:
         return VarianceSurface(problem)
 
 
-class Learning:
-    """AIPW or a partially linear regression, with nothing relaxed."""
-
-    name = "cross-fitted adjustment"
-
-    def accepts(self, problem: Problem) -> bool | str:
-        estimand = problem.estimand
-        if problem.relaxations or not isinstance(problem.estimator, AIPW | PartiallyLinear):
-            return False
-        if not isinstance(estimand, ATE | ATT | Contrast):
-            return f"it estimates an ATE, an ATT or a Contrast, not {estimand!r}"
-        if reason := _why_not_debiased(problem):
-            return reason
-        remedy = "unmeasured confounding remains; relax it, or drop estimator= for bounds"
-        return problem.adjustment.identifies or remedy
-
-    def compile(self, problem: Problem) -> Surface:
-        from assumptio.estimation.debiased import fit_debiased
-
-        if problem.data is None:
-            return PointSurface(problem, None)
-        assert isinstance(problem.estimator, AIPW | PartiallyLinear)
-        fit = fit_debiased(problem, problem.estimator)
-        surface = PointSurface(problem, fit.estimate)
-        surface.basis = replace(surface.basis, notes=fit.notes)
-        return surface
-
-
 def engines(solve: Solve) -> tuple[Engine, ...]:
     """Return this family's engines, in the order in which they are asked."""
-    return LinearConfounder(solve), RegressionShares(), RieszShares(), Learning()
+    return LinearConfounder(solve), RegressionShares(), RieszShares()

@@ -9,10 +9,12 @@ import numpy as np
 
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Covariance, Moments
-from assumptio.engines.confounding.regression import Regression
-from assumptio.errors import Refused
-from assumptio.estimation.default import baseline_estimator
-from assumptio.estimation.ols import fit_ols
+from assumptio.engines.confounding.regression import RegressionSummary
+from assumptio.errors import InputError, Refused
+from assumptio.estimation.adjusted import FittedEstimator
+from assumptio.estimation.arms import ArmContrast, CellContrast, RegressionContrast
+from assumptio.estimation.default import fit_estimator
+from assumptio.estimation.ols import OLSFit
 from assumptio.estimation.omitted import (
     Group,
     covariate_groups,
@@ -22,7 +24,6 @@ from assumptio.estimation.omitted import (
     why_not_adjustable,
 )
 from assumptio.estimation.shifted import ShiftedSurface
-from assumptio.estimation.standardized import cells_suffice, standardize
 from assumptio.language.assumptions.base import Working
 from assumptio.language.claims import Claim
 from assumptio.language.estimands import Effect
@@ -53,7 +54,7 @@ def _multiples(effect: float, imbalance: float, times: Floats) -> dict[str, Floa
 
 def _from_covariances(problem: Problem, groups: list[Group]) -> Iterator[_Measured]:
     assert isinstance(problem.data, Covariance | Moments)
-    fit = Regression.from_covariances(problem)
+    fit = RegressionSummary.from_covariances(problem)
     for label, names in groups:
         slopes, bias = fit.slopes[fit.columns(names)], fit.strength(names).bias
         spread = float(np.sqrt(slopes @ problem.data.covariances(list(names)) @ slopes))
@@ -61,28 +62,43 @@ def _from_covariances(problem: Problem, groups: list[Group]) -> Iterator[_Measur
         yield _Measured(label, coefficient, bias / coefficient if spread else 0.0, shift=bias)
 
 
-def _from_rows(problem: Problem, groups: list[Group], standardised: bool) -> Iterator[_Measured]:
-    ols, estimand, covariates = fit_ols(problem), problem.estimand, problem.covariates
-    assert isinstance(estimand, Effect)
-    fit, table = Regression.of(ols), ols.table
-    cells = standardised and cells_suffice(table, estimand, covariates)
-    outcome = table[problem.outcome].numbers()
+def _standardised(fitted: FittedEstimator, held: tuple[str, ...]) -> FittedEstimator:
+    """Return the standardised contrast given some covariates, with no learner."""
+    kind = CellContrast if isinstance(fitted, CellContrast) else RegressionContrast
+    return kind(fitted.nuisances, held)
 
-    def contrast(values: Floats, held: Sequence[str]) -> float:
-        return standardize(table, estimand, held, values, cells=cells)[0]
 
-    estimate = contrast(outcome, covariates) if standardised else fit.estimate
+def _can_standardise(fitted: FittedEstimator) -> bool:
+    if not isinstance(fitted, ArmContrast) or fitted.absorbed:
+        return False
+    try:
+        _standardised(fitted, fitted.covariates)
+    except InputError:  # an arm is too small for its own regression
+        return False
+    return True
+
+
+def _from_rows(
+    fitted: FittedEstimator, ols: OLSFit, groups: list[Group], standardised: bool
+) -> Iterator[_Measured]:
+    fit = RegressionSummary.of(ols)
+    covariates = fitted.covariates
+    sampling = fitted.table.sampling
+    outcome = fitted.nuisances.outcome
+    estimate = _standardised(fitted, covariates).apply(outcome).value if standardised else None
     for label, names in groups:
         # Several columns act as one variable: their part of the fitted outcome.
         columns = fit.columns(names)
         alone = len(columns) == 1
-        values = ols.fit.centred[:, columns] @ (np.ones(1) if alone else fit.slopes[columns])
-        if not (spread := float(np.sqrt(table.sampling.mean(values**2)))):
+        part = ols.fit.centred[:, columns] @ (np.ones(1) if alone else fit.slopes[columns])
+        values = ols.regression.spread(part)
+        if not (spread := float(np.sqrt(sampling.mean(values**2)))):
             yield _Measured(label, 0.0, 0.0, shift=0.0)
             continue
-        others = [name for name in covariates if name not in names]
-        if standardised:
-            imbalance, shift = contrast(values, others), contrast(outcome, others) - estimate
+        if estimate is not None:
+            shorter = _standardised(fitted, tuple(v for v in covariates if v not in names))
+            imbalance = float(shorter.apply(values).value)
+            shift = float(shorter.apply(outcome).value - estimate)
         else:
             imbalance = shift = fit.strength(names).bias
             if alone:
@@ -134,16 +150,21 @@ class ConfounderSurface(ShiftedSurface):
             return super().benchmarks(covariates, claim)
         if reason := why_not_adjustable(problem):
             raise Refused(f"Type benchmarks in with with_benchmarks; to measure them, {reason}.")
-        groups = covariate_groups(covariates, problem.covariates)
-        standardised = isinstance(baseline_estimator(problem), Standardized | AIPW)
+        standardised = False
         if isinstance(problem.data, Data):
-            measured = list(_from_rows(problem, groups, standardised))
+            fitted = fit_estimator(problem, checked=False)
+            ols = fitted
+            if not isinstance(ols, OLSFit):
+                ols = OLSFit(fitted.nuisances, fitted.covariates, arms=isinstance(fitted, ArmContrast))
+            groups = covariate_groups(covariates, problem.covariates, ols.absorbed)
+            standardised = _can_standardise(fitted)
+            measured = list(_from_rows(fitted, ols, groups, standardised))
+            if not fitted.linear or not (standardised or fitted is ols) or fitted.nuisances.weighting_only:
+                measured = [each._replace(shift=np.nan) for each in measured]  # it was not refitted
         else:
-            measured = list(_from_covariances(problem, groups))
+            measured = list(_from_covariances(problem, covariate_groups(covariates, problem.covariates)))
         if covariates is None:
             measured.sort(key=lambda each: -abs(each.coefficient * each.imbalance))
-        if isinstance(problem.estimator, AIPW | PartiallyLinear):
-            measured = [each._replace(shift=np.nan) for each in measured]  # no learner was refitted
         custom = f"k times the bias, with the {'standardised' if standardised else 'OLS'} imbalance"
         sign = self._against(claim)
         return [self._benchmark(each, sign, custom) for each in measured]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,19 +11,23 @@ import numpy as np
 
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Published
-from assumptio.engines.confounding.regression import Regression
+from assumptio.engines.confounding.regression import RegressionSummary
+from assumptio.engines.confounding.riesz import RieszMoments
 from assumptio.engines.confounding.shares import SharesSurface
 from assumptio.errors import InputError
-from assumptio.estimation.debiased import debias_ols
-from assumptio.estimation.estimate import Estimate, PointSurface, adjusting
-from assumptio.estimation.ols import fit_ols
+from assumptio.estimation.default import brought_note, fit_estimator
+from assumptio.estimation.ols import OLSFit
 from assumptio.estimation.omitted import (
     covariate_groups,
     facing,
     typed_form,
     unused_identification,
 )
+from assumptio.estimation.point import PointSurface
 from assumptio.estimation.published import PublishedSurface
+from assumptio.estimation.terms import adjusting
+from assumptio.inference.estimate import JointMoments
+from assumptio.language.estimators.adjustment import OLS
 from assumptio.language.assumptions.base import Linear
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_number
@@ -30,7 +35,7 @@ from assumptio.language.relaxations.confounding import PartialR2
 from assumptio.problem.problem import Problem
 from assumptio.results.normal import distribution, quantile
 from assumptio.results.sets import Sets
-from assumptio.results.surface import ONLY_POINT, Account, Basis, Benchmark, Surface
+from assumptio.results.surface import ONLY_POINT, Account, Basis, Benchmark, StandardErrors, Surface
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.roots import boundary
 
@@ -60,20 +65,23 @@ class PartialR2Surface(SharesSurface):
     def __init__(
         self,
         problem: Problem,
-        estimate: Estimate | None,
-        scale: float = np.nan,
-        covariance: Floats | None = None,
-        regression: Regression | None = None,
+        moments: JointMoments | None,
+        regression: RegressionSummary | None = None,
+        ols: OLSFit | None = None,
     ) -> None:
-        super().__init__(problem.parameters, estimate, scale, covariance)
-        self.regression, self.covariates = regression, problem.covariates
+        super().__init__(problem.parameters, moments)
+        self.regression = regression
+        self.covariates = problem.covariates
+        self.absorbed = set() if ols is None else ols.absorbed
         self.ratio = problem.relaxed(PartialR2)[0].outcome_ratio
         self.residual_dof = self.dof if regression is None else regression.dof
-        self.basis = Basis(
-            f"OLS {adjusting(self.covariates)}" if estimate is None else estimate.estimator,
-            brings=(Linear(),),
-            unused=unused_identification(problem),
-            notes=(_CLASSICAL,) * isinstance(problem.data, Published),
+        basis = Basis(f"OLS {adjusting(self.covariates)}")
+        if isinstance(problem.data, Published):
+            basis = Basis("The published estimate", notes=(_CLASSICAL,))
+        elif ols is not None:
+            basis = replace(ols.basis, notes=(*ols.notes, *brought_note(problem, OLS())))
+        self.basis = replace(
+            basis, brings=basis.brings or (Linear(),), unused=unused_identification(problem)
         )
 
     def account(self, point: Floats) -> Account:
@@ -131,7 +139,7 @@ class PartialR2Surface(SharesSurface):
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         if self.regression is None:
             return super().benchmarks(covariates, claim)
-        groups = covariate_groups(covariates, self.covariates)
+        groups = covariate_groups(covariates, self.covariates, self.absorbed)
         measured = [(label, *self.regression.strength(names)[:2]) for label, names in groups]
         if covariates is None:
             measured.sort(key=lambda each: -each[1] * each[2] / max(1 - each[1], 1e-15))
@@ -164,11 +172,21 @@ class ClassicalSurface(PartialR2Surface):
     """
 
     def __init__(
-        self, problem: Problem, estimate: Estimate, base: Surface, regression: Regression | None
+        self,
+        problem: Problem,
+        base: Surface,
+        standard_error: float,
+        dof: float,
+        regression: RegressionSummary | None = None,
+        ols: OLSFit | None = None,
     ) -> None:
-        scale = estimate.se * np.sqrt(estimate.dof)
-        super().__init__(problem, estimate, scale, regression=regression)
+        values = base.centre(), standard_error * np.sqrt(dof)
+        moments = JointMoments.normal(values, np.diag([standard_error**2, 0.0]), dof)
+        super().__init__(problem, moments, regression, ols)
         self.base = base
+
+    def standard_errors(self, point: Floats) -> StandardErrors | None:
+        return None if point.any() else self.base.standard_errors(ONLY_POINT[0])
 
     def _critical(self, level: float, sides: int) -> float:
         return quantile(level, sides, self.dof - 1) / np.sqrt(self.dof - 1)
@@ -181,7 +199,7 @@ class ClassicalSurface(PartialR2Surface):
             d = np.minimum(d, y / np.maximum(critical**2 * (1 - y), 1e-300))
         reach = self.scale * (np.sqrt(y * d) + critical * np.sqrt(1 - y)) / np.sqrt(1 - d)
         reach = np.where(points.any(axis=1), reach, -np.inf)
-        start, value = self.base.confidence(ONLY_POINT, level, sides), self.estimate.value
+        start, value = self.base.confidence(ONLY_POINT, level, sides), self.estimate
         return Sets(np.minimum(value - reach, start.lower), np.maximum(value + reach, start.upper))
 
     def parameter_confidence(self, points: Floats, level: float) -> Sets:
@@ -200,7 +218,7 @@ class ClassicalSurface(PartialR2Surface):
             return np.maximum(np.where(points.any(axis=1), there, 0.0), start)
 
         below, above = self.base.tails(ONLY_POINT, value)
-        return tail(self.estimate.value - value, below), tail(value - self.estimate.value, above)
+        return tail(self.estimate - value, below), tail(value - self.estimate, above)
 
     def exact_tipping(
         self, origin: Floats, direction: Floats, claim: Claim, level: float | None, sides: int
@@ -209,8 +227,8 @@ class ClassicalSurface(PartialR2Surface):
             return super().exact_tipping(origin, direction, claim, level, sides)
         if not claim.holds(self.confidence(origin[None], level, sides).margin(claim))[0]:
             return 0.0
-        side, threshold = facing(claim, self.estimate.value)
-        f = side * (self.estimate.value - threshold) / self.scale
+        side, threshold = facing(claim, self.estimate)
+        f = side * (self.estimate - threshold) / self.scale
         if (critical := self._critical(level, sides)) <= 0 or direction[0] <= 0:
             return None
         extreme = max(f**2 - critical**2, 0.0) / (1 + f**2)  # the least d when y is free
@@ -231,18 +249,22 @@ def compile_partial_r2(problem: Problem) -> Surface:
     if isinstance(data, Published):
         typed = PublishedSurface(data)
         error = data.se or float(np.mean(typed.errors()))
-        estimate = Estimate(data.estimate, error, typed.dof, typed.basis.estimator, "")
-        return ClassicalSurface(problem, estimate, typed, None)
-    ols = fit_ols(problem) if isinstance(data, Data) else None
-    regression = Regression.from_covariances(problem) if ols is None else Regression.of(ols)
+        return ClassicalSurface(problem, typed, error, typed.dof)
+
+    ols = None
+    if isinstance(data, Data):
+        ols = fit_estimator(problem, OLS())
+        assert isinstance(ols, OLSFit)
+    regression = RegressionSummary.from_covariances(problem) if ols is None else RegressionSummary.of(ols)
     if regression.dof < 2:
         raise InputError("The regression has no room for one more variable; use more rows.")
-    scale = float(np.sqrt(regression.residual_variance * regression.leverage))
     if ols is not None and problem.errors != "classical":
-        covariance = debias_ols(ols).covariance
-        return PartialR2Surface(problem, ols.estimate, scale, covariance, regression)
-    name, error = f"OLS {adjusting(problem.covariates)}", scale / np.sqrt(regression.dof)
-    estimate = Estimate(regression.estimate, error, regression.dof, name, "")
+        return PartialR2Surface(problem, RieszMoments(ols).moments, regression, ols)
+
+    scale = float(np.sqrt(regression.residual_variance * regression.leverage))
+    error = scale / np.sqrt(regression.dof)
     if not error:
-        return PartialR2Surface(problem, estimate, scale, np.zeros((2, 2)), regression)
-    return ClassicalSurface(problem, estimate, PointSurface(problem, estimate), regression)
+        exact = JointMoments.normal((regression.estimate, scale), np.zeros((2, 2)), regression.dof)
+        return PartialR2Surface(problem, exact, regression, ols)
+    base = PointSurface(problem, JointMoments.normal(regression.estimate, error**2, regression.dof))
+    return ClassicalSurface(problem, base, error, regression.dof, regression, ols)

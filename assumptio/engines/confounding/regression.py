@@ -13,7 +13,8 @@ import numpy as np
 from assumptio.data.summaries import Covariance, Moments
 from assumptio.data.table import Design
 from assumptio.errors import Refused
-from assumptio.estimation.ols import OLSFit, collinearity
+from assumptio.estimation.ols import OLSFit
+from assumptio.estimation.regression import collinearity
 from assumptio.language.declaration import check_number
 from assumptio.language.estimands import Contrast, Effect
 from assumptio.problem.problem import Problem
@@ -30,10 +31,10 @@ class Strength(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
+class RegressionSummary:
     """A fit without its rows. ``dof`` is the classical residual count, infinite if exact."""
 
-    spans: Mapping[str, range]
+    spans: Mapping[str, Sequence[int]]
     precision: Floats
     slopes: Floats
     contrast: Floats
@@ -41,14 +42,15 @@ class Regression:
     dof: float
 
     @classmethod
-    def of(cls, ols: OLSFit) -> "Regression":
-        fit, sampling = ols.fit, ols.table.sampling
-        dof = np.inf if sampling.exact else sampling.units - fit.parameters
+    def of(cls, ols: OLSFit) -> "RegressionSummary":
+        fit = ols.fit
+        regression = ols.regression
         variance = float(fit.residual_variance)
-        return cls(ols.design.spans, fit.precision, fit.slopes, ols.contrast, variance, dof)
+        spans = regression.columns.spans
+        return cls(spans, fit.precision, fit.slopes, ols.contrast, variance, regression.residual_dof)
 
     @classmethod
-    def from_covariances(cls, problem: Problem) -> "Regression":
+    def from_covariances(cls, problem: Problem) -> "RegressionSummary":
         data, estimand = problem.data, problem.estimand
         assert isinstance(data, Covariance | Moments)
         if estimand.given is not None:
@@ -82,11 +84,12 @@ class Regression:
         return float(self.contrast @ self.precision @ self.contrast)
 
     def columns(self, names: Sequence[str]) -> list[int]:
-        return [column for name in names for column in self.spans[name]]
+        return sorted({column for name in names for column in self.spans.get(name, ())})
 
     def strength(self, names: Sequence[str]) -> Strength:
         """Return what some covariates do together, given all the others."""
-        columns = self.columns(names)
+        if not (columns := self.columns(names)):
+            return Strength(0.0, 0.0, 0.0)
         sides = np.column_stack([self.precision[columns] @ self.contrast, self.slopes[columns]])
         block = self.precision[np.ix_(columns, columns)]
         scale = np.sqrt(np.diag(block))[:, None]

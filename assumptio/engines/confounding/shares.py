@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from assumptio.errors import Refused
-from assumptio.estimation.estimate import Estimate
 from assumptio.estimation.omitted import facing, first_root
+from assumptio.inference.estimate import JointMoments
+from assumptio.inference.intervals import Uncertainty
+from assumptio.inference.surface import NestedNormalSurface
 from assumptio.language.claims import Claim
 from assumptio.language.parameters import Parameter
 from assumptio.problem.problem import NO_DATA
-from assumptio.results.normal import NormalSurface, quantile
+from assumptio.results.normal import quantile
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Convention
 from assumptio_solvers.arrays import Floats
@@ -26,34 +28,36 @@ if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula
 
 
-class SharesSurface(NormalSurface):
+class SharesSurface(NestedNormalSurface):
     """The sets, and intervals from the joint normal law of the estimate and the scale.
 
     A confidence limit is concave in the strength, so its worst value over all smaller shares is
-    at the shares themselves or at none. Without an ``estimate`` there is only the formula.
+    at the shares themselves or at none. ``moments`` are those of the estimate and the scale;
+    without them there is only the formula.
     """
 
     monotone = monotone_confidence = True
 
     def __init__(
-        self,
-        parameters: tuple[Parameter, ...],
-        estimate: Estimate | None,
-        scale: float = np.nan,
-        covariance: Floats | None = None,
-        rho: float = 1.0,
+        self, parameters: tuple[Parameter, ...], moments: JointMoments | None, rho: float = 1.0
     ) -> None:
-        self.parameters, self._estimate, self.scale = parameters, estimate, scale
-        self.covariance, self.rho = covariance, abs(rho)
-        self.dof = np.inf if estimate is None else estimate.dof
+        self.parameters = parameters
+        self._moments = moments
+        self.rho = abs(rho)
+        self.scale = np.nan if moments is None else float(moments.values[1])
+        self.dof = np.inf if moments is None else moments.dof
         # The treatment's share is the one that cannot reach 1.
         self._order = [0, 1] if parameters[0].open else [1, 0]
 
     @property
-    def estimate(self) -> Estimate:
-        if self._estimate is None:
+    def moments(self) -> JointMoments:
+        if self._moments is None:
             raise Refused(NO_DATA)
-        return self._estimate
+        return self._moments
+
+    @property
+    def estimate(self) -> float:
+        return float(self.moments.values[0])
 
     def _shares(self, points: Floats) -> Floats:
         """Return the treatment's share, then the outcome's."""
@@ -63,40 +67,24 @@ class SharesSurface(NormalSurface):
         treatment, outcome = self._shares(points)
         return self.rho * np.sqrt(outcome * treatment / (1 - treatment))
 
-    def _require_errors(self) -> None:
-        if not np.isfinite(self.estimate.se):
-            raise Refused("There are too few rows to judge sampling error; use more data.")
-
     def sets(self, points: Floats) -> Sets:
         bias = self.scale * self._strength(points)
-        return Sets(self.estimate.value - bias, self.estimate.value + bias)
+        return Sets(self.estimate - bias, self.estimate + bias)
 
-    def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
-        self._require_errors()
-        assert self.covariance is not None
-        (own, cross), (_, other) = self.covariance
+    def estimates(self, points: Floats) -> tuple[Sets, Uncertainty, Uncertainty]:
         strength = self._strength(points)
-        even, odd = own + strength**2 * other, 2 * strength * cross
-        below, above = np.sqrt(np.maximum([even - odd, even + odd], 0))
+        ones = np.ones(len(points))
+        gradients = (np.column_stack([ones, side * strength]) for side in (-1, 1))
+        below, above = map(self.moments.uncertainty, gradients)
         return self.sets(points), below, above
-
-    def confidence(self, points: Floats, level: float, sides: int) -> Sets:
-        there = super().confidence(points, level, sides)
-        start = super().confidence(self.neutral[None], level, sides)
-        return Sets(np.minimum(there.lower, start.lower), np.maximum(there.upper, start.upper))
-
-    def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:
-        there, start = super().tails(points, value), super().tails(self.neutral[None], value)
-        return np.maximum(there[0], start[0]), np.maximum(there[1], start[1])
 
     def _tipping_strength(self, gap: float, side: int, level: float | None, sides: int) -> float:
         """Solve ``gap - k * scale = critical * se(k)``; NaN where that is not the worst case."""
         if level is None:
             return gap / self.scale
-        self._require_errors()
-        if self.covariance is None or (critical := quantile(level, sides, self.dof)) < 0:
+        if (covariance := self.moments.covariance) is None or (critical := quantile(level, sides, self.dof)) < 0:
             return np.nan
-        (own, cross), (_, other) = critical**2 * self.covariance
+        (own, cross), (_, other) = critical**2 * covariance
         if own == other == 0:
             return gap / self.scale  # the root below would be double, and lose half its digits
         linear = 2 * (gap * self.scale - side * cross)
@@ -106,8 +94,8 @@ class SharesSurface(NormalSurface):
     def exact_tipping(
         self, origin: Floats, direction: Floats, claim: Claim, level: float | None, sides: int
     ) -> float | None:
-        side, threshold = facing(claim, self.estimate.value)
-        gap = side * (self.estimate.value - threshold)
+        side, threshold = facing(claim, self.estimate)
+        gap = side * (self.estimate - threshold)
         if gap <= 0 or (direction < 0).any() or not self.scale * self.rho:
             return None
         needed = (self._tipping_strength(gap, side, level, sides) / self.rho) ** 2
@@ -134,8 +122,8 @@ class SharesSurface(NormalSurface):
         estimate, bias = sympy.Symbol("estimate"), sympy.Symbol("bias")
         treatment, outcome = (self.parameters[column].symbol for column in self._order)
         steps = ((bias, scale * sympy.sqrt(outcome * treatment / (1 - treatment))),)
-        if self._estimate is not None:
-            values = values | {"estimate": self.estimate.value}
+        if self._moments is not None:
+            values = values | {"estimate": self.estimate}
         lower, upper = (
             Formula(
                 estimate + sign * bias,

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from assumptio.engines.confounding.riesz import RieszMoments
 from assumptio.engines.confounding.shares import SharesSurface
 from assumptio.errors import Refused
-from assumptio.estimation.debiased import Debiased, debias_ols, fit_debiased
-from assumptio.estimation.estimate import adjusting
-from assumptio.estimation.ols import OLSFit, fit_ols, regress
+from assumptio.estimation.arms import RegressionContrast
+from assumptio.estimation.default import fit_estimator
 from assumptio.estimation.omitted import covariate_groups, typed_form, unused_identification
-from assumptio.estimation.standardized import cells_suffice
-from assumptio.language.assumptions.base import Linear
+from assumptio.estimation.terms import adjusting
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_number
 from assumptio.language.estimands import Effect
@@ -34,41 +33,6 @@ _CUSTOM = "k times the covariate's gain in both shares"
 _NO_GAIN = "no yardstick and no reassurance, since one share shows no gain and rho is undefined"
 
 
-def _estimator(problem: Problem) -> Any:
-    """Return the declared estimator, else the one that assumes least."""
-    declared, estimand, table = problem.estimator, problem.estimand, problem.table()
-    if isinstance(declared, OLS | AIPW | PartiallyLinear):
-        return declared
-    if declared is None and problem.assumed(Linear):
-        return OLS()
-    two_arms = isinstance(estimand, Effect) and len(table[estimand.treatment].seen) == 2
-    cells = isinstance(estimand, Effect) and cells_suffice(table, estimand, problem.covariates)
-    if declared is not None and not cells:
-        raise Refused(
-            "Variance shares need a propensity, which Standardized has only where the covariates "
-            "are discrete with both arms in every stratum. Use estimator=asm.AIPW()."
-        )
-    if declared is not None or (two_arms and cells and _fills_cells(problem)):
-        return Standardized()
-    return AIPW() if two_arms else PartiallyLinear()
-
-
-def _fills_cells(problem: Problem) -> bool:
-    """Whether cell means leave the residual variance nearly whole, as sparse cells do not."""
-    table = problem.table()
-    cells = len(table.strata([problem.treatment, *problem.covariates])[1])
-    return table.sampling.exact or table.sampling.units >= 50 * cells
-
-
-def _shorter(ols: OLSFit, problem: Problem, without: Sequence[str]) -> Debiased:
-    names = [name for name in ols.design.spans if name not in without]
-    design = ols.table.design(names)
-    fit = regress(design, ols.table[problem.outcome].numbers(), ols.table.sampling)
-    contrast = ols.contrast[: design.matrix.shape[1]]  # the treatments come first
-    estimate = replace(ols.estimate, value=float(contrast @ fit.slopes))
-    return debias_ols(OLSFit(ols.table, design, fit, contrast, estimate))
-
-
 def _multiples(outcome: float, weights: float, times: Floats) -> dict[str, Floats]:
     return {"cf_y": np.minimum(times * outcome, 1), "cf_d": times * weights}
 
@@ -79,10 +43,10 @@ def _benchmark(label: str, outcome: float, weights: float, **details: float) -> 
     return Benchmark(label, partial(_multiples, outcome, weights), custom, most, details)
 
 
-def _gains(long: Debiased, short: Debiased) -> tuple[float, float, float, float]:
+def _gains(long: RieszMoments, short: RieszMoments) -> tuple[float, float, float, float]:
     """Return cf_y, cf_d, the change in the estimate, and the rho that it implies, if any."""
     outcome, weights = short.sigma2 - long.sigma2, long.nu2 - short.nu2
-    shift = short.estimate.value - long.estimate.value
+    shift = float(short.estimate.value - long.estimate.value)
     rho = (
         np.clip(shift / np.sqrt(outcome * weights), -1, 1) if min(outcome, weights) > 0 else np.nan
     )
@@ -95,32 +59,29 @@ class VarianceSurface(SharesSurface):
     """Bounds of Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis (2022)."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, (self.relaxation,) = problem, problem.relaxed(VarianceShares)
-        self._fits: dict[tuple[frozenset[str], int], Debiased] = {}
-        unused, rho = unused_identification(problem), self.relaxation.rho
+        self.problem = problem
+        (self.relaxation,) = problem.relaxed(VarianceShares)
+        unused = unused_identification(problem)
         if problem.data is None:
-            super().__init__(problem.parameters, None, rho=rho)
+            super().__init__(problem.parameters, None, self.relaxation.rho)
             self.basis = Basis(f"the contrast {adjusting(problem.covariates)}", unused=unused)
             return
-        self.estimator = _estimator(problem)
-        fit = self._fit()
-        super().__init__(problem.parameters, fit.estimate, fit.scale, fit.covariance, rho)
-        self.basis = Basis(
-            fit.estimate.estimator, brings=fit.estimate.brings, unused=unused, notes=fit.notes
-        )
+        self.fitted = fit_estimator(problem)
+        if isinstance(self.fitted, RegressionContrast):
+            raise Refused(
+                "Variance shares need a propensity, which Standardized has only where the "
+                "covariates are discrete with both arms in every stratum. Use estimator=asm.AIPW()."
+            )
+        self.riesz = RieszMoments(self.fitted)
+        super().__init__(problem.parameters, self.riesz.moments, self.relaxation.rho)
+        notes = (*self.fitted.notes, *self.riesz.notes)
+        self.basis = replace(self.fitted.basis, unused=unused, notes=notes)
 
-    def _fit(self, without: Sequence[str] = (), split: int = 0) -> Debiased:
-        if (key := (frozenset(without), split)) not in self._fits:
-            if isinstance(self.estimator, OLS):
-                ols = fit_ols(self.problem)
-                fit = _shorter(ols, self.problem, without) if without else debias_ols(ols)
-            else:
-                fit = fit_debiased(self.problem, self.estimator, without=without, split=split)
-            self._fits[key] = fit
-        return self._fits[key]
+    def _refit(self, without: Sequence[str], split: int) -> RieszMoments:
+        return RieszMoments(fit_estimator(self.problem, without=without, split=split))
 
     def account(self, point: Floats) -> Account:
-        needs = self.estimate.needs
+        needs = self.fitted.needs
         if not self._strength(point[None])[0]:
             return Account("sharp", f"These shares allow no bias, so it is a point. {needs}")
         return Account(
@@ -135,7 +96,7 @@ class VarianceSurface(SharesSurface):
         sigma2, nu2, rho = map(sympy.Symbol, ("sigma2", "nu2", "rho"))
         values = {"rho": self.rho}
         if self.problem.data is not None:
-            values |= {"sigma2": self._fit().sigma2, "nu2": self._fit().nu2}
+            values |= {"sigma2": self.riesz.sigma2, "nu2": self.riesz.nu2}
         return self._formula(
             sympy.Abs(rho) * sympy.sqrt(sigma2 * nu2),
             values,
@@ -146,16 +107,18 @@ class VarianceSurface(SharesSurface):
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         if self.problem.data is None:
             return super().benchmarks(covariates, claim)
-        if self.estimator.columns:
+        if self.problem.estimator is not None and self.problem.estimator.columns:
             raise Refused(
                 "Supplied predictions cannot be refitted without a covariate. Give the estimator "
                 "learners, or type cf_y and cf_d in with with_benchmarks."
             )
-        split = getattr(self.estimator, "folds", 1) > 1 and not self.problem.table().sampling.exact
+        split = not self.fitted.linear and self.fitted.nuisances.folds.any()
         splits = range(self.relaxation.splits if split else 1)
+        whole = [self._refit((), s) for s in splits]
+        absorbed = self.fitted.absorbed
         found = []
-        for label, names in covariate_groups(covariates, self.problem.covariates):
-            gains = np.array([_gains(self._fit((), s), self._fit(names, s)) for s in splits])
+        for label, names in covariate_groups(covariates, self.problem.covariates, absorbed):
+            gains = np.array([_gains(whole[s], self._refit(names, s)) for s in splits])
             cf_y, cf_d, shift = np.median(gains[:, :3], axis=0).tolist()
             defined = gains[~np.isnan(gains[:, 3]), 3]
             details = {"shift": shift, "rho": np.median(defined) if cf_y * cf_d else np.nan}

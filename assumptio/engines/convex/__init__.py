@@ -7,7 +7,7 @@ from assumptio.engines.convex.reading import RESTRICTING, Unjoined, read
 from assumptio.errors import InputError, Refused
 from assumptio.language.assumptions.base import Linear
 from assumptio.language.assumptions.missing import MissingAtRandom
-from assumptio.language.estimands import ATE, ATT, Effect, Query, Reported
+from assumptio.language.estimands import ATE, ATT, Effect, OddsRatio, Query, Reported
 from assumptio.language.relaxations.base import Relaxation
 from assumptio.language.relaxations.violated import Violated
 from assumptio.language.relaxations.weighting import MSM
@@ -55,6 +55,14 @@ class Programs:
             return False
         if any(problem.relaxed(MSM)) and any(problem.assumed(MissingAtRandom)):
             return False
+        modelled = problem.terms is not None or problem.assumed(Linear)
+        shaped = any(isinstance(each, RESTRICTING) for each in problem.assumptions)
+        plain = not shaped and not problem.relaxed(Violated) and problem.adjustment.objection is None
+        if plain and isinstance(data, Data) and problem.adjustment.variables and modelled:
+            if problem.relaxed(MSM) or problem.adjustment.identifies:
+                return "it takes each cell as it is, and the study declares a regression"
+        if isinstance(estimand, OddsRatio) and plain and not problem.relaxations and problem.adjustment.identifies:
+            return "adjustment identifies the effect"
         if others := [each for each in problem.relaxations if not _joins(each)]:
             return bool(problem.relaxed(Violated)) and (
                 f"Violated combines with itself and with MSM(), but not with {others[0]!r}"

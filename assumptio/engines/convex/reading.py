@@ -11,7 +11,8 @@ from assumptio.engines.convex.inputs import Inputs
 from assumptio.engines.convex.plan import Plan
 from assumptio.engines.convex.variables import affine, named
 from assumptio.errors import InputError, Refused
-from assumptio.estimation.standardized import cells_suffice
+from assumptio.estimation.cells import cells_suffice
+from assumptio.estimation.comparison import comparison_of
 from assumptio.graph import Graph
 from assumptio.language.assumptions.base import Assumption, Levels, NoConfounding, NoEdge
 from assumptio.language.assumptions.shape import (
@@ -198,7 +199,8 @@ def _check_odds(plan: Plan, inputs: Inputs, adjustment: Adjustment) -> None:
             raise Refused("there are no data")
         return
     if not inputs.all_seen(plan.exchangeable, (plan.treatment,)):
-        covered = isinstance(estimand, Effect) and cells_suffice(table, estimand, plan.exchangeable)
+        comparison = comparison_of(estimand) if isinstance(estimand, Effect) else None
+        covered = comparison is not None and cells_suffice(table, comparison, plan.exchangeable)
         if not covered and (plan.open_ended or (usual and not shaped)):
             raise refusal("some strata lack an arm")
         if not covered:

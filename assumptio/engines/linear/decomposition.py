@@ -19,7 +19,7 @@ import sympy
 from assumptio.data.sources import Data
 from assumptio.data.table import Table
 from assumptio.errors import InputError, Refused, listing
-from assumptio.estimation.ols import regress
+from assumptio.estimation.regression import regress
 from assumptio.language.assumptions.base import Levels, Linear
 from assumptio.language.declaration import Level
 from assumptio.language.estimands import ATE, ATT

@@ -8,6 +8,7 @@ from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.assumptions.shape import Always, Instrument, MeanIndependent, Restrict
 from assumptio.language.estimands import ATE, ATT, Contrast, Mean
 from assumptio.language.estimators.adjustment import OLS, Standardized
+from assumptio.language.estimators.learned import AIPW, IPW
 from assumptio.language.relaxations.missing import OutcomeSelection, OutcomeShift
 from assumptio.problem.engine import Engine, Solve, alone
 from assumptio.problem.problem import Problem
@@ -27,10 +28,10 @@ def _objection(problem: Problem) -> str | None:
             "the column that marks them as an ordinary node"
         )
     proxied = isinstance(estimator, OLS) and estimator.proxy
-    if proxied or not isinstance(estimator, OLS | Standardized | None):
-        return f"it cannot use {estimator!r}; declare OLS, Standardized, or no estimator"
-    if isinstance(estimand, Contrast) and isinstance(estimator, Standardized):
-        return "Standardized compares two arms; use OLS for a Contrast"
+    if proxied or getattr(estimator, "logistic", False) or not (estimator is None or estimator.adjusts):
+        return f"it cannot use {estimator!r}; declare OLS, Standardized, AIPW, or no estimator"
+    if isinstance(estimand, Contrast) and isinstance(estimator, Standardized | AIPW | IPW):
+        return f"{estimator!r} compares two arms; use OLS for a Contrast"
     if problem.outcome in problem.graph.latent:
         return f"{problem.outcome!r} is latent"
     if not problem.adjustment.identifies:
@@ -79,7 +80,7 @@ class Selection:
     def accepts(self, problem: Problem) -> bool | str:
         if (verdict := alone(problem, OutcomeSelection)) is not True:
             return verdict
-        if isinstance(problem.estimator, Standardized):
+        if not isinstance(problem.estimator, OLS | None):
             return "its outcome equation is one regression; declare OLS, or no estimator"
         return _objection(problem) or True
 
@@ -97,8 +98,8 @@ class MonotoneRecording:
     def accepts(self, problem: Problem) -> bool | str:
         if problem.relaxations or not (declared := monotone_recording(problem)):
             return False
-        if isinstance(problem.estimator, OLS) or problem.errors == "classical":
-            return f"under {listing(declared)} it trims, and uses neither OLS nor classical errors"
+        if not isinstance(problem.estimator, Standardized | None) or problem.errors == "classical":
+            return f"under {listing(declared)} it trims within cells, and uses neither OLS nor learners"
         return _objection(problem) or True
 
     def compile(self, problem: Problem) -> Surface:
@@ -125,6 +126,8 @@ class WorstCase:
             )
         if problem.assumed(CompleteCases) and not mean:
             return "CompleteCases() drops the rows whose outcome is missing"
+        if problem.estimator is not None and problem.estimator.columns:
+            return "predictions that were supplied cannot follow outcomes filled in at their worst"
         if problem.errors == "classical":
             return "outcomes filled in at their worst do not have equal variances; drop errors="
         return _objection(problem) or True

@@ -10,26 +10,23 @@ from scipy import special
 
 from assumptio.data.table import Table
 from assumptio.display.tables import number
-from assumptio.engines.missing.functional import Standardised
-from assumptio.engines.missing.recording import (
-    marks_recording,
-    missing_note,
-    monotone_recording,
-    randomised,
-    recorded_rows,
-    unused_by_bounds,
-)
-from assumptio.engines.missing.trimming import End, Trimming
+from assumptio.engines.missing.recording import monotone_recording, randomised, unused_by_bounds
+from assumptio.engines.missing.trimming import LeeEnd, TrimmedArm
 from assumptio.errors import InputError, Refused, listing
-from assumptio.estimation.estimate import adjusting
-from assumptio.estimation.standardized import cells_suffice
+from assumptio.estimation.arms import CellContrast
+from assumptio.estimation.cells import cells_suffice
+from assumptio.estimation.comparison import Comparison, comparison_of
+from assumptio.estimation.default import nuisances_for
+from assumptio.estimation.terms import adjusting
+from assumptio.inference.surface import NormalSurface
+from assumptio.language.estimators.adjustment import Standardized
+from assumptio.problem.missingness import marks_recording, missing_note, recorded_rows
 from assumptio.language.assumptions.base import Assumption, CompleteCases, Support
 from assumptio.language.assumptions.shape import Monotone
 from assumptio.language.declaration import check_level
 from assumptio.language.estimands import Effect
 from assumptio.problem.problem import Problem
 from assumptio.results.conflict import Conflict
-from assumptio.results.normal import NormalSurface
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis
 from assumptio_solvers.arrays import Floats, Integers, Mask
@@ -63,7 +60,7 @@ class Reversal(Conflict):
 
 
 def _treated_is_fuller(
-    table: Table, declared: Monotone, average: Standardised, recorded: Mask
+    table: Table, declared: Monotone, average: CellContrast, recorded: Mask
 ) -> bool:
     def rises(name: str, low: Mask, high: Mask) -> bool | None:
         column = table[name]
@@ -79,12 +76,12 @@ def _treated_is_fuller(
             "Levels, or code it as 1 for recorded and 0 for not."
         )
     # Labels with no order of their own rise from the control to the treated.
-    raised = rises(declared.a, average.control, average.treated) is not False
+    raised = rises(declared.a, average.design.arms[0].rows, average.design.arms[1].rows) is not False
     return (marks == raised) != declared.decreasing
 
 
-def _covariates(problem: Problem, table: Table, estimand: Effect) -> tuple[str, ...]:
-    table.arms(estimand.treatment, estimand.contrast)
+def _covariates(problem: Problem, table: Table, estimand: Comparison) -> tuple[str, ...]:
+    estimand.arms(table)
     if cells_suffice(table, estimand, problem.covariates):
         return problem.covariates
     if randomised(problem) and problem.estimator is None and table[estimand.treatment].discrete:
@@ -105,34 +102,38 @@ class LeeSurface(NormalSurface):
         estimand, self.declared = problem.estimand, monotone_recording(problem)[:1]
         assert isinstance(estimand, Effect)
         table = problem.table(missing_outcome=True)
-        self.recorded = recorded = recorded_rows(problem, table)
+        recorded_rows(problem, table)
         if not marks_recording(problem, marker := self.declared[0].b):
             raise InputError(
                 f"{self.declared[0]!r} covers the missing values of {problem.outcome!r} only if "
                 f"{marker!r} takes one value in just the rows where it is recorded, and another in "
                 "the rest. Correct that column, or assume Support or MissingAtRandom."
             )
-        names = _covariates(problem, table, estimand)
-        average = Standardised(table, estimand, names)
+        comparison = comparison_of(estimand)
+        assert comparison is not None
+        names = _covariates(problem, table, comparison)
+        average = CellContrast(nuisances_for(problem, table, Standardized()), names)
+        table = average.table
+        self.recorded = recorded = average.nuisances.recorded
         self.treated = _treated_is_fuller(table, self.declared[0], average, recorded)
         fuller, y = (
-            average.treated if self.treated else average.control,
+            average.design.arms[1].rows if self.treated else average.design.arms[0].rows,
             table[problem.outcome].numbers(),
         )
-        for rows, where in average.parts():
-            if not (rows & recorded & (average.weights != 0)).any():
+        for arm in average.design.arms:
+            if not (arm.rows & recorded & (average.representer != 0)).any():
                 raise InputError(
-                    f"{problem.outcome!r} is missing in every row{where}, so nobody is recorded in "
+                    f"{problem.outcome!r} is missing in every row{arm.where}, so nobody is recorded in "
                     "both arms. Use Support alone for bounds on the whole effect."
                 )
-        used = np.flatnonzero(average.weights != 0)
+        used = np.flatnonzero(average.representer != 0)
         codes = table.strata(names)[0][used]
         strata = np.split(
             used[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1]
         )
         strata = [rows for rows in strata if len(rows)]
-        pooled = Trimming(average, y, fuller, [used])
-        self.dof = table.sampling.dof(average.fitted) if table.sampling.clusters else np.inf
+        pooled = TrimmedArm(average, y, fuller, [used])
+        self.dof = average.design.dof(average.representer * recorded)
         self.gap, self.gap_error = self._gap(pooled)
         self.trimmed = max(self.gap, 0.0) / (pooled.always + max(self.gap, 0.0))
         self.reversals = self._reversals(pooled, strata, names)
@@ -148,7 +149,7 @@ class LeeSurface(NormalSurface):
                 "strata are trimmed together."
             )
         elif len(strata) > 1:
-            self.found = self._ends(Trimming(average, y, fuller, strata))
+            self.found = self._ends(TrimmedArm(average, y, fuller, strata))
             if table.sampling.exact or self._smallest(pooled, strata) >= _ENOUGH:
                 self.limits = self.found
             else:
@@ -165,16 +166,16 @@ class LeeSurface(NormalSurface):
             label=f"{estimand.label} among those always recorded",
         )
 
-    def _gap(self, pooled: Trimming) -> tuple[float, float]:
-        value, influence = pooled.average.of(self.recorded.astype(float))
-        return pooled.sign * value, float(np.linalg.norm(pooled.sampling.scores(influence)))
+    def _gap(self, pooled: TrimmedArm) -> tuple[float, float]:
+        gap = pooled.contrast(self.recorded.astype(float))
+        return float(gap.value), np.inf if gap.moments.obstacle else float(gap.se)
 
-    def _smallest(self, pooled: Trimming, strata: list[Integers]) -> float:
+    def _smallest(self, pooled: TrimmedArm, strata: list[Integers]) -> float:
         arms = (pooled.fuller & self.recorded, pooled.other & self.recorded)
         return min(pooled.sampling.take(rows[arm[rows]]).units for rows in strata for arm in arms)
 
     def _reversals(
-        self, pooled: Trimming, strata: list[Integers], names: tuple[str, ...]
+        self, pooled: TrimmedArm, strata: list[Integers], names: tuple[str, ...]
     ) -> list[Reversal]:
         """Test the rates overall and in each stratum, sharing the level among the tests."""
         table, groups = pooled.average.table, [(np.concatenate(strata), "")]
@@ -183,16 +184,17 @@ class LeeSurface(NormalSurface):
         found = []
         for rows, where in groups:
             sampling, seen = table.sampling.take(rows), self.recorded[rows].astype(float)
-            weights = pooled.sign * pooled.average.weights[rows]
+            weights = pooled.sign * pooled.average.representer[rows]
             weights = weights / sampling.mean(np.maximum(weights, 0))
             if (excess := -float(sampling.mean(weights * seen))) > _ROUNDING:
                 # Centring on the common rate keeps a small stratum from looking certain.
-                error = np.linalg.norm(sampling.scores(weights * (seen - sampling.mean(seen))))
+                influence = weights * (seen - sampling.mean(seen))
+                error = np.linalg.norm(pooled.average.design.take(rows).scores(influence))
                 p_value = min(len(groups) * special.ndtr(-excess / error), 1.0) if error else 0.0
                 found.append(Reversal(self.declared, excess, float(p_value), where))
         return found
 
-    def _ends(self, trimming: Trimming) -> tuple[End, End]:
+    def _ends(self, trimming: TrimmedArm) -> tuple[LeeEnd, LeeEnd]:
         lower, upper = (trimming.least(trimming.sign * sign) for sign in (1, -1))
         return lower, replace(upper, value=max(-upper.value, lower.value))
 
@@ -202,8 +204,8 @@ class LeeSurface(NormalSurface):
 
     def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
         (lower, upper), ones = self.limits, np.ones(len(points))
-        if not np.isfinite(lower.se + upper.se):
-            raise Refused("There are too few rows to judge sampling error; use more data.")
+        if lower.obstacle:
+            raise Refused(lower.obstacle)
         ends = Sets(ones * (lower.value - lower.optimism), ones * (upper.value + upper.optimism))
         return ends, ones * lower.se, ones * upper.se
 

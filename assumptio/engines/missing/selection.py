@@ -7,7 +7,7 @@ import numpy as np
 from assumptio.engines.missing.equations import equations
 from assumptio.engines.missing.fits import Fits
 from assumptio.engines.missing.recording import missing_note
-from assumptio.estimation.estimate import adjusting
+from assumptio.estimation.terms import adjusting
 from assumptio.language.assumptions.base import Linear
 from assumptio.language.assumptions.missing import MissingAtRandom, NormalResidual
 from assumptio.problem.problem import Problem

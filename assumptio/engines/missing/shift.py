@@ -7,19 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from assumptio.data.table import Design
-from assumptio.engines.missing.functional import Average, Slope, average_of
-from assumptio.engines.missing.imputation import Auxiliary, auxiliary, impute, separation
-from assumptio.engines.missing.recording import missing_note, recorded_rows, regressors
 from assumptio.errors import InputError, Refused
-from assumptio.estimation.estimate import adjusting
-from assumptio.estimation.ols import regress
+from assumptio.estimation.adjusted import FittedEstimator
+from assumptio.estimation.imputation import Imputation, impute
+from assumptio.estimation.ols import OLSFit
+from assumptio.estimation.standardizers import LinearMeans
+from assumptio.estimation.terms import adjusting
+from assumptio.inference.estimate import Estimate, JointMoments
+from assumptio.inference.intervals import Uncertainty
+from assumptio.inference.surface import NormalSurface
 from assumptio.language.assumptions.base import Linear, Support
 from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.claims import Claim
 from assumptio.language.relaxations.missing import OutcomeShift
 from assumptio.problem.problem import NO_DATA, Problem
-from assumptio.results.normal import NormalSurface, quantile
+from assumptio.results.normal import quantile
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis
 from assumptio_solvers.arrays import Floats, Mask
@@ -43,67 +45,62 @@ class ShiftSurface(NormalSurface):
         if problem.data is None:
             self.basis = Basis(f"The estimate {adjusting(problem.covariates)}", uses)
             return
-        more = auxiliary(problem) if problem.outcome_is_missing else Auxiliary()
-        table = problem.table((*problem.adjustment.variables, *more.names), missing_outcome=True)
-        recorded = recorded_rows(problem, table)
-        gaps = separation(problem, table, (*regressors(problem), *more.names), recorded)
-        average = average_of(problem, table)
-        imputed = impute(problem, average, more.names, recorded)
-        moved = [self._rows(shift, average, recorded) for shift in self.shifts]
-        values, influences = zip(
-            *map(average.of, [imputed.values, *(m.astype(float) for m in moved)]), strict=True
-        )
-        influence = np.column_stack(influences)
-        influence[:, 0] += imputed.influence
-        self.line, known = np.array(values), table.sampling.take(recorded)
-        scores = table.sampling.scores(influence)
+        imputation, notes = impute(problem)
+        fitted = imputation.fitted
+        recorded = imputation.recorded
+        moved = [self._rows(shift, fitted, recorded) for shift in self.shifts]
         # The recorded rows set the small-sample factor, so that no shift gives their own fit.
-        self.dof, factor = known.dof(imputed.fitted), known.correction(imputed.fitted)
-        self.covariance = scores.T @ scores * factor if np.isfinite(factor) else None
-        y = imputed.values[recorded]
-        self.extent = 2 * float(np.sqrt(known.mean((y - known.mean(y)) ** 2))) or 1.0
+        slopes = [imputation.finished(fitted.apply(rows.astype(float))) for rows in moved]
+        self.moments = Estimate.stack([imputation.estimate, *slopes]).moments
         if problem.errors == "classical":
-            self._use_classical(average, recorded, more)
-        brings = tuple(dict.fromkeys((*average.brings, *imputed.brings, *more.brings)))
-        notes = [missing_note(problem, table, recorded), *more.notes, *gaps]
-        notes += self._keep_in_range(problem, average, imputed.values, moved, recorded)
-        own_fit = isinstance(average, Slope) and not more.names
-        name = f"{average.name}, with missing outcomes imputed from {imputed.words}"
+            self.moments = self._classical(imputation)
+        self.line = self.moments.values
+        self.dof = self.moments.dof
+
+        known = fitted.table.sampling.take(recorded)
+        y = imputation.filled[recorded]
+        self.extent = 2 * float(np.sqrt(known.mean((y - known.mean(y)) ** 2))) or 1.0
+        ranges = self._keep_in_range(problem, fitted, imputation.filled, moved, recorded)
         self.basis = Basis(
-            f"{average.name}, on the recorded rows" if own_fit else name,
+            imputation.name,
             (*uses, *problem.assumed(Linear)),
-            brings,
-            notes=tuple(notes),
+            tuple(dict.fromkeys(imputation.brings)),
+            notes=(*notes, *ranges),
         )
 
-    def _rows(self, shift: OutcomeShift, average: Average, recorded: Mask) -> Mask:
+    def _rows(self, shift: OutcomeShift, fitted: FittedEstimator, recorded: Mask) -> Mask:
         if shift.where is None:
             return ~recorded
         if self.outcome in shift.where.variables:
             raise InputError(
                 f"where= cannot name {self.outcome!r}, which is unknown in those rows."
             )
-        rows = ~recorded & np.asarray(average.table.evaluate(shift.where), dtype=bool)
+        rows = ~recorded & np.asarray(fitted.table.evaluate(shift.where), dtype=bool)
         if not rows.any():
             raise InputError(f"No outcome is missing where {shift.where}, so drop {shift.name!r}.")
         return rows
 
-    def _use_classical(self, average: Average, recorded: Mask, more: Auxiliary) -> None:
-        if not isinstance(average, Slope) or more.names:
+    def _classical(self, imputation: Imputation) -> JointMoments:
+        ols = imputation.fitted
+        if not isinstance(ols, OLSFit) or not imputation.is_complete_case_fit:
             raise Refused("Classical errors belong to one least-squares slope; drop errors=.")
-        if self.covariance is not None:
-            table, design = average.table.take(recorded), average.design
-            own = Design(design.matrix[recorded], design.spans)
-            fit = regress(own, table[self.outcome].numbers(), table.sampling)
-            # The residuals have mean nil whoever is recorded, so the two parts are uncorrelated.
-            self.covariance[0] = self.covariance[:, 0] = 0.0
-            self.covariance[0, 0] = fit.classical_error(average.contrast) ** 2
+        if not imputation.imputers:
+            return ols.moments
+        (imputer,) = imputation.imputers
+        assert isinstance(imputer, LinearMeans)
+        regression = imputer.regression
+        covariance = self.moments.covariances[0].copy()
+        # The residuals have mean zero whoever is recorded, so the two parts are uncorrelated.
+        covariance[0] = covariance[:, 0] = 0.0
+        fit = regression.fit(imputation.nuisances.outcome)
+        covariance[0, 0] = regression.classical_variance(fit, ols.contrast)
+        return JointMoments.normal(self.moments.values, covariance, regression.residual_dof)
 
     def _keep_in_range(
-        self, problem: Problem, average: Average, filled: Floats, moved: list[Mask], recorded: Mask
+        self, problem: Problem, fitted: FittedEstimator, filled: Floats, moved: list[Mask], recorded: Mask
     ) -> list[str]:
         """Rule out the shifts that take an arm's mean of unrecorded outcomes out of range."""
-        (lo, hi), table = problem.support, average.table
+        (lo, hi), table = problem.support, fitted.table
         if table[self.outcome].binary:
             lo, hi = max(lo, 0.0), min(hi, 1.0)
         if not moved or np.isinf([lo, hi]).all():
@@ -114,7 +111,7 @@ class ShiftSurface(NormalSurface):
         patterns, groups = np.unique(
             np.column_stack([table.strata(arms)[0], *moved])[~recorded], axis=0, return_inverse=True
         )
-        mass = (table.sampling.share * (average.weights != 0))[~recorded]
+        mass = (table.sampling.share * (fitted.representer != 0))[~recorded]
         total, size = (np.bincount(groups.ravel(), v) for v in (mass * filled[~recorded], mass))
         means = np.clip(total[size > 0] / size[size > 0], lo, hi)
         self.limits = np.column_stack([lo - means, hi - means, patterns[size > 0, 1:]])
@@ -141,14 +138,9 @@ class ShiftSurface(NormalSurface):
     def sets(self, points: Floats) -> Sets:
         return Sets(values := self._values(points), values)
 
-    def _spread(self) -> Floats:
-        if self.covariance is None:
-            raise Refused("Too few outcomes are recorded to judge sampling error; use more data.")
-        return self.covariance
-
-    def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
-        sets, rows = self.sets(points), np.column_stack([np.ones(len(points)), points])
-        errors = np.sqrt(np.maximum(((rows @ self._spread()) * rows).sum(axis=1), 0))
+    def estimates(self, points: Floats) -> tuple[Sets, Uncertainty, Uncertainty]:
+        sets = self.sets(points)
+        errors = self.moments.uncertainty(np.column_stack([np.ones(len(points)), points]))
         return sets, errors, errors
 
     def account(self, point: Floats) -> Account:
@@ -195,12 +187,13 @@ class ShiftSurface(NormalSurface):
         """Solve (estimate - threshold)² = critical² variance, a quadratic in the distance."""
         if level is None or self.line is None or self.limits is not None:
             return None
-        if (critical := quantile(level, sides, self.dof)) <= 0:
+        covariance = self.moments.covariance
+        if (critical := quantile(level, sides, self.dof)) <= 0 or covariance is None:
             return None
         if not claim.holds(self.confidence(origin[None], level, sides).margin(claim))[0]:
             return 0.0
         rows = np.array([np.append(0.0, direction), np.append(1.0, origin)])
-        spread, roots = critical**2 * rows @ self._spread() @ rows.T, [np.inf]
+        spread, roots = critical**2 * rows @ covariance @ rows.T, [np.inf]
         for threshold in filter(np.isfinite, (claim.zone.lower, claim.zone.upper)):
             gap = rows @ self.line - (0.0, threshold)
             form = np.outer(gap, gap) - spread

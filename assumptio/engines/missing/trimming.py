@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
-from assumptio.engines.missing.functional import Standardised
+from assumptio.estimation.arms import CellContrast
+from assumptio.inference.estimate import Estimate
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.trimming import lowest
 
@@ -19,12 +20,13 @@ _SPREADS = np.array([0, -1, 1, -3, 3])  # standard errors by which the kept shar
 
 
 @dataclass(frozen=True)
-class End:
+class LeeEnd:
     """An end's ``value``, its standard error, and how far in noise is expected to have moved it."""
 
     value: float
     se: float
     optimism: float
+    obstacle: str | None
 
 
 def _kink_factor(angle: float) -> float:
@@ -39,24 +41,25 @@ def _kink_factor(angle: float) -> float:
     return optimize.brentq(excess, 1, 6) / -special.ndtri(0.05)
 
 
-class Trimming:
+class TrimmedArm:
     """Trim the arm ``fuller`` down to the other's rate of recording, within each of ``groups``."""
 
     def __init__(
-        self, average: Standardised, y: Floats, fuller: Mask, groups: list[Integers]
+        self, average: CellContrast, y: Floats, fuller: Mask, groups: list[Integers]
     ) -> None:
         self.average, self.recorded = average, ~np.isnan(y)
         self.y, self.fuller, self.groups = np.nan_to_num(y), fuller, groups
         self.sampling = average.table.sampling
-        self.other = (average.weights != 0) & ~fuller
-        self.mass = self.sampling.share * np.abs(average.weights)
+        self.other = (average.representer != 0) & ~fuller
+        self.mass = self.sampling.share * np.abs(average.representer)
         # Contrasts are taken as the fuller arm less the other.
-        self.sign = 1.0 if fuller is average.treated else -1.0
-        self.always, self._always_influence = self._contrast(-1.0 * self.other * self.recorded)
+        self.sign = 1.0 if fuller is average.design.arms[1].rows else -1.0
+        self._always = self.contrast(-1.0 * self.other * self.recorded)
+        self.always = float(self._always.value)
 
-    def _contrast(self, values: Floats) -> tuple[float, Floats]:
-        value, influence = self.average.of(values)
-        return self.sign * value, self.sign * influence
+    def contrast(self, values: Floats) -> Estimate:
+        """Return the standardised mean in the fuller arm less that in the other."""
+        return self.average.apply(values) * self.sign
 
     def _kept(self, seen: Integers, rows: Integers) -> tuple[float, float]:
         """Return the share of the recorded to keep, and about how far noise moves it and the cut."""
@@ -70,15 +73,12 @@ class Trimming:
         noise = kept**2 * noise + kept * (1 - kept) * (share**2 / counts[seen]).sum()
         return kept, 0.0 if self.sampling.exact else float(np.sqrt(max(noise, 0)))
 
-    def _at_cuts(self, y: Floats, cuts: Floats) -> tuple[float, Floats]:
+    def _at_cuts(self, y: Floats, cuts: Floats) -> Estimate:
         gap = y - cuts
-        value, influence = self._contrast(
-            self.recorded * np.where(self.fuller, np.minimum(gap, 0), gap)
-        )
-        value /= self.always
-        return value, (influence - value * self._always_influence) / self.always
+        trimmed = self.recorded * np.where(self.fuller, np.minimum(gap, 0), gap)
+        return self.contrast(trimmed) / self._always
 
-    def least(self, sign: float) -> End:
+    def least(self, sign: float) -> LeeEnd:
         """Return the lower bound for the outcome times ``sign``, in the fuller arm less the other."""
         y, total, tied = sign * self.y, 0.0, False
         cuts = np.zeros((len(_SPREADS), len(y)))
@@ -93,13 +93,15 @@ class Trimming:
             near = seen[(y[seen] >= found[-2]) & (y[seen] <= found[-1])]
             units = self.sampling.take(near).units
             tied |= found[-2] < found[-1] and 2 * len(np.unique(y[near])) <= units
-        values, influences = zip(*(self._at_cuts(y, each) for each in cuts), strict=True)
-        scores = self.sampling.scores(np.column_stack([influences[i] for i in (3, 0, 4)]))
+        estimates = Estimate.stack([self._at_cuts(y, each) for each in cuts])
+        values = estimates.value
+        obstacle = estimates.moments.obstacle
+        scores = estimates[[3, 0, 4]].scores().T if obstacle is None else np.zeros((1, 3))
         sizes = np.linalg.norm(scores, axis=0)
-        factor = self.sampling.correction(self.average.fitted) ** 0.5
+        factor = 1.0
         if tied and sizes.all():
             cosines = scores[:, 1] @ scores[:, ::2] / (sizes[1] * sizes[::2])
             factor *= _kink_factor(float(np.arccos(np.clip(cosines, -1, 1)).sum()))
         # Each stratum's cut is the best for its own noise. One such gain is negligible; many add up.
         optimism = max(2 * values[0] - values[1] - values[2], 0.0) * (len(self.groups) > 1)
-        return End(total / self.always, float(sizes[1]) * factor, optimism)
+        return LeeEnd(total / self.always, 0.0 if obstacle else float(estimates.se[0]) * factor, optimism, obstacle)

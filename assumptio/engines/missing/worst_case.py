@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from assumptio.engines.missing.functional import Average, Slope, average_of
-from assumptio.engines.missing.recording import (
-    missing_note,
-    randomised,
-    recorded_rows,
-    unused_by_bounds,
-)
-from assumptio.errors import Refused
+from assumptio.engines.missing.recording import randomised, unused_by_bounds
+from assumptio.estimation.adjusted import FittedEstimator
+from assumptio.estimation.default import fit_estimator
+from assumptio.estimation.ols import OLSFit
+from assumptio.inference.estimate import Estimate
+from assumptio.inference.intervals import Uncertainty
+from assumptio.inference.surface import NormalSurface
+from assumptio.problem.missingness import missing_note, recorded_rows
 from assumptio.language.assumptions.base import CompleteCases, Linear, Support
 from assumptio.language.estimands import Effect
 from assumptio.problem.problem import Problem
-from assumptio.results.normal import NormalSurface
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis
 from assumptio_solvers.arrays import Floats, Mask
@@ -26,14 +26,20 @@ if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula
 
 
-def _unbiased_spread(influence: Floats, average: Average, recorded: Mask) -> Floats:
-    """Give each arm's recorded outcomes the variance with divisor n - 1, and the rest divisor n."""
-    influence, mass = influence.copy(), average.table.sampling.mass
-    for rows in (recorded & (average.weights > 0), recorded & (average.weights < 0)):
+def _as_textbook(end: Estimate, fitted: FittedEstimator) -> Estimate:
+    """Give a plain difference in means the HC1 errors that are customary for these bounds.
+
+    Each arm's recorded outcomes get the variance with divisor n - 1, and the rest divisor n.
+    """
+    influence = end.influence.copy()
+    mass = fitted.table.sampling.mass
+    recorded = fitted.nuisances.recorded
+    for rows in (recorded & (fitted.representer > 0), recorded & (fitted.representer < 0)):
         if (count := mass[rows].sum()) > 1:
-            centre = mass[rows] @ influence[rows] / count
-            influence[rows] = centre + (influence[rows] - centre) * np.sqrt(count / (count - 1))
-    return influence
+            centre = mass[rows] @ influence[0, rows] / count
+            influence[0, rows] = centre + (influence[0, rows] - centre) * np.sqrt(count / (count - 1))
+    correction = 1.0 if np.isfinite(end.correction) else np.inf
+    return replace(end, influence=influence, dof=np.inf, correction=correction)
 
 
 class WorstCaseSurface(NormalSurface):
@@ -42,53 +48,57 @@ class WorstCaseSurface(NormalSurface):
     monotone = monotone_confidence = True
 
     def __init__(self, problem: Problem) -> None:
-        estimand, self.support = problem.estimand, problem.support
-        covariates = problem.covariates if estimand.treatments else ()
+        estimand = problem.estimand
+        self.support = problem.support
         table = problem.table(None if estimand.treatments else (), missing_outcome=True)
-        recorded, sampling = recorded_rows(problem, table), table.sampling
-        average = average_of(problem, table)
-        weights = average.weights
-        weights[np.abs(weights) < 1e-10 * np.abs(weights).max()] = 0.0
-        y = np.where(recorded, table[problem.outcome].numbers(), 0.0)
+        recorded_rows(problem, table)
+        unadjusted = problem if estimand.treatments else replace(problem, adjust=())
+        fitted = fit_estimator(unadjusted, table=table, checked=not randomised(problem))
+        table = fitted.table
+        sampling = table.sampling
+        recorded = fitted.nuisances.recorded
+        y = fitted.nuisances.outcome
+        weights = fitted.representer
+        weights = np.where(np.abs(weights) < 1e-10 * np.abs(weights).max(), 0.0, weights)
+        self.linear = fitted.linear
         self.known = float(sampling.mean(weights * y))
         self.pulls = [float(sampling.mean(np.maximum(s * weights, 0) * ~recorded)) for s in (1, -1)]
-        plain = not (covariates or average.brings) and sampling.weights is sampling.cluster is None
-        plain = plain and not sampling.exact
-        self.dof = np.inf if plain else sampling.dof(average.fitted)
-        factor = sampling.correction(average.fitted)
-        self.values, self.errors = np.array([-np.inf, np.inf]), np.zeros(2)
+
+        unweighted = sampling.weights is None and sampling.cluster is None and not sampling.exact
+        textbook = problem.errors == "HC1" and unweighted and not (fitted.covariates or fitted.brings)
+        self.values = np.array([-np.inf, np.inf])
+        ends = []
         for end, (first, second) in enumerate((self.support, self.support[::-1])):
-            worst = np.select([weights > 0, weights < 0], [first, second], 0.0)
-            if np.isfinite(filled := np.where(recorded, y, worst)).all():
-                self.values[end], influence = average.of(filled)
-                if plain:
-                    influence = _unbiased_spread(influence, average, recorded)
-                spread = float(np.linalg.norm(sampling.scores(influence)))
-                self.errors[end] = spread * (1.0 if plain and factor < np.inf else factor**0.5)
+            worst = np.select([weights > 0, weights < 0], [first, second], y[recorded].mean())
+            filled = np.where(recorded, y, worst)
+            bounded = np.isfinite(filled).all()
+            estimate = fitted.estimate_of(filled) if bounded else fitted.apply(y) * 0.0
+            ends.append(_as_textbook(estimate, fitted) if textbook else estimate)
+            if bounded:
+                self.values[end] = estimate.value
+        self.moments = Estimate.stack(ends).moments
+        self.dof = self.moments.dof
         # In a trial the covariates only add precision: the limit is the difference in means.
         trial = isinstance(estimand, Effect) and randomised(problem)
         trial = trial and (
-            len(table[problem.treatment].seen) == 2 or not isinstance(average, Slope)
+            len(table[problem.treatment].seen) == 2 or not isinstance(fitted, OLSFit)
         )
-        brings = () if trial else average.brings
+        brings = () if trial else fitted.brings
         self.modelled = bool(brings)
         self.basis = Basis(
-            f"{average.name}, with missing outcomes at their worst (Horowitz and Manski)",
+            f"{fitted.name}, with missing outcomes at their worst (Horowitz and Manski)",
             (*problem.assumed(Support), *(problem.assumed(Linear) if brings else ())),
             brings,
             unused_by_bounds(problem, trimmed=False) + problem.assumed(CompleteCases),
-            (missing_note(problem, table, recorded),),
+            (missing_note(problem, table, recorded), *fitted.notes),
         )
 
     def sets(self, points: Floats) -> Sets:
         lower, upper = (np.full(len(points), value) for value in self.values)
         return Sets(lower, upper)
 
-    def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
-        if not np.isfinite(self.errors).all():
-            raise Refused("There are too few rows to judge sampling error; use more data.")
-        below, above = (np.full(len(points), error) for error in self.errors)
-        return self.sets(points), below, above
+    def estimates(self, points: Floats) -> tuple[Sets, Uncertainty, Uncertainty]:
+        return self.sets(points), *self.moments.of_both_ends(len(points))
 
     def account(self, point: Floats) -> Account:
         if self.modelled:
@@ -107,6 +117,8 @@ class WorstCaseSurface(NormalSurface):
         from assumptio.language.symbolic import exact
         from assumptio.results.formula import BoundsFormula, Formula, symbol_of
 
+        if not self.linear:
+            self._lacks("closed form, since its learners are fitted to each end's outcomes")
         known, up, down = map(symbol_of, ("recorded", "q_plus", "q_minus"))
         values = dict(zip((known, up, down), (self.known, *self.pulls), strict=True))
         notes = (

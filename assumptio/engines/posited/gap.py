@@ -7,7 +7,7 @@ from assumptio.language.relaxations.bias import FixedGap
 from assumptio.language.symbolic import exact
 from assumptio.results.formula import BoundsFormula, Formula
 from assumptio.results.sets import Sets
-from assumptio.results.surface import ONLY_POINT, Account, Surface
+from assumptio.results.surface import ONLY_POINT, Account, StandardErrors, Surface
 from assumptio_solvers.arrays import Floats
 
 
@@ -35,6 +35,9 @@ class GapSurface(Surface):
 
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
         return self._widen(self.base.confidence(ONLY_POINT, level, sides), points)
+
+    def standard_errors(self, point: Floats) -> StandardErrors | None:
+        return self.base.standard_errors(ONLY_POINT[0]) if self.basis.null != 1 else None
 
     def account(self, point: Floats) -> Account:
         sharpness, reason = self.base.account(ONLY_POINT[0])

@@ -9,12 +9,16 @@ import numpy as np
 from assumptio.data.sources import Data
 from assumptio.engines.ratio.covariates import associations
 from assumptio.engines.ratio.scales import bias_factor, e_value
-from assumptio.errors import Refused
+from assumptio.errors import InputError, Refused
+from assumptio.estimation.default import fit_estimator
+from assumptio.estimation.risks import RatioSurface
+from assumptio.estimation.terms import Equation
+from assumptio.language.estimands import RiskRatio
 from assumptio.estimation.omitted import covariate_groups, facing, typed_form
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_number
 from assumptio.problem.problem import Problem
-from assumptio.results.surface import Account, Benchmark, Convention, Surface
+from assumptio.results.surface import ONLY_POINT, Account, Benchmark, Convention, Surface
 from assumptio_solvers.arrays import Floats
 
 _CUSTOM = "both risk ratios to the power k"
@@ -60,17 +64,31 @@ class RiskRatioSurface(Surface):
 
     def observed_factor(self, lower: float, upper: float) -> float:
         """Return the ratio between the confidence limit nearer the null and another fit's."""
-        raise Refused("Limits without a covariate benchmark a ratio; give rr_tu and rr_uy here.")
+        if not isinstance(self.problem.estimand, RiskRatio):
+            raise Refused("Limits without a covariate benchmark a ratio; give rr_tu and rr_uy here.")
+        if lower <= 0:
+            raise InputError(f"The confidence limits of a ratio must be above 0; got {lower:g}.")
+        own = self.confidence(self.neutral[None], 0.95, 2)
+        change = own.lower[0] / lower if self.centre() >= 1 else own.upper[0] / upper
+        return float(max(change, 1 / change))
 
     def _dropping(self, names: Sequence[str]) -> dict[str, float]:
         """Return further details, from a fit without these covariates."""
-        return {}
+        problem = self.problem
+        supplied = problem.estimator is not None and problem.estimator.columns
+        if supplied or not isinstance(problem.estimand, RiskRatio):
+            return {}
+        shorter = RatioSurface(problem, fit_estimator(problem, without=names))
+        limits = shorter.confidence(ONLY_POINT, 0.95, 2)
+        return {"observed_evalue": e_value(self.observed_factor(limits.lower[0], limits.upper[0]))}
 
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         if not isinstance(self.problem.data, Data):
             return super().benchmarks(covariates, claim)
         found, (side, _) = [], facing(claim, self.centre())
-        for label, names in covariate_groups(covariates, self.problem.covariates):
+        held = self.problem.covariates
+        absorbed = Equation(self.problem, self.problem.table(), held, absorb=True).absorbed
+        for label, names in covariate_groups(covariates, held, absorbed):
             rr_tu, rr_uy, split = associations(self.problem, names, side)
             custom = _CUSTOM + ", by quartiles" * split
             found.append(_benchmark(label, rr_tu, rr_uy, custom, **self._dropping(names)))

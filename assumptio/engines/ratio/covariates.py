@@ -9,10 +9,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from assumptio.data.table import Table
+from assumptio.estimation.cells import strata_of
 from assumptio.estimation.learners import fit_tolerantly
+from assumptio.estimation.terms import Equation
 from assumptio.language.estimands import Effect
 from assumptio.problem.problem import Problem
 from assumptio_solvers.arrays import Floats, Integers
+from assumptio_solvers.sampling import group_means
 
 # A number with more values than this is cut at its quartiles, since extremes of many are noise.
 _MOST_VALUES = 5
@@ -37,23 +40,24 @@ def _levels(table: Table, names: Sequence[str]) -> tuple[Integers, bool]:
 
 
 def _standardised(
-    table: Table, others: Sequence[str], factors: Sequence[Integers], y: Floats, binary: bool
+    equation: Equation, factors: Sequence[Integers], y: Floats, binary: bool
 ) -> Floats:
     """Return the mean of y at each combination of the factors, were every row to have it."""
-    sampling, shape = table.sampling, [int(each.max()) + 1 for each in factors]
-    cell, size = np.ravel_multi_index(tuple(factors), shape), int(np.prod(shape))
-    if all(table[name].discrete for name in others):
-        strata, first = table.strata(others)
-        if len(first) * size <= len(table) or not others:
-            mass, total = (
-                np.bincount(strata * size + cell, sampling.share * v, len(first) * size)
-                for v in (1.0, y)
-            )
-            if mass.all() or not others:
-                means = np.divide(total, mass, out=np.full(len(mass), np.nan), where=mass > 0)
-                weights = np.bincount(strata, sampling.share)
-                return (weights @ means.reshape(-1, size)).reshape(shape)
-    rest = table.design(others).matrix
+    table = equation.table
+    sampling = table.sampling
+    others = equation.variables
+    shape = [int(each.max()) + 1 for each in factors]
+    cell = np.ravel_multi_index(tuple(factors), shape)
+    size = int(np.prod(shape))
+    if (strata := strata_of(table, others)) is not None:
+        count = (int(strata.max()) + 1) * size
+        filled = np.bincount(strata * size + cell, minlength=count) > 0
+        if filled.all() or not others:
+            means = np.full(count, np.nan)
+            found = group_means(strata * size + cell, sampling.share, y)
+            means[filled] = found[filled[: len(found)]]
+            return (np.bincount(strata, sampling.share) @ means.reshape(-1, size)).reshape(shape)
+    rest = equation.design.matrix
 
     def design(codes: Sequence[Integers]) -> Floats:
         dummies = [each[:, None] == np.arange(1, n) for each, n in zip(codes, shape, strict=True)]
@@ -83,15 +87,15 @@ def associations(problem: Problem, names: Sequence[str], side: int) -> tuple[flo
     assert isinstance(estimand, Effect)
     control, treated = table.arms(estimand.treatment, estimand.contrast)
     table, arm = table.take(control | treated), treated[control | treated].astype(np.int64)
-    others = [name for name in problem.covariates if name not in names]
+    others = Equation(problem, table, [name for name in problem.covariates if name not in names])
     levels, split = _levels(table, names)
     shares = np.array(
         [
-            _standardised(table, others, [arm], (levels == level) * 1.0, True)
+            _standardised(others, [arm], (levels == level) * 1.0, True)
             for level in range(levels.max() + 1)
         ]
     ).T
     outcome = table[problem.outcome]
-    risks = _standardised(table, others, [arm, levels], outcome.numbers(), outcome.binary)
+    risks = _standardised(others, [arm, levels], outcome.numbers(), outcome.binary)
     rr_uy = _ratio(np.nanmax(risks, axis=1), np.nanmin(risks, axis=1))
     return _ratio(*shares[::-side]), rr_uy, split

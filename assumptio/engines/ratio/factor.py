@@ -10,7 +10,6 @@ import numpy as np
 
 from assumptio.data.summaries import Published
 from assumptio.engines.ratio.benchmarked import RiskRatioSurface
-from assumptio.engines.ratio.risks import RatioSurface, fit_risks
 from assumptio.engines.ratio.scales import (
     PER_DEVIATION,
     Scale,
@@ -19,7 +18,10 @@ from assumptio.engines.ratio.scales import (
     steps_to_factor,
 )
 from assumptio.errors import InputError, Refused
-from assumptio.estimation.estimate import adjusting, estimate_formula
+from assumptio.estimation.default import fit_estimator
+from assumptio.estimation.point import estimate_formula
+from assumptio.estimation.risks import RatioSurface
+from assumptio.estimation.terms import adjusting
 from assumptio.estimation.omitted import facing, unused_identification
 from assumptio.estimation.published import PublishedSurface
 from assumptio.language.assumptions.base import Working
@@ -27,7 +29,7 @@ from assumptio.language.claims import Claim
 from assumptio.problem.problem import NO_DATA, Problem
 from assumptio.results.normal import distribution, quantile
 from assumptio.results.sets import Sets
-from assumptio.results.surface import ONLY_POINT, Basis
+from assumptio.results.surface import ONLY_POINT, Basis, StandardErrors
 from assumptio_solvers.arrays import Floats
 
 if TYPE_CHECKING:
@@ -60,7 +62,7 @@ class FactorSurface(RiskRatioSurface):
             self._base, self.scale = PublishedSurface(result), Scale.of(result)
             basis = replace(self._base.basis, notes=(*filter(None, [self.scale.note]), *notes))
         elif problem.data is not None:
-            self._base = fitted = RatioSurface(fit_risks(problem, problem.covariates))
+            self._base = fitted = RatioSurface(problem, fit_estimator(problem))
             basis, self.needs = fitted.basis, fitted.needs
         self.basis = replace(
             basis,
@@ -68,7 +70,7 @@ class FactorSurface(RiskRatioSurface):
             unused=unused_identification(problem),
         )
         if problem.covariates:
-            self.needs += f" The factor is applied as if {_COMMON.words}; by_stratum does without."
+            self.needs += f" The factor is applied as if {_COMMON.words}; by_stratum=True does without."
 
     @property
     def base(self) -> PublishedSurface:
@@ -87,6 +89,9 @@ class FactorSurface(RiskRatioSurface):
 
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
         return self._widen(self.base.confidence(ONLY_POINT, level, sides), points)
+
+    def standard_errors(self, point: Floats) -> StandardErrors | None:
+        return None if self.scale.kind == "hazard" else self.base.standard_errors(ONLY_POINT[0])
 
     def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:
         base, factor = self.base, bias_factor(*points.T)
@@ -123,14 +128,6 @@ class FactorSurface(RiskRatioSurface):
             [own.lower[0], lower] if harmful else [own.upper[0], upper]
         )
         return float(np.exp(abs(ours - theirs)))
-
-    def _dropping(self, names: Sequence[str]) -> dict[str, float]:
-        problem = self.problem
-        if problem.estimator is not None and problem.estimator.columns:
-            return {}
-        others = [name for name in problem.covariates if name not in names]
-        limits = RatioSurface(fit_risks(problem, others)).confidence(ONLY_POINT, 0.95, 2)
-        return {"observed_evalue": e_value(self.observed_factor(limits.lower[0], limits.upper[0]))}
 
     def formula(self) -> BoundsFormula:
         import sympy

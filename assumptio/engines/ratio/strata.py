@@ -1,7 +1,7 @@
 """The bias factor applied within each stratum, which bounds a difference or a ratio of risks.
 
 Those who did not take a level would have had between 1/B and B times the risk of those who did
-(Ding and VanderWeele 2016). Summing over strata needs only the four means of ``Risks``.
+(Ding and VanderWeele 2016). Summing over strata needs only the four means.
 """
 
 from __future__ import annotations
@@ -12,14 +12,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from assumptio.engines.ratio.benchmarked import RiskRatioSurface
-from assumptio.engines.ratio.risks import fit_risks, require_events
 from assumptio.engines.ratio.scales import bias_factor, steps_to_factor
-from assumptio.errors import Refused
+from assumptio.estimation.arms import ArmContrast
+from assumptio.estimation.default import fit_estimator
 from assumptio.estimation.omitted import facing, first_root, unused_identification
+from assumptio.estimation.ratios import link, require_events
+from assumptio.estimation.risks import observed_risks
+from assumptio.inference.estimate import Estimate
+from assumptio.inference.intervals import Uncertainty
+from assumptio.inference.surface import NestedNormalSurface
 from assumptio.language.claims import Claim
-from assumptio.language.estimands import RiskRatio
+from assumptio.language.estimands import OddsRatio, RiskRatio
+from assumptio.language.estimators.adjustment import Standardized
 from assumptio.problem.problem import Problem
-from assumptio.results.normal import distribution, quantile
 from assumptio.results.sets import Sets
 from assumptio_solvers.arrays import Floats
 
@@ -27,81 +32,86 @@ if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula
 
 _GREATEST = 1e100  # stands for an infinite factor, whose product with a zero risk must be zero
+_CLEAR = 4.0  # standard errors from zero
 
 
-class StratumSurface(RiskRatioSurface):
+def _seen_and_unseen(fitted: ArmContrast) -> Estimate:
+    """Return, for the control level and then the treated, two parts that add up to its risk.
+
+    They are E[Y; T = level], which is seen, and E[risk(level, X); T != level], which confounding
+    can move.
+    """
+    parts = []
+    for arm, risk in zip(fitted.design.arms, fitted.skewed_means([1.0, 1.0]), strict=True):
+        seen = Estimate.mean(fitted.design, fitted.nuisances.outcome * arm.rows, fitted.population)
+        parts += [seen, risk - seen]
+    return Estimate.stack(parts).with_dof(fitted.representer)
+
+
+class StratumSurface(RiskRatioSurface, NestedNormalSurface):
     """Its ends are normal: a difference as it stands, and a ratio by its logarithm."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.parameters = problem, problem.parameters
-        self.risks = risks = fit_risks(problem, problem.covariates)
-        self.ratio, self.needs = isinstance(problem.estimand, RiskRatio), risks.needs
-        if self.ratio:
-            require_events(risks)
-        if (risks.means < 0).any():
-            raise Refused(
-                "The estimator predicts a negative risk for one arm under the other's treatment. "
-                "Leave estimator= out, or give it a learner that predicts probabilities."
-            )
-        self.basis = replace(risks.basis, unused=unused_identification(problem))
+        self.problem = problem
+        self.parameters = problem.parameters
+        self.logarithmic = isinstance(problem.estimand, RiskRatio | OddsRatio)
+        fitted = fit_estimator(problem, None if problem.covariates else Standardized())
+        assert isinstance(fitted, ArmContrast)
+        parts = _seen_and_unseen(fitted)
+        self.moments = (parts.without_skew() if self.logarithmic else parts).moments
+        self.dof = self.moments.dof
+        self.means = np.where(np.abs(parts.value) < 1e-14 * np.abs(parts.value).max(), 0, parts.value)
+        if self.logarithmic:
+            risks = self.means.reshape(2, 2).sum(axis=1)
+            require_events(problem.estimand, observed_risks(fitted), risks)
+        # Noise can put an estimated risk a little under 0, where the factor has nothing to move.
+        self.movable = np.maximum(self.means, 0) * [0, 1, 0, 1]
+        self.needs = fitted.needs
+        self.basis = replace(fitted.basis, unused=unused_identification(problem))
         # A limit can only turn back if a risk that the factor moves is itself within noise of zero.
-        clear = risks.means >= 4 * np.sqrt(np.diag(risks.covariance))
-        self.monotone_confidence = bool(clear.all())
+        known = self.moments.obstacle is None
+        self.monotone_confidence = known and bool((self.means >= _CLEAR * parts.se).all())
 
     def _end(self, points: Floats, side: int) -> tuple[Floats, Floats]:
-        """Return the lower end (-1) or the upper (1), and its error; of the log, for a ratio."""
+        """Return the lower end (-1) or the upper (1), with its gradients in the four means."""
         factor = np.minimum(bias_factor(*points.T), _GREATEST) ** side
         one = np.ones(len(points))
         weights = np.column_stack([one, 1 / factor, one, factor])
-        control, treated = (weights * self.risks.means).reshape(-1, 2, 2).sum(axis=2).T
-        if not self.ratio:
-            return treated - control, self.risks.errors(weights * [-1, -1, 1, 1])
-        gradients = weights / np.column_stack([-control, -control, treated, treated])
-        return np.log(treated / control), self.risks.errors(gradients)
+        risks = (self.means + (weights - 1) * self.movable).reshape(-1, 2, 2).sum(axis=2)
+        if not self.logarithmic:
+            return risks[:, 1] - risks[:, 0], weights * [-1, -1, 1, 1]
+        linked, slopes = link(self.problem.estimand, risks)
+        return linked[:, 1] - linked[:, 0], weights * np.repeat(slopes * [-1, 1], 2, axis=1)
 
-    def _shown(self, ends: Floats) -> Floats:
-        if not self.ratio:
-            return np.clip(ends, -1, 1)
-        return np.where(
-            np.abs(ends) < 200, np.exp(np.clip(ends, -200, 200)), np.where(ends > 0, np.inf, 0)
-        )
+    def shown(self, sets: Sets) -> Sets:
+        ends = np.array([sets.lower, sets.upper])
+        if not self.logarithmic:
+            reach = max(1.0, abs(self.means @ [-1, -1, 1, 1]))
+            return Sets(*np.clip(ends, -reach, reach))
+        return super().shown(Sets(*np.where(np.abs(ends) < 200, ends, np.copysign(np.inf, ends))))
 
     def sets(self, points: Floats) -> Sets:
-        lower, upper = (self._shown(self._end(points, side)[0]) for side in (-1, 1))
-        return Sets(lower, upper)
+        return self.shown(Sets(self._end(points, -1)[0], self._end(points, 1)[0]))
 
-    def confidence(self, points: Floats, level: float, sides: int) -> Sets:
-        critical, both = quantile(level, sides, self.risks.dof), np.vstack([self.neutral, points])
+    def estimates(self, points: Floats) -> tuple[Sets, Uncertainty, Uncertainty]:
+        (lower, falling), (upper, rising) = (self._end(points, side) for side in (-1, 1))
+        return Sets(lower, upper), self.moments.uncertainty(falling), self.moments.uncertainty(rising)
 
-        def limit(side: int) -> Floats:
-            end, error = self._end(both, side)
-            outward = side * end + critical * error
-            return self._shown(side * np.maximum(outward[1:], outward[0]))
-
-        return Sets(limit(-1), limit(1))
-
-    def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:
-        both = np.vstack([self.neutral, points])
-
-        def tail(side: int) -> Floats:
-            end, error = self._end(both, side)
-            with np.errstate(all="ignore"):
-                deviate = side * (end - (np.log(max(value, 0)) if self.ratio else value)) / error
-            chance = np.where(np.isnan(deviate), 1.0, distribution(deviate, self.risks.dof))
-            return np.maximum(chance[1:], chance[0])
-
-        return tail(-1), tail(1)
+    def parameter_confidence(self, points: Floats, level: float) -> Sets:
+        return self.confidence(points, level, 2)
 
     def exact_tipping(
         self, origin: Floats, direction: Floats, claim: Claim, level: float | None, sides: int
     ) -> float | None:
         side, threshold = facing(claim, self.centre())
-        inside = threshold > 0 if self.ratio else abs(threshold) < 1
+        inside = threshold > 0 if self.logarithmic else abs(threshold) < 1
+        if isinstance(self.problem.estimand, OddsRatio) or (self.means < 0).any():
+            return None
         if level is not None or not inside or side * (self.centre() - threshold) <= 0:
             return None
         # The end meets the threshold where falling / B + steady = rising * B.
-        (seen_0, unseen_0, seen_1, unseen_1) = self.risks.means
-        times, less = (threshold, 0.0) if self.ratio else (1.0, threshold)
+        (seen_0, unseen_0, seen_1, unseen_1) = self.means
+        times, less = (threshold, 0.0) if self.logarithmic else (1.0, threshold)
         steady = side * (seen_1 - times * seen_0 - less)
         falling, rising = (unseen_1, times * unseen_0)[::side]
         if not falling:
@@ -114,8 +124,10 @@ class StratumSurface(RiskRatioSurface):
 
         from assumptio.results.formula import BoundsFormula, Formula
 
+        if (self.means < 0).any():
+            self._lacks("closed form, since part of an estimated risk is below 0")
         symbols = [sympy.Symbol(name) for name in ("seen_0", "unseen_0", "seen_1", "unseen_1")]
-        values = dict(zip(symbols, self.risks.means.tolist(), strict=True))
+        values = dict(zip(symbols, self.means.tolist(), strict=True))
         factor, steps, tex = self.factor_steps()
         notes = (
             "seen_t: E[Y; T = t]. unseen_t: E[E(Y | T = t, X); T is not t]. "
@@ -125,8 +137,10 @@ class StratumSurface(RiskRatioSurface):
         def end(side: int) -> Formula:
             control = symbols[0] + symbols[1] * factor**-side
             treated = symbols[2] + symbols[3] * factor**side
+            if isinstance(self.problem.estimand, OddsRatio):
+                control, treated = (r / sympy.Max(1 - r, 0) for r in (control, treated))
             cap = sympy.Min if side > 0 else sympy.Max
-            expr = treated / control if self.ratio else cap(treated - control, side)
+            expr = treated / control if self.logarithmic else cap(treated - control, side)
             return Formula(expr, steps, values, notes=notes, tex=tex)
 
         return BoundsFormula(end(-1), end(1))

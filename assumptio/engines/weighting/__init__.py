@@ -1,11 +1,12 @@
 """The marginal sensitivity model with any covariates, and trimming by the propensity."""
 
 from assumptio.data.sources import Data
-from assumptio.engines.weighting.sample import comparison_of
+from assumptio.estimation.comparison import comparison_of
+from assumptio.language.assumptions.base import Linear
 from assumptio.language.assumptions.missing import MissingAtRandom
-from assumptio.language.estimands import ATE, ATT, Mean
+from assumptio.language.estimands import ATE, ATT, Mean, Query
 from assumptio.language.estimators.adjustment import OLS, Standardized
-from assumptio.language.estimators.learned import AIPW
+from assumptio.language.estimators.learned import AIPW, IPW, PartiallyLinear
 from assumptio.language.relaxations.weighting import MSM, Trimming
 from assumptio.problem.engine import Engine, Solve, alone
 from assumptio.problem.problem import Problem
@@ -20,8 +21,8 @@ def objection(problem: Problem) -> str | None:
         return "the sample is selected on a node"
     if problem.errors == "classical":
         return "classical errors belong to OLS; drop errors="
-    if not isinstance(problem.estimator, AIPW | OLS | Standardized | None):
-        return f"it cannot use {problem.estimator!r}; declare AIPW, or no estimator"
+    if not isinstance(problem.estimator, AIPW | IPW | OLS | PartiallyLinear | Standardized | None):
+        return f"it cannot use {problem.estimator!r}; declare AIPW, IPW, or no estimator"
     if isinstance(problem.estimator, OLS) and problem.estimator.proxy:
         return "it cannot use OLS on a proxy"
     return problem.adjustment.objection
@@ -43,7 +44,7 @@ class Weighting:
         if isinstance(problem.estimand, Mean):
             if not recording:
                 return f"for a mean it relaxes MissingAtRandom({problem.outcome!r}); assume that"
-        elif comparison_of(problem.estimand) is None:
+        elif not isinstance(problem.estimand, ATE | ATT | Query) or not comparison_of(problem.estimand):
             return "it bounds an ATE, an ATT, or the mean under one level of the treatment"
         if recording and not problem.adjustment.identifies:
             return "under MissingAtRandom it relaxes recording, and the graph has confounding too"
@@ -65,8 +66,10 @@ class Trimmed:
             return verdict
         if not isinstance(problem.estimand, ATE | ATT):
             return "it estimates an ATE or an ATT"
-        if not isinstance(problem.estimator, AIPW | None):
-            return f"it cannot use {problem.estimator!r}; declare AIPW, or no estimator"
+        if not isinstance(problem.estimator, AIPW | IPW | None):
+            return f"it cannot use {problem.estimator!r}; declare AIPW, IPW, or no estimator"
+        if problem.assumed(Linear):
+            return "it weights by a propensity, so it cannot start from OLS; drop Linear()"
         if why := objection(problem):
             return why
         return problem.adjustment.identifies or "unmeasured confounding remains after any trimming"

@@ -1,26 +1,23 @@
 """The percentile bootstrap of the Hajek bounds, with the same draws at every Lambda.
 
-A draw is a vector of masses on the rows. Logistic and least-squares models are refitted in each,
-and move the original predictions by as much as their own change; other learners' are held.
+A draw is a vector of masses on the rows. A logistic propensity and a least-squares outcome model
+that were fitted in sample are refitted in each; other learners' predictions are held.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from assumptio.engines.weighting.nuisance import Nuisance
+from assumptio.engines.weighting.hajek_arm import HajekArm
+from assumptio.errors import Refused
+from assumptio.estimation.nuisances import Nuisances
 from assumptio.results.sets import Sets
 from assumptio.work import progress
 from assumptio_solvers.arrays import Floats, Mask
 from assumptio_solvers.hajek import Extremes
 from assumptio_solvers.logistic import refit_logistic
-
-if TYPE_CHECKING:
-    from assumptio.engines.weighting.hajek import HajekArm
 
 _BLOCK_CELLS = 100_000  # draws times rows; a block this size stays in the processor's cache
 _KEPT_CELLS = 10_000_000  # with more, the draws are made again rather than stored
@@ -38,83 +35,101 @@ class _Block(NamedTuple):
 class Bootstrap:
     """Resampled ends. A draw with an empty arm says nothing, so its ends are infinite."""
 
-    def __init__(self, nuisance: Nuisance, arms: Sequence[HajekArm], draws: int) -> None:
-        self.nuisance, self.sample, self.arms, self.draws = nuisance, nuisance.sample, arms, draws
+    def __init__(
+        self, nuisances: Nuisances, arms: Sequence[HajekArm], baseline: float, draws: int
+    ) -> None:
+        self.nuisances = nuisances
+        self.sampling = nuisances.table.sampling
+        self.arms = arms
+        self.draws = draws
+        # The treated of an ATT are simply seen.
+        self.seen = None if arms[0].part.with_rows else nuisances.population
+        # This moves the draws to the study's own estimate, if that is not the weighted mean.
+        self.offset = baseline - sum(each.part.sign * float(each.neutral.value) for each in arms)
+        self.offset -= float(self._seen_mean(self.sampling.mass[None])[0])
         self._kept: list[_Block] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_kept": None}
 
+    def _seen_mean(self, masses: Floats) -> Floats:
+        if self.seen is None:
+            return np.zeros(len(masses))
+        own = masses * self.seen
+        return own @ self.nuisances.outcome / np.maximum(own.sum(axis=1), 1e-300)
+
     def _odds(self, masses: Floats) -> tuple[list[Floats], Mask]:
         """Return each arm's odds in each draw, and the draws in which the covariates separate."""
-        nuisance, separated = self.nuisance, np.zeros(len(masses), dtype=bool)
-        if nuisance.estimator.propensity is not None:
-            return [each.odds for each in self.arms], separated
-        odds: list[Floats] = []
-        change, columns = np.empty(0), nuisance.standardised
+        separated = np.zeros(len(masses), dtype=bool)
+        odds = []
+        refits: dict[int, Floats] = {}
         for each in self.arms:
-            if odds and self.sample.two_arms:
-                change = -change
-            else:
-                start = nuisance.whole_fit(each.arm).coefficients
-                event = each.arm.rows.astype(float)
-                refitted, failed = refit_logistic(columns.T, event, masses, start)
-                change, separated = refitted - start, separated | failed
-            logit = special.logit(nuisance.chance(each.arm)[each.rows])
-            most, least = np.minimum(-special.logit(nuisance.floors(each.arm)), 300.0)
-            odds.append(np.exp(np.clip(-logit - change @ columns[:, each.rows], -least, most)))
+            if each.weighting.model is None:
+                odds.append(each.weighting.odds[each.rows])
+                continue
+            model, sign = each.weighting.model
+            if id(model) not in refits:  # two arms share one model
+                start = model.fit.coefficients
+                refits[id(model)], failed = refit_logistic(model.regressors.T, model.rows * 1.0, masses, start)
+                separated |= failed
+            logits = sign * (refits[id(model)] @ model.regressors[:, each.rows])
+            least, most = np.clip(special.logit(each.weighting.bounds), -300.0, 300.0)
+            odds.append(np.exp(-np.clip(logits, least, most)))
         return odds, separated
 
     def _residuals(self, each: HajekArm, masses: Floats) -> tuple[Floats, Floats]:
         """Return the arm's residuals in each draw, and the target's mean prediction."""
-        target = masses * each.target
+        residuals = each.residuals[each.rows]
+        if each.mean is None:
+            return residuals[None], np.zeros(len(masses))
+        target = masses * self.nuisances.population
         target /= np.maximum(target.sum(axis=1, keepdims=True), 1e-300)
         level = target @ each.mean
         if each.basis is None:
-            return each.residuals[None], level
-        known, own = each.basis[:, each.rows], masses[:, each.rows] / masses.sum(axis=1)[:, None]
-        y, within = self.sample.y[each.rows], each.share[each.rows]
-        y = y - y.mean()
-        left = y - known @ (within * y) / within.sum() @ known
+            return residuals[None], level
+        known = each.basis[:, each.rows]
+        own = masses[:, each.rows] / masses.sum(axis=1)[:, None]
         normal = (own[:, None, :] * known) @ known.T + 1e-12 * np.eye(len(known))
-        change = np.linalg.solve(normal, ((own * left) @ known.T)[..., None])[..., 0]
-        return each.residuals - change @ known, level + (target @ each.basis.T * change).sum(axis=1)
+        change = np.linalg.solve(normal, ((own * residuals) @ known.T)[..., None])[..., 0]
+        return residuals - change @ known, level + (target @ each.basis.T * change).sum(axis=1)
 
     def _block(self, masses: Floats) -> _Block:
-        sample, level = self.sample, np.zeros(len(masses))
-        groups = [rows for each in self.arms for rows in (each.arm.rows, each.target > 0)]
+        groups = [self.nuisances.population, *(each.part.rows for each in self.arms)]
         empty = (masses @ np.array(groups, dtype=float).T == 0).any(axis=1)
-        if sample.observed is not None:
-            seen = masses * sample.observed
-            level += seen @ sample.y / np.maximum(seen.sum(axis=1), 1e-300)
-        (all_odds, separated), arms = self._odds(masses), []
+        level = self.offset + self._seen_mean(masses)
+        all_odds, separated = self._odds(masses)
+        arms = []
         for each, odds in zip(self.arms, all_odds, strict=True):
             residuals, mean = self._residuals(each, masses)
             own = masses[:, each.rows]
-            arms.append(Extremes.of(residuals, own * odds, own * each.own))
-            level += each.arm.sign * mean
+            arms.append(Extremes.of(residuals, own * odds, own * each.part.with_rows))
+            level += each.part.sign * mean
         return _Block(level, arms, empty, separated & ~empty)
 
     def _drawn(self) -> Iterator[_Block]:
-        sampling = self.sample.sampling
-        size = max(1, _BLOCK_CELLS // sampling.rows)
+        design = self.nuisances.design
+        if design.obstacle or len(design.groupings) > 1:
+            raise Refused(design.obstacle or "The bootstrap draws one kind of cluster, not two.")
+        size = max(1, _BLOCK_CELLS // self.sampling.rows)
         with progress("Resampling", self.draws) as advance:
-            for masses in sampling.resample(self.draws, self.nuisance.seed, size):
+            for masses in self.sampling.resample(self.draws, self.nuisances.seed, size):
                 yield self._block(masses)
                 advance(len(masses))
 
     def _blocks(self) -> Iterable[_Block]:
-        if self._kept is None and self.draws * self.sample.sampling.rows <= _KEPT_CELLS:
+        if self._kept is None and self.draws * self.sampling.rows <= _KEPT_CELLS:
             self._kept = list(self._drawn())
         return self._drawn() if self._kept is None else self._kept
 
     def warnings(self) -> list[str]:
         """Count the draws that went wrong. Only a small group of rows can make one."""
-        sample, sampling = self.sample, self.sample.sampling
-        columns = sample.design.matrix
+        sampling = self.sampling
+        if self.nuisances.design.obstacle or len(self.nuisances.design.groupings) > 1:
+            return []
+        columns = self.nuisances.equation(self.arms[0].part.variables).design.matrix
         rarest = np.inf
-        for rows in (r for each in self.arms for r in (each.arm.rows, ~each.arm.rows)):
-            units = np.ones(rows.sum()) if sampling.counts is None else sampling.counts[rows]
+        for rows in (r for each in self.arms for r in (each.part.rows, ~each.part.rows)):
+            units = sampling.row_units[rows]
             part = columns[rows]
             varying = np.minimum(units @ (part > part.min(0)), units @ (part < part.max(0)))
             rarest = min(rarest, units.sum() / (columns.shape[1] + 1), *varying)
@@ -136,7 +151,7 @@ class Bootstrap:
         found = []
         for block in self._blocks():
             ends = block.level[:, None] + sum(
-                each.arm.sign * extremes(limits)[:: each.arm.sign]
+                each.part.sign * extremes(limits)[:: each.part.sign]
                 for each, extremes in zip(self.arms, block.arms, strict=True)
             )
             ends[0] *= -1

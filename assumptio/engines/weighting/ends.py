@@ -1,105 +1,79 @@
-"""What a method gives at one Lambda, and how the arms' bounds add up to the estimand's."""
+"""The estimand's two ends at one Lambda: its baseline, less and plus the unseen means' radii."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from assumptio.engines.weighting.sample import Arm, Sample
+from assumptio.engines.weighting.unseen import Unseen
+from assumptio.estimation.nuisances import Nuisances
+from assumptio.inference.estimate import Estimate, JointMoments
 from assumptio_solvers.arrays import Floats
-from assumptio_solvers.sampling import Sampling
-
-#: The lower end is minus the upper end of minus the outcome.
-SIDES = (-1, 1)
 
 
-class ArmEnds(NamedTuple):
-    """The lower and upper end of one mean, and a row of influence values for each.
-
-    ``fits`` holds whatever gives the next Lambda a warm start.
-    """
-
-    values: Floats
-    influence: Floats
-    fits: Any = None
-
-
-class ArmBounds(ABC):
-    """A way of bounding one arm's mean."""
+class Shifts(ABC):
+    """A way of finding how far the model moves one mean."""
 
     @abstractmethod
-    def at(self, limit: float, start: Any) -> ArmEnds:
-        """Return the ends at Lambda = ``limit``; ``start`` is None or the fits at a smaller one."""
+    def at(self, limit: float, start: Any) -> tuple[Estimate, Any]:
+        """Return the greatest fall and rise at Lambda = ``limit``, and what was fitted for them.
 
-
-class Imputing(ArmBounds):
-    """A method that scores each row by what it adds for the outcomes that were not seen."""
-
-    def __init__(self, sample: Sample, arm: Arm) -> None:
-        self.sampling, self.target = sample.sampling, sample.target(arm)
-        self.own = sample.y * arm.rows * arm.everyone
-        self.scale = float(self.target.max())
-
-    @abstractmethod
-    def unseen(self, limit: float, start: Any) -> tuple[Floats, Any]:
-        """Return two rows of scores, whose means are the ends of E[Y(arm); not in the arm]."""
-
-    def scores(self, limit: float, start: Any) -> tuple[Floats, Any]:
-        unseen, fits = self.unseen(limit, start)
-        return self.own + self.scale * unseen, fits
-
-    def at(self, limit: float, start: Any) -> ArmEnds:
-        scores, fits = self.scores(limit, start)
-        values = scores @ self.sampling.share
-        return ArmEnds(values, scores - values[:, None] * self.target, fits)
-
-
-class WorstCase(Imputing):
-    """The bounds that the outcome's range gives alone (Manski 1990), for finite ends."""
-
-    def __init__(self, sample: Sample, arm: Arm, support: Floats) -> None:
-        super().__init__(sample, arm)
-        self.extremes = np.outer(support, ~arm.rows)
-
-    def unseen(self, limit: float, start: Any) -> tuple[Floats, Any]:
-        return self.extremes, None
+        ``start`` is None, or what was fitted at a smaller limit. Both moves are signed.
+        """
 
 
 class Ends(NamedTuple):
-    """The estimand's two ends, their standard errors, and each arm's fits."""
+    """The estimand's two ends, and the fits that give the next Lambda a warm start."""
 
-    values: Floats
-    errors: Floats
+    moments: JointMoments
     fits: Any = None
+
+    @property
+    def values(self) -> Floats:
+        return self.moments.values
 
 
 @dataclass(frozen=True, eq=False)
-class Total:
-    """A seen mean plus signed bounds; their extremes can be reached together (Dorn and Guo 2023).
+class Envelope:
+    """A baseline and signed shifts, whose extremes can be reached together (Dorn and Guo 2023).
 
-    ``inflation`` scales each row's influence, as a correction for small samples.
+    ``finish`` gives the ends their degrees of freedom.
     """
 
-    sampling: Sampling
-    parts: Sequence[tuple[int, ArmBounds]]
-    seen: tuple[float, Floats | float] = (0.0, 0.0)
-    inflation: Floats | None = None
-
-    @classmethod
-    def of(cls, sample: Sample, bounds: Sequence[ArmBounds]) -> "Total":
-        parts = [(arm.sign, each) for arm, each in zip(sample.arms, bounds, strict=True)]
-        return cls(sample.sampling, parts, sample.seen_mean)
+    baseline: Estimate
+    parts: Sequence[tuple[int, Shifts]]
+    finish: Callable[[Estimate], Estimate]
 
     def at(self, limit: float, start: Any = None) -> Ends:
-        values = np.full(2, self.seen[0])
-        influence, fits = np.zeros((2, self.sampling.rows)) + self.seen[1], []
-        for index, (sign, bounds) in enumerate(self.parts):
-            ends = bounds.at(limit, None if start is None else start[index])
-            values += sign * ends.values[::sign]
-            influence += sign * ends.influence[::sign]
-            fits.append(ends.fits)
-        if self.inflation is None:
-            return Ends(values, self.sampling.errors(influence.T, 1), fits)
-        return Ends(values, self.sampling.errors((influence * self.inflation).T), fits)
+        ends = self.baseline + np.zeros(2)
+        fits = []
+        for index, (sign, part) in enumerate(self.parts):
+            if limit > 1:
+                shifts, fit = part.at(limit, start[index] if start else None)
+                ends = ends + shifts if sign > 0 else ends - shifts[::-1]
+                fits.append(fit)
+        return Ends(self.finish(ends).moments, fits)
+
+
+def worst_case(nuisances: Nuisances, parts: Sequence[Unseen], support: Floats) -> Ends:
+    """Return the bounds that the outcome's range gives alone (Manski 1990), for a treatment."""
+    design = nuisances.design
+    known = np.isfinite(support)
+    values = np.zeros((2, len(nuisances.table)))
+    signs = (1,) if nuisances.comparison is None else nuisances.comparison.signs
+    for arm, sign in zip(design.arms, signs, strict=True):
+        values += sign * nuisances.outcome * arm.rows
+    bounded = np.ones(2, dtype=bool)
+    for part in parts:
+        values += part.sign * np.outer(np.where(known, support, 0.0)[:: part.sign], part.others)
+        bounded &= known[:: part.sign]
+    ends = Estimate.mean(design, values, nuisances.population).with_dof(np.ones(len(values.T)), 1)
+    return Ends((ends + np.where(bounded, 0.0, [-np.inf, np.inf])).moments)
+
+
+def whole_range(signs: Sequence[int], support: Floats) -> Ends:
+    """Return the least and greatest values that a signed sum of means could have with any data."""
+    values = np.sum([sign * support[::sign] for sign in signs], axis=0)
+    return Ends(JointMoments.normal(values, np.zeros((2, 2))))

@@ -11,12 +11,12 @@ from typing import Literal
 
 import numpy as np
 
-from assumptio.engines.weighting.ends import Ends, Total
+from assumptio.engines.weighting.ends import Ends, Envelope
 from assumptio.engines.weighting.surface import LambdaSurface
-from assumptio.errors import Refused
+from assumptio.inference.intervals import Uncertainty
 from assumptio.results.normal import distribution, imbens_manski, quantile
 from assumptio.results.sets import Sets
-from assumptio.results.surface import Account
+from assumptio.results.surface import Account, StandardErrors
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.envelopes import LARGEST
 from assumptio_solvers.roots import boundary
@@ -30,7 +30,7 @@ _THIRD_LEVEL = (
 
 
 @dataclass(frozen=True)
-class Plan:
+class Grid:
     """How a method's estimates are laid along Lambda.
 
     ``interpolates`` says which answers come from the rungs alone, of which there are ``density``
@@ -59,39 +59,53 @@ class Plan:
 class LadderSurface(LambdaSurface):
     """Bounds with normal ends. ``worst`` holds those from the outcome's range, where it has one."""
 
-    def __init__(
-        self, total: Total, plan: Plan, reason: str, dof: float, worst: Ends | None = None
-    ) -> None:
-        self.total, self.plan, self.reason, self.dof, self.worst = total, plan, reason, dof, worst
-        self.monotone = plan.nested or plan.interpolates == "everything"
-        self.monotone_confidence = plan.interpolates != "nothing" or (
-            plan.nested and total.sampling.exact
-        )
-        self._rungs = plan.rungs()
-        self._climbed = [total.at(1.0)]
+    def __init__(self, envelope: Envelope, grid: Grid, reason: str, worst: Ends | None = None) -> None:
+        self.envelope = envelope
+        self.grid = grid
+        self.reason = reason
+        self.worst = worst
+        self.monotone = grid.nested or grid.interpolates == "everything"
+        exact = envelope.baseline.design.sampling.exact
+        self.monotone_confidence = grid.interpolates != "nothing" or (grid.nested and exact)
+        self._rungs = grid.rungs()
+        # Each entry depends on its key alone, so threads can only ever store the same thing.
+        self._climbed = {0: envelope.at(1.0)}
         self._between: dict[float, Ends] = {}
+        self.dof = self._climbed[0].moments.dof
 
     def _rung(self, index: int) -> Ends:
-        while len(self._climbed) <= index:
-            limit = float(self._rungs[len(self._climbed)])
-            self._climbed.append(self.total.at(limit, self._climbed[-1].fits))
+        for step in range(min(len(self._climbed), index + 1), index + 1):
+            ends = self.envelope.at(float(self._rungs[step]), self._climbed[step - 1].fits)
+            self._climbed.setdefault(step, ends)
         return self._climbed[index]
 
     def _afresh(self, limit: float, below: int) -> Ends:
         if limit == self._rungs[below]:
             return self._rung(below)
         if limit not in self._between:
-            self._between[limit] = self.total.at(limit, self._rung(below).fits)._replace(fits=None)
+            self._between[limit] = self.envelope.at(limit, self._rung(below).fits)._replace(fits=None)
         return self._between[limit]
 
     def _widths(self, ends: list[Ends], critical: Floats) -> Floats:
         """Return how far out each end lies, shaped (points or 1, ends given or 1, 2)."""
-        values, errors = (np.array([each[field] for each in ends]) for field in (0, 1))
+        outward = _OUTWARD * np.array([each.values for each in ends])
         if not critical.any():
-            return _OUTWARD * values + critical
-        if not np.isfinite(errors).all():
-            raise Refused("There are too few rows to judge sampling error; use more data.")
-        return _OUTWARD * values + critical * errors
+            return outward + critical
+        errors = Uncertainty.stack([each.moments.each for each in ends])
+        return outward + errors.margin(critical, _OUTWARD)
+
+    def standard_errors(self, point: Floats) -> StandardErrors | None:
+        limit = min(float(point[0]), LARGEST)
+        if limit > self.grid.reach:
+            return None
+        below = int(np.searchsorted(self._rungs, limit, side="right")) - 1
+        if self.grid.interpolates == "nothing" or limit == self._rungs[below]:
+            errors = self._afresh(limit, below).moments.each.se
+        else:
+            low, high = (self._rung(below + step).moments.each.se for step in (0, 1))
+            share = np.log(limit / self._rungs[below]) / np.log(self._rungs[below + 1] / self._rungs[below])
+            errors = low + share * (high - low)
+        return StandardErrors(float(errors[0]), float(errors[1]), self.dof)
 
     def _outward(self, limits: Floats, critical: Floats, interpolate: bool) -> Floats:
         """Return minus the lower end and the upper end, each moved by ``critical`` errors."""
@@ -109,17 +123,17 @@ class LadderSurface(LambdaSurface):
         return np.minimum(low + share[:, None] * (high - low), high)
 
     def _limits(self, points: Floats, critical: Floats | float) -> Sets:
-        asked, plan = points[:, 0], self.plan
+        asked, grid = points[:, 0], self.grid
         critical = np.broadcast_to(critical, len(asked))
-        limits, noisy = np.minimum(asked, min(plan.reach, LARGEST)), bool(critical.any())
-        found = self._outward(limits, 0 * critical, plan.interpolates == "everything")
+        limits, noisy = np.minimum(asked, min(grid.reach, LARGEST)), bool(critical.any())
+        found = self._outward(limits, 0 * critical, grid.interpolates == "everything")
         if noisy:
-            moved = self._outward(limits, critical, plan.interpolates != "nothing")
+            moved = self._outward(limits, critical, grid.interpolates != "nothing")
             found = np.where(critical[:, None] > 0, np.maximum(found, moved), moved)
-        if (far := asked > plan.reach).any():
+        if (far := asked > grid.reach).any():
             # Shrinking the weights toward 1 shows that a radius grows no faster than Lambda - 1.
             start = _OUTWARD * self._climbed[0].values
-            growth = (np.minimum(asked[far], LARGEST) - plan.reach) / (plan.reach - 1)
+            growth = (np.minimum(asked[far], LARGEST) - grid.reach) / (grid.reach - 1)
             radius = np.maximum(found[far] - start, 0)
             endless = np.isinf(asked[far])[:, None] & (radius > 0)
             found[far] = np.where(endless, np.inf, found[far] + growth[:, None] * radius)
@@ -156,16 +170,16 @@ class LadderSurface(LambdaSurface):
         return tail(-1), tail(1)
 
     def account(self, point: Floats) -> Account:
-        limit, plan = float(point[0]), self.plan
-        if limit > plan.reach:
+        limit, grid = float(point[0]), self.grid
+        if limit > grid.reach:
             return Account(
                 "conservative",
-                f"The data cannot show the tails that matter past Lambda = {plan.reach:,.0f}, so "
+                f"The data cannot show the tails that matter past Lambda = {grid.reach:,.0f}, so "
                 "the set is widened from there at the fastest rate that the model allows.",
             )
         if limit > 1 and self.shares_odds:
             return Account("conservative", _THIRD_LEVEL)
-        thin = limit > 1 and plan.rows / (limit + 1) < _THIN_TAIL
+        thin = limit > 1 and grid.rows / (limit + 1) < _THIN_TAIL
         warning = (
             " At this Lambda the ends rest on the few most extreme outcomes seen, and a population "
             "with longer tails has a wider set."

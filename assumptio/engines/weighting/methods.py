@@ -1,270 +1,383 @@
-"""Choose how to estimate the marginal sensitivity model's bounds, and say what that rests on."""
+"""Choose how to estimate the marginal sensitivity model's bounds, and say what that rests on.
 
-from dataclasses import replace
+Every method starts from the study's own estimate, and adds to it what the model allows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from assumptio.engines.weighting.balancing import Balancing
-from assumptio.engines.weighting.cells import Cells, strata_of, with_small_sample_errors
-from assumptio.engines.weighting.dose import Doses
-from assumptio.engines.weighting.dvds import Regressions, Risks
-from assumptio.engines.weighting.ends import ArmBounds, Ends, Imputing, Total, WorstCase
+from assumptio.engines.weighting.dose import DoseRegression, DoseShifts
+from assumptio.engines.weighting.ends import Ends, Envelope, whole_range, worst_case
 from assumptio.engines.weighting.hajek import HajekSurface
-from assumptio.engines.weighting.ladder import LadderSurface, Plan
-from assumptio.engines.weighting.nuisance import IN_SAMPLE, Nuisance, is_augmented
-from assumptio.engines.weighting.recording import Carried
-from assumptio.engines.weighting.sample import Arm, Sample, comparison_of, is_dose, sample_of
+from assumptio.engines.weighting.hajek_arm import HajekArm
+from assumptio.engines.weighting.ladder import Grid, LadderSurface
+from assumptio.engines.weighting.overlap import is_augmented
+from assumptio.engines.weighting.sharp import CellShifts, QuantileShifts, RiskShifts, SharpShifts
 from assumptio.engines.weighting.surface import LambdaSurface
+from assumptio.engines.weighting.unseen import Unseen, unseen_arms, unseen_outcomes
 from assumptio.errors import InputError, Refused, listing
-from assumptio.estimation.estimate import adjusting
-from assumptio.estimation.learners import ready_for_folds
+from assumptio.estimation.arms import (
+    EITHER_IS_RIGHT,
+    PROPENSITY_IS_RIGHT,
+    CellContrast,
+    inverse_weighting,
+)
+from assumptio.estimation.cells import cells_suffice, strata_of, uncovered
+from assumptio.estimation.comparison import comparison_of
+from assumptio.estimation.default import (
+    arms_compared,
+    brought_note,
+    fit_estimator,
+    nuisances_for,
+)
+from assumptio.estimation.imputation import impute
+from assumptio.estimation.nuisances import Names, Nuisances
 from assumptio.estimation.odds_benchmarks import OddsBenchmarks
 from assumptio.estimation.omitted import unused_identification
+from assumptio.estimation.standardizers import CellMeans, InverseWeighting
+from assumptio.estimation.terms import adjusting
+from assumptio.inference.estimate import Estimate
 from assumptio.language.assumptions.base import Assumption, Linear, Support, Working
 from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.estimators.adjustment import OLS, Standardized
-from assumptio.language.estimators.learned import AIPW
+from assumptio.language.estimators.learned import AIPW, IPW, PartiallyLinear
 from assumptio.language.relaxations.weighting import MSM
 from assumptio.problem.problem import Problem
 from assumptio.results.surface import Basis
+from assumptio_solvers.arrays import Floats, Integers
 
 _ATTAINED = "Some hidden variable within the limit attains each end (Dorn and Guo 2023)."
 _DOUBLY = (
     "The estimate is valid if the propensity or the outcome's model is right, and sharp if {} too; "
     "its errors need both models."
 )
-_PROPENSITY = Working("the propensity model is correct")
-_EITHER = Working("the propensity model or the outcome model is correct")
-_LINEAR_TAILS = Working("the outcome's mean and tail means are linear in the dose and covariates")
+_LINEAR_TAILS = Working("the outcome's tail means are linear in the dose and covariates")
 _FAR = 2.0**19
+# A cell's own tails are too short by about one over its rows. For a continuous outcome that must
+# be small, and no more than the standard error: so a cell needs as many rows as there are cells.
+_ROWS_PER_CELL = 20
 
 
-def _plan(nuisance: Nuisance, samples: list[Sample], width: int | None = None) -> Plan:
-    """Lay out estimates that rest on quantile regressions, or on risks if the outcome is binary."""
-    whole, estimator = nuisance.sample, nuisance.estimator
-    rows = min(each.effective_rows(arm.rows) for each in samples for arm in each.arms)
-    if whole.binary and width is None:
-        supplied = all(isinstance(v, tuple) for v in (estimator.outcome, estimator.propensity))
-        smooth = nuisance.cross_fitted and not supplied
-        return Plan("everything" if smooth else "nothing", reach=_FAR, density=32)
-    width = whole.design.matrix.shape[1] + 1 if width is None else width
-    reach = float(np.clip(np.round(rows), 20, _FAR))
-    return Plan("everything" if nuisance.cross_fitted else "nothing", False, reach, rows / width)
+@dataclass(frozen=True, eq=False)
+class Start:
+    """The estimate at Lambda = 1, and the unseen means that the model doubts."""
+
+    nuisances: Nuisances
+    estimate: Estimate
+    representer: Floats
+    parts: list[Unseen]
+    on_cells: bool
+    recording: bool
+    basis: Basis
+
+    @property
+    def variables(self) -> Names:
+        return self.parts[0].variables
+
+    @property
+    def units(self) -> float:
+        """The effective size of the smallest group whose outcomes are reweighted."""
+        return min(self.nuisances.table.sampling.effective_units(part.rows) for part in self.parts)
+
+    def finish(self, ends: Estimate) -> Estimate:
+        """Give the ends their degrees of freedom: the baseline's own, or for HC1 the normal's."""
+        if self.nuisances.design.power:
+            return replace(ends, dof=self.estimate.dof)
+        return ends.with_dof(self.representer, 1, normal=True)
 
 
-def _worst_case(problem: Problem, sample: Sample) -> Ends | None:
-    """Return the bounds from the outcome's range alone, if it has one."""
-    support = np.array([0.0, 1.0] if sample.binary else problem.support)
-    if not (known := np.isfinite(support)).any():
+def _support(problem: Problem, nuisances: Nuisances) -> Floats:
+    return np.array([0.0, 1.0] if nuisances.binary else problem.support)
+
+
+def _range(problem: Problem, nuisances: Nuisances) -> Ends:
+    comparison = comparison_of(problem.estimand)
+    return whole_range((1,) if comparison is None else comparison.signs, _support(problem, nuisances))
+
+
+def _widest(problem: Problem, start: Start) -> Ends | None:
+    """Return bounds that hold at any Lambda, if the outcome has a range."""
+    support = _support(problem, start.nuisances)
+    if not np.isfinite(support).any():
         return None
-    finite = np.where(known, support, 0.0)
-    ends = Total.of(sample, [WorstCase(sample, arm, finite) for arm in sample.arms]).at(1.0)
-    bounded = np.all([known[:: arm.sign] for arm in sample.arms], axis=0)
-    return Ends(np.where(bounded, ends.values, [-np.inf, np.inf]), ends.errors)
+    if start.recording and start.nuisances.comparison is not None:
+        widest = _range(problem, start.nuisances)
+    else:
+        widest = worst_case(start.nuisances, start.parts, support)
+    # An estimate that noise has carried past them is still the baseline.
+    value = float(start.estimate.value)
+    values = np.array([min(widest.values[0], value), max(widest.values[1], value)])
+    return Ends(replace(widest.moments, values=values))
 
 
-def _dof(sample: Sample) -> float:
-    return np.inf if sample.sampling.cluster is None else sample.sampling.dof(1)
+def _grid(start: Start, width: int | None) -> Grid:
+    """Lay out estimates that rest on quantile regressions so wide, or else on risks."""
+    nuisances = start.nuisances
+    learners = nuisances.learners
+    crossed = bool(nuisances.folds_for(start.variables).any())
+    if width is None:
+        supplied = all(isinstance(each, tuple) for each in (learners.outcome, learners.propensity))
+        return Grid("everything" if crossed and not supplied else "nothing", reach=_FAR, density=32)
+    reach = float(np.clip(np.round(start.units), 20, _FAR))
+    return Grid("everything" if crossed else "nothing", False, reach, start.units / width)
 
 
-def _described(surface: LambdaSurface, name: str, *brings: Assumption) -> LambdaSurface:
-    surface.basis = Basis(name, brings=brings)
+def _strata(problem: Problem, start: Start) -> Integers | None:
+    """Number the strata, if each cell's own distribution is to be reweighted."""
+    table = start.nuisances.table
+    if not start.on_cells or (strata := strata_of(table, start.variables)) is None:
+        return None
+    if any(uncovered(strata, part.rows, part.others).any() for part in start.parts):
+        return None
+    count = max(len(np.unique(strata[part.rows])) for part in start.parts)
+    any_size = count == 1 or table[problem.outcome].discrete or problem.estimator is not None
+    return strata if any_size or start.units >= count * max(_ROWS_PER_CELL, count) else None
+
+
+def _separately(start: Start, shifts: list[CellShifts], ends: Estimate) -> Estimate:
+    nuisances = start.nuisances
+    groups = [(each.part.rows, each.standardizer.coefficients) for each in shifts]
+    if not start.parts[0].with_rows:
+        groups.append((nuisances.population, 1))
+    varying = [(rows, count, bool(np.ptp(nuisances.outcome[rows]))) for rows, count in groups]
+    return start.finish(ends).with_separate_variances(varying)
+
+
+def _on_cells(problem: Problem, start: Start, strata: Integers) -> LambdaSurface:
+    shifts = [CellShifts(start.nuisances, part, strata) for part in start.parts]
+    finish: Callable[[Estimate], Estimate] = partial(_separately, start, shifts)
+    envelope = Envelope(start.estimate, [(each.part.sign, each) for each in shifts], finish)
+    cells = max(each.standardizer.coefficients for each in shifts)
+    grid = Grid("nothing", nested=True, rows=np.inf if start.nuisances.binary else start.units / cells)
+    reason = f"{_ATTAINED} Each cell's own distribution is reweighted, with no model."
+    surface = LadderSurface(envelope, grid, reason)
+    surface.basis = replace(start.basis, estimator=f"Sharp bounds on cells {adjusting(problem.covariates)}")
     return surface
 
 
-def _cell_plan(samples: list[Sample], cells: int) -> Plan:
-    rows = min(each.effective_rows(arm.rows) for each in samples for arm in each.arms)
-    return Plan("nothing", nested=True, rows=np.inf if samples[0].binary else rows / cells)
+def _doubly_valid(problem: Problem, start: Start) -> LambdaSurface:
+    nuisances = start.nuisances
+    kind = RiskShifts if nuisances.binary else QuantileShifts
+    shifts: list[SharpShifts] = [kind(nuisances, part) for part in start.parts]
+    envelope = Envelope(start.estimate, [(each.part.sign, each) for each in shifts], start.finish)
+    widths = [each.fits.columns.shape[1] + 1 for each in shifts if isinstance(each, QuantileShifts)]
+    needs = "the risks are"
+    if not nuisances.binary:
+        columns = "its fitted spread" if problem.terms is None else "the terms"
+        needs = f"the quantiles of the outcome, less its mean, are linear in {columns}"
+    grid = _grid(start, max(widths, default=None))
+    surface = LadderSurface(envelope, grid, f"{_ATTAINED} {_DOUBLY.format(needs)}", _widest(problem, start))
+    brings: tuple[Assumption, ...] = (*start.basis.brings, EITHER_IS_RIGHT)
+    if start.recording and nuisances.comparison is not None:
+        brings += (Working("the treatment's propensity is correct"),)
+    surface.basis = replace(
+        start.basis,
+        estimator=f"Doubly-valid sharp bounds around {start.basis.estimator}",
+        brings=brings,
+        notes=(*start.basis.notes, *(note for each in shifts for note in each.notes)),
+    )
+    return surface
 
 
-def _on_cells(sample: Sample, strata: np.ndarray) -> LambdaSurface:
-    total = Total.of(sample, [Cells(sample, arm, strata) for arm in sample.arms])
-    total, dof = with_small_sample_errors(total, sample, strata)
-    reason = f"{_ATTAINED} Each cell's own distribution is reweighted, with no model."
-    surface = LadderSurface(total, _cell_plan([sample], strata.max() + 1), reason, dof)
-    return _described(surface, f"Sharp bounds on cells {adjusting(sample.covariates)}")
+def _weightings(start: Start) -> tuple[list[InverseWeighting], Basis]:
+    nuisances = start.nuisances
+    pairs = [inverse_weighting(nuisances, p.rows, nuisances.population, p.variables) for p in start.parts]
+    notes = (*start.basis.notes, *(note for _, notes in pairs for note in notes))
+    basis = replace(start.basis, brings=(*start.basis.brings, PROPENSITY_IS_RIGHT), notes=notes)
+    return [weighting for weighting, _ in pairs], basis
 
 
-def _doubly_valid(nuisance: Nuisance, arm: Arm) -> Imputing:
-    return (Risks if nuisance.sample.binary else Regressions)(nuisance, arm)
-
-
-def _doubly_reason(nuisance: Nuisance) -> str:
-    around = "" if nuisance.estimator.outcome is None else ", less its mean,"
-    needs = f"the outcome's quantiles{around} are linear in the covariates"
-    return f"{_ATTAINED} {_DOUBLY.format('the risks are' if nuisance.sample.binary else needs)}"
-
-
-def _dvds(problem: Problem, nuisance: Nuisance) -> LambdaSurface:
-    sample = nuisance.sample
-    total = Total.of(sample, [_doubly_valid(nuisance, arm) for arm in sample.arms])
-    plan, worst = _plan(nuisance, [sample]), _worst_case(problem, sample)
-    surface = LadderSurface(total, plan, _doubly_reason(nuisance), _dof(sample), worst)
-    name = f"Doubly-valid sharp AIPW {adjusting(sample.covariates)}, {nuisance.fitting}"
-    return _described(surface, name, _EITHER)
-
-
-def _balancing(problem: Problem, nuisance: Nuisance, balance: object) -> LambdaSurface:
-    sample = nuisance.sample
-    names = balance if isinstance(balance, tuple) else sample.covariates
-    if stray := [name for name in names if name not in sample.covariates]:
+def _balancing(problem: Problem, start: Start, balance: object) -> LambdaSurface:
+    nuisances = start.nuisances
+    names = balance if isinstance(balance, tuple) else start.variables
+    if stray := [name for name in names if name not in start.variables]:
         raise InputError(
             f"balance= may name only covariates that are adjusted for "
-            f"({listing(sample.covariates)}); got {listing(stray)}."
+            f"({listing(start.variables)}); got {listing(stray)}."
         )
     fitted = balance == "quantile"
-    arms = [Balancing(nuisance, arm, None if fitted else names) for arm in sample.arms]
-    plan = _plan(nuisance, [sample], sample.table.design(names).matrix.shape[1] + 1)
-    plan = plan if fitted else replace(plan, interpolates="limits", nested=True)
+    weightings, basis = _weightings(start)
+    parts = [
+        (part.sign, Balancing(nuisances, part, weighting, None if fitted else names))
+        for part, weighting in zip(start.parts, weightings, strict=True)
+    ]
+    grid = _grid(start, nuisances.equation(names).design.matrix.shape[1] + 1)
+    grid = grid if fitted else replace(grid, interpolates="limits", nested=True)
     what = "a fitted quantile" if fitted else ", ".join(names) or "a constant"
     reason = (
         f"{_ATTAINED} The estimate is valid if the propensity is right, and sharp if the outcome's "
         f"quantiles are also linear in what is balanced: {what}."
     )
-    worst = _worst_case(problem, sample)
-    surface = LadderSurface(Total.of(sample, arms), plan, reason, _dof(sample), worst)
-    name = f"Quantile balancing {adjusting(sample.covariates)}, propensity {nuisance.fitting}"
-    return _described(surface, name, _PROPENSITY)
+    envelope = Envelope(start.estimate, parts, start.finish)
+    surface = LadderSurface(envelope, grid, reason, _widest(problem, start))
+    name = f"Quantile balancing {adjusting(problem.covariates)}, propensity {nuisances.fitting(start.variables)}"
+    surface.basis = replace(basis, estimator=name)
+    return surface
 
 
-def _range_of(problem: Problem, sample: Sample, signs: list[int] | None = None) -> Ends:
-    """Return the least and greatest values that the estimand could have with any data."""
-    support = np.array([0.0, 1.0] if sample.binary else problem.support)
-    signs = signs or [arm.sign for arm in sample.groups]
-    return Ends(np.sum([sign * support[::sign] for sign in signs], axis=0), np.zeros(2))
-
-
-def _hajek(problem: Problem, nuisance: Nuisance, relaxation: MSM) -> LambdaSurface:
+def _hajek(problem: Problem, start: Start, relaxation: MSM) -> LambdaSurface:
+    nuisances = start.nuisances
     augmented = is_augmented(problem, relaxation.augmented)
-    surface = HajekSurface(
-        nuisance, augmented, relaxation.draws, _range_of(problem, nuisance.sample).values
+    weightings, basis = _weightings(start)
+    arms = [HajekArm(nuisances, p, w, augmented) for p, w in zip(start.parts, weightings, strict=True)]
+    estimate = start.estimate
+    if augmented and problem.estimator is None:  # the estimator brought is the augmented one
+        for arm, weighting in zip(arms, weightings, strict=True):
+            estimate = estimate + (arm.neutral - weighting.mean(nuisances.outcome)) * arm.part.sign
+    envelope = Envelope(estimate, [(arm.part.sign, arm) for arm in arms], start.finish)
+    surface = HajekSurface(nuisances, arms, envelope, relaxation.draws, _range(problem, nuisances).values)
+    name = f"{'Augmented ' * augmented}Hajek weighting {adjusting(problem.covariates)}"
+    surface.basis = replace(
+        basis,
+        estimator=f"{name}, {nuisances.fitting(start.variables)}; {surface.intervals}",
+        notes=(*basis.notes, *(surface.bootstrap.warnings() if surface.resamples else ())),
     )
-    name = f"{'Augmented ' * augmented}Hajek weighting {adjusting(nuisance.sample.covariates)}"
-    return _described(surface, f"{name}, {nuisance.fitting}; {surface.intervals}", _PROPENSITY)
+    return surface
 
 
 def _dose(problem: Problem, relaxation: MSM) -> LambdaSurface:
-    comparison, treatment = comparison_of(problem.estimand), problem.treatment
+    comparison = comparison_of(problem.estimand)
     assert comparison is not None
+    treatment = comparison.treatment
     if comparison.on_treated or problem.assumed(MissingAtRandom):
         raise Refused(
             f"{treatment!r} is continuous; for a dose the MSM bounds only an ATE or the mean at "
             "one dose, with every outcome recorded."
         )
-    if relaxation.method not in (None, "dvds") or not isinstance(problem.estimator, OLS | None):
+    regression = isinstance(problem.estimator, OLS | PartiallyLinear | None)
+    if relaxation.method not in (None, "dvds") or not regression:
         raise Refused(
             f"{treatment!r} is continuous, so it has no propensity to weight by. Use MSM() with "
             "OLS() or no estimator, which bounds a dose by regression."
         )
-    table = ready_for_folds(problem.table(), AIPW().folds)
-    sample = Sample(table, problem.covariates, problem.outcome, ())
-    nuisance = Nuisance(sample, AIPW(), problem.random_state)
-    doses = Doses(nuisance, treatment, comparison)
-    rows = sample.effective_rows(np.ones(len(sample.y), dtype=bool))
-    reach = float(np.clip(np.round(rows), 20, _FAR))
-    plan = Plan("everything", False, reach, rows / (len(doses.design.matrix.T) + 1))
+    if comparison.control is None:
+        nuisances = nuisances_for(problem, problem.table(), OLS())
+        doses = DoseRegression(nuisances, comparison, problem.covariates)
+        representer = doses.representer(0)
+        estimate = doses.mean(nuisances.outcome, 0).with_dof(representer)
+        residuals = doses.regression.fit(nuisances.outcome).residuals
+        basis = Basis(f"OLS {adjusting(problem.covariates)}", brings=(Linear(),), notes=doses.equation.describe())
+    else:
+        fitted = fit_estimator(problem, ordered=True)
+        nuisances = fitted.nuisances
+        doses = DoseRegression(nuisances, comparison, problem.covariates)
+        representer = fitted.representer
+        estimate = fitted.estimate
+        residuals = fitted.residuals(nuisances.outcome)
+        basis = fitted.basis
+
+    start = Start(nuisances, estimate, representer, [], False, False, basis)
+    shifts = DoseShifts(doses, comparison, residuals)
+    units = nuisances.table.sampling.effective_units(nuisances.everyone)
+    reach = float(np.clip(np.round(units), 20, _FAR))
+    grid = Grid("everything", False, reach, units / (shifts.fits.columns.shape[1] + 1))
     reason = (
         "Lambda limits the dose's density, and each dose's bound is attained (Frauen, Melnychuk and "
-        "Feuerriegel 2023). The estimate needs linear means and quantiles. The set does not shrink "
-        "as two doses approach, so it bounds no slope."
+        "Feuerriegel 2023). The estimate needs linear quantiles. The set does not shrink as two "
+        "doses approach, so it bounds no slope."
     )
-    widest = _range_of(problem, sample, [sign for sign, _ in doses.doses])
-    total = Total(sample.sampling, [(1, doses)])
-    surface = LadderSurface(total, plan, reason, _dof(sample), widest)
-    name = f"Regression on the dose {adjusting(sample.covariates)}, quantiles {nuisance.fitting}"
-    notes = tuple(dict.fromkeys(nuisance.notes))
-    surface.basis = Basis(name, problem.assumed(Linear), (_LINEAR_TAILS,), notes=notes)
+    envelope = Envelope(estimate, [(1, shifts)], start.finish)
+    surface = LadderSurface(envelope, grid, reason, _range(problem, nuisances))
+    surface.basis = replace(
+        basis,
+        estimator=f"Regression on the dose around {basis.estimator}",
+        brings=(*basis.brings, _LINEAR_TAILS),
+        notes=(*basis.notes, *shifts.fits.notes),
+    )
     return surface
 
 
-def _recorded_effect(problem: Problem, nuisance: Nuisance, cells: bool) -> LambdaSurface:
-    sample, estimator = nuisance.sample, nuisance.estimator
-    if estimator.columns:
-        raise Refused(
-            "An effect with missing outcomes needs models for both treatment and recording, which "
-            "columns of predictions cannot give; pass learners to AIPW instead."
-        )
-    arms = sample.groups
-    within = [sample.recorded_within(arm.rows, arm.where) for arm in arms]
-    strata = [strata_of(each, any_size=True) if cells else None for each in (*within, sample)]
-    parts: list[tuple[int, ArmBounds]] = []
-    for arm, part, own in zip(arms, within, strata, strict=False):
-        (recorded,), inner = part.arms, None
-        if not recorded.rows.all():
-            learned = Nuisance(part, estimator, nuisance.seed, nuisance.notes)
-            inner = _doubly_valid(learned, recorded) if own is None else Cells(part, recorded, own)
-        carried = Carried(nuisance, arm, inner, strata[-1], itself=arm not in sample.arms)
-        parts.append((arm.sign, carried))
-    total, widest = Total(sample.sampling, parts), _range_of(problem, sample)
-    if cells:
-        plan = _cell_plan(within, len(sample.table.strata(sample.covariates)[1]))
-        surface = LadderSurface(total, plan, _ATTAINED, _dof(sample), widest)
-        return _described(surface, f"Sharp bounds on cells {adjusting(sample.covariates)}")
-    plan, reason = _plan(nuisance, within), _doubly_reason(nuisance)
-    name = f"Doubly-valid sharp AIPW {adjusting(sample.covariates)}, {nuisance.fitting}"
-    surface = LadderSurface(total, plan, reason, _dof(sample), widest)
-    return _described(surface, name, _EITHER, Working("the treatment's propensity is correct"))
+def _brought(problem: Problem, relaxation: MSM) -> IPW | None:
+    """Return the estimator that a weighting method needs, unless cells make it needless."""
+    if relaxation.method not in ("balancing", "hajek") or problem.estimator is not None:
+        return None
+    if relaxation.method == "hajek" or relaxation.balance is not None or problem.terms is not None:
+        return IPW()
+    table = problem.table(missing_outcome=bool(problem.assumed(MissingAtRandom)))
+    comparison = comparison_of(problem.estimand)
+    if comparison is None:
+        return IPW() if strata_of(table, problem.covariates) is None else None
+    cells = cells_suffice(table, comparison, problem.covariates) and not problem.assumed(Linear)
+    return None if cells else IPW()
 
 
-def _by_arms(problem: Problem, relaxation: MSM) -> LambdaSurface:
-    recording, declared = bool(problem.assumed(MissingAtRandom)), problem.estimator
-    method, effect = relaxation.method or "dvds", bool(problem.estimand.treatments)
-    sample = sample_of(problem, missing_outcome=recording)
-    if recording and not sample.table[problem.outcome].missing.any():
+def _start(problem: Problem, relaxation: MSM) -> Start:
+    brought = _brought(problem, relaxation)
+    if not problem.assumed(MissingAtRandom):
+        fitted = fit_estimator(problem, brought, ordered=True)
+        nuisances = fitted.nuisances
+        on_cells = isinstance(fitted, CellContrast) or (not problem.covariates and fitted.linear)
+        notes = fitted.notes + (() if brought is None else brought_note(problem, brought))
+        parts = unseen_arms(nuisances, problem.covariates)
+        basis = replace(fitted.basis, notes=notes)
+        return Start(nuisances, fitted.estimate, fitted.representer, parts, on_cells, False, basis)
+
+    if not problem.outcome_is_missing:
         raise InputError(
             f"No value of {problem.outcome!r} is missing, and under MissingAtRandom the MSM limits "
             "the odds of being recorded. Drop that assumption to limit the odds of treatment."
         )
-    if recording and effect and method != "dvds":
+    if problem.estimand.treatments and relaxation.method not in (None, "dvds"):
         raise Refused("With missing outcomes, an effect is bounded by method='dvds' alone.")
-    plain = not isinstance(declared, AIPW) and method != "hajek" and relaxation.balance is None
-    strata = strata_of(sample, any_size=isinstance(declared, Standardized)) if plain else None
-    if strata is not None and recording and effect:
-        within = (sample.recorded_within(arm.rows, arm.where) for arm in sample.groups)
-        strata = strata if all(strata_of(each) is not None for each in within) else None
-    unadjusted = isinstance(declared, OLS) and not sample.covariates and sample.two_arms
-    if not isinstance(declared, AIPW | None) and not (
-        strata is not None and (isinstance(declared, Standardized) or unadjusted)
-    ):
+    imputation, notes = impute(problem, brought, ordered=True)
+    on_cells = all(isinstance(each, CellMeans) for each in imputation.imputers)
+    notes += ("Lambda limits the odds of being recorded, not those of treatment.",)
+    basis = Basis(imputation.name, brings=imputation.brings, notes=notes)
+    parts = unseen_outcomes(imputation)
+    return Start(imputation.nuisances, imputation.estimate, imputation.representer, parts, on_cells, True, basis)
+
+
+def _by_arms(problem: Problem, relaxation: MSM) -> LambdaSurface:
+    start = _start(problem, relaxation)
+    nuisances = start.nuisances
+    method = relaxation.method or "dvds"
+    plain = method != "hajek" and relaxation.balance is None and not nuisances.weighting_only
+    strata = _strata(problem, start) if plain else None
+    if not isinstance(problem.estimator, AIPW | IPW | None) and strata is None:
         raise Refused(
-            f"The MSM weights by a propensity here, so it cannot use {declared!r}. "
-            "Declare AIPW, or no estimator."
+            f"The MSM weights by a propensity here, so it cannot use {problem.estimator!r}. "
+            "Declare AIPW, IPW, or no estimator."
         )
-    default = AIPW() if method == "dvds" else IN_SAMPLE
-    estimator = declared if isinstance(declared, AIPW) else default
-    if strata is None and sample.sampling.counts is not None:
-        sample = sample_of(problem, missing_outcome=recording, folds=estimator.folds)
-    nuisance = Nuisance(sample, estimator, problem.random_state)
-    if recording and effect:
-        surface = _recorded_effect(problem, nuisance, strata is not None)
-    elif strata is not None:
-        surface = _on_cells(sample, strata)
+
+    if strata is not None:
+        surface = _on_cells(problem, start, strata)
     elif method == "dvds":
-        surface = _dvds(problem, nuisance)
+        surface = _doubly_valid(problem, start)
     elif method == "balancing":
-        surface = _balancing(problem, nuisance, relaxation.balance)
+        surface = _balancing(problem, start, relaxation.balance)
     else:
-        surface = _hajek(problem, nuisance, relaxation)
-    if recording:
-        nuisance.notes.append("Lambda limits the odds of being recorded, not those of treatment.")
-    recorded = ~sample.table[problem.outcome].missing
-    events = [recorded] if recording else [arm.rows for arm in sample.arms]
-    held = (*problem.estimand.treatments * recording, *sample.covariates)
-    surface.yardsticks = OddsBenchmarks(
-        sample.table, held, events[: 1 if sample.two_arms else 2], relaxation.benchmark_quantile
+        surface = _hajek(problem, start, relaxation)
+
+    levels = 2 if start.recording else len(nuisances.table[problem.treatment].seen)
+    events = [part.event for part in start.parts][-1 if levels == 2 else 0 :]
+    surface.covariate_benchmarks = OddsBenchmarks(
+        nuisances, start.variables, events, relaxation.benchmark_quantile
     )
-    surface.shares_odds = not (recording or sample.two_arms)
-    surface.bracketed = not recording and len(sample.table[problem.treatment].seen) == 2
-    surface.basis = replace(surface.basis, notes=tuple(dict.fromkeys(nuisance.notes)))
+    surface.shares_odds = levels > 2 and len(start.parts) > 1
+    surface.bracketed = levels == 2 and not start.recording
     return surface
 
 
 def msm_surface(problem: Problem) -> LambdaSurface:
     """Fit the method that the relaxation, the estimator and the data call for."""
     (relaxation,) = problem.relaxed(MSM)
-    surface = (_dose if is_dose(problem) else _by_arms)(problem, relaxation)
+    recording = problem.assumed(MissingAtRandom)
+    table = problem.table(missing_outcome=bool(recording))
+    dose = bool(problem.estimand.treatments) and arms_compared(problem, table) is None
+    if dose and table[problem.treatment].discrete:
+        dose = not isinstance(problem.estimator, AIPW | IPW | Standardized)
+    surface = (_dose if dose else _by_arms)(problem, relaxation)
+    basis = surface.basis
     # A range adds nothing: a value that an arm never shows gets no counterfactual mass either.
-    uses = (*surface.basis.uses, *problem.assumed(Support), *problem.assumed(MissingAtRandom))
-    unused = () if problem.assumed(MissingAtRandom) else unused_identification(problem)
-    surface.basis = replace(surface.basis, uses=uses, unused=unused)
+    surface.basis = replace(
+        basis,
+        uses=(*basis.uses, *problem.assumed(Support), *recording),
+        brings=tuple(dict.fromkeys(basis.brings)),
+        unused=() if recording else unused_identification(problem),
+        notes=tuple(dict.fromkeys(basis.notes)),
+    )
     return surface

@@ -1,80 +1,130 @@
 """How well the arms overlap, and the effect in populations where they do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from assumptio.data.sources import Data
-from assumptio.engines.weighting.nuisance import IN_SAMPLE, Nuisance, is_augmented
-from assumptio.engines.weighting.sample import Arm, Sample
 from assumptio.errors import Refused, listing
-from assumptio.estimation.learners import ready_for_folds
+from assumptio.estimation.cells import strata_of
+from assumptio.estimation.default import default_estimator, nuisances_for
+from assumptio.estimation.nuisances import Names, Nuisances
+from assumptio.estimation.propensity import CERTAIN
+from assumptio.estimation.standardizers import LinearMeans
+from assumptio.inference.design import Arm
+from assumptio.inference.estimate import Estimate
 from assumptio.language.estimands import Effect
-from assumptio.language.estimators.learned import AIPW
+from assumptio.language.estimators.adjustment import Standardized
+from assumptio.language.estimators.base import Estimator
+from assumptio.language.estimators.learned import AIPW, IPW
 from assumptio.problem.problem import Problem
 from assumptio.results.overlap import Overlap
 from assumptio_solvers.arrays import Floats, Mask
+from assumptio_solvers.sampling import group_means
 
-#: A propensity this near 0 or 1 is taken to be there.
-CERTAIN = 1e-9
 _BINS = 40
 
 
-def two_arms(problem: Problem, *, missing_outcome: bool = False) -> Nuisance:
-    """Return the study's learners on a binary treatment's arms, treated first."""
-    estimand = problem.estimand
-    if not isinstance(estimand, Effect) or not isinstance(problem.data, Data):
-        raise Refused("Overlap concerns two arms of a treatment, so it needs an effect and rows.")
-    if objection := problem.adjustment.objection:
-        raise Refused(f"Overlap is judged on an adjustment set, and none exists: {objection}.")
-    estimator = problem.estimator if isinstance(problem.estimator, AIPW) else IN_SAMPLE
-    table = ready_for_folds(problem.table(missing_outcome=missing_outcome), estimator.folds)
-    name = estimand.treatment
-    if len(seen := table[name].seen) != 2:
-        raise Refused(
-            f"Overlap needs a treatment with two levels, and {name!r} takes "
-            f"{listing(map(table[name].label, seen), 4)}. Keep the rows of the two to compare."
-        )
-    rows = table.arms(name, estimand.contrast)
-    arms = [Arm(rows[k], 2 * k - 1, k, f" where {name} = {estimand.contrast[k]}") for k in (1, 0)]
-    sample = Sample(table, problem.covariates, problem.outcome, tuple(arms))
-    return Nuisance(sample, estimator, problem.random_state)
+def is_augmented(problem: Problem, asked: bool | None) -> bool:
+    """Whether weighting is augmented by an outcome model: by default, if AIPW was declared."""
+    declared = problem.estimator
+    if asked is False and isinstance(declared, AIPW) and declared.outcome is not None:
+        raise Refused("augmented=False would ignore the outcome model that AIPW names; drop one.")
+    return isinstance(declared, AIPW) if asked is None else asked
+
+
+def augmenting_regression(nuisances: Nuisances, rows: Mask, variables: Names, where: str) -> LinearMeans:
+    """Return the least-squares outcome model that augments a weighting estimator."""
+    if nuisances.fits_logistic:
+        columns = nuisances.logistic(rows, variables)[0].design
+    else:
+        columns = nuisances.equation(variables).design
+    return LinearMeans(nuisances.design, rows, nuisances.everyone, columns, where)
+
+
+@dataclass(frozen=True, eq=False)
+class TwoArms:
+    """A binary treatment's arms, with the propensity that the study's estimator implies."""
+
+    nuisances: Nuisances
+    estimator: Estimator
+    covariates: Names
+    propensity: Floats
+    source: str
+
+    @classmethod
+    def of(cls, problem: Problem, augmented: bool | None, *, missing_outcome: bool = False) -> "TwoArms":
+        estimand = problem.estimand
+        if not isinstance(estimand, Effect) or not isinstance(problem.data, Data):
+            raise Refused("Overlap concerns two arms of a treatment, so it needs an effect and rows.")
+        if objection := problem.adjustment.objection:
+            raise Refused(f"Overlap is judged on an adjustment set, and none exists: {objection}.")
+        table = problem.table(missing_outcome=missing_outcome)
+        column = table[estimand.treatment]
+        if len(column.seen) != 2:
+            raise Refused(
+                f"Overlap needs a treatment with two levels, and {column.name!r} takes "
+                f"{listing(map(column.label, column.seen), 4)}. Keep the rows of the two to compare."
+            )
+        covariates = problem.covariates
+        estimator = default_estimator(problem, table) if covariates else problem.estimator or Standardized()
+        by_cells = problem.estimator is None and isinstance(estimator, Standardized)
+        if (problem.estimator is None and augmented is not None) or not (by_cells or isinstance(estimator, AIPW | IPW)):
+            estimator = IPW()
+        nuisances = nuisances_for(problem, table, estimator)
+        treated = nuisances.design.arms[1].rows
+        if isinstance(estimator, Standardized):
+            strata = strata_of(nuisances.table, covariates)
+            assert strata is not None
+            shares = group_means(strata, nuisances.table.sampling.share, treated)
+            return cls(nuisances, estimator, covariates, shares[strata], "from each stratum's share")
+        learner = nuisances.learners.propensity
+        source = "a logistic regression" if learner is None else "the learner"
+        if learner is None and not nuisances.fits_logistic and problem.terms is None:
+            source = "penalised splines"
+        source = f"from {source}, {nuisances.fitting(covariates)}"
+        if isinstance(learner, tuple):
+            source = f"from the column {learner[0]}"
+        return cls(nuisances, estimator, covariates, nuisances.propensity(treated, covariates), source)
+
+    @property
+    def treated(self) -> Mask:
+        return self.nuisances.design.arms[1].rows
+
+    def means(self, augmented: bool) -> Floats:
+        """Return the predictions under control and under treatment, or zeros if not augmented."""
+        nuisances = self.nuisances
+        outcome = nuisances.outcome
+        if not augmented:
+            return np.zeros((2, len(outcome)))
+        if not nuisances.weighting_only:
+            return np.array([nuisances.arm_mean(outcome, arm, self.covariates) for arm in (0, 1)])
+        fits = (augmenting_regression(nuisances, a.rows, self.covariates, a.where) for a in nuisances.design.arms)
+        return np.array([fit.predict(outcome) for fit in fits])
+
+    def tilted(self, means: Floats, tilt: Floats, weights: Floats, on_treated: bool = False) -> Estimate | None:
+        """Return the contrast in a population tilted by a function of the propensity.
+
+        ``weights`` is the tilt over the own arm's propensity. Errors treat that as known (Li,
+        Morgan and Zaslavsky 2018). It is None if an arm has no weight.
+        """
+        design = self.nuisances.design
+        y = self.nuisances.outcome
+        low, high = means
+        control, treated = (weights * arm.rows for arm in design.arms)
+        if not (control.any() and treated.any()):
+            return None
+        contrast = Estimate.mean(design, y - (low if on_treated else high), treated)
+        contrast = contrast - Estimate.mean(design, y - low, control)
+        if not on_treated:
+            contrast = contrast + Estimate.mean(design, high - low, tilt)
+        return contrast.with_dof(treated / treated.sum() - control / control.sum())
 
 
 def within(propensity: Floats, alpha: float) -> Mask:
     """Return the rows with min(e, 1 - e) >= alpha; 1 - 0.9 counts as 0.1."""
     return np.minimum(propensity, 1 - propensity) >= alpha - 1e-15
-
-
-@dataclass(frozen=True, eq=False)
-class Tilted:
-    """Weighted contrasts in a population tilted by a function of the propensity.
-
-    ``means`` holds the predictions under treatment and under control, or zeros for no augmenting.
-    Errors treat the propensity as known (Li, Morgan and Zaslavsky 2018).
-    """
-
-    sample: Sample
-    means: Floats
-
-    def contrast(self, tilt: Floats, weights: Floats, on_treated: bool = False) -> Floats:
-        """Return an estimate and its error; ``weights`` is the tilt over the own arm's chance."""
-        sample, (high, low) = self.sample, self.means
-        sampling, treated = sample.sampling, sample.treated
-        parts = [
-            (1, weights * treated, sample.y - (low if on_treated else high)),
-            (-1, weights * ~treated, sample.y - low),
-            *[(1, tilt, high - low)] * (not on_treated),
-        ]
-        estimate, influence = 0.0, np.zeros(len(tilt))
-        for sign, weight, values in parts:
-            if (total := sampling.mean(weight)) == 0:
-                return np.full(2, np.nan)
-            mean = float(sampling.mean(weight * values) / total)
-            estimate += sign * mean
-            influence += sign * weight * (values - mean) / total
-        return np.array([estimate, sampling.errors(influence)[0]])
 
 
 def crump_threshold(propensity: Floats, mass: Floats) -> float:
@@ -94,57 +144,59 @@ def crump_threshold(propensity: Floats, mass: Floats) -> float:
     return float(0.5 - np.sqrt(0.25 - kept[best] / (2 * sums[best])))
 
 
-def _summary(sample: Sample, arm: Arm, propensity: Floats, kept: Mask) -> dict[str, object]:
-    sampling, own = sample.sampling.take(arm.rows), propensity[arm.rows]
-    weights = 1 / np.maximum(own if arm.position else 1 - own, CERTAIN)
+def _summary(arms: TwoArms, arm: Arm, kept: Mask) -> dict[str, object]:
+    sampling = arms.nuisances.table.sampling.take(arm.rows)
+    own = arms.propensity[arm.rows]
+    weights = 1 / np.maximum(own if arm.rows is arms.treated else 1 - own, CERTAIN)
     order = np.argsort(own)
-    squares = (sampling.mass * weights) ** 2 / (1 if sampling.counts is None else sampling.counts)
     return {
         "arm": arm.where.removeprefix(" where "),
         "units": round(sampling.units),
         "least": own.min(),
         "median": own[order[np.searchsorted(np.cumsum(sampling.share[order]), 0.5 - 1e-12)]],
         "greatest": own.max(),
-        "effective_units": float((sampling.mass @ weights) ** 2 / squares.sum()),
-        "share_kept": float(sampling.mean(kept[arm.rows].astype(float))),
+        "effective_units": replace(sampling, exact=False).effective_units(weights),
+        "share_kept": float(sampling.mean(kept[arm.rows])),
     }
 
 
 def overlap(problem: Problem, augmented: bool | None = None) -> Overlap:
     """Describe the propensities, which are not clipped here."""
-    nuisance = two_arms(problem, missing_outcome=True)
-    sample, sampling = nuisance.sample, nuisance.sample.sampling
-    propensity = nuisance.chance(sample.arms[0])
+    arms = TwoArms.of(problem, augmented, missing_outcome=True)
+    table = arms.nuisances.table
+    sampling = table.sampling
+    propensity = arms.propensity
     threshold = crump_threshold(propensity, sampling.mass)
-    kept, edges = within(propensity, threshold), np.linspace(0, 1, _BINS + 1)
-    summary = pd.DataFrame([_summary(sample, arm, propensity, kept) for arm in sample.arms])
+    kept = within(propensity, threshold)
+
+    treated_first = arms.nuisances.design.arms[::-1]
+    summary = pd.DataFrame([_summary(arms, arm, kept) for arm in treated_first])
+    edges = np.linspace(0, 1, _BINS + 1)
     bins = {"from": edges[:-1], "to": edges[1:]}
-    for arm, key in zip(sample.arms, ("treated", "control"), strict=True):
+    for arm, key in zip(treated_first, ("treated", "control"), strict=True):
         bins[key] = np.histogram(propensity, edges, weights=sampling.mass * arm.rows)[0]
-    weighted = np.full(2, np.nan)
-    outcome = sample.table[problem.outcome]
+
+    weighted = None
+    outcome = table[problem.outcome]
     numeric = not outcome.missing.any() and (not outcome.factor or outcome.scores is not None)
     if problem.adjustment.identifies and numeric and kept.any():
-        means = np.zeros((2, sampling.rows))
-        if is_augmented(problem, augmented):
-            means = np.array([nuisance.mean(arm) for arm in sample.arms])
-        weights = np.where(sample.treated, 1 - propensity, propensity)
-        weighted = Tilted(sample, means).contrast(propensity * (1 - propensity), weights)
-    notes = [*problem.notes, *nuisance.notes]
+        learned = augmented is None and isinstance(arms.estimator, AIPW)
+        means = arms.means(is_augmented(problem, augmented) or learned)
+        weights = np.where(arms.treated, 1 - propensity, propensity)
+        weighted = arms.tilted(means, propensity * (1 - propensity), weights)
+
+    notes = list(problem.notes)
     if certain := int((~within(propensity, CERTAIN)).sum()):
         notes.append(
             f"{certain:,} rows have a propensity of 0 or 1: the arms do not overlap there."
         )
-    source = nuisance.estimator.propensity
     return Overlap(
         threshold,
         round(sampling.take(kept).units),
-        float(sampling.mean(kept.astype(float))),
-        float(weighted[0]),
-        float(weighted[1]),
-        f"from the column {source[0]}"
-        if isinstance(source, tuple)
-        else f"from {'a logistic regression' if source is None else 'the learner'}, {nuisance.fitting}",
+        float(sampling.mean(kept)),
+        np.nan if weighted is None else float(weighted.value),
+        np.nan if weighted is None or weighted.moments.obstacle else float(weighted.se),
+        arms.source,
         tuple(dict.fromkeys(notes)),
         summary,
         pd.DataFrame(bins),

@@ -11,11 +11,11 @@ from assumptio.results.surface import Benchmark, Convention, Surface
 
 
 class LambdaSurface(Surface):
-    """A surface over Lambda. ``yardsticks`` is None where no odds are modelled."""
+    """A surface over Lambda. ``covariate_benchmarks`` is None where no odds are modelled."""
 
     parameters = MSM().parameters
     reaches_infinity = True
-    yardsticks: OddsBenchmarks | None = None
+    covariate_benchmarks: OddsBenchmarks | None = None
     #: Whether Lambda limits the odds of a binary treatment, as Rosenbaum's Gamma does.
     bracketed = False
     #: Whether the two arms compared share their odds with further levels of the treatment.
@@ -27,12 +27,12 @@ class LambdaSurface(Surface):
         return Convention("Lambda*", {}, meaning + bracket * self.bracketed)
 
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
-        if self.yardsticks is None:
+        if self.covariate_benchmarks is None:
             raise Refused(
                 "A continuous dose has no odds for a covariate to move; type benchmarks in with "
                 "with_benchmarks({'age': {'Lambda': 1.5}})."
             )
-        return self.yardsticks(covariates)
+        return self.covariate_benchmarks(covariates)
 
     def typed_benchmark(
         self, covariate: str, values: Mapping[str, float], claim: Claim

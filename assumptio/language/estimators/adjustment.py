@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY
 from typing import Any
 
-from assumptio.language.declaration import check_name, check_names, declaration
+from assumptio.language.declaration import check_choice, check_name, check_names, declaration
 from assumptio.language.estimators.base import Estimator
 
 
@@ -42,7 +42,7 @@ class Standardized(Estimator):
     """The g-formula (Robins 1986): the mean over units of E[Y | treated, X] - E[Y | control, X].
 
     With discrete covariates and both arms in every stratum, the two means are cell means.
-    Otherwise each is a linear regression within its arm.
+    Otherwise each is a regression within its arm: linear or, for a 0/1 outcome, ``logistic``.
 
     >>> table = pd.DataFrame({"x": [0, 0, 0, 1, 1], "t": [0, 1, 1, 0, 1], "y": [0, 1, 1, 0, 6]})
     >>> graph, estimand = "x -> {t y}; t -> y", asm.ATE("t", "y")
@@ -52,6 +52,9 @@ class Standardized(Estimator):
     """
 
     adjust: Any = None
+    _: KW_ONLY
+    logistic: bool = False
 
     def __post_init__(self) -> None:
         self._store(adjust=_check_adjust(self.adjust))
+        check_choice("logistic", self.logistic, (False, True))

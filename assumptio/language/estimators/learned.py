@@ -32,8 +32,9 @@ class AIPW(Estimator):
     """Augmented inverse probability weighting (Robins, Rotnitzky and Zhao 1994), cross-fitted.
 
     A learner has ``fit`` and ``predict``, or names columns of predictions: (control, treated) for
-    ``outcome``, one for ``propensity``. The defaults are least squares in each arm and logistic
-    regression. ``folds=1`` turns cross-fitting off. Propensities are kept ``clip`` away from 0
+    ``outcome``, one for ``propensity``. The defaults are penalised splines with products. Under the
+    study's ``terms`` they are least squares in each arm and logistic regression, or two logistic
+    regressions for a 0/1 outcome. ``folds=1`` turns cross-fitting off. Propensities are kept ``clip`` away from 0
     and 1, and results say how many moved. By default the chance of an arm that is reweighted is
     kept above 0.01, or above a twentieth of that arm's share if it is rare.
 
@@ -58,6 +59,61 @@ class AIPW(Estimator):
     @property
     def columns(self) -> tuple[str, ...]:
         return _columns(self.outcome, self.propensity)
+
+
+@declaration
+class IPW(Estimator):
+    """Inverse probability weighting, with each arm's weights scaled to add up to one.
+
+    Parameters
+    ----------
+    propensity : learner or str, optional
+        An object with ``fit`` and ``predict_proba``, or the name of a column of propensities. The
+        default is an unpenalised logistic regression on the study's ``terms``. With no terms it
+        takes the covariates, and whichever curves and products of them the data call for.
+    folds : int, default 1
+        With more than one, a learner's propensities are cross-fitted.
+    clip : float, default 0
+        Propensities are kept this far from 0 and 1, and results say how many moved.
+
+    Notes
+    -----
+    An arm's mean is sum(y / e) / sum(1 / e) over its rows, where e is the probability of that arm.
+    Standard errors allow for the fitting of the default regression. They treat any other
+    propensities as known.
+
+    References
+    ----------
+    Lunceford and Davidian (2004). Stratification and weighting via the propensity score in
+    estimation of causal treatment effects. Statistics in Medicine 23, 2937-2960.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [1, 3, 4, 9], "e": [0.5, 0.5, 0.2, 0.8]})
+    >>> study = asm.Study("t -> y", asm.ATE("t", "y"), data=table, estimator=asm.IPW("e"))
+    >>> round(study.bounds().lower, 9)
+    3.0
+    """
+
+    propensity: Any = None
+    folds: int = 1
+    _: KW_ONLY
+    clip: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._store(
+            propensity=_check_learner("propensity", self.propensity),
+            folds=check_count("folds", self.folds, 1, 100),
+            clip=check_number("clip", self.clip, 0, 0.49),
+        )
+        if self.folds > 1 and self.propensity is None:
+            raise InputError(
+                "IPW's own logistic regression is fitted in sample. Drop folds=, or give a learner."
+            )
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return _columns(self.propensity)
 
 
 @declaration

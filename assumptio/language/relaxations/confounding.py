@@ -116,20 +116,20 @@ class RiskRatioConfounder(Relaxation):
 
         rr_tu * rr_uy / (rr_tu + rr_uy - 1).
 
-    As is the custom, that factor is applied to the adjusted risk ratio, which assumes that the
-    ratio is common to the strata. With data, ``by_stratum`` applies it to each stratum's risks
-    instead and needs no such assumption; a risk difference is always bounded in that way.
+    With rows of data, that factor is applied to each stratum's risks, so the risk ratio may differ
+    between strata. ``by_stratum=False`` applies it to the adjusted risk ratio instead, as must be
+    done with a published one. That assumes one ratio in all strata.
 
     >>> round(asm.published(2.5, scale="RR").relax(asm.RiskRatioConfounder()).robustness().value, 2)
     4.44
     """
 
     _: KW_ONLY
-    by_stratum: bool = False
+    by_stratum: bool | None = None
     words = "an omitted variable is more common in one arm and multiplies the outcome's risk"
 
     def __post_init__(self) -> None:
-        check_choice("by_stratum", self.by_stratum, (False, True))
+        check_choice("by_stratum", self.by_stratum, (None, False, True))
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:

@@ -1,0 +1,83 @@
+"""The extremes of one arm's weighted mean, when each unit's odds may be scaled within [1/L, L]."""
+
+from typing import Any
+
+import numpy as np
+
+from assumptio.engines.weighting.ends import Shifts
+from assumptio.engines.weighting.overlap import augmenting_regression
+from assumptio.engines.weighting.sharp import tail_slopes
+from assumptio.engines.weighting.unseen import SIDES, Unseen
+from assumptio.estimation.nuisances import Nuisances
+from assumptio.estimation.standardizers import InverseWeighting, LinearMeans
+from assumptio.inference.estimate import Estimate
+from assumptio_solvers.arrays import Floats
+from assumptio_solvers.hajek import Extremes
+from assumptio_solvers.quantiles import Span
+
+
+class HajekArm(Shifts):
+    """One arm's weighted mean of outcomes or, if ``augmented``, of a regression's residuals."""
+
+    def __init__(
+        self, nuisances: Nuisances, part: Unseen, weighting: InverseWeighting, augmented: bool
+    ) -> None:
+        self.nuisances = nuisances
+        self.part = part
+        self.weighting = weighting
+        self.rows = np.flatnonzero(part.rows)
+        self.mean: Floats | None = None
+        self.regression: LinearMeans | None = None
+        #: The basis of that regression at every row.
+        self.basis: Floats | None = None
+        share = nuisances.table.sampling.share[self.rows]
+        if augmented and nuisances.weighting_only:
+            self.regression = augmenting_regression(nuisances, part.rows, part.variables, part.where)
+            self.mean = self.regression.predict(nuisances.outcome)
+            matrix = self.regression.matrix
+            self.basis = Span.of(matrix[self.rows], share / share.sum())(matrix)
+        elif augmented:
+            self.mean = part.mean()
+        self.residuals = nuisances.outcome if self.mean is None else nuisances.outcome - self.mean
+        masses = (share * weights[self.rows] for weights in (weighting.odds, weighting.own))
+        self.extremes = Extremes.of(self.residuals[None, self.rows], *(mass[None] for mass in masses))
+        self._centre = float(self.extremes(np.ones(1))[0, 0, 0])
+        self.neutral = self._weighted(weighting.odds)
+
+    def shifts(self, limits: Floats) -> Floats:
+        """Return the greatest fall and rise of the mean, shaped (2, limits)."""
+        return self.extremes(limits)[:, 0] - self._centre
+
+    def _weighted(self, odds: Floats) -> Estimate:
+        nuisances = self.nuisances
+        mean = self.weighting.weighted_mean(self.residuals, odds, self.weighting.own)
+        if self.mean is None:
+            return mean
+        mean = mean + Estimate.mean(nuisances.design, self.mean, nuisances.population)
+        if self.regression is None:
+            return mean
+        # The fit's error enters through whatever the weights leave out of balance.
+        sampling = nuisances.table.sampling
+        weights = odds + self.weighting.own
+        target = nuisances.population / sampling.mean(nuisances.population)
+        imbalance = target - weights / sampling.mean(weights)
+        return mean + self.regression.remainder(nuisances.outcome, self.mean, imbalance)
+
+    def at(self, limit: float, start: Any) -> tuple[Estimate, Any]:
+        ends = []
+        excesses = []
+        for side, shift in zip(SIDES, self.shifts(np.array([limit]))[:, 0], strict=True):
+            outward = side * (self.residuals - (self._centre + shift))
+            # At a huge limit the end is an outcome itself, which rounding must not leave out.
+            raised = outward >= min(0.0, outward[self.rows].max())
+            factors = np.where(raised, limit, 1 / limit)
+            ends.append(self._weighted(self.weighting.odds * factors))
+            excesses.append((outward, factors))
+        shifts = Estimate.stack(ends) - self.neutral
+        if not self.nuisances.design.power:
+            return shifts, None
+        surprises = np.array([(factors - 1) * outward for outward, factors in excesses])
+        slopes = tail_slopes(self.nuisances, self.part, self.residuals, surprises, min(limit, 1e6))
+        # Raising some weights shrinks the others, so a step moves the mean by less.
+        weights = self.weighting.odds * (self.part.scale * 2 / (limit + 1))
+        return shifts.with_skew(weights, slopes), None

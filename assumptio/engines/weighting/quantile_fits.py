@@ -1,0 +1,95 @@
+"""Cross-fitted linear quantile regressions, with the mean check loss over each quantile."""
+
+from typing import Any
+
+import numpy as np
+
+from assumptio.engines.weighting.unseen import SIDES
+from assumptio.errors import InputError
+from assumptio.estimation.learners import splits
+from assumptio.estimation.nuisances import Names, Nuisances
+from assumptio_solvers.arrays import Floats, Integers, Mask
+from assumptio_solvers.envelopes import check_loss
+from assumptio_solvers.quantiles import Span, quantile_regression
+from assumptio_solvers.sampling import group_means
+
+_UNITS_PER_COLUMN = 100
+
+
+def _default_columns(nuisances: Nuisances, mean: Floats, rows: Mask, variables: Names) -> Floats:
+    """Return the outcome's fitted spread and mean and, in a large arm, the main effects too.
+
+    Quantiles in a tail rest on few rows, so they get few columns.
+    """
+    units = nuisances.table.sampling.effective_units(rows)
+    if not variables or units < _UNITS_PER_COLUMN:
+        return np.empty((len(rows), 0))
+    distance = np.abs(nuisances.outcome - mean)
+    spread = nuisances.predict(None, distance, rows, variables, probability=False)
+    lines = np.array([spread, mean])
+    # A held-out fold's intercept reflects that fold's own outcomes, so it is taken out.
+    centred = lines - group_means(nuisances.folds, nuisances.table.sampling.share, lines)[:, nuisances.folds]
+    centred = centred[np.ptp(centred, axis=1) > 1e-9 * np.abs(lines).max(axis=1)]
+    main = nuisances.basis(variables).main
+    return np.vstack([centred, main] if units >= _UNITS_PER_COLUMN * (len(main) + 3) else [centred]).T
+
+
+class QuantileFits:
+    """Regressions of ``values`` on ``columns`` among some rows, predicted at every row."""
+
+    def __init__(
+        self, nuisances: Nuisances, values: Floats, columns: Floats, rows: Mask, folds: Integers, where: str
+    ) -> None:
+        self.values = values
+        self.columns = columns
+        self.notes: tuple[str, ...] = ()
+        self.folds = []
+        for training, held_out in splits(folds, rows):
+            if training.sum() <= columns.shape[1]:
+                kept = " in a fold's training set" * bool(folds.any())
+                raise InputError(
+                    f"There are {training.sum()} rows{where}{kept} for {columns.shape[1] + 1} "
+                    "coefficients. Use fewer covariates, more data, or MSM(method='hajek')."
+                )
+            mass = nuisances.table.sampling.mass[training]
+            span = Span.of(columns[training], mass / mass.sum())
+            if not span.complete and nuisances.problem.terms is not None:
+                self.notes = (
+                    f"Some covariates do not vary freely among the rows fitted{where}, so that "
+                    "regression does without them.",
+                )
+            self.folds.append((np.flatnonzero(training), mass / mass.sum(), span, np.flatnonzero(held_out)))
+
+    @classmethod
+    def around(
+        cls, nuisances: Nuisances, mean: Floats, rows: Mask, variables: Names, where: str
+    ) -> "QuantileFits":
+        """Return the fits of the outcome less its fitted ``mean``."""
+        values = nuisances.outcome - mean
+        folds = nuisances.folds_for(variables)
+        if folds.any() and not np.ptp(folds[rows]):  # one row, or one cluster
+            folds = nuisances.folds_for(())
+        if nuisances.problem.terms is None:
+            columns = _default_columns(nuisances, mean, rows, variables)
+        else:
+            columns = nuisances.equation(variables).design.matrix
+        return cls(nuisances, values, columns, rows, folds, where)
+
+    def at(self, limit: float, start: Any) -> tuple[Floats, Floats, list[list[Floats]]]:
+        """Predict, for each side, the quantile of side * values and the mean check loss over it."""
+        quantiles = np.empty((2, len(self.values)))
+        losses = np.empty((2, len(self.values)))
+        fits = []
+        for index, (training, share, span, held_out) in enumerate(self.folds):
+            known = span(self.columns[training])
+            unknown = span(self.columns[held_out])
+            pair = []
+            for end, side in enumerate(SIDES):
+                seen = side * self.values[training]
+                guess = None if start is None else start[index][end]
+                pair.append(quantile_regression(known, seen, share, limit / (limit + 1), guess))
+                slopes = known @ (share * check_loss(seen - pair[end] @ known, limit))
+                quantiles[end, held_out] = pair[end] @ unknown
+                losses[end, held_out] = slopes @ unknown
+            fits.append(pair)
+        return quantiles, losses, fits

@@ -1,0 +1,1 @@
+"""Estimates with their influence values, the sampling design, and the intervals that follow."""
