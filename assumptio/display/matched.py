@@ -22,13 +22,19 @@ def _listed(labels: pd.Series, ax: Axes | None) -> Axes:
 
 def draw_balance(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Draw each covariate's standardised difference, ``before`` and ``after``, the worst on top."""
-    frame = frame.sort_values("before", key=np.abs, ascending=False, kind="stable")
+    known = "before" in frame
+    frame = frame.sort_values(
+        "before" if known else "after", key=np.abs, ascending=False, kind="stable"
+    )
     ax, rows = _listed(frame["covariate"], ax), np.arange(len(frame))
     limit = _CUSTOMARY_IMBALANCE
     ax.axvspan(-limit, limit, color=style.PALE_GREY, lw=0, label=f"within {limit:g}")
     ax.axvline(0, color=style.GREY, linewidth=0.8)
-    ax.hlines(rows, frame["before"], frame["after"], color=style.GREY, linewidth=0.6)
-    ax.plot(frame["before"], rows, "o", color=style.VERMILION, mfc="white", label="before matching")
+    if known:
+        ax.hlines(rows, frame["before"], frame["after"], color=style.GREY, linewidth=0.6)
+        ax.plot(
+            frame["before"], rows, "o", color=style.VERMILION, mfc="white", label="before matching"
+        )
     ax.plot(frame["after"], rows, "o", color=style.BLUE, label="after matching")
     return style.finish(ax, "standardised difference, treated minus control", "")
 

@@ -13,13 +13,17 @@ from assumptio.results.answer import Answer
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_ROUNDING = 1e-12
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Balance(Answer):
     """Each covariate's means, and its standardised difference ``before`` and ``after`` matching.
 
     Both divide the treated mean less the control mean by one standard deviation, taken before
-    matching (Rosenbaum and Rubin 1985). ``matched_mean`` is that of the matched controls.
+    matching (Rosenbaum and Rubin 1985). ``matched_mean`` is that of the matched controls. If
+    some treated units were left out, ``kept_mean`` is that of the others. Sets made elsewhere have
+    no ``before``, and their standard deviation is that of the matched rows.
 
     >>> people = pd.DataFrame({"t": [1, 1, 0, 0, 0], "x": [1, 2, 1, 2, 9], "y": 0})
     >>> study = asm.Study("x -> {t y}; t -> y", asm.ATT("t", "y"), data=people)
@@ -32,10 +36,18 @@ class Balance(Answer):
     _tabular = True
 
     def headline(self) -> str:
-        before, after = (number(self._frame[c].abs().max(), 2) for c in ("before", "after"))
+        frame = self._frame
+        sizes = frame["after"].abs()
+        largest = f"{number(sizes.max(), 2)} after"
+        if "before" in frame:
+            largest = f"{number(frame['before'].abs().max(), 2)} before matching and {largest}"
+        else:
+            largest += " matching"
+        if sizes.max() > _ROUNDING:
+            largest += f", in {frame['covariate'][sizes.idxmax()]}"
         return (
             f"Standardised differences ({self.denominator} standard deviation): the largest is "
-            f"{before} before matching and {after} after."
+            f"{largest}."
         )
 
     def to_frame(self) -> pd.DataFrame:

@@ -6,11 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from assumptio.display.tables import number
-from assumptio.engines.matched.balance import balance_table
 from assumptio.engines.matched.data import Plan
 from assumptio.engines.matched.design import Matching, optimal_match
 from assumptio.errors import InputError
@@ -28,7 +26,7 @@ if TYPE_CHECKING:
 class Match(Answer):
     """An optimal match. ``study`` holds the matched sets, ready for ``relax(Rosenbaum())``.
 
-    ``total_distance`` includes the caliper's penalties, and ten times the largest distance for
+    ``total_distance`` includes a soft caliper's penalties, and ten times the largest distance for
     each mismatch on an almost-exact variable.
     """
 
@@ -36,28 +34,31 @@ class Match(Answer):
     total_distance: float
     _matching: Matching
 
+    @property
+    def treated_left_out(self) -> int:
+        """How many treated units had no control within the caliper."""
+        return self._matching.data.treated_left_out
+
     def balance(self, denominator: str = "pooled") -> Balance:
         """Return standardised differences, on the ``"pooled"`` or the ``"treated"`` deviation."""
         check_choice("denominator", denominator, ("pooled", "treated"))
-        data = self._matching.data
-        names = [*data.unmatched.covariates, *data.plan.almost_exact, *data.plan.near_fine]
-        table = balance_table(self._matching, list(dict.fromkeys(names)), denominator)
-        return Balance(table, denominator)
+        return self._matching.data.arms.balance(denominator)
 
     def headline(self) -> str:
         found = self._matching
-        treated, controls = (len(np.unique(side)) for side in found.edges.T)
+        treated = found.data.arms.treated
+        matched = found.data.arms.sets >= 0
         lines = [
-            f"{found.data.labels.max():,} matched sets: {treated:,} treated units and {controls:,} "
-            f"of {(~found.treated).sum():,} controls, at a total distance of "
-            f"{number(self.total_distance)}."
+            f"{found.data.labels.max():,} matched sets: {(matched & treated).sum():,} treated units "
+            f"and {(matched & ~treated).sum():,} of {(~treated).sum():,} controls, at a total "
+            f"distance of {number(self.total_distance)}."
         ]
         if exact := found.data.plan.almost_exact:
             lines.append(
-                f"{found.mismatched:,} of {len(found.edges):,} treated-control comparisons differ "
+                f"{found.mismatched:,} of {found.comparisons:,} treated-control comparisons differ "
                 f"in {' or '.join(exact)}."
             )
-        return " ".join([*lines, *found.data.notes])
+        return " ".join([*lines, *found.data.notes, self.balance().headline()])
 
     def to_frame(self) -> pd.DataFrame:
         """Return the matched rows, under their own index, with a column ``matched_set``."""
@@ -82,20 +83,49 @@ def match(
     near_fine: str | Iterable[str] = (),
     total_controls: int | None = None,
     caliper_scale: str = "probability",
-    caliper_penalty: float = 1000.0,
+    caliper_penalty: float | None = None,
 ) -> Match:
-    """Match every treated unit on the adjustment set, at the least total distance.
+    """Match treated units to controls on the adjustment set, at the least total distance.
 
-    The distance is the squared rank-based Mahalanobis one (Rosenbaum 2010), and no control is
-    used twice. ``controls`` is a number for each treated unit, ``(min, max)``, or ``"full"`` to
-    place everyone. With ``(min, max)``, ``total_controls`` are used: by default the middle of the
-    range for each treated unit, rounded down unless that is ``min``, or as many as there are.
+    The distance is the squared rank-based Mahalanobis one. No control is used twice, and every
+    treated unit is kept unless a caliper leaves it no control.
 
-    ``caliper`` is in standard deviations of the logistic propensity, as a ``"probability"`` or a
-    ``"logit"``; each unit of propensity beyond it costs ``caliper_penalty``. ``near_fine`` makes
-    the counts in the joint levels of its variables as equal as they can be (Yang et al. 2012).
-    Subject to that, ``almost_exact`` leaves as few mismatches as there can be.
+    Parameters
+    ----------
+    study : Study
+        A study of an ``ATT`` or an ``ATE``, with one row for each unit.
+    controls : int, (int, int) or "full"
+        How many controls each treated unit gets, or the least and the most. Full matching places
+        everyone, in sets with one treated unit or one control.
+    caliper : float, optional
+        How far the logistic propensities of a treated unit and its control may differ, in standard
+        deviations. As many treated units as possible are matched within it, and the others are
+        left out. It comes before ``controls``, ``near_fine`` and ``almost_exact``.
+    almost_exact : str or list of str
+        Variables with as few mismatches as there can be, subject to ``near_fine``.
+    near_fine : str or list of str
+        Variables whose joint levels get counts as equal in the two arms as they can be.
+    total_controls : int, optional
+        How many controls a variable ratio uses. By default it is the middle of the range for each
+        treated unit, rounded down unless that is the least, or as many as there are.
+    caliper_scale : {"probability", "logit"}
+        The scale of the propensity.
+    caliper_penalty : float, optional
+        Makes the caliper soft: each unit of propensity beyond it costs so much, and no one is left
+        out. Rosenbaum uses 1000.
 
+    Returns
+    -------
+    Match
+        Its ``study`` holds the matched sets, and its ``balance()`` compares the arms.
+
+    References
+    ----------
+    Rosenbaum (2010), *Design of Observational Studies*, chapters 8 to 10.
+    Yang, Small, Silber and Rosenbaum (2012), Biometrics 68, 628-636.
+
+    Examples
+    --------
     >>> people = pd.DataFrame({"t": [1, 1, 0, 0, 0], "x": [1, 5, 2, 5, 9], "y": [3, 8, 2, 6, 9]})
     >>> study = asm.Study("x -> {t y}; t -> y", asm.ATT("t", "y"), data=people)
     >>> sorted(asm.match(study).to_frame().index)
@@ -109,7 +139,9 @@ def match(
         None if total_controls is None else check_count("total_controls", total_controls, 1),
         None if caliper is None else check_number("caliper", caliper, 0),
         check_choice("caliper_scale", caliper_scale, ("probability", "logit")),
-        check_number("caliper_penalty", caliper_penalty, 0, 1e6),
+        None
+        if caliper_penalty is None
+        else check_number("caliper_penalty", caliper_penalty, 0, 1e6),
         check_names("almost_exact", almost_exact),
         check_names("near_fine", near_fine),
     )

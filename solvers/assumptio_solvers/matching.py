@@ -1,6 +1,7 @@
 """Exactly optimal matches on a matrix of costs, treated units by controls.
 
-Each function returns the matched edges, as an array of rows and an array of columns.
+Each function returns the matched edges, as an array of rows and an array of columns. An
+infinite cost forbids an edge, except in ``ratio_match``.
 """
 
 import numpy as np
@@ -32,8 +33,26 @@ def rank_coordinates(covariates: Floats) -> Floats:
     return np.einsum("ij,jk->ik", ranks, whitening)  # unlike BLAS, it gives equal rows equal points
 
 
+def largest_finite(costs: Floats) -> float:
+    """Return the greatest cost of an edge that is allowed, or -1 if none is."""
+    largest = costs.max(initial=-1.0)
+    return float(largest if largest < np.inf else costs.max(initial=-1.0, where=costs < np.inf))
+
+
+def pair_match(costs: Floats) -> Edges:
+    """Return as many pairs as there can be and, among such matches, the cheapest."""
+    forbidden = (min(costs.shape) + 1) * max(largest_finite(costs), 1.0)  # outweighs any total
+    rows, columns = optimize.linear_sum_assignment(np.minimum(costs, forbidden))
+    allowed = np.isfinite(costs[rows, columns])
+    return rows[allowed], columns[allowed]
+
+
 def full_match(costs: Floats) -> Edges:
-    """Return the cheapest stars that cover every unit: a least-cost edge cover."""
+    """Return the cheapest stars that cover every unit with an edge: a least-cost edge cover."""
+    linked = [np.flatnonzero(costs.min(axis=axis) < np.inf) for axis in (1, 0)]
+    if len(linked[0]) * len(linked[1]) < costs.size:
+        rows, columns = full_match(costs[np.ix_(*linked)])
+        return linked[0][rows], linked[1][columns]
     savings = costs - costs.min(axis=1)[:, None]
     savings -= costs.min(axis=0)
     rows, columns = optimize.linear_sum_assignment(np.minimum(savings, 0, out=savings))
@@ -116,11 +135,18 @@ def _cheapest(
 
 
 def _network_match(
-    costs: Floats, ratio: tuple[int, int], total: int, levels: Integers, floors: Integers
+    costs: Floats,
+    ratio: tuple[int, int],
+    total: int,
+    levels: Integers,
+    floors: Integers,
+    start: Edges,
 ) -> Edges:
     """Solve the network's linear programme on a few edges, adding any whose reduced cost is negative.
 
     Its vertices are whole numbers, and with no such edge left the match is optimal among all.
+    ``start`` is a match that gives every row a column. If it has fewer than ``total`` edges, or some
+    edges are forbidden, the counts may be out of reach, and they are then missed by the least.
     """
     import highspy
 
@@ -135,10 +161,24 @@ def _network_match(
     )
     none = np.zeros(0, dtype=np.int32)
     highs.addRows(len(lower), lower, upper, 0, none, none, np.zeros(0))
-    rows, columns = _greedy(costs, total, levels, floors)
+    largest = largest_finite(costs)
+    shortfalls = 0
+    if len(start[0]) < total or costs.max() == np.inf:
+        # A column makes up what a level lacks, at more than any total of costs. What a treated
+        # unit or the total lacks costs more again, since one more edge can fill only one level.
+        short = np.append(np.arange(n), np.arange(n + m, len(lower))).astype(np.int32)
+        price = (total + 1) * max(largest, 1.0)
+        penalties = price * np.repeat([4.0, 1.0, 2.0], [n, len(floors), 1])
+        most = np.append(np.full(n, ratio[0] - 1.0), lower[n + m :])
+        shortfalls, largest = len(short), 4 * price
+        highs.addCols(
+            shortfalls, penalties, np.zeros(shortfalls), most, shortfalls,
+            np.arange(shortfalls, dtype=np.int32), short, np.ones(shortfalls),
+        )  # fmt: skip
+    rows, columns = start
     near = _cheapest(costs, (np.zeros(n), np.zeros(m)), _FIRST_NEIGHBOURS + ratio[0], np.inf, 0)
     edges, new = np.zeros(0, dtype=np.int64), np.union1d(rows * m + columns, near)
-    tolerance = max(2e-7, 1e-14 * costs.max())  # just above the solver's own
+    tolerance = max(2e-7, 1e-14 * largest)  # just above the solver's own
     while k := len(new):
         rows, columns = np.divmod(new, m)
         entries = [rows, n + columns, n + m + levels[columns], np.full(k, len(lower) - 1)]
@@ -154,7 +194,15 @@ def _network_match(
         duals = np.array(highs.getSolution().row_dual)
         prices = duals[:n] + duals[-1], duals[n : n + m] + duals[n + m + levels]
         new = np.setdiff1d(_cheapest(costs, prices, _NEW_NEIGHBOURS, -tolerance, len(edges)), edges)
-    return np.divmod(edges[np.array(highs.getSolution().col_value) > 0.5], m)
+    return np.divmod(edges[np.array(highs.getSolution().col_value)[shortfalls:] > 0.5], m)
+
+
+def _levels_and_floors(
+    costs: Floats, total: int, levels: tuple[Integers, Integers] | None
+) -> tuple[Integers, Integers]:
+    """Return each column's level and each level's floor. With no ``levels``, all share one."""
+    treated, controls = levels or (np.zeros(size, dtype=np.int64) for size in costs.shape)
+    return controls, level_floors(treated, controls, total)
 
 
 def ratio_match(
@@ -164,12 +212,28 @@ def ratio_match(
 
     ``levels`` codes the rows and the columns for near-fine balance. The counts must be feasible.
     """
-    n, m = costs.shape
+    n = len(costs)
     each = total // n
     fixed = levels is None and total in (n * ratio[0], n * ratio[1])
     if fixed and (each == 1 or each * costs.size <= _MOST_COPIED):
         copies = costs if each == 1 else np.repeat(costs, each, axis=0)
         rows, columns = optimize.linear_sum_assignment(copies)
         return rows // each, columns
-    treated, controls = levels or (np.zeros(n, dtype=np.int64), np.zeros(m, dtype=np.int64))
-    return _network_match(costs, ratio, total, controls, level_floors(treated, controls, total))
+    codes, floors = _levels_and_floors(costs, total, levels)
+    return _network_match(costs, ratio, total, codes, floors, _greedy(costs, total, codes, floors))
+
+
+def extend_pairs(
+    costs: Floats,
+    partners: Integers,
+    ratio: tuple[int, int],
+    total: int,
+    levels: tuple[Integers, Integers] | None,
+) -> Edges:
+    """Come as near to ``ratio_match`` as the allowed edges let, leaving no row without a column.
+
+    ``partners`` gives each row one allowed column of its own, to start from.
+    """
+    total = min(total, ratio[1] * len(costs))
+    start = np.arange(len(costs)), partners
+    return _network_match(costs, ratio, total, *_levels_and_floors(costs, total, levels), start)

@@ -104,7 +104,7 @@ def test_near_fine_balance_equals_a_padded_assignment():
 
 
 @pytest.mark.parametrize("scale", ["probability", "logit"])
-def test_the_caliper_is_a_penalty_on_the_fitted_propensity(scale):
+def test_a_soft_caliper_is_a_penalty_on_the_fitted_propensity(scale):
     rows = people(1, 40, 60, 30)
     rows["a"] += 12 * rows["z"]
     fit = sm.Logit(rows["z"], sm.add_constant(rows[["a", "b"]])).fit(disp=0)
@@ -112,7 +112,7 @@ def test_the_caliper_is_a_penalty_on_the_fitted_propensity(scale):
     costs = distances(rows) + 1000 * np.maximum(
         np.abs(e[:40, None] - e[40:]) - 0.2 * e.std(ddof=1), 0
     )
-    found = asm.match(unmatched(rows, "ab"), caliper=0.2, caliper_scale=scale)
+    found = asm.match(unmatched(rows, "ab"), caliper=0.2, caliper_scale=scale, caliper_penalty=1000)
     assert found.total_distance == pytest.approx(costs[optimize.linear_sum_assignment(costs)].sum())
 
 

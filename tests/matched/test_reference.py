@@ -173,7 +173,10 @@ def test_standardised_differences():
     "name, options",
     [
         ("match_pairs", {}),
-        ("match_caliper_almost_exact", {"caliper": 0.2, "almost_exact": "married"}),
+        (
+            "match_caliper_almost_exact",
+            {"caliper": 0.2, "caliper_penalty": 1000, "almost_exact": "married"},
+        ),
         ("match_two_controls", {"controls": 2}),
         ("match_variable_ratio", {"controls": (1, 4), "total_controls": 370}),
         ("match_variable_ratio", {"controls": (1, 4)}),

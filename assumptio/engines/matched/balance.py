@@ -1,38 +1,62 @@
-"""Standardised differences before and after a match."""
+"""Standardised differences before and after a match (Rosenbaum and Rubin 1985).
 
-from collections.abc import Iterator, Sequence
+Each is the treated mean less the control mean, over a standard deviation taken before matching.
+After matching, each treated unit is set against the mean of the controls in its set.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from assumptio.data.columns import Column
-from assumptio.engines.matched.design import Matching
-from assumptio_solvers.arrays import Floats
+from assumptio.data.table import Table
+from assumptio.engines.matched.covariates import encoded
+from assumptio.results.balance import Balance
+from assumptio_solvers.arrays import Integers, Mask
+
+_COLUMNS = [
+    "covariate", "treated_mean", "control_mean", "kept_mean", "matched_mean", "before", "after",
+]  # fmt: skip
 
 
-def _rows(column: Column) -> Iterator[tuple[str, Floats]]:
-    """Yield a number, or each level of a factor, and then the indicator of any gaps."""
-    if column.factor:
-        for level in column.seen[1:] if len(column.seen) == 2 else column.seen:
-            yield f"{column.name} = {column.label(level)}", (column.values == level) * 1.0
-    elif len(column.seen):
-        yield column.name, np.where(column.missing, np.nanmean(column.values), column.values)
-    if column.missing.any():
-        yield f"{column.name} missing", column.missing.astype(float)
+@dataclass(frozen=True, eq=False)
+class Arms:
+    """Rows, their arms and their ``sets``, which are numbered from 0; -1 is no set."""
 
+    table: Table
+    treated: Mask
+    sets: Integers
+    names: Sequence[str]
 
-def balance_table(matching: Matching, names: Sequence[str], denominator: str) -> pd.DataFrame:
-    """Compare means. After matching, each treated unit is set against the mean of its controls."""
-    treated, (own, partner) = matching.treated, matching.edges.T
-    weights = 1 / np.bincount(own)[own]
-    records = []
-    for label, values in (row for name in names for row in _rows(matching.table[name])):
-        arms = values[treated], values[~treated]
-        variances = [arm.var(ddof=1) if len(arm) > 1 else np.nan for arm in arms]
-        spread = np.sqrt(variances[0] if denominator == "treated" else np.mean(variances))
-        means = arms[0].mean(), arms[1].mean(), np.average(values[partner], weights=weights)
-        gaps = means[0] - np.array(means[1:]) if np.ptp(values) else np.zeros(2)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            records.append((label, *means, *np.where(gaps == 0, 0.0, gaps / spread)))
-    columns = ["covariate", "treated_mean", "control_mean", "matched_mean", "before", "after"]
-    return pd.DataFrame(records, columns=columns)
+    def balance(self, denominator: str = "pooled", *, before: bool = True) -> Balance:
+        """Compare means. Without ``before``, the rows that were not matched are unknown."""
+        treated = self.treated
+        kept = treated & (self.sets >= 0)
+        chosen = ~treated & (self.sets >= 0)
+        shares = np.bincount(self.sets[kept]) / np.bincount(self.sets[chosen])
+        weights = shares[self.sets[chosen]]
+        records = []
+        for column in (self.table[name] for name in self.names):
+            # Of two levels, the first says nothing more.
+            skipped = int(column.factor and len(column.seen) == 2)
+            for label, values in list(encoded(column))[skipped:]:
+                arms = values[treated], values[~treated]
+                variances = [arm.var(ddof=1) if len(arm) > 1 else np.nan for arm in arms]
+                spread = np.sqrt(variances[0] if denominator == "treated" else np.mean(variances))
+                means = np.array(
+                    [
+                        [arms[0].mean(), arms[1].mean()],
+                        [values[kept].mean(), np.average(values[chosen], weights=weights)],
+                    ]
+                )
+                gaps = means[:, 0] - means[:, 1] if np.ptp(values) else np.zeros(2)
+                with np.errstate(divide="ignore", invalid="ignore"):
+                    records.append((label, *means.flat, *np.where(gaps == 0, 0.0, gaps / spread)))
+        frame = pd.DataFrame(records, columns=_COLUMNS)
+        if not before:
+            frame["treated_mean"] = frame["kept_mean"]
+            frame = frame.drop(columns=["control_mean", "kept_mean", "before"])
+        elif kept.sum() == treated.sum():
+            frame = frame.drop(columns="kept_mean")
+        return Balance(frame, denominator)

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from assumptio.data.sources import Data
+from assumptio.engines.matched.balance import Arms
+from assumptio.engines.matched.distance import Caliper
 from assumptio.problem.problem import Problem
-from assumptio_solvers.arrays import Integers
 
 
 @dataclass(frozen=True)
@@ -18,19 +20,39 @@ class Plan:
     total: int | None = None
     caliper: float | None = None
     caliper_scale: str = "probability"
-    caliper_penalty: float = 1000.0
+    caliper_penalty: float | None = None
     almost_exact: tuple[str, ...] = ()
     near_fine: tuple[str, ...] = ()
 
+    @property
+    def keeps_caliper(self) -> bool:
+        """Whether units are left out sooner than matched beyond a caliper."""
+        return self.caliper is not None and self.caliper_penalty is None
+
 
 class MatchedData(Data):
-    """Some ``rows`` of another problem's data, each once, with a new column that labels their sets."""
+    """The rows of another problem's data that are in a set, with a new column that labels the sets.
+
+    ``arms`` holds all the rows that could have been matched, and ``caliper`` their propensities.
+    """
 
     def __init__(
-        self, unmatched: Problem, plan: Plan, rows: Integers, labels: Integers, notes: Sequence[str]
+        self,
+        unmatched: Problem,
+        plan: Plan,
+        arms: Arms,
+        caliper: Caliper | None,
+        notes: Sequence[str],
     ) -> None:
-        self.unmatched, self.plan, self.rows, self.labels = unmatched, plan, rows, labels
+        self.unmatched = unmatched
+        self.plan = plan
+        self.arms = arms
         self.notes = tuple(notes)
+        members = np.lexsort((~arms.treated, arms.sets))[np.count_nonzero(arms.sets < 0) :]
+        self.rows = arms.table.origin[members]
+        self.labels = arms.sets[members] + 1
+        self.caliper = None if caliper is None else caliper.take(members)
+        self.treated_left_out = int((arms.treated & (arms.sets < 0)).sum())
         names = list(
             dict.fromkeys([*unmatched.graph.observed, *plan.almost_exact, *plan.near_fine])
         )

@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import optimize
 
 from assumptio.data.columns import MAX_DISCRETE
 from assumptio.data.table import Table
-from assumptio.engines.matched.data import MatchedData, Plan
-from assumptio.engines.matched.design import Distance, blind_order, optimal_match
+from assumptio.engines.matched.covariates import blind_order, covariate_matrix
+from assumptio.engines.matched.data import MatchedData
+from assumptio.engines.matched.design import optimal_match
+from assumptio.engines.matched.distance import Distance
 from assumptio.engines.matched.families import Alternative, LargestDeviate, Product
 from assumptio.engines.matched.sets import MatchedSets, check_modifiers, read_sets
 from assumptio.engines.matched.statistics import Huber
@@ -21,6 +22,7 @@ from assumptio.language.matched import HSR, Statistic, Submax, SubmaxPlus
 from assumptio.problem.problem import Problem
 from assumptio.results.subgroups import Subgroups
 from assumptio_solvers.arrays import Integers, Mask
+from assumptio_solvers.matching import pair_match
 
 MAX_COMPARISONS = 401
 
@@ -88,16 +90,19 @@ def _pair_again(problem: Problem, sets: MatchedSets, tree: Tree) -> dict[str, In
     if tree.exact.all():
         return found
     names = sorted({*problem.adjustment.variables, *(column.name for column in tree.columns)})
-    covariates = problem.data.table(names).take(table.origin)  # type: ignore[union-attr]
-    plan = problem.data.plan if isinstance(problem.data, MatchedData) else Plan()
-    distance = Distance(covariates.design(names).matrix, sets.treated, plan)
-    order = blind_order(problem, table)
-    loose = order[np.isin(order, pairs[~tree.exact])]
+    order = blind_order(problem, table, sets.treated)
+    origin = table.origin[order]
+    covariates = problem.data.table(names).take(origin)  # type: ignore[union-attr]
+    caliper = problem.data.caliper if isinstance(problem.data, MatchedData) else None
+    distance = Distance(covariate_matrix(covariates, names), caliper and caliper.take(origin))
+    loose = np.isin(order, pairs[~tree.exact])
     for label, units in leaves.items():
-        treated, controls = (loose[units[loose] & (sets.treated[loose] == arm)] for arm in (1, 0))
-        rows, columns = optimize.linear_sum_assignment(distance.between(treated, controls))
+        treated, controls = (
+            np.flatnonzero(loose & (units & arm)[order]) for arm in (sets.treated, ~sets.treated)
+        )
+        rows, columns = pair_match(distance.between(treated, controls))
         found[label] = np.vstack(
-            [found[label], np.column_stack([treated[rows], controls[columns]])]
+            [found[label], order[np.column_stack([treated[rows], controls[columns]])]]
         )
     return found
 
