@@ -96,6 +96,9 @@ def _model(found: Findings, graph_is_new: bool) -> Iterator[Block]:
             yield Block("text", f"At the tipping point it is {there.sharpness}. {there.reason}")
         if isinstance(refutation := bounds.refutation, Answer):
             yield Block("text", refutation.headline())
+        if (balance := bounds.balance) is not None:
+            yield Block("subheading", "Balance")
+            yield table_block(balance.to_frame(), balance.headline())
     if found.formula is not None:
         yield Block("subheading", "Formula")
         yield from formula_blocks(found.formula)

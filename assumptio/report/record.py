@@ -78,6 +78,7 @@ def model_record(found: Findings) -> dict[str, Any]:
     """Return all that was found of one model."""
     model, problem, custom = found.model, found.model.problem, found.convention
     formula = found.formula
+    balance = model.surface.root.balance()
     return {
         "title": found.heading,
         "paragraph": summarise(found),
@@ -92,6 +93,7 @@ def model_record(found: Findings) -> dict[str, Any]:
         "assumptions": model.assumptions().to_frame(central=True),
         "baseline": found.baseline and _set(found.baseline, found.interval),
         "posited": found.posited and _set(*found.posited),
+        "balance": balance and balance.to_frame(),
         "formula": formula
         and {"latex": formula.latex(), "equations": formula.to_frame(), "notes": formula.notes},
         "tipping_points": [_tip(tip) for tip in found.tipping_points],

@@ -15,6 +15,7 @@ from assumptio.language.assumptions.base import Assumption
 from assumptio.language.claims import Above, Below, Claim
 from assumptio.language.declaration import check_choice, check_level
 from assumptio.results.answer import Answer
+from assumptio.results.balance import Balance
 from assumptio.results.sets import Pieces, Sets
 from assumptio.results.surface import Sharpness, Surface
 from assumptio_solvers.arrays import Floats
@@ -178,6 +179,11 @@ class Bounds(_Union):
             if np.isfinite(value)
         ]
         return min(1.0, len(sides) * min(sides))
+
+    @property
+    def balance(self) -> Balance | None:
+        """How alike the matched arms are in their covariates; None if there are no matched sets."""
+        return self._surface.root.balance()
 
     def witness(self, end: str) -> Any:
         """Return a distribution that fits the data and attains the "lower" or "upper" end."""

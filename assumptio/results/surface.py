@@ -24,6 +24,7 @@ from assumptio_solvers.arrays import Floats
 from assumptio_solvers.roots import boundary
 
 if TYPE_CHECKING:
+    from assumptio.results.balance import Balance
     from assumptio.results.formula import BoundsFormula, Formula
 
 Sharpness = Literal["sharp", "conservative", "inferential"]
@@ -229,6 +230,10 @@ class Surface(ABC):
     def subgroups(self, method: Any, claim: Claim | None, one_sided: bool) -> Any:
         """Return tests of the effect within subgroups."""
         self._lacks("subgroup tests; they need matched sets and Rosenbaum()")
+
+    def balance(self) -> Balance | None:
+        """Return how alike the arms are in their covariates, if the rows were matched."""
+        return None
 
     def profile(self) -> Any:
         """Return the likelihood along the parameter."""
