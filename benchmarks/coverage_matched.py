@@ -1,8 +1,10 @@
-"""Familywise error of the subgroup methods, and the simulation of Duan et al. (2026).
+"""Coverage of a default match, familywise error within subgroups, and Duan et al.'s simulation.
 
-`python -m benchmarks.coverage_matched` prints the familywise error of one-sided tests at 0.05
-under hidden bias of the stated Γ. With `duan [replicates]` it runs their comparison instead, and
-saves its table and four plots in the working folder.
+`python -m benchmarks.coverage_matched` prints the first two. `match [samples]` prints the coverage
+alone, with each interval's mean length beside that of OLS with the true terms on all the rows. The
+familywise error is that of one-sided tests at 0.05 under hidden bias of the stated Γ. With
+`duan [replicates]` it runs the comparison of Duan et al. (2026) instead, and saves its table and four
+plots in the working folder.
 
 Their design is rebuilt from its description: independent fair binary covariates, exact pairs, and
 differences that are the effect plus standard normal noise. Tests are the default M-test, one-sided.
@@ -14,6 +16,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import statsmodels.api as sm
 from scipy import special
 
 import assumptio as asm
@@ -23,6 +26,55 @@ GAMMA, ALPHA = 2.0, 0.05
 METHODS = (asm.Submax, asm.SubmaxPlus, asm.HSR)
 EFFECTS = {"small": (0.6, 0, 0, 0.3), "large": (1.2, 0, 0, 0.4)}
 GAMMAS = np.linspace(1, 6, 26)
+
+
+#: Rows, covariates, the log odds of treatment, and the outcome's true terms with their slopes.
+CONFOUNDING = {
+    "linear, poor overlap": (600, 1, lambda x: 1.5 * x[0] - 1, lambda x: [x[0]], [2]),
+    "linear, 8 covariates": (1000, 8, lambda x: x.sum(0) / 3 - 1.2, list, [0.5] * 8),
+    "linear, about 25 treated": (300, 3, lambda x: x.sum(0) / 2 - 2.7, list, [1] * 3),
+    "curved": (
+        1000, 1, lambda x: 0.7 * x[0] + 0.25 * x[0] ** 2 - 1, lambda x: [x[0], x[0] ** 2], [1, 0.4],
+    ),
+    "curved, no polynomial": (
+        1000, 4, lambda x: np.abs(x[0]) + x[1] / 2 - 2,
+        lambda x: [np.cos(2 * x[0]), np.exp(x[1] / 2)], [-1, 1],
+    ),
+    "product": (1000, 2, lambda x: x[0] * x[1] - 1, lambda x: [x[0] * x[1]], [1]),
+    "product, 8 covariates": (
+        1000, 8, lambda x: 0.7 * x[0] * x[1] + x[2] / 2 - 1.2,
+        lambda x: [x[0] * x[1], x[2]], [0.5, 1],
+    ),
+}  # fmt: skip
+
+
+def match_coverage(design, samples, options=None, test=None):
+    """Return how often a match's 95% interval holds a true effect of 1; a refusal is a miss."""
+    rows, width, log_odds, true_terms, slopes = CONFOUNDING[design]
+    rng, names = np.random.default_rng(rows + width), [f"x{j}" for j in range(width)]
+    graph = f"{{{' '.join(names)}}} -> {{z y}}; z -> y"
+    found = []
+    for _ in range(samples):
+        x = rng.normal(size=(width, rows))
+        z = (rng.random(rows) < special.expit(log_odds(x))) * 1
+        terms = np.column_stack(true_terms(x))
+        y = z + terms @ slopes + rng.normal(size=rows)
+        frame = pd.DataFrame(x.T, columns=names).assign(z=z, y=y)
+        right = np.ptp(sm.OLS(y, sm.add_constant(np.c_[z, terms])).fit().conf_int()[1])
+        try:
+            matched = asm.match(asm.Study(graph, asm.ATT("z", "y"), data=frame), **options or {})
+            limits = matched.study.relax(asm.Rosenbaum(test or asm.MTest())).baseline.ci()
+        except asm.Refused:
+            found.append((False, True, np.nan, right))
+        else:
+            found.append((1 in limits, False, limits.upper - limits.lower, right))
+    columns = ["covers", "refused", "length", "right_length"]
+    return {"design": design, "samples": samples, **pd.DataFrame(found, columns=columns).mean()}
+
+
+def matches(samples=1000):
+    table = pd.DataFrame([match_coverage(design, samples) for design in CONFOUNDING])
+    return table.assign(met=table["covers"] >= 0.93 - 2 * np.sqrt(0.93 * 0.07 / samples))
 
 
 def covariates(rng, n, p):
@@ -85,10 +137,14 @@ def familywise_error(design, effect, replicates):
     return pd.DataFrame(about | found)
 
 
-def run():
+def familywise_errors():
     designs = {worst_pairs: 2000, biased_triples: 500, matched_people: 500}
     tables = [familywise_error(d, effect, n) for d, n in designs.items() for effect in (0, 3)]
     return pd.concat(tables, ignore_index=True)
+
+
+def run():
+    return pd.concat([matches(), familywise_errors()], ignore_index=True)
 
 
 def rates(found, true):
@@ -178,5 +234,7 @@ if __name__ == "__main__":
         for aim, measure in itertools.product(("tests", "modifiers"), ("F1", "TPR")):
             draw(table, aim, measure).savefig(f"duan_{aim}_{measure}.png", dpi=110)
         print(table.groupby(["aim", "effect", "method"])[["F1", "TPR"]].mean().round(3))
+    elif sys.argv[1:2] == ["match"]:
+        print(matches(*map(int, sys.argv[2:3])).to_string(index=False, float_format="%.3f"))
     else:
         print(run().to_string(index=False, float_format="%.4f"))

@@ -17,16 +17,20 @@ HUGE_GAMMA = 1e60
 
 
 class Scores:
-    """Blocks of sets of one size, a row for each set; column 0 is the unit that was singled out."""
+    """Blocks of sets of one size, a row for each set; column 0 is the unit that was singled out.
+
+    ``inflation`` multiplies the variance of their sum.
+    """
 
     exact = False
 
-    def __init__(self, blocks: Sequence[Floats]) -> None:
+    def __init__(self, blocks: Sequence[Floats], inflation: float = 1.0) -> None:
         self.blocks = blocks
+        self.inflation = inflation
 
     def reversed(self) -> "Scores":
         """Return the scores for the opposite alternative."""
-        return type(self)([-block for block in self.blocks])
+        return type(self)([-block for block in self.blocks], self.inflation)
 
     @cached_property
     def _sums(self) -> list[tuple[Floats, ...]]:
@@ -53,7 +57,7 @@ class Scores:
             largest = means.max(axis=0)
             excess.append(own - largest)
             variance.append(np.where(means >= largest * (1 + 1e-12), spreads, 0).max(axis=0))
-        return np.concatenate(excess), np.concatenate(variance)
+        return np.concatenate(excess), self.inflation * np.concatenate(variance)
 
     def lead(self, gamma: float) -> float:
         """Return the statistic less its worst-case expectation, as a share of all sets' gaps."""
@@ -84,6 +88,15 @@ class _ExactScores(Scores):
         (block,) = self.blocks
         return block[:, 0] - block[:, 1]
 
+    def _tail(self, gamma: float) -> float:
+        raise NotImplementedError
+
+    def p_value(self, gamma: float) -> float:
+        tail = self._tail(gamma)
+        if self.inflation == 1:
+            return tail
+        return float(special.ndtr(special.ndtri(tail) / np.sqrt(self.inflation)))
+
     def evidence(self, gamma: float) -> float:
         return float(np.clip(-special.ndtri(self.p_value(gamma)), -40, 40))
 
@@ -91,7 +104,7 @@ class _ExactScores(Scores):
 class SignScores(_ExactScores):
     """Pairs that score 1 unless tied, so that the tail is binomial."""
 
-    def p_value(self, gamma: float) -> float:
+    def _tail(self, gamma: float) -> float:
         positive, negative = (self._signed > 0).sum(), (self._signed < 0).sum()
         return (
             float(special.bdtr(negative, positive + negative, 1 / (1 + gamma))) if positive else 1.0
@@ -101,7 +114,7 @@ class SignScores(_ExactScores):
 class RankScores(_ExactScores):
     """Pairs that score whole or half numbers; the tail comes from a recursion that only adds."""
 
-    def p_value(self, gamma: float) -> float:
+    def _tail(self, gamma: float) -> float:
         if not (self._signed > 0).any():
             return 1.0
         doubled = np.rint(2 * self._signed[self._signed != 0]).astype(np.int64)

@@ -14,7 +14,8 @@ def long(differences, modifiers=None):
 
 
 def study(rows, graph="z -> y", **options):
-    return asm.Study(graph, asm.ATE("z", "y"), data=asm.Data(rows, sets="set"), **options)
+    data = asm.Data(rows, sets="set", unit="id" if "id" in rows else None)
+    return asm.Study(graph, asm.ATE("z", "y"), data=data, **options)
 
 
 def model(rows, test=None):

@@ -224,9 +224,9 @@ def test_a_reused_control_is_regrouped_or_refused():
     partners = np.append(np.arange(50, 98), [50, 51])
     rows = people.iloc[[*range(50), *partners]].assign(set=[*range(50)] * 2)
     with pytest.raises(asm.Refused, match="unit='id'"):
-        model(rows)
+        model(rows.drop(columns="id"))
     with pytest.raises(asm.Refused, match="used more than once"):
-        study(rows.reset_index(drop=True), "{a b} -> {z y}; z -> y").bounds()
+        study(rows.drop(columns="id").reset_index(drop=True), "{a b} -> {z y}; z -> y").bounds()
     named = asm.Study("z -> y", asm.ATE("z", "y"), data=asm.Data(rows, sets="set", unit="id"))
     found = named.relax(asm.Rosenbaum()).at(Gamma=1.5)
     merged = rows.assign(set=np.tile(partners, 2)).drop_duplicates("id")
@@ -286,3 +286,31 @@ def test_one_repeated_control_among_distinct_outcomes_is_remarked_on():
     assert not study(rows).bounds().notes
     rows.loc[99, "y"] = rows.loc[98, "y"]
     assert "if units were reused" in study(rows).bounds().reason
+
+
+@pytest.mark.parametrize("digits", [2, 17])
+def test_matching_with_replacement_is_refused_from_the_outcomes_alone(digits):
+    rng = np.random.default_rng(5)
+    x, y = rng.normal(size=(2, 400))
+    z = rng.random(400) < 1 / (1 + np.exp(1 - 1.5 * x))
+    nearest = np.abs(x[z, None] - x[~z]).argmin(axis=1)
+    earnings = np.maximum(1000 * y + 700, 0).round(digits)
+    rows = long(np.zeros(z.sum())).assign(y=[*earnings[z], *earnings[~z][nearest]])
+    with pytest.raises(asm.Refused, match="used more than once.*unit='id'"):
+        study(rows).bounds()
+
+
+def test_two_repeated_controls_that_were_never_rounded_are_refused():
+    rows = long(np.zeros(20)).assign(y=np.random.default_rng(0).normal(size=40))
+    rows.loc[[38, 39], "y"] = rows.loc[[36, 37], "y"].to_numpy()
+    with pytest.raises(asm.Refused, match="used more than once"):
+        study(rows).bounds()
+
+
+def test_that_no_unit_is_reused_is_listed_unless_units_are_named():
+    def listed(rows):
+        return "no unit is in two sets" in model(rows).assumptions().to_frame()["meaning"].tolist()
+
+    rows = long(DIFFERENCES)
+    assert listed(rows)
+    assert not listed(rows.assign(id=range(len(rows))))

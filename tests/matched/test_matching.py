@@ -129,6 +129,25 @@ def test_ties_follow_neither_row_order_nor_outcomes(options):
     np.testing.assert_array_equal(*design)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"caliper": 0.1}, {"controls": (1, 2), "near_fine": "site"}, {"controls": "full"}],
+)
+def test_names_of_levels_and_columns_change_nothing(options):
+    rows = people(8, 61, 200, 3)
+    rows["y"] += rows["a"] * rows["site"]
+    results = []
+    for levels, names in [("pqr", "abg"), ("rpq", "gab"), ("qpr", "bga")]:
+        named = rows.assign(site=np.array([*levels])[rows["site"]])
+        named["g"] = np.array([*levels])[rows["g"]]
+        named = named.rename(columns=dict(zip("abg", names, strict=True)))
+        named = named.sample(frac=1, random_state=len(results))
+        found = asm.match(unmatched(named, [*"abg", "site"]), **options)
+        limits = found.study.bounds().ci().pieces[0]
+        results.append([*found.to_frame().index, *found.to_frame()["matched_set"], *limits])
+    np.testing.assert_allclose(results[1:], [results[0]] * 2, rtol=1e-9)
+
+
 def test_choosing_among_tied_controls_adds_no_bias():
     rows = people(3, 400, 3000, 2)
     for outcome in (rows["y"], (rows["y"] > 0) * 1):

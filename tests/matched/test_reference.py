@@ -45,6 +45,9 @@ def rows_of(data):
         treated = [1] * data["treated_only"] + [0] * data["control_only"] + [0, 1] * 20
         control = [0] * data["treated_only"] + [1] * data["control_only"] + [0, 1] * 20
         return studies.long(treated).assign(y=treated + control)
+    if "control_row" in data:  # the peer takes a control that is used again for a new unit
+        rows = studies.long(data["d"]).assign(y=[*data["treated"], *data["control"]])
+        return rows.assign(id=range(len(rows)))
     if "treated" in data:
         return studies.long(data["d"]).assign(y=[*data["treated"], *data["control"]])
     return studies.long(data["d"]) if "d" in data else data
@@ -77,7 +80,8 @@ def test_the_frozen_lalonde_pairs():
     rows = rows_of(data)
     mean = studies.model(rows, asm.MTest(trim=np.inf)).baseline
     agree(case, "mean_difference", mean.lower)
-    assert "if units were reused" in mean.reason
+    with pytest.raises(asm.Refused, match="used more than once"):
+        studies.model(rows.drop(columns="id"))
     tip = studies.model(rows, asm.Wilcoxon(zeros="drop")).tipping_point(level=0.95, one_sided=True)
     assert round(tip.at["Gamma"], 2) == 1.21
     people = reference.frame("matched", "data/lalonde.csv")

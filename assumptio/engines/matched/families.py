@@ -75,10 +75,13 @@ class LargestDeviate:
         comparisons = np.array(list(members.values()), dtype=float)
         self.live = np.flatnonzero(comparisons @ self.scores[0].moments(1.0)[1] > 0)
         self.comparisons, self.paired = comparisons[self.live], sets.paired
+        # The scores carry the whole sample's allowance for an adjustment; each group has its own.
+        inflations = sets.inflations(statistic, list(self.comparisons > 0))
+        self.inflations = inflations / self.scores[0].inflation
 
     def _deviates(self, scores: Scores, gamma: float) -> Floats:
         excess, variance = scores.moments(gamma)
-        return self.comparisons @ excess / np.sqrt(self.comparisons @ variance)
+        return self.comparisons @ excess / np.sqrt(self.inflations * (self.comparisons @ variance))
 
     def _correlation(self, scores: Scores, gamma: float) -> Floats:
         covariance = (self.comparisons * scores.moments(gamma)[1]) @ self.comparisons.T

@@ -12,9 +12,11 @@ from assumptio.data.sources import Data
 from assumptio.data.table import Table
 from assumptio.engines.matched.data import MatchedData
 from assumptio.errors import InputError, Refused
+from assumptio.language.assumptions.base import Assumption, Working
 from assumptio.problem.problem import Problem
 from assumptio_solvers.arrays import Integers
 
+NO_REUSE = Working("no unit is in two sets")
 # Equal rows are one unit if fewer coincidences than this are expected in the whole sample.
 _COINCIDENCES = 1e-3
 _REMEDY = (
@@ -64,6 +66,32 @@ def _beyond_chance(distinct: Integers, repeated: Integers) -> bool:
     return n > 2 and bool((expected < _COINCIDENCES).any())
 
 
+def _one_arm_repeats(measured: Integers, arm: Integers, counts: Integers) -> bool:
+    """Whether far more distinct rows are repeated in one arm than ties elsewhere would suggest.
+
+    A floor, such as earnings of 0, is repeated often but is one row, so it does not count for much.
+    """
+    sizes, distinct = np.bincount(arm, counts), np.bincount(arm)
+    repeated = np.bincount(arm, counts > 1)
+    across = len(measured) - len(np.unique(measured, axis=0))
+    by_chance = (repeated[::-1] + across + 1) * np.maximum(sizes / sizes[::-1], 1) ** 2
+    varied = 2 * distinct > sizes
+    return bool((varied[::-1] & (repeated > 2 * by_chance + 5)).any())
+
+
+def _unrounded_repeats(frame: pd.DataFrame, arm: Integers) -> bool:
+    """Whether several numbers that were never rounded come up twice, all in the same arm."""
+    for name in frame.select_dtypes("floating"):
+        values = frame[name].to_numpy(float, na_value=np.nan)
+        twice = frame[name].duplicated(keep=False).to_numpy() & ~np.isnan(values)
+        repeated = np.unique(values[twice])
+        if len(np.unique(arm[twice])) == 1 and 2 * len(np.unique(values)) > len(values):
+            rounded = np.array([float(f"{value:.9g}") for value in repeated])
+            if np.count_nonzero(rounded != repeated) > 1:
+                return True
+    return False
+
+
 def _suspected(problem: Problem, table: Table, frame: pd.DataFrame) -> Table:
     """Refuse rows that are evidently one unit, and remark on repeats that may be."""
     codes = np.column_stack([pd.factorize(frame[name])[0] + 1 for name in frame.columns])
@@ -80,7 +108,12 @@ def _suspected(problem: Problem, table: Table, frame: pd.DataFrame) -> Table:
     one_kind = len(np.unique(labels * len(first) + kinds)) == labels.max() + 1
     copied = one_kind and len(np.unique(arm[twice])) == 1
     measured = codes[first][:, frame.columns != problem.treatment]
-    if copied or _beyond_chance(measured, np.flatnonzero(counts > 1)):
+    if (
+        copied
+        or _beyond_chance(measured, np.flatnonzero(counts > 1))
+        or _one_arm_repeats(measured, arm[first], counts)
+        or _unrounded_repeats(frame, arm)
+    ):
         raise Refused(
             f"{len(codes) - len(first):,} rows repeat another row, so a unit seems to be used more "
             f"than once, and the sets are not independent. {_REMEDY}."
@@ -96,6 +129,13 @@ def _suspected(problem: Problem, table: Table, frame: pd.DataFrame) -> Table:
             f"units; if units were reused, these results do not hold. {_REMEDY}."
         )
     return table
+
+
+def taken_as_distinct(problem: Problem) -> tuple[Assumption, ...]:
+    """Return the assumption that no unit was reused, unless the data can show it."""
+    data = problem.data
+    assert isinstance(data, Data)
+    return () if "unit" in data.roles or isinstance(data, MatchedData) else (NO_REUSE,)
 
 
 def without_reuse(problem: Problem, table: Table) -> Table:

@@ -7,11 +7,13 @@ import numpy as np
 
 from assumptio.data.sources import Data
 from assumptio.data.table import Table
-from assumptio.engines.matched.reuse import without_reuse
+from assumptio.engines.matched.adjustment import Adjustment
+from assumptio.engines.matched.reuse import taken_as_distinct, without_reuse
 from assumptio.engines.matched.statistics import Test, fit_test
 from assumptio.errors import InputError, Refused, listing
+from assumptio.language.assumptions.base import Assumption
 from assumptio.language.estimands import ATE, ATT
-from assumptio.language.matched import Statistic
+from assumptio.language.matched import MTest, Statistic
 from assumptio.problem.problem import Problem
 from assumptio_solvers.arrays import Floats, Integers, Mask
 
@@ -23,13 +25,17 @@ MAX_DIFFERENCES = 20_000_000
 class MatchedSets:
     """Blocks of sets of one size, as ``rows`` of a table, the unit alone in its arm first.
 
-    Values for each set follow the order of the blocks, end to end.
+    Values for each set follow the order of the blocks, end to end. ``left_out`` counts the treated
+    units that are in no set, and ``brings`` holds what the sets are taken to be.
     """
 
     table: Table
     treated: Mask
     outcome: Floats
     rows: Sequence[Integers]
+    left_out: int
+    brings: tuple[Assumption, ...]
+    adjustment: Adjustment | None = None
 
     def __len__(self) -> int:
         return sum(map(len, self.rows))
@@ -40,8 +46,13 @@ class MatchedSets:
 
     @property
     def outcomes(self) -> list[Floats]:
-        """The blocks' outcomes, negated where a control stands alone, so that it acts as treated."""
-        return [np.where(self.treated[b[:, :1]], 1, -1) * self.outcome[b] for b in self.rows]
+        """The blocks' outcomes, adjusted, and negated where a control stands alone."""
+        expected = 0 * self.outcome if self.adjustment is None else self.adjustment.expected
+        return [
+            np.where(self.treated[b[:, :1]], 1, -1)
+            * (self.outcome[b] - (expected[b] - expected[b[:, :1]]))
+            for b in self.rows
+        ]
 
     @property
     def differences(self) -> Floats:
@@ -53,10 +64,54 @@ class MatchedSets:
         kind = "pair" if self.paired else "matched set"
         return f"{len(self):,} {kind}{'s' * (len(self) != 1)}"
 
+    def covariates(self, problem: Problem) -> Table:
+        """Return the study's covariates for the rows of ``table``, with any gaps."""
+        assert isinstance(problem.data, Data)
+        names = list(problem.covariates)
+        table = problem.data.table([*names, problem.treatment]).take(self.table.origin)
+        return replace(table, columns={name: table[name] for name in names})
+
+    def weights(self, chosen: Mask | None = None, on_treated: bool = False) -> Floats:
+        """Return each row's weight in a sum of the ``chosen`` sets' differences in means."""
+        weights, start = np.zeros(len(self.table)), 0
+        for block in self.rows:
+            arm = self.treated[block]
+            share = arm.mean(axis=1, keepdims=True)
+            weights[block] = (arm - share) / (1 - share if on_treated else 1)
+            if chosen is not None:
+                weights[block[~chosen[start : start + len(block)]]] = 0.0
+            start += len(block)
+        return weights
+
+    def _test(self, statistic: Statistic, direction: int = 1, inflation: float = 1.0) -> Test:
+        counts = [self.treated[block].sum(axis=1) for block in self.rows]
+        blocks = [direction * block for block in self.outcomes]
+        return fit_test(statistic, blocks, counts, inflation)
+
+    def _efficiency(self, statistic: Statistic) -> float:
+        """Return the variance of the mean difference over that of the statistic's estimate, or 1.
+
+        Least squares fitted the adjustment, so with long tails its error weighs more on a rank test.
+        """
+        differences = self.differences
+        step = 2 * differences.std() / np.sqrt(len(differences))
+        slopes = []
+        for test in map(self._test, (statistic, MTest(trim=np.inf))):
+            below, above = (test.scores(np.median(differences) + s) for s in (-step, step))
+            slopes.append(below.deviate(1.0) - above.deviate(1.0))
+        return max(slopes[0] / slopes[1], 1.0) ** 2 if 0 < slopes[1] < np.inf else 1.0
+
+    def inflations(self, statistic: Statistic, groups: Sequence[Mask | None]) -> Floats:
+        """Return the factor by which the adjustment multiplies a test's variance in each group."""
+        if self.adjustment is None:
+            return np.ones(len(groups))
+        on_treated = isinstance(statistic, MTest) and statistic.set_weights == "treated"
+        added = [self.adjustment.added_variance(self.weights(g, on_treated)) for g in groups]
+        return (1 + self._efficiency(statistic) * np.array(added)) / (1 - self.adjustment.lost)
+
     def test(self, statistic: Statistic, direction: int = 1) -> Test:
         """Put a statistic to the outcomes or, for the direction -1, to their negatives."""
-        counts = [self.treated[block].sum(axis=1) for block in self.rows]
-        return fit_test(statistic, [direction * block for block in self.outcomes], counts)
+        return self._test(statistic, direction, float(self.inflations(statistic, [None])[0]))
 
     def all_in(self, units: Mask) -> Mask:
         """Return the sets that consist of these units alone."""
@@ -114,10 +169,10 @@ def two_arms(problem: Problem, table: Table) -> tuple[Table, Mask]:
     return table.take(kept).noting(note), treated[kept]
 
 
-def read_sets(problem: Problem, modifiers: Sequence[str] = ()) -> MatchedSets:
+def read_sets(problem: Problem, covariates: Sequence[str]) -> MatchedSets:
     """Group a problem's rows. Sets that lack an arm compare nothing, and are left out with a note."""
     check_design(problem, "A matched analysis")
-    table, _ = two_arms(problem, problem.table(covariates=modifiers).canonical())
+    table, _ = two_arms(problem, problem.table(covariates).canonical())
     table, treated = two_arms(problem, without_reuse(problem, table))
     assert table.sets is not None
     labels, codes, sizes = np.unique(table.sets.values, return_inverse=True, return_counts=True)
@@ -153,4 +208,6 @@ def read_sets(problem: Problem, modifiers: Sequence[str] = ()) -> MatchedSets:
         order[starts[useful & (sizes == size), None] + np.arange(size)]
         for size in np.unique(sizes[useful])
     ]
-    return MatchedSets(table, treated, table[problem.outcome].numbers(), blocks)
+    outcome = table[problem.outcome].numbers()
+    left_out = int(takers[~useful].sum())
+    return MatchedSets(table, treated, outcome, blocks, left_out, taken_as_distinct(problem))

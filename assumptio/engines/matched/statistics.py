@@ -19,23 +19,27 @@ Margin = Callable[[Scores], float]
 
 
 class Test(ABC):
-    """Scores for "the effect is greater". ``blocks`` hold outcomes, the treated unit's first."""
+    """Scores for "the effect is greater". ``blocks`` hold outcomes, the treated unit's first.
+
+    ``inflation`` multiplies the variance, where the outcomes carry the error of an adjustment.
+    """
 
     #: Whether its scores change in steps as the effect does.
     stepped = False
     exact = False
 
-    def __init__(self, blocks: Sequence[Floats]) -> None:
+    def __init__(self, blocks: Sequence[Floats], inflation: float) -> None:
+        self.inflation = inflation
         self.differences = scoring.Differences(blocks)
         self.contrasts = np.sort(self.differences.values[self.differences.moves])
         self._known: dict[float, Scores] = {}
 
     def scores(self, effect: float) -> Scores:
-        if effect not in self._known:
+        if (scores := self._known.get(effect)) is None:
             if len(self._known) * self.differences.units > _KEPT_SCORES:
                 self._known = {}
-            self._known[effect] = self._score(effect)
-        return self._known[effect]
+            scores = self._known[effect] = self._score(effect)
+        return scores
 
     @abstractmethod
     def _score(self, effect: float) -> Scores: ...
@@ -49,9 +53,9 @@ class Huber(Test):
     """An M-statistic."""
 
     def __init__(
-        self, declared: MTest, blocks: Sequence[Floats], treated: Sequence[Floats]
+        self, declared: MTest, blocks: Sequence[Floats], treated: Sequence[Floats], inflation: float
     ) -> None:
-        super().__init__(blocks)
+        super().__init__(blocks, inflation)
         self.declared = declared
         if declared.m is not None and len(blocks) > 1:
             raise Refused(
@@ -85,7 +89,7 @@ class Huber(Test):
             noise = 1e-13 * ranges + 2 * slope * rounding / self.divisors[0][:, 0]
             shares = scoring.average_ranks(ranges, noise) / len(ranges)
             blocks = [blocks[0] * scoring.limit_scores(shares, test.m)[:, None]]
-        return Scores(blocks)
+        return Scores(blocks, self.inflation)
 
     def last_rejected(self, margin: Margin) -> float:
         centre = float(np.median(self.contrasts))
@@ -108,13 +112,13 @@ class SignedRank(Test):
 
     stepped = True
 
-    def __init__(self, declared: Statistic, blocks: Sequence[Floats]) -> None:
+    def __init__(self, declared: Statistic, blocks: Sequence[Floats], inflation: float) -> None:
         if [block.shape[1] for block in blocks] != [2]:
             raise Refused(
                 f"{declared!r} needs pairs, and these sets have up to {blocks[-1].shape[1]} units. "
                 "Use MTest(), or match with controls=1."
             )
-        super().__init__(blocks)
+        super().__init__(blocks, inflation)
         self.declared, n = declared, len(self.contrasts)
         self.kind: type[Scores] = SignScores if isinstance(declared, Sign) else Scores
         self.chooses = isinstance(declared, Wilcoxon) and declared.exact is None
@@ -151,7 +155,7 @@ class SignedRank(Test):
         # Ties leave few signs to vary, and the normal tail of a few is far too thin.
         few = self.chooses and np.count_nonzero(differences) <= EXACT_BY_DEFAULT
         return (RankScores if few else self.kind)(
-            [np.outer(np.sign(differences) * sizes, [0.5, -0.5])]
+            [np.outer(np.sign(differences) * sizes, [0.5, -0.5])], self.inflation
         )
 
     def _steps_around(self, effect: float) -> tuple[float, float]:
@@ -180,8 +184,15 @@ class SignedRank(Test):
         return high if abs(high) > np.median(self.differences.noise) else 0.0
 
 
-def fit_test(declared: Statistic, blocks: Sequence[Floats], treated: Sequence[Floats] = ()) -> Test:
+def fit_test(
+    declared: Statistic,
+    blocks: Sequence[Floats],
+    treated: Sequence[Floats] = (),
+    inflation: float = 1.0,
+) -> Test:
     """Put a statistic to blocks of outcomes. ``treated`` counts each set's treated units, if not 1."""
     if isinstance(declared, MTest):
-        return Huber(declared, blocks, treated or [np.ones(len(block)) for block in blocks])
-    return SignedRank(declared, blocks)
+        return Huber(
+            declared, blocks, treated or [np.ones(len(block)) for block in blocks], inflation
+        )
+    return SignedRank(declared, blocks, inflation)

@@ -13,7 +13,8 @@ from assumptio.engines.matched.data import MatchedData
 from assumptio.engines.matched.design import optimal_match
 from assumptio.engines.matched.distance import Distance
 from assumptio.engines.matched.families import Alternative, LargestDeviate, Product
-from assumptio.engines.matched.sets import MatchedSets, check_modifiers, read_sets
+from assumptio.engines.matched.imbalance import for_imbalance, read_with_covariates
+from assumptio.engines.matched.sets import MatchedSets, check_modifiers
 from assumptio.engines.matched.statistics import Huber
 from assumptio.engines.matched.tree import Tree
 from assumptio.errors import InputError, Refused, listing
@@ -67,7 +68,9 @@ def _submax(
     return family, [note] * bool(idle)
 
 
-def _matched_again(problem: Problem, method: SubmaxPlus, tree: Tree) -> MatchedSets:
+def _matched_again(
+    problem: Problem, method: SubmaxPlus, tree: Tree, statistic: Statistic
+) -> MatchedSets:
     """Match the whole sample anew, almost exactly on the tree's splits."""
     if not isinstance(data := problem.data, MatchedData):
         raise Refused("rematch= needs the unmatched rows too; start from asm.match(study).study.")
@@ -79,7 +82,8 @@ def _matched_again(problem: Problem, method: SubmaxPlus, tree: Tree) -> MatchedS
         left, right = split.sides(tree.values(whole))
         code[whole.origin] = left + 2 * right
     plan = replace(data.plan, ratio=method.rematch, total=None, almost_exact=())
-    return read_sets(replace(problem, data=optimal_match(data.unmatched, plan, codes).data), names)
+    again = replace(problem, data=optimal_match(data.unmatched, plan, codes).data)
+    return for_imbalance(again, read_with_covariates(again, names), statistic)
 
 
 def _pair_again(problem: Problem, sets: MatchedSets, tree: Tree) -> dict[str, Integers]:
@@ -149,7 +153,8 @@ def find_subgroups(
     claim = Excludes(0) if claim is None else claim
     against, names = _alternative(claim, one_sided), list(method.modifiers)
     check_modifiers(problem, names)
-    sets, notes, nodes = read_sets(problem, names), [], None
+    sets = for_imbalance(problem, read_with_covariates(problem, names), statistic)
+    notes, nodes = [], None
     family: LargestDeviate | Product
     if isinstance(method, Submax):
         family, remarks = _submax(sets, _levels(sets.table, names), statistic, against)
@@ -168,13 +173,14 @@ def find_subgroups(
             nodes = nodes.merge(tests, on="group", how="left")
         else:
             if method.rematch is not None:
-                sets = _matched_again(problem, method, tree)
+                sets = _matched_again(problem, method, tree, statistic)
                 notes.append(
                     f"The whole sample was then matched again, into {sets.words}; control of the "
                     "familywise error is not proved for that."
                 )
             family, remarks = _submax(sets, _halves(tree, sets.table), statistic, against)
     exact = isinstance(family, Product) and any(scores.exact for scores in family.scores[0])
+    exact = exact and sets.adjustment is None
     bound = "exact where a group allows" if exact else "normal bound"
     return Subgroups(
         type(method).__name__,

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from assumptio.engines.matched.balance import Arms
 from assumptio.engines.matched.data import MatchedData
-from assumptio.engines.matched.sets import read_sets
+from assumptio.engines.matched.imbalance import for_imbalance, read_with_covariates
 from assumptio.engines.matched.statistics import Huber, SignedRank, Test
 from assumptio.errors import InputError, Refused
 from assumptio.estimation.omitted import unused_identification
@@ -19,6 +20,7 @@ from assumptio.language.estimands import ATT
 from assumptio.language.matched import MTest
 from assumptio.language.relaxations.matched import Rosenbaum
 from assumptio.problem.problem import Problem
+from assumptio.results.balance import Balance
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis, Convention, Surface
 from assumptio_solvers.arrays import Floats
@@ -44,7 +46,7 @@ class RosenbaumSurface(Surface):
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.parameters = problem, problem.parameters
-        self.matched = read_sets(problem)
+        self.matched = read_with_covariates(problem, [])
         relaxed = problem.relaxed(Rosenbaum)
         if not relaxed and not problem.adjustment.identifies:
             raise Refused(
@@ -52,19 +54,63 @@ class RosenbaumSurface(Surface):
                 "Limit it with study.relax(asm.Rosenbaum())."
             )
         self.statistic = relaxed[0].test if relaxed else MTest()
-        self.upward = self.matched.test(self.statistic)
-        if isinstance(test := self.upward, Huber) and test.declared.scaled and not test.scale(0.0):
+        test = self.matched.test(self.statistic)
+        if isinstance(test, Huber) and test.declared.scaled and not test.scale(0.0):
             if relaxed:
                 raise InputError(self._too_tied(test))
-            self.statistic, self.upward = _MEAN, self.matched.test(_MEAN)
+            self.statistic = _MEAN
+        untied = sum(int((np.ptp(y, axis=1) > 0).sum()) for y in self.matched.outcomes)
+        self.matched = for_imbalance(problem, self.matched, self.statistic)
+        reusable = self.matched.adjustment is None and self.statistic is not _MEAN
+        self.upward = test if reusable else self.matched.test(self.statistic)
         self.binary = self.matched.table[problem.outcome].binary
         self.objection = self._objection()
+        self._balance = self._find_balance()
         self.basis = Basis(
             f"{self._method} on {self.matched.words}",
-            brings=(CONSTANT_EFFECT,),
+            brings=(CONSTANT_EFFECT, *self.matched.brings),
             unused=unused_identification(problem) if relaxed else (),
-            notes=(*self.matched.table.notes, *self._population(), *self._ties()),
+            notes=(
+                *self.matched.table.notes,
+                *self._imbalance(),
+                *self._population(),
+                *self._ties(untied),
+            ),
+            label=self._label(),
         )
+
+    def _find_balance(self) -> Balance | None:
+        problem, sets = self.problem, self.matched
+        if isinstance(problem.data, MatchedData):
+            return problem.data.arms.balance()
+        if not problem.covariates:
+            return None
+        numbers, start = np.full(len(sets.table), -1), 0
+        for block in sets.rows:
+            numbers[block] = start + np.arange(len(block))[:, None]
+            start += len(block)
+        arms = Arms(sets.covariates(problem), sets.treated, numbers, problem.covariates)
+        return arms.balance(before=False)
+
+    def balance(self) -> Balance | None:
+        return self._balance
+
+    def _imbalance(self) -> list[str]:
+        """Say how far the arms still differ, if they do."""
+        balance = self._balance
+        if balance is None or balance.to_frame()["after"].abs().max() < _ROUNDING:
+            return []
+        return [balance.headline()]
+
+    def _label(self) -> str:
+        """Name the treated units that the effect is about, if some were left out."""
+        sets, data = self.matched, self.problem.data
+        left_out = sets.left_out + (data.treated_left_out if isinstance(data, MatchedData) else 0)
+        if not left_out:
+            return ""
+        kept = sets.treated.sum() - sets.left_out
+        among = f"the {kept:,} of {kept + left_out:,} treated units that were matched"
+        return f"{self.problem.estimand.label} among {among}"
 
     def _population(self) -> list[str]:
         """Say so if a match that was built around the treated is asked for everyone's effect."""
@@ -79,9 +125,8 @@ class RosenbaumSurface(Surface):
             ]
         return []
 
-    def _ties(self) -> Iterator[str]:
+    def _ties(self, untied: int) -> Iterator[str]:
         """Say what follows if few sets bear on the test."""
-        untied = sum(int((np.ptp(y, axis=1) > 0).sum()) for y in self.matched.outcomes)
         if untied < _FEW_SETS and not self.upward.scores(0.0).exact:
             exact = "; Sign() and Wilcoxon() are exact" * self.matched.paired
             yield f"Outcomes differ in only {untied} of the sets, so the normal bound is rough{exact}."
@@ -121,6 +166,8 @@ class RosenbaumSurface(Surface):
         if not test.exact and test.scores(0.0).exact:
             bound = "for no effect an exact and otherwise a normal"
         finite = isinstance(test, SignedRank) and test.finite
+        if self.matched.adjustment is not None:
+            bound = "covariate-adjusted approximate" if test.exact else "covariate-adjusted normal"
         return f"{self.statistic.words}, {'finite scores, ' * finite}{bound} bound"
 
     @cached_property

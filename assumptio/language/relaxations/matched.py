@@ -1,7 +1,9 @@
 """Rosenbaum's model of hidden bias within matched sets."""
 
+from dataclasses import KW_ONLY
+
 from assumptio.language.assumptions.base import Assumption
-from assumptio.language.declaration import declaration
+from assumptio.language.declaration import check_choice, declaration
 from assumptio.language.matched import MTest, Statistic, check_statistic
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.base import Relaxation
@@ -19,6 +21,16 @@ class Rosenbaum(Relaxation):
     ``test`` gives, and confidence sets invert its worst-case p-value (Rosenbaum 2002, chapter 4).
     The data need ``sets``, from :func:`match` or ``Data(sets=)``.
 
+    Parameters
+    ----------
+    test : MTest, Wilcoxon, Sign or UStatistic
+        The statistic.
+    adjust : bool
+        Whether outcomes are adjusted by regression for covariates that differ within sets (Rubin
+        1979). ``False`` takes the sets to be matched exactly.
+
+    Examples
+    --------
     >>> pairs = pd.DataFrame({"pair": [*range(10)] * 2, "t": [1] * 10 + [0] * 10})
     >>> pairs["y"] = [1] * 8 + [0] * 10 + [1] * 2
     >>> study = asm.Study("t -> y", asm.ATE("t", "y"), data=asm.Data(pairs, sets="pair"))
@@ -27,10 +39,13 @@ class Rosenbaum(Relaxation):
     """
 
     test: Statistic = _CUSTOMARY
+    _: KW_ONLY
+    adjust: bool = True
     words = "two units of a matched set differ in their odds of treatment by at most a factor Gamma"
 
     def __post_init__(self) -> None:
         check_statistic(self.test)
+        check_choice("adjust", self.adjust, (True, False))
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
