@@ -1,7 +1,7 @@
 """The terms by which a matched outcome may be adjusted: lines, curves and products."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from assumptio_solvers.arrays import Floats, Mask
 _KNOTS = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95])
 _FEWEST_ROWS = 10  # on which a curve or a product must rest
 _MOST_PRODUCTS, _MOST_ENTRIES = 2_000, 20_000_000
+_MOST_FOR_TRIPLES = 10  # columns; their products of three number 210
 
 
 class Term(NamedTuple):
@@ -57,6 +58,16 @@ def _products(main: Sequence[Term], targets: Sequence[Floats]) -> Iterator[Term]
             yield Term("product", first.variables + second.variables, first.values * second.values)
 
 
+def _triples(main: Sequence[Term]) -> Iterator[Term]:
+    """Yield products of three columns, such as a square times another, if the columns are few."""
+    if len(main) <= _MOST_FOR_TRIPLES:
+        for factors in combinations_with_replacement(main, 3):
+            variables = tuple(term.variables[0] for term in factors)
+            if len(set(variables)) > 1:
+                values = np.prod([term.values for term in factors], axis=0)
+                yield Term("product", variables, values)
+
+
 def candidate_terms(
     table: Table, names: Sequence[str], treated: Mask, outcome: Floats
 ) -> list[Term]:
@@ -66,5 +77,6 @@ def candidate_terms(
     main = sorted(_main_terms(table, names), key=lambda term: term.values.round(6).tobytes())
     optional = [curve for term in main for curve in _curves(term)]
     optional += _products(main, [treated * 1.0, outcome])
+    optional += _triples(main)
     optional += [Term("effect", term.variables, term.values * treated) for term in main]
     return main + [term for term in optional if np.count_nonzero(term.values) >= _FEWEST_ROWS]
