@@ -1,16 +1,42 @@
-"""Long work: spread over workers by joblib, with a progress bar where someone is watching."""
+"""Long work: spread over workers by joblib, remembered, and shown where someone is watching."""
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 from assumptio.errors import InputError
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 _QUIET_SECONDS = 1.0
+
+
+class Memo(Generic[_Result]):
+    """Remembers up to ``most`` results of a pure function, for any number of threads.
+
+    Two threads may both compute one result, and neither waits. A copy starts empty, so that a model
+    can be pickled while another thread is asking it.
+    """
+
+    def __init__(self, most: int = 4_096) -> None:
+        self._most = most
+        self._known: dict[Hashable, _Result] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Memo, (self._most,)
+
+    def get(self, key: Hashable, compute: Callable[[], _Result]) -> _Result:
+        """Return the result under ``key``, computing it if need be."""
+        known = self._known
+        if key in known:
+            return known[key]
+        result = compute()
+        if len(known) >= self._most:
+            known = self._known = {}  # never cleared in place, since others may be reading it
+        known[key] = result
+        return result
 
 
 @contextmanager
@@ -61,7 +87,9 @@ def results(
         return map(function, tasks)
     import joblib
 
-    parallel = joblib.Parallel(n_jobs=n_jobs, return_as="generator")
+    backend, _ = joblib.parallel.get_active_backend()
+    streams = backend.supports_return_generator  # "multiprocessing" returns all at the end
+    parallel = joblib.Parallel(n_jobs=n_jobs, return_as="generator" if streams else "list")
     return iter(parallel(joblib.delayed(function)(task) for task in tasks))
 
 

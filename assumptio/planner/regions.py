@@ -20,6 +20,7 @@ from assumptio.planner.question import Question, parameter_of, position, require
 from assumptio.planner.search import search
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Benchmark, Surface
+from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.boxes import minimise
 
@@ -47,7 +48,7 @@ class Region(Surface):
         if moving > MAX_DIMENSIONS:
             raise InputError(f"A region may span at most {MAX_DIMENSIONS} parameters; fix some.")
         self.inner, self.basis = inner, inner.basis
-        self._floors: dict[tuple[float | None, int], list[Any]] = {}
+        self._floors: Memo[list[Any]] = Memo()
 
     @abstractmethod
     def boxes(self, points: Floats) -> tuple[Floats, Floats]:
@@ -57,18 +58,24 @@ class Region(Surface):
     def root(self) -> Surface:
         return self.inner.root
 
+    def _provers(self, level: float | None, sides: int) -> list[Any]:
+        """Return what bounds the lower end, and minus the upper one; nothing with no closed form."""
+
+        def build() -> list[Any]:
+            if (ends := self.inner.ends(level, sides)) is None:
+                return []
+            from assumptio.planner.enclosure import Floor
+
+            symbols = [parameter.symbol for parameter in self.inner.parameters]
+            return [Floor(end, symbols) for end in (ends[0], -ends[1])]
+
+        return self._floors.get((level, sides), build)
+
     def _prove(
         self, level: float | None, sides: int, low: Floats, high: Floats, least: Floats
     ) -> str:
         """Widen one box's ``least`` values, in place, to what can be proved. Say how it went."""
-        if (level, sides) not in self._floors:
-            self._floors[level, sides] = []
-            if (ends := self.inner.ends(level, sides)) is not None:
-                from assumptio.planner.enclosure import Floor
-
-                symbols = [parameter.symbol for parameter in self.inner.parameters]
-                self._floors[level, sides] = [Floor(end, symbols) for end in (ends[0], -ends[1])]
-        if not (floors := self._floors[level, sides]):
+        if not (floors := self._provers(level, sides)):
             return "searched"
         from assumptio.planner.enclosure import Unsettled
 
@@ -130,7 +137,7 @@ class Region(Surface):
 
     def using(self, method: str) -> Surface:
         twin = copy.copy(self)
-        twin.inner, twin._floors = self.inner.using(method), {}
+        twin.inner, twin._floors = self.inner.using(method), Memo()
         return twin
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import highspy
 import numpy as np
@@ -60,8 +61,9 @@ class Program:
             equal=np.append(self.equal, np.full(lines.shape[0], equal)),
         )
 
+    @cached_property
     def homogeneous(self) -> Program:
-        """Return the linear program in (x, 1) / divisor (Charnes and Cooper 1962)."""
+        """The linear program in (x, 1) / divisor (Charnes and Cooper 1962)."""
         assert self.divisor is not None
         wide = self.widened(sparse.csc_array(self.constant[:, None]))
         flat = replace(wide, constant=0 * self.constant, cost=np.append(self.cost, 0), divisor=None)
@@ -285,7 +287,7 @@ class Ends:
         self.program, self._constant = program, program.constant
         self._solvers: list[Solver] = []
         if program.divisor is None or _plainly_positive(program):
-            flat = program if program.divisor is None else program.homogeneous()
+            flat = program if program.divisor is None else program.homogeneous
             last: list[Solver | None] = [*(like._solvers if like else ()), None, None]
             self._solvers = [Solver(flat, flat.cost, last[0]), Solver(flat, -flat.cost, last[1])]
 
@@ -321,5 +323,5 @@ def _ratio_ends(program: Program) -> tuple[float, float]:
         return -np.inf, np.inf
     if not feasible(upright):
         return np.nan, np.nan
-    flat = upright.homogeneous()
+    flat = upright.homogeneous
     return Solver(flat, flat.cost).solve(), -Solver(flat, -flat.cost).solve()

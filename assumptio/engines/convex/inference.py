@@ -15,6 +15,7 @@ from assumptio.engines.convex.sweep import Sweep
 from assumptio.engines.convex.variables import Span, span
 from assumptio.language.assumptions.shape import MTR
 from assumptio.language.estimands import ATE, ATT, LATE
+from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.cell_programs import COST, DIVISOR, FIRST_ROW
 from assumptio_solvers.intersection_bounds import Terms, harvest
@@ -36,7 +37,7 @@ class Inference:
         self.loose = self.template.rows_with(
             np.arange(self.tally.count) >= self.statement.first_statistic
         )
-        self._harvests: dict[object, Terms | float] = {}
+        self._harvests: Memo[Terms | float] = Memo(_REMEMBERED)
 
     def possible(self, point: Floats) -> Span:
         """Return an interval that holds the target whatever the data."""
@@ -71,7 +72,8 @@ class Inference:
 
     def _terms(self, point: Floats, program: Program, top: float, bottom: float) -> Terms | float:
         """Return the terms of the least value of ``top * cost + bottom * divisor``."""
-        if (key := (point.tobytes(), top, bottom)) not in self._harvests:
+
+        def harvested() -> Terms | float:
             values, noise = self.statement.values(point), self.tally.noise
             assert noise is not None
 
@@ -81,10 +83,9 @@ class Inference:
                 return sparse.vstack([cost, lines[FIRST_ROW:]], format="csr")
 
             cost = top * program.cost + (0 if program.divisor is None else bottom * program.divisor)
-            if len(self._harvests) >= _REMEMBERED:
-                self._harvests.clear()
-            self._harvests[key] = harvest(program, cost, self.loose, slopes, noise)
-        return self._harvests[key]
+            return harvest(program, cost, self.loose, slopes, noise)
+
+        return self._harvests.get((point.tobytes(), top, bottom), harvested)
 
     def _limit(
         self, point: Floats, program: Program, tail: float, top: float, bottom: float = 0
@@ -139,7 +140,8 @@ class Inference:
             return math.isnan(self.sweep.solved(self.boxed(point, min(tail, 0.5)), point)[0])
         if (random <= (entries.column < 0))[entries.row >= FIRST_ROW].all():
             return not feasible(self.boxed(point, min(tail, 0.5)))
-        if (key := point.tobytes()) not in self._harvests:
+
+        def harvested() -> Terms | float:
             values = self.statement.values(point)
             repair = Repair(self.template.at(values), self.loose).solver
 
@@ -147,8 +149,9 @@ class Inference:
                 lines = self.template.derivatives(values, x[: len(self.template.free)])
                 return sparse.vstack([0 * lines[[COST]], lines[FIRST_ROW:]], format="csr")
 
-            self._harvests[key] = harvest(repair.program, repair.cost, self.loose, slopes, noise)
-        terms = self._harvests[key]
+            return harvest(repair.program, repair.cost, self.loose, slopes, noise)
+
+        terms = self._harvests.get(point.tobytes(), harvested)
         return isinstance(terms, float) or terms.limit(tail * _SPENT_ON_FIT) > 1e-9
 
 

@@ -66,7 +66,7 @@ def witness(sweep: Sweep, point: Floats, end: str) -> Witness:
     else:
         upright = program if program.divisor is None else oriented(program)
         assert upright is not None
-        flat = upright if upright.divisor is None else upright.homogeneous()
+        flat = upright if upright.divisor is None else upright.homogeneous
         solver = Solver(flat, (1 - 2 * side) * flat.cost)
         solver.solve()
         x = solver.primal()

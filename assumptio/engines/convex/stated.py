@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cvxpy as cp
@@ -18,6 +21,15 @@ from assumptio_solvers.linear_programs import Program, oriented
 
 if TYPE_CHECKING:
     from assumptio.engines.convex.statement import Curved, Statement
+
+_CVXPY = threading.RLock()
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Take turns: cvxpy numbers its variables from one counter, and warning filters are global."""
+    with _CVXPY:
+        yield
 
 
 class Programs(NamedTuple):
@@ -38,6 +50,7 @@ def _expression(node: Node, terms: dict[Node, Any]) -> Any:
     return cp.abs(*sides) if node.op == "abs" else OPERATIONS[node.op](*sides)
 
 
+@_one_thread()
 def check_convex(curved: Curved, rule: Restrict) -> Curved:
     """Return the restriction if cvxpy's rules show that it is convex."""
     terms = {node: cp.Variable(nonneg=node.op == "P") for node in curved.columns}
@@ -69,13 +82,14 @@ def _spread(program: Program, x: Any) -> tuple[Any, list[Any]]:
     return into_rows @ split, [margins @ split == x[pairs // program.choices.shape[1]]]
 
 
+@_one_thread()
 def state(statement: Statement, program: Program, values: Floats) -> Programs:
     """Return the two problems. A ratio's are in the unknowns over its divisor."""
     name = statement.units.name
     if program.divisor is not None:
         if (upright := oriented(program)) is None:
             raise Refused("The divisor takes both signs, so no convex program gives the ratio.")
-        program, name = upright.homogeneous(), f"{name}, then 1, over the divisor"
+        program, name = upright.homogeneous, f"{name}, then 1, over the divisor"
     x = cp.Variable(len(program.free), name=name)
     rows, constraints = program.matrix @ x + program.constant, list[Any]()
     if program.choices is not None:
@@ -93,6 +107,7 @@ def state(statement: Statement, program: Program, values: Floats) -> Programs:
     return Programs(*(cp.Problem(goal(target), constraints) for goal in (cp.Minimize, cp.Maximize)))
 
 
+@_one_thread()
 def solve(problem: Any) -> tuple[float, Floats | None]:
     """Return a curved problem's optimum and its unknowns; NaN if nothing fits."""
     for tolerance in (1e-10, 1e-8):

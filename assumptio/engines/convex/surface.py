@@ -27,6 +27,7 @@ from assumptio.problem.problem import NO_DATA
 from assumptio.results.normal import distribution, imbens_manski
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis, Benchmark, Convention, Surface
+from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.linear_programs import feasible
 
@@ -52,8 +53,8 @@ class ProgramSurface(Surface):
         self.parameters = problem.parameters
         self.statement = Statement(plan)
         self.sweep = Sweep(self.statement)
-        self._last: tuple[object, Sets] | None = None
-        self._known: dict[object, Span] = {}
+        self._last: Memo[Sets] = Memo(1)  # an answer asks twice, for its ends and its reason
+        self._known: Memo[Span] = Memo(_REMEMBERED)
         noisy = plan.table is not None and not plan.table.sampling.exact
         self.monotone_confidence = not noisy or bool(self.statement.curved)
         notes = list(plan.notes)
@@ -98,21 +99,19 @@ class ProgramSurface(Surface):
     def sets(self, points: Floats) -> Sets:
         if self.plan.problem.data is None:
             raise Refused(NO_DATA)
-        key = points.shape, points.tobytes()  # an answer asks twice, for its ends and its reason
-        if self._last is None or self._last[0] != key:
-            lower, upper = self.sweep.ends(points)
-            for row in np.flatnonzero(np.isinf(points).any(axis=1)):
-                if (surface := self._serving(points[row])) is not self:
-                    lower[[row]], upper[[row]] = surface.sweep.ends(points[[row]])
-            self._last = key, Sets(lower, upper)
-        return Sets(self._last[1].lower.copy(), self._last[1].upper.copy())
+        found = self._last.get((points.shape, points.tobytes()), lambda: self._solved(points))
+        return Sets(found.lower.copy(), found.upper.copy())
+
+    def _solved(self, points: Floats) -> Sets:
+        lower, upper = self.sweep.ends(points)
+        for row in np.flatnonzero(np.isinf(points).any(axis=1)):
+            if (surface := self._serving(points[row])) is not self:
+                lower[[row]], upper[[row]] = surface.sweep.ends(points[[row]])
+        return Sets(lower, upper)
 
     def _limits(self, point: Floats, tail: float, wanted: Wanted) -> Span:
-        if (key := (point.tobytes(), tail, self.method, wanted)) not in self._known:
-            if len(self._known) >= _REMEMBERED:
-                self._known.clear()
-            self._known[key] = self._found_limits(point, tail, wanted)
-        return self._known[key]
+        key = point.tobytes(), tail, self.method, wanted
+        return self._known.get(key, lambda: self._found_limits(point, tail, wanted))
 
     def _found_limits(self, point: Floats, tail: float, wanted: Wanted) -> Span:
         inference = self.inference

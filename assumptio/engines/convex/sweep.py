@@ -1,15 +1,18 @@
-"""Solve a statement at one point after another, keeping what can be kept."""
+"""Solve a statement at one point after another, each from the basis of the last."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from assumptio.engines.convex.statement import Statement
 from assumptio.language.claims import Zone
+from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.cell_programs import COST
 from assumptio_solvers.linear_programs import Ends, Program, Solver, ends
@@ -18,7 +21,10 @@ _FAR = 1e15  # a shift this large frees its row as well as an infinite one
 
 
 class Sweep:
-    """A parameter that only shifts constants is followed warm; another rebuilds the matrix."""
+    """A parameter that only shifts constants is followed warm; another rebuilds the matrix.
+
+    A solver lives for one call, so threads share none, and no call depends on those before it.
+    """
 
     def __init__(self, statement: Statement) -> None:
         self.statement, template = statement, statement.template
@@ -28,11 +34,19 @@ class Sweep:
         self.shifts = np.array(columns).reshape(len(shifts), len(template.equal)).T
         size = np.abs(template.entries.coefficient[template.entries.row == COST]).max(initial=0.0)
         self.size = 1.0 if template.ratio or not size else float(size)
-        self._key: object = None
-        self._warm: Ends | None = None
+        self._built: Memo[Program] = Memo(1)
 
-    def __getstate__(self) -> dict[str, object]:
-        return self.__dict__ | {"_key": None, "_warm": None}
+    def _shape(self, point: Floats) -> Hashable:
+        """Return what fixes the matrix: the rows that apply, and the parameters within it."""
+        gates = self.statement.template.gates
+        applying = [gate.least <= point[gate.factor - 1] <= gate.most for gate in gates]
+        return *applying, *point[self.rigid].tolist()
+
+    def _unshifted(self, point: Floats) -> Program:
+        """Return the program before its constants are shifted."""
+        statement, template = self.statement, self.statement.template
+        live = template.live(statement.values(point))
+        return template.at(statement.values(np.where(self.rigid, point, 0.0)), live)
 
     def snapped(self, values: Floats) -> Floats:
         """Round off the solver's noise, so that an end that is 0 cannot pass for positive."""
@@ -48,21 +62,23 @@ class Sweep:
             return stated.solve(lower)[0], stated.solve(upper)[0]
         return ends(program)
 
-    def _ends(self, point: Floats) -> tuple[float, float]:
+    def _ends(self, points: Floats) -> Iterator[tuple[float, float]]:
         statement, template = self.statement, self.statement.template
-        if statement.curved:
-            return self.solved(template.at(statement.values(point)), point)
-        gates = [gate.least <= point[gate.factor - 1] <= gate.most for gate in template.gates]
-        if (key := (gates, point[self.rigid].tolist())) != self._key:
-            live = template.live(statement.values(point))
-            program = template.at(statement.values(np.where(self.rigid, point, 0.0)), live)
-            self._key, self._warm = key, Ends(program, self._warm)
-        assert self._warm is not None
-        return self._warm.at(self._warm.program.constant + self.shifts @ np.minimum(point, _FAR))
+        warm: Ends | None = None
+        last = None
+        for point in points:
+            if statement.curved:
+                yield self.solved(template.at(statement.values(point)), point)
+                continue
+            shape = self._shape(point)
+            if warm is None or shape != last:
+                warm = Ends(self._built.get(shape, partial(self._unshifted, point)), warm)
+            last = shape
+            yield warm.at(warm.program.constant + self.shifts @ np.minimum(point, _FAR))
 
     def ends(self, points: Floats) -> tuple[Floats, Floats]:
         """Return the lower and upper ends at each point; NaN where nothing fits."""
-        found = self.snapped(np.array([self._ends(point) for point in points]).reshape(-1, 2))
+        found = self.snapped(np.array(list(self._ends(points))).reshape(-1, 2))
         found[np.isnan(found).any(axis=1)] = np.nan
         return found.min(axis=1), found.max(axis=1)
 

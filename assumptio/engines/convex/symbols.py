@@ -43,7 +43,8 @@ class Symbols:
     """Names factors, and remembers the values of those named."""
 
     def __init__(self, statement: Statement, point: Floats) -> None:
-        self.statement, self.tally, self.point = statement, statement.tally, point
+        self.statement, self.point = statement, point
+        self.tally = statement.tally.for_display()
         self._numbers = statement.values(point)
         self._named: dict[int, sympy.Expr] = {0: sympy.S.One}
         self.quantities: list[Quantity] = []

@@ -6,6 +6,7 @@ value, its sampling error, confidence limits, and the quantity that names it in 
 
 from __future__ import annotations
 
+import copy
 import math
 from bisect import bisect_right
 from collections.abc import Mapping
@@ -177,6 +178,12 @@ class Tally:
             )  # fmt: skip
             self.count += 1
         return self._families[event].start
+
+    def for_display(self) -> Tally:
+        """Return a twin that can gain factors, so that a formula leaves a shared model as it was."""
+        twin = copy.copy(self)
+        twin._families = dict(self._families)
+        return twin
 
     def close(self) -> None:
         """Mark the factors so far as the program's. Later ones, for display, have no noise."""

@@ -9,6 +9,7 @@ from scipy import optimize
 
 from assumptio.errors import InputError, Refused
 from assumptio.language.matched import MTest, Sign, Statistic, UStatistic, Wilcoxon
+from assumptio.work import Memo
 from assumptio_solvers import scoring
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.separable import RankScores, Scores, SignScores
@@ -32,14 +33,10 @@ class Test(ABC):
         self.inflation = inflation
         self.differences = scoring.Differences(blocks)
         self.contrasts = np.sort(self.differences.values[self.differences.moves])
-        self._known: dict[float, Scores] = {}
+        self._known: Memo[Scores] = Memo(_KEPT_SCORES // self.differences.units)
 
     def scores(self, effect: float) -> Scores:
-        if (scores := self._known.get(effect)) is None:
-            if len(self._known) * self.differences.units > _KEPT_SCORES:
-                self._known = {}
-            scores = self._known[effect] = self._score(effect)
-        return scores
+        return self._known.get(effect, lambda: self._score(effect))
 
     @abstractmethod
     def _score(self, effect: float) -> Scores: ...

@@ -13,6 +13,7 @@ from assumptio.problem.problem import Problem
 from assumptio.results.profile import Fit, Profile
 from assumptio.results.sets import Pieces, union
 from assumptio.results.surface import Surface
+from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.selection import Likelihood, Point
 from assumptio_solvers.selection_scan import END, Scan
@@ -42,7 +43,7 @@ class Fits:
         self.classical = problem.errors == "classical"
         #: Whether the likelihood is that of the sample, so that its ratios can be tested.
         self.genuine = sampling.weights is sampling.cluster is None and not sampling.exact
-        self._sets: dict[tuple[str, float], Pieces] = {}
+        self._sets: Memo[Pieces] = Memo()
 
     def _effect(self, point: Point) -> tuple[float, Floats]:
         """Return the effect, and its derivative in (θ, t)."""
@@ -121,21 +122,18 @@ class Fits:
     def above(self, of: str, level: float) -> Pieces:
         """Return the values of the "effect", "c_y" or "rho" that the likelihood ratio accepts."""
         self.check_ratios()
-        if (of, level) not in self._sets:
-            critical = -float(special.ndtri((1 - level) / 2))
-            cut = self.scan.top.loglik - critical**2 / 2
-            if of == "c_y":
-                found = self.scan.c_above(cut)
-            elif of == "rho":
-                ends = np.array(self.scan.t_above(cut))
-                found = np.where(np.abs(ends) == END, np.sign(ends), np.tanh(ends)).tolist()
-            else:
-                found = [
-                    self._widened(*piece, cut)
-                    for piece in self.scan.effects_above(self.contrast, cut)
-                ]
-            self._sets[of, level] = union(found)
-        return self._sets[of, level]
+        return self._sets.get((of, level), partial(self._accepted, of, level))
+
+    def _accepted(self, of: str, level: float) -> Pieces:
+        critical = -float(special.ndtri((1 - level) / 2))
+        cut = self.scan.top.loglik - critical**2 / 2
+        if of == "c_y":
+            return union(self.scan.c_above(cut))
+        if of == "rho":
+            ends = np.array(self.scan.t_above(cut))
+            return union(np.where(np.abs(ends) == END, np.sign(ends), np.tanh(ends)).tolist())
+        pieces = self.scan.effects_above(self.contrast, cut)
+        return union(self._widened(*piece, cut) for piece in pieces)
 
     def _widened(self, lower: float, upper: float, best: Point, cut: float) -> tuple[float, float]:
         """Add the error of the covariates' means, which the likelihood takes as given, in quadrature."""

@@ -1,6 +1,6 @@
 """The effect in the normal selection model, at each posited c_y."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from assumptio.results.normal import NormalSurface
 from assumptio.results.profile import Profile
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis
+from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats
 
 
@@ -25,7 +26,7 @@ class SelectionSurface(NormalSurface):
         self.parameters, read = problem.parameters, equations(problem)
         self.fits = Fits(problem, read)
         self.dof, self.extent = self.fits.dof, 3 / self.fits.likelihood.scale
-        self._found: dict[float, tuple[float, float]] = {}
+        self._found: Memo[tuple[float, float]] = Memo(100_000)
         self.basis = Basis(
             f"The normal selection model {adjusting(problem.covariates)}",
             (MissingAtRandom(problem.outcome),),
@@ -35,8 +36,8 @@ class SelectionSurface(NormalSurface):
 
     def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
         wanted = np.clip(points[:, 0], *self.fits.scan.reach).tolist()
-        self._found |= {c_y: self.fits.held(c_y) for c_y in set(wanted) - self._found.keys()}
-        values, errors = np.array([self._found[c_y] for c_y in wanted]).reshape(-1, 2).T
+        found = [self._found.get(c_y, partial(self.fits.held, c_y)) for c_y in wanted]
+        values, errors = np.array(found).reshape(-1, 2).T
         return Sets(values, values), errors, errors
 
     def account(self, point: Floats) -> Account:
