@@ -7,6 +7,7 @@ from .errors import GraphSyntaxError as GraphSyntaxError
 from .errors import InputError as InputError
 from .errors import Refused as Refused
 from .graph import Graph as Graph
+from .inference.surface import NormalSurface as NormalSurface
 from .language.assumptions.base import Assumption as Assumption
 from .language.assumptions.base import CompleteCases as CompleteCases
 from .language.assumptions.base import CrossWorld as CrossWorld
@@ -100,7 +101,6 @@ from .report.document import Report as Report
 from .report.section import Section as Section
 from .results.bounds import Bounds as Bounds
 from .results.formula import Formula as Formula
-from .inference.surface import NormalSurface as NormalSurface
 from .results.posterior import Posterior as Posterior
 from .results.sets import Sets as Sets
 from .results.surface import Account as Account

@@ -68,7 +68,8 @@ class Design:
         for name, span in other.spans.items():
             spans.setdefault(name, []).extend(width + column for column in span)
         matrix = np.hstack([self.matrix, other.matrix]) if other.matrix.size else self.matrix
-        return Design(matrix, spans, self.names + other.names, {**self.absorbed, **other.absorbed})
+        names = (self.names or ("",) * width) + (other.names or ("",) * other.matrix.shape[1])
+        return Design(matrix, spans, names, {**self.absorbed, **other.absorbed})
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +128,12 @@ class Table:
             digest.update(repr((name, column.labels)).encode())
             digest.update(np.nan_to_num(column.values + 0.0, nan=np.inf).astype("<f8").tobytes())
         sampling = table.sampling
-        for values in (sampling.counts, sampling.weights, sampling.cluster, sampling.second_cluster):
+        for values in (
+            sampling.counts,
+            sampling.weights,
+            sampling.cluster,
+            sampling.second_cluster,
+        ):
             digest.update(b"-" if values is None else values.astype("<f8").tobytes())
         digest.update(b"-" if table.sets is None else table.sets.values.astype("<f8").tobytes())
         return digest.hexdigest()

@@ -17,12 +17,17 @@ from assumptio.engines import (
     weighting,
 )
 from assumptio.errors import InputError, Refused
+from assumptio.estimation.omitted import unused_identification
 from assumptio.language.assumptions.base import CompleteCases, Levels, MissingIndicators
 from assumptio.language.assumptions.base import NoConfounding as Unconfounded
-from assumptio.estimation.omitted import unused_identification
 from assumptio.language.estimands import ATE, ATT, Contrast, OddsRatio, RiskRatio
 from assumptio.language.relaxations.bias import Bias, FixedGap
-from assumptio.language.relaxations.confounding import Confounder, PartialR2, RiskRatioConfounder, VarianceShares
+from assumptio.language.relaxations.confounding import (
+    Confounder,
+    PartialR2,
+    RiskRatioConfounder,
+    VarianceShares,
+)
 from assumptio.problem.engine import Engine
 from assumptio.problem.problem import Problem
 from assumptio.results.explanation import Explanation
@@ -136,7 +141,12 @@ def _nil_confounder(problem: Problem) -> list[str]:
     }
     confounding = any(Unconfounded(t, problem.outcome) in weakened for t in estimand.treatments)
     adjusts = problem.estimator is None or problem.estimator.adjusts
-    if not confounding or not adjusts or problem.identified_otherwise or problem.adjustment.identifies:
+    if (
+        not confounding
+        or not adjusts
+        or problem.identified_otherwise
+        or problem.adjustment.identifies
+    ):
         return []
     return [
         "The graph draws an unmeasured confounder. This model starts from no confounding: at its "

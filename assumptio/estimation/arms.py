@@ -26,7 +26,9 @@ from assumptio_solvers.arrays import Floats, Mask
 from assumptio_solvers.regression import independent_columns
 
 LINEAR_WITHIN_ARMS = Working("within each arm, the outcome's mean is linear in the covariates")
-LOGISTIC_WITHIN_ARMS = Working("within each arm, the outcome's log odds are linear in the covariates")
+LOGISTIC_WITHIN_ARMS = Working(
+    "within each arm, the outcome's log odds are linear in the covariates"
+)
 PROPENSITY_IS_RIGHT = Working("the propensity model is correct")
 EITHER_IS_RIGHT = Working("the propensity model or the outcome model is correct")
 KNOWN_PROPENSITIES = "Intervals treat the propensities as known."
@@ -101,7 +103,9 @@ class ArmContrast(FittedEstimator):
 
     def own_mean(self, position: int, values: Floats) -> Floats:
         """Return a fitted mean for the arm that is the target itself, and so needs none."""
-        return np.full(len(values), self.table.sampling.take(self.population).mean(values[self.population]))
+        return np.full(
+            len(values), self.table.sampling.take(self.population).mean(values[self.population])
+        )
 
 
 class CellContrast(ArmContrast):
@@ -135,7 +139,9 @@ class RegressionContrast(ArmContrast):
         problem = nuisances.problem
         fitted = [arm.rows for arm in nuisances.design.arms if arm.rows is not nuisances.population]
         own = (self.treatment,) * (problem.terms is not None)
-        self.equation = Equation(problem, nuisances.table, (*own, *covariates), arms=True, within=fitted)
+        self.equation = Equation(
+            problem, nuisances.table, (*own, *covariates), arms=True, within=fitted
+        )
         super().__init__(nuisances, covariates)
         self.name = f"Standardised {'logistic ' * logistic}regressions {adjusting(covariates)}"
         self.needs = f"The estimate further needs linear {'log odds' if logistic else 'means'}."
@@ -148,7 +154,9 @@ class RegressionContrast(ArmContrast):
         if self.treatment in self.equation.variables:
             level = self.table[self.treatment].values[rows.argmax()]
             columns = self.equation.at({self.treatment: level})
-            columns = columns.keeping(independent_columns(columns.matrix, self.table.sampling.share))
+            columns = columns.keeping(
+                independent_columns(columns.matrix, self.table.sampling.share)
+            )
         where = self.design.arms[position].where
         outcome = self.nuisances.outcome
         if self.logistic and np.ptp(outcome[rows]):
@@ -257,5 +265,9 @@ def has_cells(nuisances: Nuisances, covariates: Names, gaps: Sequence[Mask] | No
     if (strata := strata_of(nuisances.table, covariates)) is None:
         return False
     arms = nuisances.design.arms
-    targets = [nuisances.population & ~gap for gap in gaps] if gaps else [nuisances.population] * len(arms)
+    targets = (
+        [nuisances.population & ~gap for gap in gaps]
+        if gaps
+        else [nuisances.population] * len(arms)
+    )
     return not any(uncovered(strata, a.rows, t).any() for a, t in zip(arms, targets, strict=True))

@@ -150,7 +150,9 @@ class SplineBasis:
         if len(pairs) > _MOST_PRODUCTS:
             return listed + self._most_promising(pairs, values, rows)
         bent = self._products([(Piece(at, 0), line) for at in self._curves for line in lines])
-        triples = self._products(list(combinations(lines, 3))) if len(lines) <= _MOST_FOR_TRIPLES else []
+        triples = (
+            self._products(list(combinations(lines, 3))) if len(lines) <= _MOST_FOR_TRIPLES else []
+        )
         return listed + pairs + triples + (bent if len(pairs) + len(bent) <= _MOST_PRODUCTS else [])
 
     def _products(self, products: Sequence[Candidate]) -> list[Candidate]:
@@ -162,7 +164,9 @@ class SplineBasis:
     ) -> list[Candidate]:
         main = np.clip(self.main[:, rows], -_FARTHEST, _FARTHEST)
         centred = values - values.mean()
-        residuals = centred - np.linalg.solve(main @ main.T + np.eye(len(main)), main @ centred) @ main
+        residuals = (
+            centred - np.linalg.solve(main @ main.T + np.eye(len(main)), main @ centred) @ main
+        )
         strength = ((main * residuals) @ main.T) ** 2 / (main**2 @ main.T**2 + 1e-9)
         scores = np.array([strength[a.position, b.position] for a, b in pairs])
         return [pairs[at] for at in np.sort(np.argsort(-scores, kind="stable")[:_MOST_PRODUCTS])]

@@ -158,9 +158,9 @@ def fit_estimator(
     checked = checked and not without and not split
 
     weights = isinstance(chosen, AIPW | IPW) and not isinstance(chosen.propensity, tuple)
-    if checked and covariates and nuisances.comparison is not None:
-        if weights or (isinstance(chosen, OLS) and not linear):
-            require_overlap(nuisances, covariates)
+    needs_overlap = weights or (isinstance(chosen, OLS) and not linear)
+    if checked and needs_overlap and covariates and nuisances.comparison is not None:
+        require_overlap(nuisances, covariates)
     absorb = bool(nuisances.recorded.all())
     fit = partial(_fitted, nuisances, chosen, covariates, arms, absorb)
     fitted = nuisances.once(("estimator", covariates, arms), fit)
@@ -172,7 +172,9 @@ def fit_estimator(
     return fitted
 
 
-def brought_note(problem: Problem, brought: Estimator, table: Table | None = None) -> tuple[str, ...]:
+def brought_note(
+    problem: Problem, brought: Estimator, table: Table | None = None
+) -> tuple[str, ...]:
     """Say so if a relaxation starts from another estimator than ``study.bounds()`` does."""
     if problem.estimator is not None:
         return ()

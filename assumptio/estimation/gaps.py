@@ -104,8 +104,12 @@ class _Search:
         if not len(j):
             return None
 
-        before = tie_starts[np.clip(np.searchsorted(in_arm, in_arm[j] - _NEIGHBOURS, "right") - 1, 0, None)]
-        after = tie_ends[np.clip(np.searchsorted(in_arm, in_arm[j] + _NEIGHBOURS), 1, len(members)) - 1]
+        before = tie_starts[
+            np.clip(np.searchsorted(in_arm, in_arm[j] - _NEIGHBOURS, "right") - 1, 0, None)
+        ]
+        after = tie_ends[
+            np.clip(np.searchsorted(in_arm, in_arm[j] + _NEIGHBOURS), 1, len(members)) - 1
+        ]
         before = np.minimum(before, starts[j])
         after = np.maximum(after, stops[j])
         found = in_arm[np.searchsorted(members, after)] - in_arm[np.searchsorted(members, before)]
@@ -142,12 +146,18 @@ class _Search:
         column = self.table[name]
         if column.discrete and len(column.seen) <= _MOST_LEVELS:
             codes = level_codes(column)
-            return {f" and {name} = {column.label(v)}": codes == at for at, v in enumerate(column.seen)}
+            return {
+                f" and {name} = {column.label(v)}": codes == at for at, v in enumerate(column.seen)
+            }
         if column.factor:
             return {}
-        low, middle, high = np.nanquantile(column.values[:: 1 + len(self.arm) // _MOST_ROWS], (0.25, 0.5, 0.75))
+        low, middle, high = np.nanquantile(
+            column.values[:: 1 + len(self.arm) // _MOST_ROWS], (0.25, 0.5, 0.75)
+        )
         below = {f" and {name} is under {cut:.4g}": column.values < cut for cut in (middle, low)}
-        return below | {f" and {name} is over {cut:.4g}": column.values > cut for cut in (middle, high)}
+        return below | {
+            f" and {name} is over {cut:.4g}": column.values > cut for cut in (middle, high)
+        }
 
     def all_gaps(self, covariates: Names) -> list[Gap]:
         table = self.table
@@ -194,7 +204,9 @@ def gaps_of(nuisances: Nuisances, covariates: Names) -> tuple[Gap | None, ...]:
     def search() -> tuple[Gap | None, ...]:
         population = nuisances.population
         return tuple(
-            None if arm.rows is population else _find_gap(nuisances, arm.rows, population, covariates)
+            None
+            if arm.rows is population
+            else _find_gap(nuisances, arm.rows, population, covariates)
             for arm in nuisances.design.arms
         )
 

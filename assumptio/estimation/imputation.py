@@ -79,7 +79,11 @@ class Imputation:
             self.imputers = []
         elif self._declares_regression():
             self.imputers = self._by_regression()
-        elif self._takes_cells() and strata is not None and not uncovered(strata, self.recorded, needed).any():
+        elif (
+            self._takes_cells()
+            and strata is not None
+            and not uncovered(strata, self.recorded, needed).any()
+        ):
             self.imputers = [CellMeans(fitted.design, self.recorded, ~self.recorded, strata)]
         elif isinstance(problem.estimator, Standardized):
             self.imputers = self._by_regression()
@@ -94,12 +98,16 @@ class Imputation:
 
     def _declares_regression(self) -> bool:
         problem = self.problem
-        regression = isinstance(self.fitted, OLSFit | RegressionContrast) and bool(self.fitted.brings)
+        regression = isinstance(self.fitted, OLSFit | RegressionContrast) and bool(
+            self.fitted.brings
+        )
         return regression or declares_linearity(problem) or problem.errors == "classical"
 
     def _takes_cells(self) -> bool:
         problem = self.problem
-        own = isinstance(problem.estimator, Standardized | None) and not self.nuisances.weighting_only
+        own = (
+            isinstance(problem.estimator, Standardized | None) and not self.nuisances.weighting_only
+        )
         return own and (problem.terms is None or not problem.covariates)
 
     def _by_regression(self) -> list[Standardizer]:
@@ -129,7 +137,9 @@ class Imputation:
         within = " within each arm" * by_arm
         listed = ", ".join(names)
         self.words = f"a regression{within} on {listed}" if names else f"the recorded mean{within}"
-        implied = not self.more.names and (bool(self.fitted.brings) or isinstance(self.fitted, OLSFit))
+        implied = not self.more.names and (
+            bool(self.fitted.brings) or isinstance(self.fitted, OLSFit)
+        )
         if names and not implied:
             start = "within each arm, " * by_arm
             self.brings += (Working(f"{start}the mean of {problem.outcome} is linear in {listed}"),)
@@ -145,13 +155,21 @@ class Imputation:
                 "An effect with missing outcomes needs models for both treatment and recording, "
                 "which columns of predictions cannot give; pass learners to AIPW instead."
             )
-        few = [v for v in self.variables if v not in nuisances.equation(self.variables, absorb=True).absorbed]
+        few = [
+            v
+            for v in self.variables
+            if v not in nuisances.equation(self.variables, absorb=True).absorbed
+        ]
         check_levels(self.problem, nuisances.table, few)
         # With no treatment, the recorded rows are weighted to everyone, as an arm would be.
         population = ~self.recorded if treated else nuisances.everyone
-        self.notes = self.notes or nuisances.describe(self.variables, learners.outcome, learners.propensity)
+        self.notes = self.notes or nuisances.describe(
+            self.variables, learners.outcome, learners.propensity
+        )
         if nuisances.weighting_only and not treated:
-            weighting, notes = inverse_weighting(nuisances, self.recorded, population, self.variables)
+            weighting, notes = inverse_weighting(
+                nuisances, self.recorded, population, self.variables
+            )
             self.words = "the recorded rows, weighted by their odds of being missing"
             self.brings += (Working("the model of recording is correct"),)
             self.notes += notes
@@ -164,7 +182,12 @@ class Imputation:
         learn = partial(nuisances.recorded_mean, variables=self.variables)
         ratio = odds.values + (not treated)
         return AugmentedWeighting(
-            nuisances.design, self.recorded, population, ratio, learn, normalised=nuisances.normalises
+            nuisances.design,
+            self.recorded,
+            population,
+            ratio,
+            learn,
+            normalised=nuisances.normalises,
         )
 
     @property
@@ -199,8 +222,12 @@ class Imputation:
         else:
             estimate = self.fitted.apply(self.filled)
             for each in self.imputers:
-                estimate = estimate + each.remainder(outcome, self.predicted, self.fitted.representer)
-        slopes = outcome_slopes(self.fitted.design, outcome, outcome - self.predicted, self.recorded)
+                estimate = estimate + each.remainder(
+                    outcome, self.predicted, self.fitted.representer
+                )
+        slopes = outcome_slopes(
+            self.fitted.design, outcome, outcome - self.predicted, self.recorded
+        )
         return self.finished(estimate).with_skew(self.representer, slopes)
 
     @property

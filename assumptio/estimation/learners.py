@@ -125,7 +125,9 @@ def cross_predict(
         values = target[training]
         own = sampling.take(training)
         if learner is not None and width:
-            predict = fit_learner(learner, matrix, design.names, values, own, probability=probability)
+            predict = fit_learner(
+                learner, matrix, design.names, values, own, probability=probability
+            )
         elif own.units <= width:
             raise InputError(
                 f"A fold is trained on {own.rows} rows, for {width + 1} coefficients. Use fewer "

@@ -28,9 +28,11 @@ _ESTIMATE_ERRORS = 1.0
 _ROWS_PER_PRODUCT = 3  # in the smaller arm, for the effect to be allowed to vary
 
 
-def refuse_if_apart(plain: Estimate, richer: Estimate | None, assumption: str, ways_on: str) -> None:
+def refuse_if_apart(
+    plain: Estimate | None, richer: Estimate | None, assumption: str, ways_on: str
+) -> None:
     """Refuse ``assumption`` if the estimate under it is too far from the richer one."""
-    if richer is None:
+    if plain is None or richer is None:
         return
     difference = richer - plain
     if plain.moments.obstacle or difference.moments.obstacle:
@@ -124,9 +126,17 @@ class _Richer:
         others = others - table.sampling.mean(others)
         if comparison is None:
             shifts = self.changes[0, own]
-            blocks = [(self.columns.matrix[:, [j]] * others, s * others) for j, s in zip(own, shifts, strict=True)]
-        elif nuisances.comparison is not None and (self.as_arms or len(table[comparison.treatment].seen) == 2):
-            smaller = min(table.sampling.row_units @ (a.rows & nuisances.recorded) for a in nuisances.design.arms)
+            blocks = [
+                (self.columns.matrix[:, [j]] * others, s * others)
+                for j, s in zip(own, shifts, strict=True)
+            ]
+        elif nuisances.comparison is not None and (
+            self.as_arms or len(table[comparison.treatment].seen) == 2
+        ):
+            smaller = min(
+                table.sampling.row_units @ (a.rows & nuisances.recorded)
+                for a in nuisances.design.arms
+            )
             if not table.sampling.exact and smaller < _ROWS_PER_PRODUCT * (others.shape[1] + 1):
                 return self.with_curves()
             pairs = zip(nuisances.design.arms, comparison.signs, strict=True)
@@ -134,7 +144,10 @@ class _Richer:
         else:
             blocks = self._dose_blocks(comparison.treatment, comparison.levels, others)
         added = Design(np.hstack([columns for columns, _ in blocks]), {})
-        every = [np.broadcast_to(c, (len(table), c.shape[1])) for c in (self.changes, *(c for _, c in blocks))]
+        every = [
+            np.broadcast_to(c, (len(table), c.shape[1]))
+            for c in (self.changes, *(c for _, c in blocks))
+        ]
         return self._estimate(self.columns.joined(added), np.hstack(every))
 
     def _dose_blocks(
@@ -162,21 +175,24 @@ def check_linearity(ols: OLSFit) -> None:
             plain = ols.apply(nuisances.outcome)
         else:
             changes = effect_of_treatment(ols.equation)
-            plain = averaged_slope(nuisances, ols.equation.design, changes, nuisances.outcome, richer.rows)
+            plain = averaged_slope(
+                nuisances, ols.equation.design, changes, nuisances.outcome, richer.rows
+            )
         return plain, richer.with_varying_effect()
 
     if ols.equation.varies_with_treatment:
         return  # the user's own terms say how the effect varies
-    plain, richer = nuisances.once(("linearity", ols.covariates, tuple(sorted(ols.equation.factors))), estimates)
-    if plain is not None:
-        refuse_if_apart(
-            plain,
-            richer,
-            "Linear(), which OLS brings: straight lines and a constant effect",
-            "VarianceShares(), MSM() and Confounder() need no such assumption. To keep the "
-            "regression, give its curves with terms=, or declare estimator=asm.OLS() to take its "
-            "coefficient as it is.",
-        )
+    plain, richer = nuisances.once(
+        ("linearity", ols.covariates, tuple(sorted(ols.equation.factors))), estimates
+    )
+    refuse_if_apart(
+        plain,
+        richer,
+        "Linear(), which OLS brings: straight lines and a constant effect",
+        "VarianceShares(), MSM() and Confounder() need no such assumption. To keep the "
+        "regression, give its curves with terms=, or declare estimator=asm.OLS() to take its "
+        "coefficient as it is.",
+    )
 
 
 def check_constant_slope(nuisances: Nuisances, covariates: Names) -> None:
@@ -187,11 +203,10 @@ def check_constant_slope(nuisances: Nuisances, covariates: Names) -> None:
         return richer.with_curves(), richer.with_varying_effect()
 
     plain, richer = nuisances.once(("constant slope", covariates), estimates)
-    if plain is not None:
-        refuse_if_apart(
-            plain,
-            richer,
-            "one slope for all doses and all covariates",
-            "Say how the effect varies with estimator=asm.OLS() and terms=, or declare "
-            "estimator=asm.PartiallyLinear() for a weighted average of the slopes.",
-        )
+    refuse_if_apart(
+        plain,
+        richer,
+        "one slope for all doses and all covariates",
+        "Say how the effect varies with estimator=asm.OLS() and terms=, or declare "
+        "estimator=asm.PartiallyLinear() for a weighted average of the slopes.",
+    )

@@ -57,7 +57,12 @@ class Nuisances:
     """
 
     def __init__(
-        self, problem: Problem, table: Table, comparison: Comparison | None, estimator: Any, seed: int
+        self,
+        problem: Problem,
+        table: Table,
+        comparison: Comparison | None,
+        estimator: Any,
+        seed: int,
     ) -> None:
         self.problem = problem
         self.table = table
@@ -132,7 +137,9 @@ class Nuisances:
         crossed = self.folds_for(variables).any()
         return f"cross-fitted in {self.learners.folds} folds" if crossed else "in sample"
 
-    def equation(self, variables: Sequence[str], *, absorb: bool = False, arms: bool = False) -> Equation:
+    def equation(
+        self, variables: Sequence[str], *, absorb: bool = False, arms: bool = False
+    ) -> Equation:
         build = partial(Equation, self.problem, self.table, variables, absorb=absorb, arms=arms)
         return self.once(("equation", tuple(variables), absorb, arms), build)
 
@@ -141,7 +148,9 @@ class Nuisances:
             equation = self.equation(variables, absorb=True, arms=self.comparison is not None)
             if equation.design.matrix.shape[1] < len(self.table):
                 regress(equation.design, None, self.table.sampling)  # names any that are collinear
-            return SplineBasis(Equation(self.problem, self.table, variables, arms=self.comparison is not None))
+            return SplineBasis(
+                Equation(self.problem, self.table, variables, arms=self.comparison is not None)
+            )
 
         return self.once(("basis", variables), build)
 
@@ -203,12 +212,16 @@ class Nuisances:
             design = self._columns(learner, variables)
             folds = self.folds_for(variables)
             sampling = self.table.sampling
-            return cross_predict(learner, design, values, sampling, folds, rows, probability=probability)
+            return cross_predict(
+                learner, design, values, sampling, folds, rows, probability=probability
+            )
 
         role = "outcome" if learner is self.learners.outcome else "propensity"
         return self.once(("predict", role, values, rows, variables, probability), fit)
 
-    def arm_mean(self, values: Floats, arm: int, variables: Names, known: Mask | None = None) -> Floats:
+    def arm_mean(
+        self, values: Floats, arm: int, variables: Names, known: Mask | None = None
+    ) -> Floats:
         """Return one arm's regression of ``values`` at every row, fitted where they are ``known``.
 
         The default learner fits all arms together, and then how this one departs from them. A
@@ -231,7 +244,9 @@ class Nuisances:
             design = self.equation((treatment, *variables), arms=True).at({treatment: level})
             design = design.keeping(independent_columns(design.matrix, self.table.sampling.share))
             sampling = self.table.sampling
-            return cross_predict(None, design, values, sampling, self.folds, rows, probability=probability)
+            return cross_predict(
+                None, design, values, sampling, self.folds, rows, probability=probability
+            )
 
         def pooled() -> Floats:
             return SplineFit(
@@ -244,7 +259,14 @@ class Nuisances:
             # An arm with one row, or one cluster, has no other folds to learn from.
             if len(shared) > 1 and not np.ptp(self.folds[rows]):
                 return np.full(len(rows), self.table.sampling.take(rows).mean(values[rows]))
-            model = SplineFit(self.basis(variables), values, rows, self.folds, logistic=probability, offsets=shared)
+            model = SplineFit(
+                self.basis(variables),
+                values,
+                rows,
+                self.folds,
+                logistic=probability,
+                offsets=shared,
+            )
             return self._held_out(model.predictors(), probability)
 
         fit = by_splines if self.problem.terms is None else by_terms
@@ -272,7 +294,11 @@ class Nuisances:
         if len(self.design.arms) == 1 and len(names) == 1:
             return self.supplied("outcome", names, ["the mean"])
         both = self.supplied("outcome", names, ["the control arm", "the treated arm"])
-        return both if len(self.design.arms) == 2 else both[[int(self._event(self.design.arms[0].rows)[1])]]
+        return (
+            both
+            if len(self.design.arms) == 2
+            else both[[int(self._event(self.design.arms[0].rows)[1])]]
+        )
 
     def _event(self, rows: Mask) -> tuple[Mask, bool]:
         """Return the event whose probability is fitted, and whether ``rows`` are it or the rest.
@@ -300,7 +326,9 @@ class Nuisances:
             if curves.matrix.size:
                 regress(design, None, self.table.sampling)  # names any that are collinear
                 design = design.joined(curves)
-                design = design.keeping(independent_columns(design.matrix, self.table.sampling.share))
+                design = design.keeping(
+                    independent_columns(design.matrix, self.table.sampling.share)
+                )
             return LogisticPropensity(design, event, self.table.sampling)
 
         return self.once(("logistic", event, variables), fit), 1 if same else -1
@@ -352,7 +380,9 @@ class Nuisances:
             odds = clipped_odds(self.propensity(rows, variables), bounds, mirrored=mirrored)
             if not self.normalises or self.weighting_only:
                 return odds
-            return replace(odds, values=odds.values * ((1 - share) / sampling.mean(odds.values * rows)))
+            return replace(
+                odds, values=odds.values * ((1 - share) / sampling.mean(odds.values * rows))
+            )
 
         return self.once(("odds", rows, variables, both), compute)
 
@@ -397,7 +427,12 @@ def nuisances_of(
     supplied = isinstance(learners.propensity, tuple) and isinstance(learners.outcome, tuple)
     leading = [name for name in table.columns if name in problem.graph.nodes]
     leading.remove(problem.outcome)
-    if learned and learners.folds > 1 and not supplied and len(leading) > len(problem.estimand.treatments):
+    if (
+        learned
+        and learners.folds > 1
+        and not supplied
+        and len(leading) > len(problem.estimand.treatments)
+    ):
         table = one_row_for_each_unit(table)
     if ordered:
         table = table.canonical(leading)

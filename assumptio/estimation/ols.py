@@ -91,7 +91,9 @@ class OLSFit(FittedEstimator):
 
     @cached_property
     def representer(self) -> Floats:
-        return self.regression.spread(self.regression.solver.representer(self.contrast), weights=True)
+        return self.regression.spread(
+            self.regression.solver.representer(self.contrast), weights=True
+        )
 
     @cached_property
     def fit(self) -> LeastSquares:

@@ -35,7 +35,10 @@ class PartiallyLinearFit(FittedEstimator):
         problem = nuisances.problem
         learners = nuisances.learners
         treatments = problem.estimand.treatments
-        if problem.terms is not None and nuisances.equation((*treatments, *covariates)).varies_with_treatment:
+        if (
+            problem.terms is not None
+            and nuisances.equation((*treatments, *covariates)).varies_with_treatment
+        ):
             raise Refused(
                 "A partially linear regression has one slope, so terms= may not transform the "
                 "treatment. Use estimator=asm.OLS()."
@@ -48,7 +51,9 @@ class PartiallyLinearFit(FittedEstimator):
             owners = [repr(name) for name, span in columns.spans.items() for _ in span]
             fitted = nuisances.supplied("treatment", learners.propensity, owners)
         else:
-            fitted = np.array([self._predict(learners.propensity, line) for line in columns.matrix.T])
+            fitted = np.array(
+                [self._predict(learners.propensity, line) for line in columns.matrix.T]
+            )
         self._left = columns.matrix - fitted.T
         try:
             covariance = (self._left.T * self.table.sampling.share) @ self._left
@@ -60,14 +65,17 @@ class PartiallyLinearFit(FittedEstimator):
         if isinstance(learners.outcome, tuple) and isinstance(learners.propensity, tuple):
             self.name = "Partially linear regression from supplied predictions"
         elif nuisances.folds_for(covariates).any():
-            self.name = f"Partially linear regression {adjusting(covariates)}, {nuisances.fitting(covariates)}"
+            fitting = nuisances.fitting(covariates)
+            self.name = f"Partially linear regression {adjusting(covariates)}, {fitting}"
         else:
             self.name = f"Partially linear regression {adjusting(covariates)}"
             self.coefficients = len(self.contrast)
 
     def _predict(self, learner: object, values: Floats) -> Floats:
         nuisances = self.nuisances
-        return nuisances.predict(learner, values, nuisances.everyone, self.covariates, probability=False)
+        return nuisances.predict(
+            learner, values, nuisances.everyone, self.covariates, probability=False
+        )
 
     @cached_property
     def representer(self) -> Floats:

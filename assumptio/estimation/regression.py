@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from assumptio.data.table import Design
 from assumptio.errors import InputError, Refused, listing
@@ -23,7 +24,7 @@ from assumptio_solvers.sampling import Sampling
 _ABSORBED = 1e-10  # a column with less than this share of its variance left was absorbed
 _MOST_DUMMIES = 300
 _MOST_DUMMY_WORK = 2e9  # rows times squared columns
-_ONE_CLUSTER = (
+ONE_CLUSTER = (
     "The estimate rests on one cluster: without it, the regression has nothing to compare. So the "
     "effect cannot be told from that cluster's own, and no interval would be right. An interval "
     "needs at least two clusters on each side of the comparison."
@@ -157,7 +158,9 @@ class Regression:
             left = least_squares(dummies, net, sampling).residuals
 
         before = sampling.mean((given.matrix - sampling.mean(given.matrix)) ** 2)
-        varies = sampling.mean(left**2) > _ABSORBED * before + 1e-24 * sampling.mean(given.matrix**2)
+        varies = sampling.mean(left**2) > _ABSORBED * before + 1e-24 * sampling.mean(
+            given.matrix**2
+        )
         factors = listing(given.absorbed)
         for name in essential:
             if not varies[given.columns([name])].all():
@@ -169,7 +172,9 @@ class Regression:
         self.kept = np.flatnonzero(varies).tolist()
         self.columns = replace(given, matrix=net).keeping(self.kept).joined(Design(dummies, {}))
         if gone := [v for v, span in self.columns.spans.items() if given.spans[v] and not span]:
-            self.notes += (f"{listing(gone)} is constant within levels of {factors}, and absorbed.",)
+            self.notes += (
+                f"{listing(gone)} is constant within levels of {factors}, and absorbed.",
+            )
 
     def _net(self, values: Floats) -> Floats:
         try:
@@ -192,12 +197,22 @@ class Regression:
         clusters = [groups for groups in self.design.groupings[:2] if groups is not None]
         if not clusters or not self._factors:
             return self.coefficients
-        crossed = [f for f in self._factors if not any(fixed_effects.nested(f, g) for g in clusters)]
+        crossed = [
+            f for f in self._factors if not any(fixed_effects.nested(f, g) for g in clusters)
+        ]
         return self.columns.matrix.shape[1] + 1 + sum(int(codes.max()) for codes in crossed)
 
     @cached_property
     def leverage(self) -> Leverage:
         return Leverage(self.design, self.solver.centred, self.solver.precision, self._factors)
+
+    def leverage_with(self, residuals: Floats, precision: Floats) -> Leverage:
+        """Return the leverage with further regressors, given as their residuals from these."""
+        centred = np.hstack([self.solver.centred, residuals])
+        whole = linalg.block_diag(self.solver.precision, precision)[
+            : centred.shape[1], : centred.shape[1]
+        ]
+        return Leverage(self.design, centred, whole, self._factors)
 
     def fit(self, values: Floats) -> LeastSquares:
         """Regress values given at every row. The residuals are those of the rows fitted."""
@@ -229,7 +244,7 @@ class Regression:
             # The fit passes through such a row, which is given the typical residual.
             typical = np.sqrt(design.sampling.mean(residuals**2))
             corrected = np.where(self.leverage.of_units > 1 - SATURATED, typical, corrected)
-        obstacle = _ONE_CLUSTER if self.leverage.rests_on_one_cluster(representer) else None
+        obstacle = ONE_CLUSTER if self.leverage.rests_on_one_cluster(representer) else None
         error = Estimate.of(design, 0.0, representer * corrected, obstacle)
         return error if self.rows is None else error.embedded(self.whole, self.rows)
 
@@ -248,4 +263,6 @@ class Regression:
         """Return the variance of ``contrast @ fit.slopes`` if the outcomes' variances are equal."""
         if self.residual_dof <= 0:
             return np.inf
-        return float(fit.residual_variance * (contrast @ fit.precision @ contrast) / self.residual_dof)
+        return float(
+            fit.residual_variance * (contrast @ fit.precision @ contrast) / self.residual_dof
+        )

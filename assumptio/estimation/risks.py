@@ -33,7 +33,9 @@ def why_no_risks(problem: Problem) -> str | None:
     if reason := why_not_adjustable(problem):
         return reason
     if not isinstance(problem.estimator, Standardized | AIPW | IPW | None):
-        return f"it needs each arm's risk, from Standardized, AIPW or IPW, not {problem.estimator!r}"
+        return (
+            f"it needs each arm's risk, from Standardized, AIPW or IPW, not {problem.estimator!r}"
+        )
     if problem.errors == "classical":
         return "classical errors belong to OLS; drop errors="
     if not isinstance(problem.data, Data):
@@ -64,7 +66,9 @@ def observed_risks(fitted: FittedEstimator) -> Floats:
     """Return the mean outcome within each arm."""
     sampling = fitted.table.sampling
     outcome = fitted.nuisances.outcome
-    return np.array([sampling.mean(outcome * a.rows) / sampling.mean(a.rows) for a in fitted.design.arms])
+    return np.array(
+        [sampling.mean(outcome * a.rows) / sampling.mean(a.rows) for a in fitted.design.arms]
+    )
 
 
 class RatioSurface(PublishedSurface):

@@ -39,7 +39,9 @@ def _thinned(classes: Integers) -> Integers:
         return np.arange(len(classes))
     members = [np.flatnonzero(classes == each) for each in np.flatnonzero(np.bincount(classes))]
     quota = _MOST_ROWS // len(members)
-    spaced = [rows[np.linspace(0, len(rows) - 1, min(quota, len(rows))).astype(int)] for rows in members]
+    spaced = [
+        rows[np.linspace(0, len(rows) - 1, min(quota, len(rows))).astype(int)] for rows in members
+    ]
     return np.sort(np.concatenate(spaced))
 
 
@@ -141,7 +143,9 @@ class SplineFit:
     @property
     def admitted(self) -> list[Candidate]:
         """The curves and products that some fold admitted."""
-        return [self.candidates[at] for at in sorted({j for fit in self.fits for j in fit.admitted})]
+        return [
+            self.candidates[at] for at in sorted({j for fit in self.fits for j in fit.admitted})
+        ]
 
     def predictors(self) -> Floats:
         """Return each fold's linear predictor at every row, shaped (folds, rows)."""

@@ -85,7 +85,9 @@ class Observed(Standardizer):
 class CellMeans(Standardizer):
     """The mean within each stratum. Each stratum of the population must hold some of ``rows``."""
 
-    def __init__(self, design: SamplingDesign, rows: Mask, population: Mask, strata: Integers) -> None:
+    def __init__(
+        self, design: SamplingDesign, rows: Mask, population: Mask, strata: Integers
+    ) -> None:
         super().__init__(design, rows, population)
         self.strata = strata
         self.mass = self.sampling.share * rows
@@ -117,7 +119,9 @@ class CellMeans(Standardizer):
             # A cell of one unit, or one cluster, shows no spread; it is measured from the arm's mean.
             overall = values @ self.mass / self.mass.sum()
             residuals = np.where(alone, (values - overall[..., None])[..., None, :], residuals)
-        return Estimate.of(self.design, np.zeros(values.shape[:-1]), self.weights(scale) * residuals)
+        return Estimate.of(
+            self.design, np.zeros(values.shape[:-1]), self.weights(scale) * residuals
+        )
 
 
 class LinearMeans(Standardizer):
@@ -178,12 +182,16 @@ class LogisticMeans(Standardizer):
         return self.risk
 
     def weights(self, scale: Scale = 1.0) -> Floats:
-        gradient = (self.sampling.share * self.population * scale * self.curvature) @ self.regressors
+        gradient = (
+            self.sampling.share * self.population * scale * self.curvature
+        ) @ self.regressors
         return self.rows * (self.regressors @ (self._inverse_hessian @ gradient))
 
     def remainder(self, values: Floats, predicted: Floats, scale: Scale = 1.0) -> Estimate:
         curvature = self.curvature[self.rows]
-        corrected = self._leverage.corrected((values - predicted)[self.rows] / curvature) * curvature
+        corrected = (
+            self._leverage.corrected((values - predicted)[self.rows] / curvature) * curvature
+        )
         influence = np.zeros((len(corrected), len(values)))
         influence[:, self.rows] = self.weights(scale)[self.rows] * corrected
         return Estimate.of(self.design, 0.0, influence)
@@ -226,7 +234,9 @@ class AugmentedWeighting(Standardizer):
             total = np.abs(weights)
             return Estimate.mean(self.design, residuals, total) * Estimate.mean(self.design, total)
         total = self.population * scale * 1.0 if self.normalised else weights
-        return Estimate.mean(self.design, values - predicted, weights) * Estimate.mean(self.design, total)
+        return Estimate.mean(self.design, values - predicted, weights) * Estimate.mean(
+            self.design, total
+        )
 
 
 class InverseWeighting(Standardizer):
@@ -283,4 +293,6 @@ class InverseWeighting(Standardizer):
         return self.weighted_mean(values, self.odds * scale, self.own * scale)
 
     def remainder(self, values: Floats, predicted: Floats, scale: Scale = 1.0) -> Estimate:
-        return self.mean(values - predicted, scale) * float(self.sampling.mean(self.population * scale))
+        return self.mean(values - predicted, scale) * float(
+            self.sampling.mean(self.population * scale)
+        )

@@ -1,6 +1,6 @@
 """How each variable enters a regression: as a number, as a factor, or by the study's terms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -63,6 +63,8 @@ class Equation:
     within : sequence of masks
         Groups of rows that are each fitted alone, and so must each hold every level of a column
         for that to be made a factor.
+    numbers : collection of str
+        Columns of whole numbers that are not to be made factors.
     """
 
     def __init__(
@@ -74,10 +76,12 @@ class Equation:
         absorb: bool = False,
         arms: bool = False,
         within: Sequence[Mask] = (),
+        numbers: Collection[str] = (),
     ) -> None:
         self.problem = problem
         self.table = table
         self.variables = tuple(variables)
+        self.numbers = numbers
         self.treatments = [name for name in variables if name in problem.estimand.treatments]
         self.terms = self._own_terms()
         stated = () if problem.terms is None else problem.terms.variables
@@ -118,7 +122,7 @@ class Equation:
         column = self.table[name]
         if column.factor or name in declared_factors(self.problem):
             return column.factor or len(column.seen) > 2
-        if not column.discrete or len(column.seen) <= 2:
+        if not column.discrete or len(column.seen) <= 2 or name in self.numbers:
             return False
         if name in self.treatments:
             return arms
@@ -178,7 +182,9 @@ class Equation:
             design = design.joined(self._formula.at(at))
         for term in (term for term in self.terms if term.columns):
             if set(term.variables).intersection(self.treatments):
-                raise InputError(f"The term {term.label} holds the treatment; write it as a formula.")
+                raise InputError(
+                    f"The term {term.label} holds the treatment; write it as a formula."
+                )
             matrix = np.column_stack([self.table[name].numbers() for name in term.columns])
             spans = dict.fromkeys(term.variables, range(len(term.columns)))
             design = design.joined(Design(matrix, spans, (term.label,) * len(term.columns)))
@@ -194,7 +200,9 @@ class Equation:
             return None
         versions = [self._every_column({}).matrix]
         for name in self.treatments:
-            versions += [self._every_column({name: v}).matrix for v in self.table[name].seen[[0, -1]]]
+            versions += [
+                self._every_column({name: v}).matrix for v in self.table[name].seen[[0, -1]]
+            ]
         share = np.tile(self.table.sampling.share, len(versions)) / len(versions)
         return independent_columns(np.vstack(versions), share)
 

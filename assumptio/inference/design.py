@@ -15,8 +15,10 @@ With two ways of clustering, V = V_1 + V_2 - V_12, the last being clustered on t
 Gelbach and Miller 2011). That can be far too small, so it is raised to the greater of V_1 and V_2.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +29,7 @@ from assumptio_solvers.sampling import Sampling, group_sums, renumber
 LEVERAGE_POWERS = {"robust": 1.0, "HC2": 0.5, "HC1": 0.0, "classical": 0.0}
 #: A leverage this near 1 is 1: the fit passes through those rows whatever they hold.
 SATURATED = 1e-8
+_BLOCK = 4_000_000  # influence values held at once
 TOO_FEW_ROWS = "There are too few rows to judge sampling error; use more data."
 
 
@@ -85,7 +88,9 @@ class SamplingDesign:
                     f"There is one unit{arm.where}, which is too few rows to judge sampling error: "
                     "it shows nothing of that arm's spread. Use more data."
                 )
-            if any(g is not None and arm.rows.any() and not np.ptp(g[arm.rows]) for g in self.groupings):
+            if any(
+                g is not None and arm.rows.any() and not np.ptp(g[arm.rows]) for g in self.groupings
+            ):
                 return (
                     f"The rows{arm.where} are all in one cluster, so the treatment's effect cannot "
                     "be told from that cluster's own, and no interval would be right. An interval "
@@ -135,6 +140,28 @@ class SamplingDesign:
         usable = (np.diagonal(both, axis1=-2, axis2=-1) > 0).all()
         return both[None] if usable and not self.power else np.array([both, first, second])
 
+    def covariance(self, influence: Callable[[slice], Floats], count: int) -> Floats:
+        """Return the covariance matrix of many estimates, a block of rows at a time.
+
+        ``influence(rows)`` is shaped (count, groupings, rows). With two ways of clustering, the
+        matrix is at least as large as each candidate in every direction.
+        """
+        sampling = self.sampling
+        size = max(1, _BLOCK // count)
+        totals: list[Any] = [0.0] * len(self.groupings)
+        for start in range(0, sampling.rows, size):
+            rows = slice(start, start + size)
+            values = influence(rows)
+            for way, groups in enumerate(self.groupings):
+                if groups is None:
+                    scores = values[:, way] * self.unit_scale[rows]
+                    totals[way] += scores @ scores.T
+                else:
+                    weighted = values[:, way] * sampling.share[rows]
+                    totals[way] += group_sums(groups[rows], weighted, int(groups.max()) + 1)
+        matrices = [total @ total.T for total in totals] if self.clustered else totals
+        return reduce(_dominating, self.candidates(np.array(matrices)))
+
     def correction(self, coefficients: int = 0) -> float:
         """Return the factor on a variance after fitting so many coefficients: HC1, CR1 or 1."""
         units = self.sampling.units
@@ -169,6 +196,14 @@ class SamplingDesign:
                 fourth = np.square(np.bincount(groups, squares)).sum()
             plain = min(plain, squares.sum() ** 2 / fourth - 1)
         return max(float(plain), 1.0)
+
+
+def _dominating(first: Floats, second: Floats) -> Floats:
+    """Return ``first`` plus the positive part of the difference; for variances, the greater."""
+    deviations = np.sqrt(np.maximum(np.diag(second), 1e-300))
+    scale = np.outer(deviations, deviations)
+    values, vectors = np.linalg.eigh((second - first) / scale)
+    return first + (vectors * np.maximum(values, 0)) @ vectors.T * scale
 
 
 def leverage_factor(leverage: Floats, power: float) -> Floats:

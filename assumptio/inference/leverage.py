@@ -50,7 +50,12 @@ class _ClusterBlocks:
 
     def _coordinates(self, values: Floats) -> Iterator[tuple[Integers, Floats, Floats, Floats]]:
         for rows, leverages, vectors in self.blocks:
-            yield rows, leverages, vectors, np.einsum("...gi,gij->...gj", values[..., rows], vectors)
+            yield (
+                rows,
+                leverages,
+                vectors,
+                np.einsum("...gi,gij->...gj", values[..., rows], vectors),
+            )
 
     def corrected(self, values: Floats, power: float) -> Floats:
         """Apply (I - H_g)^-power along the last axis."""

@@ -44,7 +44,9 @@ class NormalSurface(Surface):
 
     def standard_errors(self, point: Floats) -> StandardErrors | None:
         _, below, above = self.uncertain(point[None])
-        return StandardErrors(float(below.se[0]), float(above.se[0]), float(np.min(self.dof_at(point[None]))))
+        return StandardErrors(
+            float(below.se[0]), float(above.se[0]), float(np.min(self.dof_at(point[None])))
+        )
 
     def _widened(
         self, sets: Sets, below: Uncertainty, above: Uncertainty, critical: Floats | float

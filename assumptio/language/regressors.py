@@ -31,7 +31,9 @@ class EncodedTerm:
 
     @property
     def is_bare_variable(self) -> bool:
-        return self.parsed is not None and [f.expr for f in self.parsed.factors] == [*self.variables]
+        return self.parsed is not None and [f.expr for f in self.parsed.factors] == [
+            *self.variables
+        ]
 
     @property
     def is_bare_factor(self) -> bool:

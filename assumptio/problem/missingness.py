@@ -160,5 +160,3 @@ def check_levels(problem: Problem, table: Table, names: Sequence[str], where: st
                     f"every row with {column.name} = {column.label(level)!r}, so nothing shows what "
                     "it is like there. Merge or drop that level, or use Support for bounds."
                 )
-
-

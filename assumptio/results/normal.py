@@ -22,10 +22,14 @@ def distribution(deviate: Floats, dof: Floats | float = np.inf) -> Floats:
     if not np.ndim(dof):
         return special.ndtr(deviate) if np.isinf(dof) else special.stdtr(dof, deviate)
     normal = np.isinf(dof)
-    return np.where(normal, special.ndtr(deviate), special.stdtr(np.where(normal, 1.0, dof), deviate))
+    return np.where(
+        normal, special.ndtr(deviate), special.stdtr(np.where(normal, 1.0, dof), deviate)
+    )
 
 
-def imbens_manski(width: Floats, error: Floats, level: float, dof: Floats | float = np.inf) -> Floats:
+def imbens_manski(
+    width: Floats, error: Floats, level: float, dof: Floats | float = np.inf
+) -> Floats:
     """Return the C with F(C + width / error) - F(-C) = level (Imbens and Manski 2004)."""
     with np.errstate(all="ignore"):
         gap = np.nan_to_num(width / error, nan=0.0, posinf=np.inf)

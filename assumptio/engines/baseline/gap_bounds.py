@@ -10,7 +10,6 @@ and the effect between the differences, or the ratios, of opposite ends.
 
 import numpy as np
 
-from assumptio.errors import Refused
 from assumptio.estimation.arms import AIPWContrast, ArmContrast, CellContrast, has_cells
 from assumptio.estimation.default import default_estimator, nuisances_for
 from assumptio.estimation.gaps import NoOverlap, describe_gaps
@@ -65,7 +64,9 @@ class GapBounds(NormalSurface):
                 means.append(mean * (1 - share) + share * (0.0 if np.isinf(extreme) else extreme))
             if self.logarithmic and (min(m.value for m in means) <= 0):
                 raise refusal
-            ends.append(log_ratio(problem.estimand, *means) if self.logarithmic else means[1] - means[0])
+            ends.append(
+                log_ratio(problem.estimand, *means) if self.logarithmic else means[1] - means[0]
+            )
         self.moments = fitted.finished(Estimate.stack(ends)).moments
         self.dof = self.moments.dof
         self.basis = Basis(

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Published
 from assumptio.estimation.omitted import why_not_adjustable
-from assumptio.language.estimands import ATE, ATT, RATIO_SCALES, Contrast, OddsRatio, Reported, RiskRatio
+from assumptio.language.estimands import (
+    ATE,
+    ATT,
+    RATIO_SCALES,
+    Contrast,
+    OddsRatio,
+    Reported,
+    RiskRatio,
+)
 from assumptio.language.estimators.adjustment import OLS, Standardized
 from assumptio.language.estimators.learned import AIPW, IPW
 from assumptio.language.relaxations.confounding import Confounder, PartialR2, VarianceShares
@@ -16,7 +24,10 @@ from assumptio.results.surface import Surface
 
 def _why_not_additive(problem: Problem) -> str | None:
     estimand = problem.estimand
-    if isinstance(estimand, RiskRatio | OddsRatio) or getattr(estimand, "scale", None) in RATIO_SCALES:
+    if (
+        isinstance(estimand, RiskRatio | OddsRatio)
+        or getattr(estimand, "scale", None) in RATIO_SCALES
+    ):
         return "its bias is additive; for a ratio use RiskRatioConfounder()"
     if not isinstance(estimand, ATE | ATT | Contrast | Reported):
         return (
@@ -52,7 +63,9 @@ class LinearConfounder:
             return verdict
         if isinstance(problem.estimand, Contrast):
             return "it has one imbalance; for a Contrast use PartialR2() or VarianceShares()"
-        if problem.identified_otherwise or not (problem.estimator is None or problem.estimator.adjusts):
+        if problem.identified_otherwise or not (
+            problem.estimator is None or problem.estimator.adjusts
+        ):
             return why_not_adjustable(problem) or True
         return _why_not_additive(problem) or True
 

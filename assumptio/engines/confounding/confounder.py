@@ -26,9 +26,6 @@ from assumptio.estimation.omitted import (
 from assumptio.estimation.shifted import ShiftedSurface
 from assumptio.language.assumptions.base import Working
 from assumptio.language.claims import Claim
-from assumptio.language.estimands import Effect
-from assumptio.language.estimators.adjustment import Standardized
-from assumptio.language.estimators.learned import AIPW, PartiallyLinear
 from assumptio.problem.engine import Solve
 from assumptio.problem.problem import Problem
 from assumptio.results.formula import BoundsFormula, Formula
@@ -155,14 +152,22 @@ class ConfounderSurface(ShiftedSurface):
             fitted = fit_estimator(problem, checked=False)
             ols = fitted
             if not isinstance(ols, OLSFit):
-                ols = OLSFit(fitted.nuisances, fitted.covariates, arms=isinstance(fitted, ArmContrast))
+                ols = OLSFit(
+                    fitted.nuisances, fitted.covariates, arms=isinstance(fitted, ArmContrast)
+                )
             groups = covariate_groups(covariates, problem.covariates, ols.absorbed)
             standardised = _can_standardise(fitted)
             measured = list(_from_rows(fitted, ols, groups, standardised))
-            if not fitted.linear or not (standardised or fitted is ols) or fitted.nuisances.weighting_only:
+            if (
+                not fitted.linear
+                or not (standardised or fitted is ols)
+                or fitted.nuisances.weighting_only
+            ):
                 measured = [each._replace(shift=np.nan) for each in measured]  # it was not refitted
         else:
-            measured = list(_from_covariances(problem, covariate_groups(covariates, problem.covariates)))
+            measured = list(
+                _from_covariances(problem, covariate_groups(covariates, problem.covariates))
+            )
         if covariates is None:
             measured.sort(key=lambda each: -abs(each.coefficient * each.imbalance))
         custom = f"k times the bias, with the {'standardised' if standardised else 'OLS'} imbalance"

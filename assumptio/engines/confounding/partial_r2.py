@@ -27,10 +27,10 @@ from assumptio.estimation.point import PointSurface
 from assumptio.estimation.published import PublishedSurface
 from assumptio.estimation.terms import adjusting
 from assumptio.inference.estimate import JointMoments
-from assumptio.language.estimators.adjustment import OLS
 from assumptio.language.assumptions.base import Linear
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_number
+from assumptio.language.estimators.adjustment import OLS
 from assumptio.language.relaxations.confounding import PartialR2
 from assumptio.problem.problem import Problem
 from assumptio.results.normal import distribution, quantile
@@ -255,7 +255,9 @@ def compile_partial_r2(problem: Problem) -> Surface:
     if isinstance(data, Data):
         ols = fit_estimator(problem, OLS())
         assert isinstance(ols, OLSFit)
-    regression = RegressionSummary.from_covariances(problem) if ols is None else RegressionSummary.of(ols)
+    regression = (
+        RegressionSummary.from_covariances(problem) if ols is None else RegressionSummary.of(ols)
+    )
     if regression.dof < 2:
         raise InputError("The regression has no room for one more variable; use more rows.")
     if ols is not None and problem.errors != "classical":

@@ -47,7 +47,9 @@ class RegressionSummary:
         regression = ols.regression
         variance = float(fit.residual_variance)
         spans = regression.columns.spans
-        return cls(spans, fit.precision, fit.slopes, ols.contrast, variance, regression.residual_dof)
+        return cls(
+            spans, fit.precision, fit.slopes, ols.contrast, variance, regression.residual_dof
+        )
 
     @classmethod
     def from_covariances(cls, problem: Problem) -> "RegressionSummary":

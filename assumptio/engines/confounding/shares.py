@@ -82,7 +82,9 @@ class SharesSurface(NestedNormalSurface):
         """Solve ``gap - k * scale = critical * se(k)``; NaN where that is not the worst case."""
         if level is None:
             return gap / self.scale
-        if (covariance := self.moments.covariance) is None or (critical := quantile(level, sides, self.dof)) < 0:
+        if (covariance := self.moments.covariance) is None or (
+            critical := quantile(level, sides, self.dof)
+        ) < 0:
             return np.nan
         (own, cross), (_, other) = critical**2 * covariance
         if own == other == 0:

@@ -18,9 +18,6 @@ from assumptio.estimation.omitted import covariate_groups, typed_form, unused_id
 from assumptio.estimation.terms import adjusting
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_number
-from assumptio.language.estimands import Effect
-from assumptio.language.estimators.adjustment import OLS, Standardized
-from assumptio.language.estimators.learned import AIPW, PartiallyLinear
 from assumptio.language.relaxations.confounding import VarianceShares
 from assumptio.problem.problem import Problem
 from assumptio.results.surface import Account, Basis, Benchmark

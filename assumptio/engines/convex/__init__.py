@@ -7,7 +7,7 @@ from assumptio.engines.convex.reading import RESTRICTING, Unjoined, read
 from assumptio.errors import InputError, Refused
 from assumptio.language.assumptions.base import Linear
 from assumptio.language.assumptions.missing import MissingAtRandom
-from assumptio.language.estimands import ATE, ATT, Effect, OddsRatio, Query, Reported
+from assumptio.language.estimands import ATE, ATT, Effect, OddsRatio, Query, Reported, RiskRatio
 from assumptio.language.relaxations.base import Relaxation
 from assumptio.language.relaxations.violated import Violated
 from assumptio.language.relaxations.weighting import MSM
@@ -36,6 +36,24 @@ def _adjustment_suffices(problem: Problem) -> bool:
     return not shaped or problem.data is None or bool(problem.assumed(Linear))
 
 
+def _left_to_adjustment(problem: Problem) -> str | None:
+    """Say why a study with no restriction on the effect is an estimator's to answer, if it is."""
+    shaped = any(isinstance(each, RESTRICTING) for each in problem.assumptions)
+    if shaped or problem.relaxed(Violated) or not isinstance(problem.data, Data):
+        return None
+    adjustment = problem.adjustment
+    if adjustment.objection or not (adjustment.identifies or problem.relaxed(MSM)):
+        return None
+    if isinstance(problem.estimand, OddsRatio) or (
+        isinstance(problem.estimand, RiskRatio) and not problem.relaxations
+    ):
+        return "adjustment identifies the effect"
+    modelled = problem.terms is not None or bool(problem.assumed(Linear))
+    if modelled and adjustment.variables and isinstance(problem.estimand, ATE | ATT):
+        return "it takes each cell as it is, and the study declares a regression"
+    return None
+
+
 class Programs:
     """Linear programs over cell means, potential outcomes or response types."""
 
@@ -55,14 +73,8 @@ class Programs:
             return False
         if any(problem.relaxed(MSM)) and any(problem.assumed(MissingAtRandom)):
             return False
-        modelled = problem.terms is not None or problem.assumed(Linear)
-        shaped = any(isinstance(each, RESTRICTING) for each in problem.assumptions)
-        plain = not shaped and not problem.relaxed(Violated) and problem.adjustment.objection is None
-        if plain and isinstance(data, Data) and problem.adjustment.variables and modelled:
-            if problem.relaxed(MSM) or problem.adjustment.identifies:
-                return "it takes each cell as it is, and the study declares a regression"
-        if isinstance(estimand, OddsRatio) and plain and not problem.relaxations and problem.adjustment.identifies:
-            return "adjustment identifies the effect"
+        if reason := _left_to_adjustment(problem):
+            return reason
         if others := [each for each in problem.relaxations if not _joins(each)]:
             return bool(problem.relaxed(Violated)) and (
                 f"Violated combines with itself and with MSM(), but not with {others[0]!r}"

@@ -18,6 +18,7 @@ from assumptio.engines.convex.statement import MOST_ODDS, Statement
 from assumptio.engines.convex.sweep import Sweep
 from assumptio.engines.convex.variables import Span
 from assumptio.errors import Refused, listing
+from assumptio.estimation.nuisances import nuisances_of
 from assumptio.estimation.odds_benchmarks import OddsBenchmarks, typed_odds_benchmark
 from assumptio.language.assumptions.base import NoConfounding, Support
 from assumptio.language.claims import Claim
@@ -248,10 +249,11 @@ class ProgramSurface(Surface):
         plan, problem = self.plan, self.plan.problem
         if plan.odds is None or plan.table is None:
             return super().benchmarks(covariates, claim)
-        treated = plan.variables[plan.treatment].codes(plan.table[plan.treatment].values) == 1
+        nuisances = nuisances_of(problem, plan.table, None, None)
+        treated = plan.variables[plan.treatment].codes(nuisances.table[plan.treatment].values) == 1
         held = tuple(v for v in plan.exchangeable or () if len(plan.table[v].seen) > 1)
         quantile = problem.relaxed(MSM)[0].benchmark_quantile
-        return OddsBenchmarks(plan.table, held, [treated], quantile)(covariates)
+        return OddsBenchmarks(nuisances, held, [treated], quantile)(covariates)
 
     def typed_benchmark(
         self, covariate: str, values: Mapping[str, float], claim: Claim

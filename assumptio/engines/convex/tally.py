@@ -22,6 +22,7 @@ from assumptio.engines.convex.plan import Plan
 from assumptio.engines.convex.structure import Names
 from assumptio.engines.convex.variables import Coded, Variable, evaluate, variable
 from assumptio.errors import InputError, Refused
+from assumptio.inference.design import Arm, SamplingDesign
 from assumptio.language.terms import Node, Quantity
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.intersection_bounds import Noise
@@ -239,6 +240,29 @@ class Tally:
             Node("E" if family.mean else "P", (*what, *self.condition(family.given, codes)))
         )
 
+    @cached_property
+    def _arm(self) -> Integers:
+        """Each row's level of what was assigned: the instruments, or else a conditioning treatment.
+
+        The statistics are shares within those levels, so a small one limits the degrees of freedom.
+        """
+        plan = self.plan
+        assert plan.table is not None
+        given = {name for family in self._stated for name in family.given}
+        treatment = [plan.treatment] * (plan.exchangeable is not None or plan.treatment in given)
+        return plan.table.strata(
+            [name for name in plan.instruments or treatment if name in plan.table.columns]
+        )[0]
+
+    @cached_property
+    def _design(self) -> SamplingDesign:
+        assert self.plan.table is not None
+        problem = self.plan.problem
+        table = self.plan.table
+        two = self._arm.max() == 1
+        arms = tuple(Arm(self._arm == level, " of one arm") for level in (0, 1) if two)
+        return SamplingDesign(table.sampling, problem.errors, arms)
+
     def _root(self) -> sparse.csr_array:
         """Return a square root of the covariance of the cells' masses and totals."""
         table, size, cell = self.plan.table, self.size, self._cell
@@ -247,13 +271,17 @@ class Tally:
         counts = np.ones(len(y)) if sampling.counts is None else sampling.counts
         squares = sampling.mass**2 / counts
         blocks = []
-        if sampling.cluster is not None:
-            where = (
-                np.append(cell, size + cell),
-                np.tile(np.unique(sampling.cluster, return_inverse=True)[1], 2),
-            )
-            weights = np.append(sampling.mass, sampling.mass * y) * np.sqrt(sampling.correction())
-            blocks.append(sparse.csr_array((weights, where), (2 * size, sampling.clusters)))
+        design = self._design
+        if design.obstacle and design.clustered:
+            raise Refused(design.obstacle)
+        # Two ways of clustering are added up, which errs on the wide side.
+        inflations = design.inflation(np.ones(len(y)), self._arm)
+        for groups, inflation in zip(design.groupings[:2], inflations, strict=False):
+            if groups is not None:
+                where = np.append(cell, size + cell), np.tile(groups, 2)
+                mass = sampling.mass * inflation * np.sqrt(design.correction())
+                shape = 2 * size, int(groups.max()) + 1
+                blocks.append(sparse.csr_array((np.append(mass, mass * y), where), shape))
         # A cell with few units shows too little noise of its own, so gets that of made-up ones.
         typical, own = squares.sum() / sampling.units, squares * (sampling.cluster is None)
         units, every = np.bincount(cell, counts, size), np.arange(size)
@@ -321,10 +349,9 @@ class Tally:
         table = self.plan.table
         if table is None or table.sampling.exact:
             return None
-        clusters = table.sampling.clusters
-        return self._noise(
-            self._root(), table.sampling.units, np.inf if clusters is None else clusters - 1.0
-        )
+        shares = np.bincount(self._arm, table.sampling.share)
+        dof = self._design.dof(1 / shares[self._arm])
+        return self._noise(self._root(), table.sampling.units, dof)
 
     def undetermined(self, factors: Integers) -> list[Quantity]:
         """Return the statistics among these that the given moments leave open."""

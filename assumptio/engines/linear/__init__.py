@@ -140,6 +140,7 @@ class LinearModel:
         return True
 
     def compile(self, problem: Problem) -> Surface:
+        from assumptio.engines.linear.checks import check_brought
         from assumptio.engines.linear.derivation import derive
         from assumptio.engines.linear.instruments import instrument_surface
         from assumptio.engines.linear.moments import observe
@@ -147,6 +148,7 @@ class LinearModel:
 
         derivation = derive(problem)
         observed = observe(derivation)
+        check_brought(derivation)
         if derivation.design.instruments and observed is not None and not observed.exact:
             return instrument_surface(derivation, observed)
         return LinearSurface(derivation, observed)

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 
+from assumptio.data.sources import Data
 from assumptio.engines.linear.derivation import Derivation, column_of
 from assumptio.engines.linear.designs import WHOLE_GRAPH, keeps_disturbances
 from assumptio.engines.linear.system import pair
 from assumptio.errors import listing
-from assumptio.estimation.estimate import adjusting
+from assumptio.estimation.default import brought_note
+from assumptio.estimation.terms import adjusting
 from assumptio.language.assumptions import shape
 from assumptio.language.assumptions.base import Assumption, Linear, NoEdge, Support, Working
 from assumptio.language.estimands import Effect
+from assumptio.language.estimators.adjustment import OLS
 from assumptio.results.surface import Basis
 
 
@@ -50,6 +53,13 @@ def _notes(derivation: Derivation) -> Iterator[str]:
     for (a, b), name in posited.edges.items():
         if (a, b) in problem.graph.edges:
             yield f"The graph draws {a} -> {b}; {name} = 0 says that it is nil."
+    if (
+        problem.relaxations
+        and problem.estimator is None
+        and design.method == "OLS"
+        and isinstance(problem.data, Data)
+    ):
+        yield from brought_note(problem, OLS())
     if posited.loadings:
         yield "A latent variable with posited edges has variance 1."
     chosen = problem.estimator is not None or setting.declared is not None

@@ -7,31 +7,28 @@ Imbens and Rubin 1996). Covariates are standardised over (Frölich 2007). No eff
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Moments
-from assumptio.data.table import Table
 from assumptio.engines.linear.designs import instruments_of
+from assumptio.engines.linear.intention import IntentionToTreat, from_moments, from_rows
 from assumptio.engines.linear.inverted import METHODS, InvertedTest, f_tail, strength_note
-from assumptio.engines.linear.moments import numbers, varying
+from assumptio.engines.linear.moments import varying
 from assumptio.engines.linear.setting import Setting
 from assumptio.engines.linear.tipping import Line, first_failure
 from assumptio.errors import InputError, Refused
-from assumptio.estimation.estimate import adjusting
-from assumptio.estimation.ols import regress
+from assumptio.estimation.terms import adjusting
+from assumptio.inference.surface import NormalSurface
 from assumptio.language.assumptions import shape
-from assumptio.language.assumptions.base import Assumption, Support, Working
+from assumptio.language.assumptions.base import Assumption, Support
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_choice
 from assumptio.language.estimands import LATE
 from assumptio.language.relaxations.structural import Defiers, Edge, monotonicity
-from assumptio.language.terms import E, P, Quantity, Var
 from assumptio.problem.problem import NO_DATA, Problem
-from assumptio.results.normal import NormalSurface
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis, Surface
 from assumptio_solvers.arrays import Floats, Mask
@@ -43,94 +40,10 @@ if TYPE_CHECKING:
 _LIMIT_ERRORS = 3  # standard errors by which a share must pass its limit to be rejected
 
 
-@dataclass(frozen=True, eq=False)
-class Arms:
-    """(dY, dT) with their sampling covariance, and the treated share in each arm, by stratum."""
-
-    effects: Floats
-    spread: Floats
-    freedom: float
-    uptake: Floats
-    mass: Floats
-    linear: bool = False
-    binary: bool = False
-
-
-def _from_moments(data: Moments, estimand: LATE) -> Arms:
-    z, t = Var(estimand.instrument), Var(estimand.treatment)
-
-    def value(*keys: Quantity) -> float:
-        for key in keys:
-            if (found := data.get(key)) is not None:
-                return found
-        raise Refused(f"This needs {keys[0]!r}; add it to the Moments.")
-
-    means = np.zeros((2, 2))
-    for arm in (0, 1):
-        alike = [E(t, z == arm)] * (estimand.contrast == (0, 1))
-        outcome = [E(estimand.outcome, z == arm), P(Var(estimand.outcome) == 1, z == arm)]
-        means[arm] = value(*outcome), value(P(t == estimand.contrast[1], z == arm), *alike)
-    return Arms(means[1] - means[0], np.zeros((2, 2)), np.inf, means[:, 1:], np.ones(1))
-
-
-def _from_rows(problem: Problem, table: Table, given: list[str]) -> Arms:
-    estimand, sampling = problem.estimand, table.sampling
-    assert isinstance(estimand, LATE)
-    z = estimand.instrument
-    encouraged = numbers(problem, table, z)
-    if set(np.unique(encouraged)) != {0, 1}:
-        raise InputError(f"The instrument {z!r} must take both the values 0 and 1; recode it.")
-    both = np.column_stack(
-        [table[problem.outcome].numbers(), table.arms(problem.treatment, estimand.contrast)[1]]
-    )
-    discrete = all(table[v].discrete for v in given)
-    codes, first = table.strata(given if discrete else [])
-    arms = [encouraged == arm for arm in (0, 1)]
-    masses = [np.bincount(codes, sampling.share * rows, len(first)) for rows in arms]
-    cells = discrete and bool(np.all(np.array(masses) > 0))
-    fitted, weights, parameters = [], [], 0
-    for rows, mass in zip(arms, masses, strict=True):
-        weight = np.zeros(len(table))
-        if cells:
-            sums = [np.bincount(codes, sampling.share * rows * column) for column in both.T]
-            fitted.append((np.array(sums) / mass).T[codes])
-            weight[rows] = (sum(masses) / mass)[codes[rows]]
-            parameters += len(first)
-        else:
-            design = table.design(given)
-            within = replace(design, matrix=design.matrix[rows])
-            fit = regress(within, both[rows], sampling.take(rows), f" in one arm of {z!r}")
-            fitted.append(fit.predict(design.matrix))
-            weight[rows] = (
-                1 + fit.representer(sampling.mean(design.matrix) - fit.means)
-            ) / mass.sum()
-            parameters += fit.parameters
-        weights.append(weight)
-    effects = sampling.mean(fitted[1] - fitted[0])
-    residuals = both - np.where(arms[1][:, None], fitted[1], fitted[0])
-    signed, varied = weights[1] - weights[0], fitted[1] - fitted[0] - effects
-    if sampling.exact:
-        spread = np.zeros((2, 2))
-    elif sampling.units <= parameters:
-        raise Refused("There are too few rows to judge sampling error; use more data.")
-    elif problem.errors == "classical":
-        pooled, between = ((each.T * sampling.share) @ each for each in (residuals, varied))
-        spread = (pooled * sampling.mean(signed**2) + between) / (sampling.units - parameters)
-    else:
-        spread = sampling.covariance(signed[:, None] * residuals + varied, parameters)
-    uptake = np.array(fitted)[:, :, 1]
-    if cells:
-        uptake, sizes = uptake[:, first], np.sum(masses, axis=0, dtype=float)
-    else:
-        uptake, sizes = np.clip(uptake @ sampling.share, 0, 1)[:, None], np.ones(1)
-    binary = table[problem.outcome].binary
-    return Arms(effects, spread, sampling.dof(parameters), uptake, sizes, not cells, binary)
-
-
 class ComplierSurface(NormalSurface):
     """The compliers' effect, with Wald intervals. ``sign`` is -1 if the instrument discourages."""
 
-    def __init__(self, problem: Problem, given: list[str], arms: Arms | None) -> None:
+    def __init__(self, problem: Problem, given: list[str], arms: IntentionToTreat | None) -> None:
         estimand = problem.estimand
         assert isinstance(estimand, LATE)
         self.problem, self.given, self._arms, self.parameters = (
@@ -165,12 +78,13 @@ class ComplierSurface(NormalSurface):
             notes.append(
                 f"{edge.name} is the mean direct effect of {z}, the same under either treatment."
             )
-        if arms is not None and arms.linear:
-            brings.append(Working(f"in each arm of {z}, the means are linear in the covariates"))
-        if arms is not None and np.isfinite(arms.freedom):
-            self.dof = arms.freedom if "cluster" in problem.data.roles else np.inf  # type: ignore[union-attr]
+        if arms is not None:
+            brings += arms.brings
+            notes += arms.notes
+        if arms is not None and np.isfinite(arms.dof) and arms.obstacle is None:
+            self.dof = arms.wald_dof
             method = METHODS[not isinstance(self, InvertedTest)]
-            notes.append(strength_note(self._strength(), problem.errors == "robust", method))
+            notes.append(strength_note(self._strength(), problem.errors != "classical", method))
         named = [each for each in problem.assumed(shape.Instrument) if each.variables[0] == z]
         self.basis = Basis(
             f"The Wald ratio with {z} as instrument, {adjusting(tuple(given))}",
@@ -180,19 +94,19 @@ class ComplierSurface(NormalSurface):
         )
 
     @property
-    def arms(self) -> Arms:
+    def arms(self) -> IntentionToTreat:
         if self._arms is None:
             raise Refused(NO_DATA)
         return self._arms
 
     def _strength(self) -> float:
-        variance = self.arms.spread[1, 1]
+        variance = self.arms.covariance[1, 1]
         return float(self.arms.effects[1] ** 2 / variance) if variance > 0 else np.inf
 
     def diagnostics(self, point: Floats) -> dict[str, float]:
         """Return the first stage, the compliers' share and the most defiers that there can be."""
         found = {"compliers": float(self._ratio(point[None])[1][0]), "max_share": self.most}
-        if np.isfinite(dof := self.arms.freedom):
+        if np.isfinite(dof := self.arms.dof) and self.arms.obstacle is None:
             strength = self._strength()
             found |= {"first_stage_f": strength, "first_stage_p": float(f_tail(strength, 1, dof))}
         return found
@@ -218,24 +132,43 @@ class ComplierSurface(NormalSurface):
         share, effect, _ = self._values(points)
         return (share <= most + 1e-12) & ((np.abs(effect) <= self.widest) | (share == 0))
 
+    def plausible(self, points: Floats) -> Mask:
+        """Allow for noise in the limit on defiers, which a true share may reach.
+
+        The limit over all strata together is no smaller than ``most``, and unlike it is not biased
+        downward by thin cells. Neither arm's uptake has a larger error than their difference.
+        """
+        low, high = self.arms.uptake[:: int(self.sign)] @ self.arms.mass
+        noise = _LIMIT_ERRORS * np.sqrt(self.arms.covariance[1, 1])
+        return self._within(points, min(low, 1 - high) + noise)
+
     def _judged(self, points: Floats, level: float | None) -> Mask:
         """Return where there is a set, or with a level a confidence set, to judge a claim by."""
-        return self._within(points, self.most)
+        return self._within(points, self.most) if level is None else self.plausible(points)
+
+    def _effects(self, points: Floats, allowed: Mask) -> Floats:
+        top, bottom = self._ratio(points)
+        with np.errstate(all="ignore"):
+            effect = np.where(allowed & (bottom > 1e-14), top / bottom, np.nan)
+        if np.isinf(self.arms.dof):  # in a sample, noise can carry the ratio out of range
+            effect = np.where(np.abs(effect) <= self.widest * (1 + 1e-12), effect, np.nan)
+        return effect
+
+    def sets(self, points: Floats) -> Sets:
+        return Sets(effect := self._effects(points, self._within(points, self.most)), effect)
 
     def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
-        (top, bottom), spread = self._ratio(points), self.arms.spread
+        covariance = self.arms.covariance
+        exact = np.isinf(self.arms.dof)
+        effect = self._effects(points, self._judged(points, None if exact else 0.95))
+        variance = covariance[0, 0] - 2 * effect * covariance[0, 1] + effect**2 * covariance[1, 1]
         with np.errstate(all="ignore"):
-            possible = self._within(points, self.most) & (bottom > 1e-14)
-            effect = np.where(possible, top / bottom, np.nan)
-            if np.isinf(self.arms.freedom):  # in a sample, noise can carry the ratio out of range
-                effect = np.where(np.abs(effect) <= self.widest * (1 + 1e-12), effect, np.nan)
-            variance = spread[0, 0] - 2 * effect * spread[0, 1] + effect**2 * spread[1, 1]
-            error = np.sqrt(np.maximum(variance, 0)) / bottom
+            error = np.sqrt(np.maximum(variance, 0)) / self._ratio(points)[1]
         return Sets(effect, effect), error, error
 
     def using(self, method: str) -> Surface:
         wald = check_choice("The interval's method", method, METHODS) == "wald"
-        exact = self._arms is None or np.isinf(self._arms.freedom)
+        exact = self._arms is None or np.isinf(self._arms.dof)
         return (ComplierSurface if wald or exact else InvertedCompliers)(
             self.problem, self.given, self._arms
         )
@@ -307,30 +240,18 @@ class InvertedCompliers(InvertedTest, ComplierSurface):
     """The compliers' effect, with Anderson-Rubin sets."""
 
     count = 1
+    plausible = ComplierSurface.plausible
 
-    def __init__(self, problem: Problem, given: list[str], arms: Arms | None) -> None:
+    def __init__(self, problem: Problem, given: list[str], arms: IntentionToTreat | None) -> None:
         super().__init__(problem, given, arms)
-        self.freedom = self.arms.freedom
+        self.freedom = self.arms.dof
 
     def test(self, points: Floats) -> RatioTest:
         top, bottom = self._ratio(points)
-        entries = self.arms.spread[np.triu_indices(2)]
+        entries = self.arms.covariance[np.triu_indices(2)]
         return RatioTest(
             top[:, None], bottom[:, None], *(np.full((len(points), 1, 1), v) for v in entries)
         )
-
-    def plausible(self, points: Floats) -> Mask:
-        """Allow for noise in the limit on defiers, which a true share may reach.
-
-        The limit over all strata together is no smaller than ``most``, and unlike it is not biased
-        downward by thin cells. Neither arm's uptake has a larger error than their difference.
-        """
-        low, high = self.arms.uptake[:: int(self.sign)] @ self.arms.mass
-        noise = _LIMIT_ERRORS * np.sqrt(self.arms.spread[1, 1])
-        return self._within(points, min(low, 1 - high) + noise)
-
-    def _judged(self, points: Floats, level: float | None) -> Mask:
-        return self._within(points, self.most) if level is None else self.plausible(points)
 
     def _crossing(self, line: Line, claim: Claim, level: float | None, sides: int) -> float | None:
         if level is None:
@@ -366,9 +287,9 @@ def complier_surface(problem: Problem) -> Surface:
     if given and (problem.estimator is not None or isinstance(problem.data, Moments)):
         raise Refused(f"Standardising over {given} needs rows of data and no declared estimator.")
     if isinstance(problem.data, Moments):
-        arms = _from_moments(problem.data, estimand)
+        arms = from_moments(problem.data, estimand)
     elif isinstance(problem.data, Data):
         table = problem.table(given)
         given = varying(problem, table, given)
-        arms = _from_rows(problem, table, given)
+        arms = from_rows(problem, table, given)
     return ComplierSurface(problem, given, arms).using(METHODS[0])

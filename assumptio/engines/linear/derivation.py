@@ -14,6 +14,7 @@ from assumptio.engines.linear.program import Program, Term, dot, number
 from assumptio.engines.linear.setting import Setting
 from assumptio.engines.linear.system import System
 from assumptio.errors import InputError, Refused, listing
+from assumptio.language.assumptions.base import Linear
 from assumptio.language.declaration import Level
 from assumptio.language.estimands import CDE, NDE, NIE, Contrast, Effect, Mediated
 from assumptio.problem.adjustment import choose_adjustment
@@ -136,10 +137,12 @@ def _unusable(derivation: Derivation) -> str | None:
     for name in set(derivation.variables).intersection(setting.graph.nodes):
         column = column_of(setting.problem, name)
         numbered = column is not None and column.scores is not None and name in setting.roles
+        numbered &= bool(setting.problem.estimator or setting.problem.assumed(Linear))
         if column is not None and column.factor and len(column.seen) > 2 and not numbered:
             return (
                 f"{name!r} is a factor with {len(column.seen)} levels, but it needs one coefficient "
-                "here. Make it a number or two levels or, if it is a covariate, give adjust=."
+                "here. Keep two levels; or, if they are amounts, code them so and assume Linear(); "
+                "or, if it is a covariate, give adjust=."
             )
     return None
 

@@ -14,6 +14,7 @@ from assumptio.engines.linear.system import Pair, System, pair
 from assumptio.errors import Refused, listing
 from assumptio.graph import Graph
 from assumptio.language.assumptions import shape
+from assumptio.language.assumptions.base import Linear
 from assumptio.language.estimands import LATE, Effect, Mediated
 from assumptio.language.estimators.adjustment import OLS
 from assumptio.language.estimators.structural import FrontDoor, ProductOfCoefficients, TwoSLS
@@ -117,6 +118,19 @@ def least_squares(setting: Setting) -> Design:
     return Design(*_system(setting, {y: causes}, causes, given), "OLS")
 
 
+def _has_interaction(setting: Setting) -> bool:
+    """Whether the outcome's equation has the treatment times the mediator: by default, if it can."""
+    problem = setting.problem
+    if problem.estimator is not None:
+        return bool(getattr(problem.estimator, "interaction", False))
+    assert isinstance(problem.estimand, Mediated)
+    posited = setting.posited
+    doubted = set(posited.pairs) - {pair(problem.estimand.mediator, problem.outcome)}
+    if doubted or posited.errors or posited.loadings or problem.assumed(Linear):
+        return False
+    return isinstance(problem.data, Data)
+
+
 def product_of_coefficients(setting: Setting) -> Design:
     """Return the two regressions of mediation analysis."""
     estimand, estimator = setting.problem.estimand, setting.problem.estimator
@@ -127,7 +141,7 @@ def product_of_coefficients(setting: Setting) -> Design:
     edges = _unconfounded(setting, [t, m, y], given, pairs)
     if edges.difference(pairs) or (estimator is None and edges != set(pairs)):
         raise Refused(f"the graph does not have {m} between {t} and {y}")
-    if not getattr(estimator, "interaction", False):
+    if not _has_interaction(setting):
         system, given = _system(setting, {m: [t], y: [t, m]}, [t], given)
         return Design(system, given, f"Product of coefficients through {m}")
     if setting.posited.errors:

@@ -31,11 +31,10 @@ def _raw(derivation: Derivation, observed: moments.Observed | None) -> tuple[lis
         return given, None
     table = moments.table_of(derivation)
     given = moments.varying(problem, table, given)
-    if len(given) > _MOST_SPELLED_OUT or any(
-        table[v].factor or table[v].missing.any() for v in given
-    ):
+    plain = observed.rows is not None and observed.rows.plain_covariates
+    if len(given) > _MOST_SPELLED_OUT or not plain or any(table[v].missing.any() for v in given):
         return None
-    columns = moments.columns_of(derivation, [*given, *derivation.variables])
+    columns = moments.columns_of(derivation, [*given, *derivation.variables], table)
     centred = columns - table.sampling.mean(columns)
     return given, (centred.T * table.sampling.share) @ centred / (1 - 1 / observed.units)
 

@@ -34,7 +34,7 @@ class Stages:
     def __init__(self, derivation: Derivation, observed: Observed) -> None:
         problem, self.posited = derivation.setting.problem, derivation.setting.posited
         self.names, self.outcome = derivation.design.instruments, problem.outcome
-        self.robust = problem.errors == "robust" and observed.sampling is not None
+        self.robust = problem.errors != "classical" and observed.rows is not None
         self.noisy = set(self.posited.errors) - {problem.treatment, self.outcome}
         self.count = count = len(self.names)
         # A covariate that is recorded with error is a node; as recorded, it is still a covariate.
@@ -54,8 +54,12 @@ class Stages:
         self.precision = precision[:count, :count]
         self.reduced, self.first = slopes[:count].T
         self.lost = observed.fitted + len(at)
-        clusters = None if observed.sampling is None else observed.sampling.clusters
-        self.freedom = observed.units - self.lost if clusters is None else clusters - 1.0
+        self.freedom = observed.dof(self.lost)
+        #: Whether there are more clusters, or spare rows, than instruments.
+        self.testable = self.freedom >= count
+        if observed.rows is not None:
+            spare = observed.rows.design.residual_dof(self.lost)
+            self.testable = spare >= count and observed.rows.obstacle is None
 
     def spread(self, others: list[str], robust: bool) -> Floats:
         """Return the covariance of the products of every instrument with each of ``others``."""
@@ -64,7 +68,7 @@ class Stages:
 
     def first_stage(self, robust: bool) -> float:
         """Return the F statistic for the instruments in the treatment's regression."""
-        if self.freedom < self.count:
+        if not self.testable:
             return np.nan
         nothing, spread = np.zeros((1, self.count, self.count)), self.spread(["v"], robust)
         test = RatioTest(self.first[None], 0 * self.first[None], spread[None], nothing, nothing)
@@ -184,7 +188,7 @@ def _beyond_inversion(stages: Stages) -> str | None:
         return "a correlation scale needs one instrument and no measurement error"
     if stages.noisy:
         return "an instrument or a covariate is recorded with error"
-    if stages.freedom < stages.count:
+    if not stages.testable:
         return "there are no more clusters, or spare rows, than instruments"
     return None
 

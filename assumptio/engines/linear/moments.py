@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,23 +12,43 @@ from assumptio.data.summaries import Covariance, Moments
 from assumptio.data.table import Table
 from assumptio.engines.linear.derivation import Derivation
 from assumptio.errors import InputError, Refused, listing
-from assumptio.estimation.ols import regress
+from assumptio.estimation.regression import ONE_CLUSTER, Regression
+from assumptio.estimation.terms import Equation
+from assumptio.inference.design import TOO_FEW_ROWS, SamplingDesign
 from assumptio.language.estimands import Effect, Mediated
 from assumptio.language.terms import cov
 from assumptio.problem.problem import Problem
-from assumptio_solvers.arrays import Floats
-from assumptio_solvers.regression import Collinear, invert_covariance
-from assumptio_solvers.sampling import Sampling
+from assumptio_solvers.arrays import Floats, Integers, Mask
+from assumptio_solvers.regression import Collinear, independent_columns, invert_covariance
 
-_BLOCK = 4_000_000  # influence values held at once
+_MOST_JUDGED = 5  # coefficients whose degrees of freedom are worked out
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The variables' ``residuals`` given the covariates, one line each, and what errors need.
+
+    ``corrected`` holds them corrected for the leverage of the derivation's regressions, with an
+    axis for the design's groupings. ``centred`` holds the variables less their means. ``dof`` are
+    those of the coefficients of interest, unless the errors are plain.
+    """
+
+    design: SamplingDesign
+    residuals: Floats
+    corrected: Floats
+    centred: Floats | None
+    dof: float
+    uncounted: int
+    obstacle: str | None
+    notes: tuple[str, ...]
+    plain_covariates: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Observed:
     """The covariance ``matrix`` of ``names`` given covariates that take ``fitted`` coefficients.
 
-    A sample's covariances have the divisor n - 1. ``units`` is infinite if they are exact. With
-    rows, ``residuals`` holds them given the covariates, and ``centred`` holds them less their means.
+    A sample's covariances have the divisor n - 1. ``units`` is infinite if they are exact.
     """
 
     names: list[str]
@@ -35,9 +56,7 @@ class Observed:
     fitted: int
     units: float
     means: Floats | None = None
-    sampling: Sampling | None = None
-    residuals: Floats | None = None
-    centred: Floats | None = None
+    rows: Rows | None = None
 
     @property
     def exact(self) -> bool:
@@ -50,9 +69,19 @@ class Observed:
 
     def combined(self, weights: Floats, names: list[str]) -> "Observed":
         """Return the moments of linear combinations, one for each column of ``weights``."""
-        residuals = None if self.residuals is None else self.residuals @ weights
-        matrix = weights.T @ self.matrix @ weights
-        return replace(self, names=names, matrix=matrix, residuals=residuals, centred=None)
+        rows = self.rows
+        if rows is not None:
+            corrected = np.tensordot(weights.T, rows.corrected, 1)
+            rows = replace(
+                rows, residuals=weights.T @ rows.residuals, corrected=corrected, centred=None
+            )
+        return replace(self, names=names, matrix=weights.T @ self.matrix @ weights, rows=rows)
+
+    def dof(self, lost: int | None) -> float:
+        """Return the degrees of freedom after so many coefficients; None if those are not counted."""
+        if self.rows is None:
+            return np.inf if lost is None else self.units - lost
+        return min(self.rows.dof, self.rows.design.residual_dof(lost))
 
     def spread(self, keys: Sequence[Sequence[str]], robust: bool, lost: int) -> Floats:
         """Return the sampling covariance of these moments, with ``lost`` degrees of freedom gone.
@@ -63,38 +92,33 @@ class Observed:
         if self.exact or not keys:
             return np.zeros((len(keys), len(keys)))
         if self.units <= lost:
-            raise Refused("There are too few rows to judge sampling error; use more data.")
+            raise Refused(TOO_FEW_ROWS)
         a, b = (np.array([self.names.index(key[at]) for key in keys]) for at in (1, -1))
         mean = np.array([key[0] == "mean" for key in keys])
-        if robust and self.sampling is not None:
-            return self._sandwich(a, b, mean) * self.sampling.correction(lost)
+        rows = self.rows
+        if robust and rows is not None:
+            if rows.obstacle:
+                raise Refused(rows.obstacle)
+            covariance = rows.design.covariance(partial(self._influence, a, b, mean), len(keys))
+            return covariance * rows.design.correction(max(lost - rows.uncounted, 1))
         s = self.matrix
         spread = s[np.ix_(a, a)] * s[np.ix_(b, b)] + s[np.ix_(a, b)] * s[np.ix_(b, a)]
         spread *= np.outer(~mean, ~mean)
         if mean.any():
-            assert self.centred is not None
-            assert self.sampling is not None
-            columns = self.centred[:, a[mean]]
-            spread[np.ix_(mean, mean)] = (columns.T * self.sampling.share) @ columns
+            assert rows is not None
+            assert rows.centred is not None
+            lines = rows.centred[a[mean]]
+            spread[np.ix_(mean, mean)] = (lines * rows.design.sampling.share) @ lines.T
         return spread / (self.units - lost)
 
-    def _sandwich(self, a: Any, b: Any, mean: Any) -> Floats:
-        sampling, residuals = self.sampling, self.residuals
-        assert sampling is not None
-        assert residuals is not None
-        blocks = 1 + sampling.rows * len(a) // _BLOCK
-        groups = np.arange(sampling.rows) if sampling.cluster is None else sampling.cluster
-        spread = np.zeros((len(a), len(a)))
-        for block in range(blocks):
-            if not (rows := groups % blocks == block).any():
-                continue
-            part = residuals[rows]
-            influence = part[:, a] * part[:, b] * _unbiasing(self.units) - self.matrix[a, b]
-            if self.centred is not None and mean.any():
-                influence[:, mean] = self.centred[rows][:, a[mean]]
-            scores = sampling.take(rows).scores(influence) * sampling.share[rows].sum()
-            spread += scores.T @ scores
-        return spread
+    def _influence(self, a: Integers, b: Integers, mean: Mask, block: slice) -> Floats:
+        rows = self.rows
+        assert rows is not None
+        products = rows.residuals[a, None, block] * rows.corrected[b, :, block]
+        influence = products * _unbiasing(self.units) - self.matrix[a, b, None, None]
+        if rows.centred is not None and mean.any():
+            influence[mean] = rows.centred[a[mean], None, block]
+        return influence
 
 
 def _unbiasing(units: float) -> float:
@@ -133,9 +157,10 @@ def table_of(derivation: Derivation) -> Table:
     )
 
 
-def columns_of(derivation: Derivation, names: Sequence[str]) -> Floats:
+def columns_of(derivation: Derivation, names: Sequence[str], table: Table) -> Floats:
     """Return a column of numbers for each node of the system."""
-    problem, design, table = derivation.setting.problem, derivation.design, table_of(derivation)
+    problem = derivation.setting.problem
+    design = derivation.design
 
     def column(name: str) -> Floats:
         if name == design.product:
@@ -150,18 +175,73 @@ def columns_of(derivation: Derivation, names: Sequence[str]) -> Floats:
     return np.array([column(name) for name in names]).reshape(len(names), len(table)).T
 
 
+def _check_terms(derivation: Derivation) -> None:
+    """Refuse a term that the linear model has no place for."""
+    problem = derivation.setting.problem
+    product = {*problem.estimand.treatments, getattr(problem.estimand, "mediator", None)}
+    for term in problem.terms.terms if problem.terms else ():
+        own = set(term.variables).intersection(derivation.variables)
+        interaction = derivation.design.product and own == product and term.label in (
+            ":".join(term.variables), ":".join(term.variables[::-1])
+        )  # fmt: skip
+        if own and not term.is_bare_variable and not interaction:
+            raise Refused(
+                f"In a linear model {listing(sorted(own))} enters by one coefficient, so the term "
+                f"{term.label} cannot be used. Keep terms= to the covariates."
+            )
+
+
+def _small_sample(
+    derivation: Derivation, regression: Regression, residuals: Floats
+) -> tuple[Floats, float, str | None]:
+    """Return the residuals corrected for leverage, the degrees of freedom, and any obstacle."""
+    design = regression.design
+    lines = residuals.T
+    if design.sampling.exact or not (design.power or design.clustered):
+        return lines[:, None], np.inf, None
+    names = derivation.variables
+    regressors = [v for v in names if any(v == y for s in derivation.solves for y, _ in s.rows)]
+    columns = residuals[:, [names.index(v) for v in regressors]]
+    kept = independent_columns(columns, design.sampling.share)
+    columns = columns[:, kept]
+    precision = np.linalg.inv((columns.T * design.sampling.share) @ columns)
+    leverage = regression.leverage_with(columns, precision)
+
+    chief = {*derivation.setting.roles, *derivation.instruments}
+    judged = [at for at, j in enumerate(kept) if regressors[j] in chief] or list(range(len(kept)))
+    representers = [columns @ precision[at] for at in judged[:_MOST_JUDGED]]
+    dof = min((leverage.dof(each, 1) for each in representers if design.power), default=np.inf)
+    alone = any(map(leverage.rests_on_one_cluster, representers))
+    return leverage.corrected(lines), dof, ONE_CLUSTER if alone else design.obstacle
+
+
 def _from_rows(derivation: Derivation) -> tuple[Observed, Floats]:
-    problem, names, table = derivation.setting.problem, derivation.variables, table_of(derivation)
-    sampling, columns = table.sampling, columns_of(derivation, names)
-    design = table.design(varying(problem, table, derivation.design.covariates))
-    fit = regress(design, columns, sampling)
-    units, means = np.inf if sampling.exact else sampling.units, sampling.mean(columns)
-    matrix = (fit.residuals.T * sampling.share) @ fit.residuals * _unbiasing(units)
+    problem = derivation.setting.problem
+    table = table_of(derivation)
+    _check_terms(derivation)
+    columns = columns_of(derivation, derivation.variables, table)
+    covariates = varying(problem, table, derivation.design.covariates)
+    equation = Equation(problem, table, covariates, absorb=True)
+    regression = Regression(equation.design, SamplingDesign(table.sampling, problem.errors))
+    residuals = regression.fit(columns).residuals
+    if regression.rows is not None:
+        columns = columns[regression.rows]
+
+    sampling = regression.design.sampling
+    units = np.inf if sampling.exact else sampling.units
+    means = sampling.mean(columns)
     centred = columns - means
+    corrected, dof, obstacle = _small_sample(derivation, regression, residuals)
+    rows = Rows(
+        regression.design, residuals.T, corrected, centred.T if derivation.inputs("mean") else None,
+        dof, regression.coefficients - regression.counted, obstacle,
+        (*equation.describe(), *regression.notes),
+        plain_covariates=not equation.factors and problem.terms is None,
+    )  # fmt: skip
+    matrix = (residuals.T * sampling.share) @ residuals * _unbiasing(units)
     floors = 1e-11 * sampling.mean(centred**2) + (1e-12 * means) ** 2
-    kept = centred if derivation.inputs("mean") else None
     return Observed(
-        names, matrix, fit.parameters, units, means, sampling, fit.residuals, kept
+        derivation.variables, matrix, regression.coefficients, units, means, rows
     ), floors
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -15,10 +16,11 @@ from assumptio.engines.linear.moments import Observed
 from assumptio.engines.linear.system import System
 from assumptio.engines.linear.tipping import Line, first_failure
 from assumptio.errors import Refused, listing
+from assumptio.inference.surface import NormalSurface
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_choice
 from assumptio.problem.problem import NO_DATA
-from assumptio.results.normal import NormalSurface, distribution, quantile
+from assumptio.results.normal import distribution, quantile
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Convention, Surface
 from assumptio_solvers.arrays import Floats, Mask
@@ -44,7 +46,7 @@ class LinearSurface(NormalSurface):
         problem, program = derivation.setting.problem, derivation.program
         self.derivation, self._observed = derivation, observed
         self.parameters, self.basis = problem.parameters, basis_of(derivation)
-        self.robust = problem.errors == "robust"
+        self.robust = problem.errors != "classical"
         self._branches = derivation.inputs("branch")
         self._instrumented = bool(derivation.instruments)
         if len(self._branches) > MAX_BRANCHES:
@@ -68,13 +70,11 @@ class LinearSurface(NormalSurface):
         widest = max((len(solve.columns) for solve in derivation.solves), default=0)
         # Classical errors for several equations at once are those of maximum likelihood.
         joint = len({solve.node for solve in derivation.solves}) > 1
-        likelihood = joint and not (self.robust and observed.sampling is not None)
+        likelihood = joint and not (self.robust and observed.rows is not None)
         self._lost = 1 if likelihood else observed.fitted + widest
-        clusters = observed.sampling.clusters if observed.sampling is not None else None
-        if clusters is not None:
-            self.dof = clusters - 1.0
-        elif not likelihood and not derivation.design.instruments:
-            self.dof = observed.units - self._lost
+        self.dof = observed.dof(None if likelihood or derivation.design.instruments else self._lost)
+        if observed.rows is not None:
+            self.basis = replace(self.basis, notes=(*self.basis.notes, *observed.rows.notes))
 
     @property
     def observed(self) -> Observed:

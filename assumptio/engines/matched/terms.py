@@ -1,82 +1,84 @@
-"""The terms by which a matched outcome may be adjusted: lines, curves and products."""
+"""The regressors by which a matched outcome may be adjusted.
 
-from collections.abc import Iterator, Sequence
-from itertools import combinations, combinations_with_replacement
-from typing import Literal, NamedTuple
+They are the study's own equation and, unless it declares ``terms``, the default learners' curves and
+products, with the product of the treatment and each covariate.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from assumptio.data.table import Table
-from assumptio.engines.matched.covariates import check_width, encoded
+from assumptio.data.table import Design, Table
+from assumptio.estimation.basis import SplineBasis
+from assumptio.estimation.terms import Equation
+from assumptio.problem.problem import Problem
 from assumptio_solvers.arrays import Floats, Mask
 
-_KNOTS = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95])
-_FEWEST_ROWS = 10  # on which a curve or a product must rest
-_MOST_PRODUCTS, _MOST_ENTRIES = 2_000, 20_000_000
-_MOST_FOR_TRIPLES = 10  # columns; their products of three number 210
+_FEWEST_ROWS = 10  # on which an optional column must rest
 
 
-class Term(NamedTuple):
-    """A regressor. A ``"main"`` one is always used, and an ``"effect"`` varies the treatment's."""
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The columns, what they would be if no one were treated, and which may be left out.
 
-    kind: Literal["main", "curve", "product", "effect"]
-    variables: tuple[str, ...]
-    values: Floats
+    The ``design`` names covariates alone. ``described`` says how the others than optional entered.
+    """
 
+    design: Design
+    untreated: Floats
+    optional: Mask
+    described: str
 
-def _main_terms(table: Table, names: Sequence[str]) -> Iterator[Term]:
-    """Yield each number in standard deviations from its mean, and each indicator as 0 or 1."""
-    for name in names:
-        for _, values in encoded(table[name]):
-            distinct = len(np.unique(values))
-            if distinct == 2:
-                yield Term("main", (name,), (values == values.max()) * 1.0)
-            elif distinct > 2:
-                yield Term("main", (name,), (values - values.mean()) / values.std())
+    @property
+    def hold_treatment(self) -> Mask:
+        return (self.design.matrix != self.untreated).any(axis=0)
 
+    def keeping(self, columns: Sequence[int]) -> Terms:
+        design = self.design.keeping(columns)
+        return Terms(design, self.untreated[:, columns], self.optional[columns], self.described)
 
-def _curves(term: Term) -> Iterator[Term]:
-    """Yield a square, a cube, and a bend at each of several quantiles."""
-    x = term.values
-    if len(np.unique(x)) > 2:
-        knots = np.unique(np.quantile(x, _KNOTS, method="nearest"))
-        bends = [np.maximum(x - knot if knot > 0 else knot - x, 0) for knot in knots]
-        for values in (x**2, x**3, *bends):
-            yield Term("curve", term.variables, values)
+    @property
+    def words(self) -> str:
+        added = sorted({self.design.names[column] for column in np.flatnonzero(self.optional)})
+        return self.described + f" The data chose {', '.join(added)}." * bool(added)
 
 
-def _products(main: Sequence[Term], targets: Sequence[Floats]) -> Iterator[Term]:
-    """Yield products of two variables; if too many, of those most related to some target."""
-    most = int(np.sqrt(2 * min(_MOST_PRODUCTS, _MOST_ENTRIES / len(targets[0]))))
-    if len(main) > most:
-        units = np.array([(y - y.mean()) / (y.std() or 1.0) for y in targets])
-        strengths = np.array([np.abs(units @ t.values).max() / t.values.std() for t in main])
-        cut = np.sort(strengths)[-most - 1] * (1 + 1e-9)
-        main = [term for term, strength in zip(main, strengths, strict=True) if strength > cut]
-    for first, second in combinations(main, 2):
-        if first.variables != second.variables:
-            yield Term("product", first.variables + second.variables, first.values * second.values)
+def _optional(problem: Problem, table: Table, treated: Mask) -> tuple[Design, Floats]:
+    """Return the curves and products, and what they would be if no one were treated."""
+    basis = SplineBasis(Equation(problem, table, problem.covariates))
+    everyone = np.arange(len(table))
+    targets = treated.astype(float), table[problem.outcome].numbers()
+    candidates = [each for values in targets for each in basis.candidates(values, everyone)]
+    curves = basis.as_design(list(dict.fromkeys(candidates)))
+    # A level that few treated units have would let its product fit them one by one.
+    common = [
+        line
+        for line, values in enumerate(basis.main)
+        if treated.sum() - np.unique(values[treated], return_counts=True)[1].max() >= _FEWEST_ROWS
+    ]
+    owners = [basis.owners[line] for line in common]
+    effects = Design(
+        (basis.main[common] * treated).T,
+        {name: [j for j, owner in enumerate(owners) if owner == name] for name in owners},
+        tuple(f"an effect that varies with {owner}" for owner in owners),
+    )
+    return curves.joined(effects), np.hstack([curves.matrix, 0 * effects.matrix])
 
 
-def _triples(main: Sequence[Term]) -> Iterator[Term]:
-    """Yield products of three columns, such as a square times another, if the columns are few."""
-    if len(main) <= _MOST_FOR_TRIPLES:
-        for factors in combinations_with_replacement(main, 3):
-            variables = tuple(term.variables[0] for term in factors)
-            if len(set(variables)) > 1:
-                values = np.prod([term.values for term in factors], axis=0)
-                yield Term("product", variables, values)
-
-
-def candidate_terms(
-    table: Table, names: Sequence[str], treated: Mask, outcome: Floats
-) -> list[Term]:
-    """Return every term that a regression of the outcome on these covariates may use."""
-    check_width(table, names)
-    # In the order of their values, so that names decide no tie between terms.
-    main = sorted(_main_terms(table, names), key=lambda term: term.values.round(6).tobytes())
-    optional = [curve for term in main for curve in _curves(term)]
-    optional += _products(main, [treated * 1.0, outcome])
-    optional += _triples(main)
-    optional += [Term("effect", term.variables, term.values * treated) for term in main]
-    return main + [term for term in optional if np.count_nonzero(term.values) >= _FEWEST_ROWS]
+def candidate_terms(problem: Problem, table: Table, treated: Mask) -> Terms:
+    """Return every column that the regression of the outcome on these rows may use."""
+    treatment = problem.treatment
+    equation = Equation(problem, table, (treatment, *problem.covariates), arms=True)
+    design = equation.design
+    untreated = equation.at({treatment: table[treatment].values[~treated][0]}).matrix
+    required = design.matrix.shape[1]
+    if problem.terms is None:
+        more, more_untreated = _optional(problem, table, treated)
+        design = design.joined(more)
+        untreated = np.hstack([untreated, more_untreated])
+    spans = {name: span for name, span in design.spans.items() if name != treatment}
+    optional = np.arange(design.matrix.shape[1]) >= required
+    return Terms(replace(design, spans=spans), untreated, optional, " ".join(equation.describe()))

@@ -28,7 +28,11 @@ def _objection(problem: Problem) -> str | None:
             "the column that marks them as an ordinary node"
         )
     proxied = isinstance(estimator, OLS) and estimator.proxy
-    if proxied or getattr(estimator, "logistic", False) or not (estimator is None or estimator.adjusts):
+    if (
+        proxied
+        or getattr(estimator, "logistic", False)
+        or not (estimator is None or estimator.adjusts)
+    ):
         return f"it cannot use {estimator!r}; declare OLS, Standardized, AIPW, or no estimator"
     if isinstance(estimand, Contrast) and isinstance(estimator, Standardized | AIPW | IPW):
         return f"{estimator!r} compares two arms; use OLS for a Contrast"

@@ -1,24 +1,28 @@
 """The selection model's two equations, read from the study and checked."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from assumptio.data.table import Design, Table
-from assumptio.engines.missing.imputation import check_levels
-from assumptio.engines.missing.recording import (
+from assumptio.errors import InputError, Refused, listing
+from assumptio.estimation.default import brought_note, declares_linearity, fit_estimator
+from assumptio.estimation.regression import collinearity, regress
+from assumptio.estimation.terms import Equation
+from assumptio.language.assumptions.base import Assumption, Working
+from assumptio.language.estimators.adjustment import OLS
+from assumptio.language.relaxations.missing import OutcomeSelection
+from assumptio.problem.missingness import (
     at_random,
     at_random_given,
+    check_levels,
     indicator,
     recorded_rows,
     regressors,
     related,
 )
-from assumptio.errors import InputError, Refused, listing
-from assumptio.estimation.ols import collinearity, regress
-from assumptio.language.assumptions.base import Assumption, Working
-from assumptio.language.relaxations.missing import OutcomeSelection
 from assumptio.problem.problem import Problem
 from assumptio_solvers.arrays import Floats, Mask
 from assumptio_solvers.logistic import logistic
@@ -32,6 +36,7 @@ class Equations:
     """The rows, the designs of the outcome (``x``) and of recording (``w``), and what they assume."""
 
     table: Table
+    outcome_equation: Equation
     x: Design
     w: Design
     y: Floats
@@ -40,17 +45,7 @@ class Equations:
 
     def terms(self, design: Design) -> list[str]:
         """Name the constant and each column."""
-        names = ["(intercept)"]
-        for name, span in design.spans.items():
-            column = self.table[name]
-            own = (
-                [f"{name} = {column.label(v)}" for v in column.seen[1:]]
-                if column.factor
-                else [name]
-            )
-            gaps = [f"{name} missing"] * bool(column.missing.any())
-            names += own[: len(span) - len(gaps)] + gaps
-        return names
+        return ["(intercept)", *(re.sub(r"\[(.*)\]$", r" = \1", name) for name in design.names)]
 
 
 def _recording(problem: Problem, marker: str | None) -> tuple[str, ...]:
@@ -122,7 +117,15 @@ def equations(problem: Problem) -> Equations:
             "treatment; otherwise use OutcomeShift(), which can impute from it."
         )
     table = problem.table((*problem.adjustment.variables, *only), missing_outcome=True)
-    recorded, x, w = recorded_rows(problem, table), table.design(names), table.design(recording)
+    recorded = recorded_rows(problem, table)
+    outcome_equation = Equation(problem, table, names)
+    lost = table.take(~recorded)
+    # A level that is always recorded would separate the probit, so its column stays a number.
+    spanning = [v for v in recording if len(lost[v].seen) == len(table[v].seen)]
+    recording_equation = Equation(problem, table, recording, numbers=set(recording) - set(spanning))
+    x = outcome_equation.design
+    w = recording_equation.design
+    notes += tuple(dict.fromkeys((*outcome_equation.describe(), *recording_equation.describe())))
     if (size := x.matrix.shape[1] + w.matrix.shape[1] + 4) > MAX_COEFFICIENTS:
         raise InputError(
             f"The selection model would have {size:,} coefficients and the limit is "
@@ -130,6 +133,13 @@ def equations(problem: Problem) -> Equations:
         )
     y = _check_outcome(problem, table, x, recorded)
     _check_separation(problem, table, w, recorded)
+    if (
+        problem.estimand.treatments
+        and problem.estimator is None
+        and not declares_linearity(problem)
+    ):
+        fit_estimator(problem, OLS(), table=table)  # tests the Linear() that this model brings
+        notes += brought_note(problem, OLS(), table)
     brings: list[Assumption] = [
         Working(f"recording is a probit in {', '.join((*recording, outcome))}")
     ]
@@ -150,4 +160,4 @@ def equations(problem: Problem) -> Equations:
     if telling and not (marker and graph.d_separated(marker, outcome, {*names, *only})):
         brings.append(at_random_given(problem, (*names, *only)))
         notes += (f"The model takes recording not to depend on {', '.join(telling)}.",)
-    return Equations(table, x, w, y, tuple(brings), notes)
+    return Equations(table, outcome_equation, x, w, y, tuple(brings), notes)

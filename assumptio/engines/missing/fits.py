@@ -1,5 +1,6 @@
 """Fits of the selection model, in the study's own names and with the study's kind of errors."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,10 @@ from scipy import special
 
 from assumptio.engines.missing.equations import Equations
 from assumptio.errors import Refused
-from assumptio.estimation.ols import contrast_of
+from assumptio.estimation.ols import effect_of_treatment
+from assumptio.estimation.regression import Regression
+from assumptio.inference.design import SamplingDesign
+from assumptio.inference.estimate import Estimate
 from assumptio.problem.problem import Problem
 from assumptio.results.profile import Fit, Profile
 from assumptio.results.sets import Pieces, union
@@ -35,15 +39,39 @@ class Fits:
         if self.is_mean:
             self.contrast = np.append(1.0, sampling.mean(x))
         else:
-            self.contrast = np.append(0.0, contrast_of(problem, equations.table, equations.x))
+            change = np.atleast_2d(effect_of_treatment(equations.outcome_equation))
+            self.contrast = np.append(0.0, change[0] if len(change) == 1 else sampling.mean(change))
         self.offset, self.k = self.likelihood.linear(self.contrast)
         # The recorded rows set the small-sample factor, so that c_y = 0 gives their own fit.
-        known = sampling.take(self.likelihood.recorded)
-        self.dof, self.factor = known.dof(len(self.k)), known.correction(len(self.k))
+        self.design = SamplingDesign(sampling, problem.errors)
+        recorded = ~np.isnan(equations.y)
+        regression = Regression(equations.x, self.design, recorded)
+        fit = regression.fit(np.nan_to_num(equations.y))
+        self.dof = regression.design.residual_dof(len(self.k))
+        self.factor = regression.design.correction(len(self.k))
+        if self.design.power and not self.is_mean:
+            # The likelihood's errors are scaled as the jackknife scales those of that fit.
+            corrected = regression.slope(fit, self.contrast[1:])
+            plain = Estimate.of(
+                regression.design, 0.0, fit.representer(self.contrast[1:]) * fit.residuals
+            )
+            self.dof = corrected.dof
+            self.factor = (
+                np.inf if corrected.moments.obstacle else float(corrected.se / plain.se) ** 2
+            )
         self.classical = problem.errors == "classical"
         #: Whether the likelihood is that of the sample, so that its ratios can be tested.
         self.genuine = sampling.weights is sampling.cluster is None and not sampling.exact
         self._sets: Memo[Pieces] = Memo()
+
+    def _plain_errors(self, influence: Floats) -> Floats:
+        """Return the standard errors of lines of influence values, with no small-sample factor."""
+        estimate = Estimate.of(self.design, np.zeros(influence.shape[:-1]), influence[..., None, :])
+        return replace(estimate, correction=1.0).se
+
+    @property
+    def _peak_factor(self) -> float:
+        return float(np.sqrt(replace(self.design, errors="HC1").correction()))
 
     def _effect(self, point: Point) -> tuple[float, Floats]:
         """Return the effect, and its derivative in (θ, t)."""
@@ -66,7 +94,7 @@ class Fits:
             influence = influence + self.likelihood.mass * scores
         elif not self.sampling.exact:
             variance = float(slope @ direction)
-        return float(np.sqrt(variance + (self.sampling.scores(influence) ** 2).sum()))
+        return float(np.sqrt(variance + self._plain_errors(influence) ** 2))
 
     def held(self, c_y: float) -> tuple[float, float]:
         """Return the effect at a posited c_y, and its standard error."""
@@ -86,7 +114,7 @@ class Fits:
                 errors = np.sqrt(np.einsum("ij,ji->i", jacobian, directions))
             else:
                 scores = self.likelihood.scores(point, directions)
-                errors = self.sampling.errors(self.likelihood.mass * scores)
+                errors = self._plain_errors(self.likelihood.mass * scores.T) * self._peak_factor
         x, w = (self.equations.terms(design) for design in (self.equations.x, self.equations.w))
         equation = ["outcome"] * (len(x) + 1) + ["recording"] * (len(w) + 1)
         terms = [*x, "(sigma)", *w, "(rho)"]
@@ -99,7 +127,7 @@ class Fits:
         if peak:
             direction = point.solve(slope)
             error = self._error(point, slope, direction, sandwich=not self.genuine)
-            error *= self.sampling.correction() ** 0.5
+            error *= self._peak_factor
         sigma = self.likelihood.scale / float(point.theta[self.likelihood.h])
         return Fit(
             point.loglik, self.likelihood.c_y(point), float(np.tanh(point.t)), sigma, value, error,
@@ -138,7 +166,7 @@ class Fits:
     def _widened(self, lower: float, upper: float, best: Point, cut: float) -> tuple[float, float]:
         """Add the error of the covariates' means, which the likelihood takes as given, in quadrature."""
         centre = self._effect(best)[0]
-        error = np.linalg.norm(self.sampling.scores(self._through_covariates(best)))
+        error = self._plain_errors(self._through_covariates(best))
         margin = error * np.sqrt(2 * (best.loglik - cut))
         return centre - np.hypot(centre - lower, margin), centre + np.hypot(upper - centre, margin)
 

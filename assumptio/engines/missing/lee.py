@@ -19,12 +19,12 @@ from assumptio.estimation.comparison import Comparison, comparison_of
 from assumptio.estimation.default import nuisances_for
 from assumptio.estimation.terms import adjusting
 from assumptio.inference.surface import NormalSurface
-from assumptio.language.estimators.adjustment import Standardized
-from assumptio.problem.missingness import marks_recording, missing_note, recorded_rows
 from assumptio.language.assumptions.base import Assumption, CompleteCases, Support
 from assumptio.language.assumptions.shape import Monotone
 from assumptio.language.declaration import check_level
 from assumptio.language.estimands import Effect
+from assumptio.language.estimators.adjustment import Standardized
+from assumptio.problem.missingness import marks_recording, missing_note, recorded_rows
 from assumptio.problem.problem import Problem
 from assumptio.results.conflict import Conflict
 from assumptio.results.sets import Sets
@@ -76,7 +76,9 @@ def _treated_is_fuller(
             "Levels, or code it as 1 for recorded and 0 for not."
         )
     # Labels with no order of their own rise from the control to the treated.
-    raised = rises(declared.a, average.design.arms[0].rows, average.design.arms[1].rows) is not False
+    raised = (
+        rises(declared.a, average.design.arms[0].rows, average.design.arms[1].rows) is not False
+    )
     return (marks == raised) != declared.decreasing
 
 

@@ -1,26 +1,16 @@
 """What a study declares about recording that bounds can use, and what they leave unused."""
 
-from collections.abc import Sequence
-
-import numpy as np
-
-from assumptio.data.sources import Data
-from assumptio.data.table import Table
-from assumptio.errors import InputError, Refused
-from assumptio.graph import Graph
 from assumptio.language.assumptions.base import (
     Assumption,
     CompleteCases,
     NoConfounding,
     NoEdge,
     Support,
-    Working,
 )
 from assumptio.language.assumptions.shape import Monotone
 from assumptio.language.estimands import ATE, ATT
 from assumptio.problem.missingness import indicator, marks_recording
 from assumptio.problem.problem import Problem
-from assumptio_solvers.arrays import Mask
 
 
 def monotone_recording(problem: Problem) -> tuple[Monotone, ...]:

@@ -6,12 +6,12 @@ import numpy as np
 
 from assumptio.engines.missing.equations import equations
 from assumptio.engines.missing.fits import Fits
-from assumptio.engines.missing.recording import missing_note
 from assumptio.estimation.terms import adjusting
+from assumptio.inference.surface import NormalSurface
 from assumptio.language.assumptions.base import Linear
 from assumptio.language.assumptions.missing import MissingAtRandom, NormalResidual
+from assumptio.problem.missingness import missing_note
 from assumptio.problem.problem import Problem
-from assumptio.results.normal import NormalSurface
 from assumptio.results.profile import Profile
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis

@@ -97,7 +97,12 @@ class ShiftSurface(NormalSurface):
         return JointMoments.normal(self.moments.values, covariance, regression.residual_dof)
 
     def _keep_in_range(
-        self, problem: Problem, fitted: FittedEstimator, filled: Floats, moved: list[Mask], recorded: Mask
+        self,
+        problem: Problem,
+        fitted: FittedEstimator,
+        filled: Floats,
+        moved: list[Mask],
+        recorded: Mask,
     ) -> list[str]:
         """Rule out the shifts that take an arm's mean of unrecorded outcomes out of range."""
         (lo, hi), table = problem.support, fitted.table

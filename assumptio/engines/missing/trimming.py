@@ -104,4 +104,9 @@ class TrimmedArm:
             factor *= _kink_factor(float(np.arccos(np.clip(cosines, -1, 1)).sum()))
         # Each stratum's cut is the best for its own noise. One such gain is negligible; many add up.
         optimism = max(2 * values[0] - values[1] - values[2], 0.0) * (len(self.groups) > 1)
-        return LeeEnd(total / self.always, 0.0 if obstacle else float(estimates.se[0]) * factor, optimism, obstacle)
+        return LeeEnd(
+            total / self.always,
+            0.0 if obstacle else float(estimates.se[0]) * factor,
+            optimism,
+            obstacle,
+        )

@@ -14,13 +14,13 @@ from assumptio.estimation.ols import OLSFit
 from assumptio.inference.estimate import Estimate
 from assumptio.inference.intervals import Uncertainty
 from assumptio.inference.surface import NormalSurface
-from assumptio.problem.missingness import missing_note, recorded_rows
 from assumptio.language.assumptions.base import CompleteCases, Linear, Support
 from assumptio.language.estimands import Effect
+from assumptio.problem.missingness import missing_note, recorded_rows
 from assumptio.problem.problem import Problem
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis
-from assumptio_solvers.arrays import Floats, Mask
+from assumptio_solvers.arrays import Floats
 
 if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula
@@ -37,7 +37,9 @@ def _as_textbook(end: Estimate, fitted: FittedEstimator) -> Estimate:
     for rows in (recorded & (fitted.representer > 0), recorded & (fitted.representer < 0)):
         if (count := mass[rows].sum()) > 1:
             centre = mass[rows] @ influence[0, rows] / count
-            influence[0, rows] = centre + (influence[0, rows] - centre) * np.sqrt(count / (count - 1))
+            influence[0, rows] = centre + (influence[0, rows] - centre) * np.sqrt(
+                count / (count - 1)
+            )
     correction = 1.0 if np.isfinite(end.correction) else np.inf
     return replace(end, influence=influence, dof=np.inf, correction=correction)
 
@@ -65,7 +67,9 @@ class WorstCaseSurface(NormalSurface):
         self.pulls = [float(sampling.mean(np.maximum(s * weights, 0) * ~recorded)) for s in (1, -1)]
 
         unweighted = sampling.weights is None and sampling.cluster is None and not sampling.exact
-        textbook = problem.errors == "HC1" and unweighted and not (fitted.covariates or fitted.brings)
+        textbook = (
+            problem.errors == "HC1" and unweighted and not (fitted.covariates or fitted.brings)
+        )
         self.values = np.array([-np.inf, np.inf])
         ends = []
         for end, (first, second) in enumerate((self.support, self.support[::-1])):

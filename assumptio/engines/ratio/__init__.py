@@ -2,17 +2,15 @@
 
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Published
-from assumptio.errors import Refused
 from assumptio.estimation.omitted import why_not_adjustable
 from assumptio.estimation.risks import why_no_risks
 from assumptio.language.assumptions.base import Linear
 from assumptio.language.estimands import ATE, ATT, OddsRatio, RiskRatio
-from assumptio.language.estimators.adjustment import Standardized
-from assumptio.language.estimators.learned import AIPW
 from assumptio.language.relaxations.confounding import RiskRatioConfounder
 from assumptio.problem.engine import Engine, Solve, alone
 from assumptio.problem.problem import Problem
 from assumptio.results.surface import Surface
+
 
 def _why_no_ratio(result: Published) -> str | None:
     if result.scale in ("OR", "HR") and result.rare is None:

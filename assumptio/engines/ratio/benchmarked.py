@@ -11,12 +11,12 @@ from assumptio.engines.ratio.covariates import associations
 from assumptio.engines.ratio.scales import bias_factor, e_value
 from assumptio.errors import InputError, Refused
 from assumptio.estimation.default import fit_estimator
+from assumptio.estimation.omitted import covariate_groups, facing, typed_form
 from assumptio.estimation.risks import RatioSurface
 from assumptio.estimation.terms import Equation
-from assumptio.language.estimands import RiskRatio
-from assumptio.estimation.omitted import covariate_groups, facing, typed_form
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_number
+from assumptio.language.estimands import RiskRatio
 from assumptio.problem.problem import Problem
 from assumptio.results.surface import ONLY_POINT, Account, Benchmark, Convention, Surface
 from assumptio_solvers.arrays import Floats
@@ -65,7 +65,9 @@ class RiskRatioSurface(Surface):
     def observed_factor(self, lower: float, upper: float) -> float:
         """Return the ratio between the confidence limit nearer the null and another fit's."""
         if not isinstance(self.problem.estimand, RiskRatio):
-            raise Refused("Limits without a covariate benchmark a ratio; give rr_tu and rr_uy here.")
+            raise Refused(
+                "Limits without a covariate benchmark a ratio; give rr_tu and rr_uy here."
+            )
         if lower <= 0:
             raise InputError(f"The confidence limits of a ratio must be above 0; got {lower:g}.")
         own = self.confidence(self.neutral[None], 0.95, 2)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -14,16 +13,15 @@ from assumptio.engines.ratio.scales import (
     PER_DEVIATION,
     Scale,
     bias_factor,
-    e_value,
     steps_to_factor,
 )
 from assumptio.errors import InputError, Refused
 from assumptio.estimation.default import fit_estimator
+from assumptio.estimation.omitted import facing, unused_identification
 from assumptio.estimation.point import estimate_formula
+from assumptio.estimation.published import PublishedSurface
 from assumptio.estimation.risks import RatioSurface
 from assumptio.estimation.terms import adjusting
-from assumptio.estimation.omitted import facing, unused_identification
-from assumptio.estimation.published import PublishedSurface
 from assumptio.language.assumptions.base import Working
 from assumptio.language.claims import Claim
 from assumptio.problem.problem import NO_DATA, Problem
@@ -70,7 +68,9 @@ class FactorSurface(RiskRatioSurface):
             unused=unused_identification(problem),
         )
         if problem.covariates:
-            self.needs += f" The factor is applied as if {_COMMON.words}; by_stratum=True does without."
+            self.needs += (
+                f" The factor is applied as if {_COMMON.words}; by_stratum=True does without."
+            )
 
     @property
     def base(self) -> PublishedSurface:

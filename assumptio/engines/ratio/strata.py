@@ -60,7 +60,9 @@ class StratumSurface(RiskRatioSurface, NestedNormalSurface):
         parts = _seen_and_unseen(fitted)
         self.moments = (parts.without_skew() if self.logarithmic else parts).moments
         self.dof = self.moments.dof
-        self.means = np.where(np.abs(parts.value) < 1e-14 * np.abs(parts.value).max(), 0, parts.value)
+        self.means = np.where(
+            np.abs(parts.value) < 1e-14 * np.abs(parts.value).max(), 0, parts.value
+        )
         if self.logarithmic:
             risks = self.means.reshape(2, 2).sum(axis=1)
             require_events(problem.estimand, observed_risks(fitted), risks)
@@ -95,7 +97,11 @@ class StratumSurface(RiskRatioSurface, NestedNormalSurface):
 
     def estimates(self, points: Floats) -> tuple[Sets, Uncertainty, Uncertainty]:
         (lower, falling), (upper, rising) = (self._end(points, side) for side in (-1, 1))
-        return Sets(lower, upper), self.moments.uncertainty(falling), self.moments.uncertainty(rising)
+        return (
+            Sets(lower, upper),
+            self.moments.uncertainty(falling),
+            self.moments.uncertainty(rising),
+        )
 
     def parameter_confidence(self, points: Floats, level: float) -> Sets:
         return self.confidence(points, level, 2)

@@ -44,7 +44,9 @@ class Weighting:
         if isinstance(problem.estimand, Mean):
             if not recording:
                 return f"for a mean it relaxes MissingAtRandom({problem.outcome!r}); assume that"
-        elif not isinstance(problem.estimand, ATE | ATT | Query) or not comparison_of(problem.estimand):
+        elif not isinstance(problem.estimand, ATE | ATT | Query) or not comparison_of(
+            problem.estimand
+        ):
             return "it bounds an ATE, an ATT, or the mean under one level of the treatment"
         if recording and not problem.adjustment.identifies:
             return "under MissingAtRandom it relaxes recording, and the graph has confounding too"

@@ -26,7 +26,11 @@ class Balancing(Shifts):
     """
 
     def __init__(
-        self, nuisances: Nuisances, part: Unseen, weighting: InverseWeighting, names: Sequence[str] | None
+        self,
+        nuisances: Nuisances,
+        part: Unseen,
+        weighting: InverseWeighting,
+        names: Sequence[str] | None,
     ) -> None:
         self.nuisances = nuisances
         self.part = part
@@ -38,12 +42,16 @@ class Balancing(Shifts):
         learned = nuisances.learners.outcome is not None
         self.offset = part.mean() if learned else np.zeros(len(part.rows))
 
-        columns = nuisances.equation(part.variables if names is None else tuple(names)).design.matrix
+        columns = nuisances.equation(
+            part.variables if names is None else tuple(names)
+        ).design.matrix
         self.basis: Floats | None = None
         if names is None:
             folds = nuisances.folds_for(part.variables)
             values = nuisances.outcome - self.offset
-            self.first_stage = QuantileFits(nuisances, values, columns, part.rows, folds, part.where)
+            self.first_stage = QuantileFits(
+                nuisances, values, columns, part.rows, folds, part.where
+            )
             return
         self.basis = self._basis(np.column_stack([columns, self.offset]))
         if len(self.basis) >= len(self.rows) and not nuisances.table.sampling.exact:

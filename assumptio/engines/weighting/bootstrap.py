@@ -70,7 +70,9 @@ class Bootstrap:
             model, sign = each.weighting.model
             if id(model) not in refits:  # two arms share one model
                 start = model.fit.coefficients
-                refits[id(model)], failed = refit_logistic(model.regressors.T, model.rows * 1.0, masses, start)
+                refits[id(model)], failed = refit_logistic(
+                    model.regressors.T, model.rows * 1.0, masses, start
+                )
                 separated |= failed
             logits = sign * (refits[id(model)] @ model.regressors[:, each.rows])
             least, most = np.clip(special.logit(each.weighting.bounds), -300.0, 300.0)

@@ -58,7 +58,9 @@ class DoseShifts(Shifts):
         self.doses = doses
         self.signs = comparison.signs
         columns = doses.equation.design.matrix
-        self.fits = QuantileFits(nuisances, residuals, columns, nuisances.everyone, nuisances.folds, "")
+        self.fits = QuantileFits(
+            nuisances, residuals, columns, nuisances.everyone, nuisances.folds, ""
+        )
 
     def at(self, limit: float, start: Any) -> tuple[Estimate, Any]:
         quantiles, _, fits = self.fits.at(limit, start)

@@ -32,7 +32,9 @@ class HajekArm(Shifts):
         self.basis: Floats | None = None
         share = nuisances.table.sampling.share[self.rows]
         if augmented and nuisances.weighting_only:
-            self.regression = augmenting_regression(nuisances, part.rows, part.variables, part.where)
+            self.regression = augmenting_regression(
+                nuisances, part.rows, part.variables, part.where
+            )
             self.mean = self.regression.predict(nuisances.outcome)
             matrix = self.regression.matrix
             self.basis = Span.of(matrix[self.rows], share / share.sum())(matrix)
@@ -40,7 +42,9 @@ class HajekArm(Shifts):
             self.mean = part.mean()
         self.residuals = nuisances.outcome if self.mean is None else nuisances.outcome - self.mean
         masses = (share * weights[self.rows] for weights in (weighting.odds, weighting.own))
-        self.extremes = Extremes.of(self.residuals[None, self.rows], *(mass[None] for mass in masses))
+        self.extremes = Extremes.of(
+            self.residuals[None, self.rows], *(mass[None] for mass in masses)
+        )
         self._centre = float(self.extremes(np.ones(1))[0, 0, 0])
         self.neutral = self._weighted(weighting.odds)
 

@@ -59,7 +59,9 @@ class Grid:
 class LadderSurface(LambdaSurface):
     """Bounds with normal ends. ``worst`` holds those from the outcome's range, where it has one."""
 
-    def __init__(self, envelope: Envelope, grid: Grid, reason: str, worst: Ends | None = None) -> None:
+    def __init__(
+        self, envelope: Envelope, grid: Grid, reason: str, worst: Ends | None = None
+    ) -> None:
         self.envelope = envelope
         self.grid = grid
         self.reason = reason
@@ -83,7 +85,9 @@ class LadderSurface(LambdaSurface):
         if limit == self._rungs[below]:
             return self._rung(below)
         if limit not in self._between:
-            self._between[limit] = self.envelope.at(limit, self._rung(below).fits)._replace(fits=None)
+            self._between[limit] = self.envelope.at(limit, self._rung(below).fits)._replace(
+                fits=None
+            )
         return self._between[limit]
 
     def _widths(self, ends: list[Ends], critical: Floats) -> Floats:
@@ -103,7 +107,9 @@ class LadderSurface(LambdaSurface):
             errors = self._afresh(limit, below).moments.each.se
         else:
             low, high = (self._rung(below + step).moments.each.se for step in (0, 1))
-            share = np.log(limit / self._rungs[below]) / np.log(self._rungs[below + 1] / self._rungs[below])
+            share = np.log(limit / self._rungs[below]) / np.log(
+                self._rungs[below + 1] / self._rungs[below]
+            )
             errors = low + share * (high - low)
         return StandardErrors(float(errors[0]), float(errors[1]), self.dof)
 

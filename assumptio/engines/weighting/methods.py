@@ -96,7 +96,9 @@ def _support(problem: Problem, nuisances: Nuisances) -> Floats:
 
 def _range(problem: Problem, nuisances: Nuisances) -> Ends:
     comparison = comparison_of(problem.estimand)
-    return whole_range((1,) if comparison is None else comparison.signs, _support(problem, nuisances))
+    return whole_range(
+        (1,) if comparison is None else comparison.signs, _support(problem, nuisances)
+    )
 
 
 def _widest(problem: Problem, start: Start) -> Ends | None:
@@ -152,10 +154,14 @@ def _on_cells(problem: Problem, start: Start, strata: Integers) -> LambdaSurface
     finish: Callable[[Estimate], Estimate] = partial(_separately, start, shifts)
     envelope = Envelope(start.estimate, [(each.part.sign, each) for each in shifts], finish)
     cells = max(each.standardizer.coefficients for each in shifts)
-    grid = Grid("nothing", nested=True, rows=np.inf if start.nuisances.binary else start.units / cells)
+    grid = Grid(
+        "nothing", nested=True, rows=np.inf if start.nuisances.binary else start.units / cells
+    )
     reason = f"{_ATTAINED} Each cell's own distribution is reweighted, with no model."
     surface = LadderSurface(envelope, grid, reason)
-    surface.basis = replace(start.basis, estimator=f"Sharp bounds on cells {adjusting(problem.covariates)}")
+    surface.basis = replace(
+        start.basis, estimator=f"Sharp bounds on cells {adjusting(problem.covariates)}"
+    )
     return surface
 
 
@@ -170,7 +176,9 @@ def _doubly_valid(problem: Problem, start: Start) -> LambdaSurface:
         columns = "its fitted spread" if problem.terms is None else "the terms"
         needs = f"the quantiles of the outcome, less its mean, are linear in {columns}"
     grid = _grid(start, max(widths, default=None))
-    surface = LadderSurface(envelope, grid, f"{_ATTAINED} {_DOUBLY.format(needs)}", _widest(problem, start))
+    surface = LadderSurface(
+        envelope, grid, f"{_ATTAINED} {_DOUBLY.format(needs)}", _widest(problem, start)
+    )
     brings: tuple[Assumption, ...] = (*start.basis.brings, EITHER_IS_RIGHT)
     if start.recording and nuisances.comparison is not None:
         brings += (Working("the treatment's propensity is correct"),)
@@ -185,7 +193,9 @@ def _doubly_valid(problem: Problem, start: Start) -> LambdaSurface:
 
 def _weightings(start: Start) -> tuple[list[InverseWeighting], Basis]:
     nuisances = start.nuisances
-    pairs = [inverse_weighting(nuisances, p.rows, nuisances.population, p.variables) for p in start.parts]
+    pairs = [
+        inverse_weighting(nuisances, p.rows, nuisances.population, p.variables) for p in start.parts
+    ]
     notes = (*start.basis.notes, *(note for _, notes in pairs for note in notes))
     basis = replace(start.basis, brings=(*start.basis.brings, PROPENSITY_IS_RIGHT), notes=notes)
     return [weighting for weighting, _ in pairs], basis
@@ -214,7 +224,8 @@ def _balancing(problem: Problem, start: Start, balance: object) -> LambdaSurface
     )
     envelope = Envelope(start.estimate, parts, start.finish)
     surface = LadderSurface(envelope, grid, reason, _widest(problem, start))
-    name = f"Quantile balancing {adjusting(problem.covariates)}, propensity {nuisances.fitting(start.variables)}"
+    fitting = nuisances.fitting(start.variables)
+    name = f"Quantile balancing {adjusting(problem.covariates)}, propensity {fitting}"
     surface.basis = replace(basis, estimator=name)
     return surface
 
@@ -223,13 +234,17 @@ def _hajek(problem: Problem, start: Start, relaxation: MSM) -> LambdaSurface:
     nuisances = start.nuisances
     augmented = is_augmented(problem, relaxation.augmented)
     weightings, basis = _weightings(start)
-    arms = [HajekArm(nuisances, p, w, augmented) for p, w in zip(start.parts, weightings, strict=True)]
+    arms = [
+        HajekArm(nuisances, p, w, augmented) for p, w in zip(start.parts, weightings, strict=True)
+    ]
     estimate = start.estimate
     if augmented and problem.estimator is None:  # the estimator brought is the augmented one
         for arm, weighting in zip(arms, weightings, strict=True):
             estimate = estimate + (arm.neutral - weighting.mean(nuisances.outcome)) * arm.part.sign
     envelope = Envelope(estimate, [(arm.part.sign, arm) for arm in arms], start.finish)
-    surface = HajekSurface(nuisances, arms, envelope, relaxation.draws, _range(problem, nuisances).values)
+    surface = HajekSurface(
+        nuisances, arms, envelope, relaxation.draws, _range(problem, nuisances).values
+    )
     name = f"{'Augmented ' * augmented}Hajek weighting {adjusting(problem.covariates)}"
     surface.basis = replace(
         basis,
@@ -260,7 +275,11 @@ def _dose(problem: Problem, relaxation: MSM) -> LambdaSurface:
         representer = doses.representer(0)
         estimate = doses.mean(nuisances.outcome, 0).with_dof(representer)
         residuals = doses.regression.fit(nuisances.outcome).residuals
-        basis = Basis(f"OLS {adjusting(problem.covariates)}", brings=(Linear(),), notes=doses.equation.describe())
+        basis = Basis(
+            f"OLS {adjusting(problem.covariates)}",
+            brings=(Linear(),),
+            notes=doses.equation.describe(),
+        )
     else:
         fitted = fit_estimator(problem, ordered=True)
         nuisances = fitted.nuisances
@@ -328,7 +347,15 @@ def _start(problem: Problem, relaxation: MSM) -> Start:
     notes += ("Lambda limits the odds of being recorded, not those of treatment.",)
     basis = Basis(imputation.name, brings=imputation.brings, notes=notes)
     parts = unseen_outcomes(imputation)
-    return Start(imputation.nuisances, imputation.estimate, imputation.representer, parts, on_cells, True, basis)
+    return Start(
+        imputation.nuisances,
+        imputation.estimate,
+        imputation.representer,
+        parts,
+        on_cells,
+        True,
+        basis,
+    )
 
 
 def _by_arms(problem: Problem, relaxation: MSM) -> LambdaSurface:

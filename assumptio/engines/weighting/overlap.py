@@ -34,7 +34,9 @@ def is_augmented(problem: Problem, asked: bool | None) -> bool:
     return isinstance(declared, AIPW) if asked is None else asked
 
 
-def augmenting_regression(nuisances: Nuisances, rows: Mask, variables: Names, where: str) -> LinearMeans:
+def augmenting_regression(
+    nuisances: Nuisances, rows: Mask, variables: Names, where: str
+) -> LinearMeans:
     """Return the least-squares outcome model that augments a weighting estimator."""
     if nuisances.fits_logistic:
         columns = nuisances.logistic(rows, variables)[0].design
@@ -54,10 +56,14 @@ class TwoArms:
     source: str
 
     @classmethod
-    def of(cls, problem: Problem, augmented: bool | None, *, missing_outcome: bool = False) -> "TwoArms":
+    def of(
+        cls, problem: Problem, augmented: bool | None, *, missing_outcome: bool = False
+    ) -> "TwoArms":
         estimand = problem.estimand
         if not isinstance(estimand, Effect) or not isinstance(problem.data, Data):
-            raise Refused("Overlap concerns two arms of a treatment, so it needs an effect and rows.")
+            raise Refused(
+                "Overlap concerns two arms of a treatment, so it needs an effect and rows."
+            )
         if objection := problem.adjustment.objection:
             raise Refused(f"Overlap is judged on an adjustment set, and none exists: {objection}.")
         table = problem.table(missing_outcome=missing_outcome)
@@ -68,9 +74,13 @@ class TwoArms:
                 f"{listing(map(column.label, column.seen), 4)}. Keep the rows of the two to compare."
             )
         covariates = problem.covariates
-        estimator = default_estimator(problem, table) if covariates else problem.estimator or Standardized()
+        estimator = (
+            default_estimator(problem, table) if covariates else problem.estimator or Standardized()
+        )
         by_cells = problem.estimator is None and isinstance(estimator, Standardized)
-        if (problem.estimator is None and augmented is not None) or not (by_cells or isinstance(estimator, AIPW | IPW)):
+        if (problem.estimator is None and augmented is not None) or not (
+            by_cells or isinstance(estimator, AIPW | IPW)
+        ):
             estimator = IPW()
         nuisances = nuisances_for(problem, table, estimator)
         treated = nuisances.design.arms[1].rows
@@ -78,7 +88,9 @@ class TwoArms:
             strata = strata_of(nuisances.table, covariates)
             assert strata is not None
             shares = group_means(strata, nuisances.table.sampling.share, treated)
-            return cls(nuisances, estimator, covariates, shares[strata], "from each stratum's share")
+            return cls(
+                nuisances, estimator, covariates, shares[strata], "from each stratum's share"
+            )
         learner = nuisances.learners.propensity
         source = "a logistic regression" if learner is None else "the learner"
         if learner is None and not nuisances.fits_logistic and problem.terms is None:
@@ -86,7 +98,9 @@ class TwoArms:
         source = f"from {source}, {nuisances.fitting(covariates)}"
         if isinstance(learner, tuple):
             source = f"from the column {learner[0]}"
-        return cls(nuisances, estimator, covariates, nuisances.propensity(treated, covariates), source)
+        return cls(
+            nuisances, estimator, covariates, nuisances.propensity(treated, covariates), source
+        )
 
     @property
     def treated(self) -> Mask:
@@ -100,10 +114,15 @@ class TwoArms:
             return np.zeros((2, len(outcome)))
         if not nuisances.weighting_only:
             return np.array([nuisances.arm_mean(outcome, arm, self.covariates) for arm in (0, 1)])
-        fits = (augmenting_regression(nuisances, a.rows, self.covariates, a.where) for a in nuisances.design.arms)
+        fits = (
+            augmenting_regression(nuisances, a.rows, self.covariates, a.where)
+            for a in nuisances.design.arms
+        )
         return np.array([fit.predict(outcome) for fit in fits])
 
-    def tilted(self, means: Floats, tilt: Floats, weights: Floats, on_treated: bool = False) -> Estimate | None:
+    def tilted(
+        self, means: Floats, tilt: Floats, weights: Floats, on_treated: bool = False
+    ) -> Estimate | None:
         """Return the contrast in a population tilted by a function of the propensity.
 
         ``weights`` is the tilt over the own arm's propensity. Errors treat that as known (Li,

@@ -28,17 +28,28 @@ def _default_columns(nuisances: Nuisances, mean: Floats, rows: Mask, variables: 
     spread = nuisances.predict(None, distance, rows, variables, probability=False)
     lines = np.array([spread, mean])
     # A held-out fold's intercept reflects that fold's own outcomes, so it is taken out.
-    centred = lines - group_means(nuisances.folds, nuisances.table.sampling.share, lines)[:, nuisances.folds]
+    centred = (
+        lines
+        - group_means(nuisances.folds, nuisances.table.sampling.share, lines)[:, nuisances.folds]
+    )
     centred = centred[np.ptp(centred, axis=1) > 1e-9 * np.abs(lines).max(axis=1)]
     main = nuisances.basis(variables).main
-    return np.vstack([centred, main] if units >= _UNITS_PER_COLUMN * (len(main) + 3) else [centred]).T
+    return np.vstack(
+        [centred, main] if units >= _UNITS_PER_COLUMN * (len(main) + 3) else [centred]
+    ).T
 
 
 class QuantileFits:
     """Regressions of ``values`` on ``columns`` among some rows, predicted at every row."""
 
     def __init__(
-        self, nuisances: Nuisances, values: Floats, columns: Floats, rows: Mask, folds: Integers, where: str
+        self,
+        nuisances: Nuisances,
+        values: Floats,
+        columns: Floats,
+        rows: Mask,
+        folds: Integers,
+        where: str,
     ) -> None:
         self.values = values
         self.columns = columns
@@ -58,7 +69,9 @@ class QuantileFits:
                     f"Some covariates do not vary freely among the rows fitted{where}, so that "
                     "regression does without them.",
                 )
-            self.folds.append((np.flatnonzero(training), mass / mass.sum(), span, np.flatnonzero(held_out)))
+            self.folds.append(
+                (np.flatnonzero(training), mass / mass.sum(), span, np.flatnonzero(held_out))
+            )
 
     @classmethod
     def around(

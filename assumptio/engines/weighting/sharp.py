@@ -82,10 +82,14 @@ class SharpShifts(Shifts):
     def at(self, limit: float, start: Any) -> tuple[Estimate, Any]:
         part = self.part
         losses, means, fits = self.losses(limit, start)
-        radii = part.total(means * part.others) + self.standardizer.remainder(losses, means, part.scale)
+        radii = part.total(means * part.others) + self.standardizer.remainder(
+            losses, means, part.scale
+        )
         slopes = tail_slopes(self.nuisances, part, self.residuals, losses - means, limit)
         shifts = radii * _BY_SIDE
-        return shifts.with_skew(self.standardizer.weights(part.scale), slopes) if slopes.any() else shifts, fits
+        return shifts.with_skew(
+            self.standardizer.weights(part.scale), slopes
+        ) if slopes.any() else shifts, fits
 
 
 class CellShifts(SharpShifts):
@@ -110,7 +114,9 @@ class CellShifts(SharpShifts):
         # The allowance keeps a quantile that falls exactly on a row from slipping by rounding.
         tail = 1 / (limit + 1) * (1 + 1e-10)
         losses = np.empty((2, len(self.cell)))
-        for line, side, order, reached in zip(losses, SIDES, self.orders, self.reached, strict=True):
+        for line, side, order, reached in zip(
+            losses, SIDES, self.orders, self.reached, strict=True
+        ):
             y = side * self.nuisances.outcome
             ranks = np.clip(np.searchsorted(reached, reached[self.last] - tail), first, self.last)
             line[:] = check_loss(y - y[order[ranks]][self.cell], limit) * self.part.rows
@@ -123,7 +129,9 @@ class QuantileShifts(SharpShifts):
     def __init__(self, nuisances: Nuisances, part: Unseen) -> None:
         super().__init__(nuisances, part)
         self.standardizer = self._weighting()
-        self.fits = QuantileFits.around(nuisances, part.mean(), part.rows, part.variables, part.where)
+        self.fits = QuantileFits.around(
+            nuisances, part.mean(), part.rows, part.variables, part.where
+        )
         self.residuals = self.fits.values
         self.notes += self.fits.notes
 

@@ -104,8 +104,8 @@ def unseen_outcomes(imputation: Imputation) -> list[Unseen]:
             where = f"{arm.where}{' and' if arm.where else ' where'} {name} is recorded"
             parts.append(
                 Unseen(
-                    arm.rows & recorded, arm.rows & ~recorded, imputation.variables, sign, position, where,
-                    with_rows=True, scale=np.abs(imputation.fitted.representer),
+                    arm.rows & recorded, arm.rows & ~recorded, imputation.variables, sign, position,
+                    where, with_rows=True, scale=np.abs(imputation.fitted.representer),
                     total=partial(_through_estimator, imputation.fitted, sign), mean=mean, event=recorded,
                 )
             )  # fmt: skip

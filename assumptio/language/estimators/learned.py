@@ -31,13 +31,21 @@ def _columns(*learners: Any) -> tuple[str, ...]:
 class AIPW(Estimator):
     """Augmented inverse probability weighting (Robins, Rotnitzky and Zhao 1994), cross-fitted.
 
-    A learner has ``fit`` and ``predict``, or names columns of predictions: (control, treated) for
-    ``outcome``, one for ``propensity``. The defaults are penalised splines with products. Under the
-    study's ``terms`` they are least squares in each arm and logistic regression, or two logistic
-    regressions for a 0/1 outcome. ``folds=1`` turns cross-fitting off. Propensities are kept ``clip`` away from 0
-    and 1, and results say how many moved. By default the chance of an arm that is reweighted is
-    kept above 0.01, or above a twentieth of that arm's share if it is rare.
+    Parameters
+    ----------
+    outcome, propensity : learner or column names, optional
+        A learner has ``fit`` and ``predict``. Columns of predictions are (control, treated) for
+        ``outcome``, and one for ``propensity``. The defaults are penalised splines with products.
+        Under the study's ``terms`` they are unpenalised regressions, the outcome's in each arm.
+    folds : int, default 5
+        With 1 there is no cross-fitting.
+    clip : float, optional
+        Propensities are kept this far from 0 and 1, and results say how many moved. By default
+        that of an arm that is reweighted is kept above 0.01, or above a twentieth of the arm's
+        share if it is rare.
 
+    Examples
+    --------
     >>> asm.AIPW(outcome=("g0", "g1"), propensity="m").columns
     ('g0', 'g1', 'm')
     """
