@@ -89,7 +89,8 @@ class Bounds(_Union):
 
     It is ``"sharp"`` when every member is the effect in some model that meets the assumptions,
     and ``"conservative"`` when it is only known to contain all such effects (Manski 2003). An
-    ``"inferential"`` set comes from inverting a test.
+    ``"inferential"`` set comes from inverting a test. A ``"searched"`` one is what a numerical
+    search of a region found, and may lack members.
 
     >>> bounds = asm.published(2.0, se=0.5).relax(asm.Confounder()).at(effect=4, imbalance=0.25)
     >>> bounds.ci()

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from assumptio.results.balance import Balance
     from assumptio.results.formula import BoundsFormula, Formula
 
-Sharpness = Literal["sharp", "conservative", "inferential"]
+Sharpness = Literal["sharp", "conservative", "inferential", "searched"]
 #: The ``points`` at which to ask a surface that has no parameters.
 ONLY_POINT = np.empty((1, 0))
 
