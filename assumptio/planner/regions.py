@@ -3,6 +3,7 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from assumptio.errors import InputError
+from assumptio.errors import InputError, Refused
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_name
 from assumptio.language.parameters import Parameter
@@ -25,6 +26,7 @@ from assumptio_solvers.arrays import Floats
 from assumptio_solvers.boxes import minimise
 
 MAX_DIMENSIONS = 10
+_WEAKEST = ("searched", "conservative", "inferential", "sharp")
 
 
 def _reaches(sets: Sets) -> Floats:
@@ -75,7 +77,8 @@ class Region(Surface):
         self, level: float | None, sides: int, low: Floats, high: Floats, least: Floats
     ) -> str:
         """Widen one box's ``least`` values, in place, to what can be proved. Say how it went."""
-        if not (floors := self._provers(level, sides)):
+        # Where every set that was tried is empty, one between them may not be.
+        if least[0] == np.inf or not (floors := self._provers(level, sides)):
             return "searched"
         from assumptio.planner.enclosure import Unsettled
 
@@ -124,13 +127,14 @@ class Region(Surface):
     def account(self, point: Floats) -> Account:
         _, where, (verdict,) = self._union(self.inner.sets, point[None], None, 2)
         accounts = [self.inner.account(at) for at in where[0, :2]]
-        sharpness, reason = min(accounts, key=lambda account: account.sharpness == "sharp")
+        sharpness, reason = min(accounts, key=lambda account: _WEAKEST.index(account.sharpness))
         how = {
             "proved": "Its ends are attained there, and are proved to be the extremes.",
-            "searched": "Its ends are attained there; a numerical search found none beyond them.",
+            "searched": "A numerical search found this much of it, and may have missed members.",
             "enclosed": "Its ends are outer bounds from interval arithmetic.",
         }[verdict]
-        sharpness = "conservative" if verdict == "enclosed" else sharpness
+        if verdict != "proved" and sharpness != "searched":
+            sharpness = "conservative" if verdict == "enclosed" else "searched"
         return Account(
             sharpness, f"The union of the sets over a region. {how} At each point: {reason}"
         )
@@ -186,6 +190,11 @@ class Limited(Region):
         others = any(p.kind == "limit" for p in inner.parameters)
         self.monotone = inner.monotone or not others
         self.monotone_confidence = inner.monotone_confidence or not others
+        with suppress(Refused):  # with no data there is nothing to search
+            start = inner.neutral
+            if self._prove(None, 2, start, start, np.zeros(2)) == "searched":
+                caveat = "Each set is a union found by search, so the claim may be lost earlier."
+                self.basis = replace(self.basis, caveat=f"{self.basis.caveat} {caveat}".strip())
 
     def boxes(self, points: Floats) -> tuple[Floats, Floats]:
         least, greatest = np.array([parameter.reach for parameter in self.inner.parameters]).T

@@ -173,6 +173,26 @@ def test_over_finds_interior_and_narrow_extremes():
     assert (pole.pieces, pole.sharpness) == (((-np.inf, np.inf),), "conservative")
 
 
+def test_a_union_found_by_search_is_neither_sharp_nor_conservative(wedge):
+    spike = sympy.exp(-(((A - 0.37123) / 1e-5) ** 2))
+    beyond_proof = model(2 * spike + sympy.atan(A) / 10)
+    found = beyond_proof.over(a=(0, 1))
+    assert beyond_proof.at(a=0.37123).lower not in found
+    assert found.sharpness == "searched"
+    assert "may have missed members" in repr(found)
+    assert model(2 * spike + A / 10).over(a=(0, 1)).sharpness == "sharp"
+    limited = beyond_proof.limit(a="most")
+    assert limited.at(most=1).sharpness == "searched"
+    assert "may be lost earlier" in repr(limited.tipping_point())
+    assert wedge.over(u=(0, 0.5)).sharpness != "searched"  # nested sets need no search
+
+
+def test_a_region_where_no_set_was_found_is_not_proved_empty():
+    sliver = model(sympy.sqrt(1e-12 - (A - 0.37123) ** 2))
+    assert not sliver.at(a=0.37123).empty
+    assert sliver.over(a=(0, 1)).sharpness == "searched"
+
+
 def test_over_skips_refuted_points(wedge):
     assert wedge.over(u=(0, 0.5)).pieces == ((0.5, 1.5),)
     assert wedge.over(u=(0, 0.1)).empty
