@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from assumptio.language.terms import Quantity
 from assumptio.results.answer import Answer
 
 Key = str | Quantity
+#: Takes every input and the result, and raises ``Refused`` if the result is not the model's.
+Guard = Callable[[Mapping[sympy.Symbol, Any], Any], None]
 
 
 def symbol_of(key: Any) -> sympy.Symbol:
@@ -60,7 +62,8 @@ class Formula(Equations):
 
     ``values`` holds what :meth:`evaluate` takes when it is not told otherwise: the data's
     quantities and the parameters' neutral values. ``tex`` holds LaTeX for symbols that have a
-    customary form. ``quantities`` lists those whose symbols occur.
+    customary form. ``quantities`` lists those whose symbols occur. A formula that does not hold
+    everywhere has a ``guard``, and refuses to evaluate where it does not.
 
     >>> formula = asm.published(2.0).relax(asm.Confounder()).formula()
     >>> formula.expr
@@ -76,6 +79,7 @@ class Formula(Equations):
     name: str = "effect"
     notes: tuple[str, ...] = ()
     tex: Mapping[sympy.Symbol, str] = field(default_factory=dict)
+    guard: Guard | None = None
 
     @cached_property
     def symbols(self) -> list[sympy.Symbol]:
@@ -115,9 +119,12 @@ class Formula(Equations):
             raise InputError(f"The formula also needs a value for {listing(absent)}.")
         if "_compiled" not in self.__dict__:
             self.__dict__["_compiled"] = self._program()
+        inputs_given = dict(known)
         for target, inputs, function in self.__dict__["_compiled"]:
             known[target] = function(*(known[symbol] for symbol in inputs))
         result = np.asarray(known[None], dtype=float)
+        if self.guard is not None:
+            self.guard(inputs_given, result)
         return float(result) if result.ndim == 0 else result
 
     def __getstate__(self) -> dict[str, Any]:
@@ -137,7 +144,8 @@ class Formula(Equations):
             return expr.xreplace(swap)
 
         steps = tuple((symbol, fix(part)) for symbol, part in self.steps)
-        return replace(self, expr=fix(self.expr), steps=steps)
+        guard = self.guard and partial(_guard_fixed, self.guard, swap)
+        return replace(self, expr=fix(self.expr), steps=steps, guard=guard)
 
     def latex(self, names: Mapping[Any, str] | None = None) -> str:
         """Return the right-hand side as LaTeX, then any steps. ``names`` maps keys to LaTeX."""
@@ -147,6 +155,17 @@ class Formula(Equations):
     def equations(self) -> list[tuple[sympy.Symbol, sympy.Expr]]:
         """Return (left side, right side) for the result and then for each step."""
         return [(sympy.Symbol(self.name), self.expr), *self.steps]
+
+
+def _guard_fixed(
+    guard: Guard, swap: Mapping[sympy.Symbol, sympy.Expr], known: Mapping[Any, Any], result: Any
+) -> None:
+    """Call a guard with the values of inputs that were replaced."""
+    inputs = dict(known)
+    for symbol, expr in swap.items():
+        free = list(expr.free_symbols)
+        inputs[symbol] = as_function(expr, free)(*(known[each] for each in free))
+    guard(inputs, result)
 
 
 def _lines(equations: Iterable[tuple[sympy.Symbol, sympy.Expr]]) -> list[str]:

@@ -1,5 +1,6 @@
 """Formulas, checked by evaluating them against the programs and the textbooks."""
 
+import pickle
 from itertools import product
 
 import numpy as np
@@ -105,14 +106,40 @@ def test_the_msm_in_lambda():
 
 def test_past_the_budget_the_active_term_is_given():
     counts = np.random.default_rng(0).integers(50, 100, (2, 64))
-    first, second = (study(each, asm.Levels("Y", range(4)), levels=(4, 4, 4)) for each in counts)
+    first = study(counts[0], asm.Levels("Y", range(4)), levels=(4, 4, 4))
     formula = first.formula()
     assert len(formula.terms) == 2
     assert "only the term active at the data" in formula.notes[0]
     assert formula.evaluate() == pytest.approx(first.bounds().pieces[0], abs=1e-9)
     table = (counts[1].reshape(4, -1) / counts[1].reshape(4, -1).sum(axis=1)[:, None]).ravel()
     keys = [asm.P((x == X) & (y == Y), z == Z) for z, x, y in product(range(4), repeat=3)]
-    lower, upper = formula.evaluate(dict(zip(keys, table, strict=True)))
-    assert lower <= second.bounds().lower <= second.bounds().upper <= upper
+    with pytest.raises(asm.Refused, match="one term active at the data.*at another P"):
+        formula.evaluate(dict(zip(keys, table, strict=True)))
     with pytest.raises(asm.Refused, match="budget"):
         asm.Study(INSTRUMENT, ATE, assume=[asm.Levels(v, range(3)) for v in "ZXY"]).formula()
+
+
+def test_one_term_evaluates_only_where_it_is_the_end():
+    late = asm.LATE("X", "Y", instrument="Z")
+    model = study(MONOTONE, estimand=late).relax(asm.Violated(DEFIERS))
+    formula, refused = model.formula(), []
+    assert "only the term active" in formula.notes[0]
+    for share in (0, 0.001, 0.01, 0.05, 0.2, 0.5):
+        for found, values in ((formula, {"share": share}), (model.fix(share=share).formula(), {})):
+            try:
+                ends = found.evaluate(values)
+            except asm.Refused:
+                refused.append(share)
+            else:
+                assert ends == pytest.approx(model.at(share=share).pieces[0], abs=1e-9)
+    assert 0 not in refused
+    with pytest.raises(asm.Refused, match="share = 0.5 it is no longer the end"):
+        pickle.loads(pickle.dumps(formula)).evaluate(share=np.array([0, 0.5]))
+
+
+def test_a_quantity_that_the_coefficients_hold_cannot_be_changed():
+    model = study(COMPLIANT).relax(asm.Violated(DIRECT))
+    formula = model.formula()
+    assert formula.evaluate(share=0.1) == pytest.approx(model.at(share=0.1).pieces[0])
+    with pytest.raises(asm.Refused, match="coefficients hold"):
+        formula.evaluate({asm.P(Z == 1): 0.3}, share=0.1)

@@ -6,20 +6,22 @@ Source: Balke and Pearl (1997); Sachs, Jonzon, Sjölander and Gabriel (2023).
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 import sympy
 
+from assumptio.display.tables import assignments
 from assumptio.engines.convex import closed_forms
 from assumptio.engines.convex.proofs import exact_program
 from assumptio.engines.convex.statement import Statement
 from assumptio.engines.convex.sweep import Sweep
 from assumptio.engines.convex.symbols import Symbols, extreme, number
 from assumptio.errors import Refused
-from assumptio.results.formula import BoundsFormula, Formula
+from assumptio.results.formula import BoundsFormula, Formula, Guard
 from assumptio_solvers.arrays import Floats, Integers
 from assumptio_solvers.cell_programs import COST, DIVISOR, FIRST_ROW
 from assumptio_solvers.linear_programs import Solver, oriented
@@ -147,14 +149,64 @@ def _active(symbols: Symbols, exact: ExactProgram, sign: int, value: float) -> s
     return parts[0] if len(parts) == 1 else parts[0] / parts[1]
 
 
+@dataclass(frozen=True)
+class _Held:
+    """Guards a formula whose coefficients hold some quantities at the data's ``values``."""
+
+    values: Mapping[sympy.Symbol, float]
+    why: str
+
+    def __call__(self, known: Mapping[sympy.Symbol, Any], result: Any) -> None:
+        for symbol, value in self.values.items():
+            if not np.allclose(known.get(symbol, value), value, rtol=1e-9, atol=1e-12):
+                raise Refused(
+                    f"{self.why}, so it does not give the bounds at another {symbol}. Declare a "
+                    "study of those data."
+                )
+
+
+@dataclass(frozen=True)
+class _StillActive:
+    """Guards one term of the lower (``side`` 0) or upper end, by solving the program."""
+
+    sweep: Sweep
+    side: int
+    data: _Held
+
+    def __call__(self, known: Mapping[sympy.Symbol, Any], result: Any) -> None:
+        self.data(known, result)
+        parameters = self.sweep.statement.plan.problem.parameters
+        given = np.broadcast_arrays(result, *(known[each.symbol] for each in parameters))
+        table = np.array(given, dtype=float).reshape(len(given), -1).T
+        values, points = table[:, 0], table[:, 1:]
+        for parameter, column in zip(parameters, points.T, strict=True):
+            parameter.check(column.min())
+            parameter.check(column.max())
+        ends = self.sweep.ends(points)[self.side]
+        if (wrong := ~np.isclose(values, ends, rtol=1e-9, atol=1e-9 * self.sweep.size)).any():
+            at = dict(zip((p.name for p in parameters), points[wrong.argmax()], strict=True))
+            raise Refused(
+                f"This formula is one term of the {('lower', 'upper')[self.side]} end, and at "
+                f"{assignments(at)} it is no longer the end. Use model.at() or model.grid()."
+            )
+
+
+def _data_values(symbols: Symbols, factors: Integers) -> dict[sympy.Symbol, float]:
+    named = [symbols.quantity(factor) for factor in factors.tolist()]
+    return {symbol: symbols.values[symbol] for symbol in named}
+
+
 def formula(sweep: Sweep, neutral: Floats) -> Formula | BoundsFormula:
     """Return the bounds in observed quantities: complete if that is within the budget."""
     statement, plan = sweep.statement, sweep.statement.plan
     symbols = Symbols(statement, neutral)
 
-    def both(ends: list[sympy.Expr], *notes: str) -> BoundsFormula:
+    def both(
+        ends: list[sympy.Expr], *notes: str, guards: Sequence[Guard | None] = (None, None)
+    ) -> BoundsFormula:
+        parts = zip(ends, ("lower", "upper"), guards, strict=True)
         return BoundsFormula(
-            *(symbols.formula(e, n, notes) for e, n in zip(ends, ("lower", "upper"), strict=True))
+            *(replace(symbols.formula(e, name, notes), guard=guard) for e, name, guard in parts)
         )
 
     if (ends := closed_forms.ends(symbols)) is not None:
@@ -175,7 +227,9 @@ def formula(sweep: Sweep, neutral: Floats) -> Formula | BoundsFormula:
     notes = [f"Its coefficients hold {shown} at the data's values."] * bool(held.size)
     exact = exact_program(statement, neutral)
     try:
-        return both(_complete(symbols, exact), *notes, _FITS)
+        ends = _complete(symbols, exact)
+        hidden = _Held(_data_values(symbols, held), f"This formula's coefficients hold {shown}")
+        return both(ends, *notes, _FITS, guards=[hidden if held.size else None] * 2)
     except TooMany:
         why = (
             "The estimand is a ratio whose divisor is not identified, or has too many terms"
@@ -190,10 +244,10 @@ def formula(sweep: Sweep, neutral: Floats) -> Formula | BoundsFormula:
     ends = [
         _active(symbols, exact, sign, value) for sign, value in zip((1, -1), values, strict=True)
     ]
-    elsewhere = (
-        "it need not be a bound"
-        if statement.template.ratio
-        else "it is a valid bound, but may be loose"
+    data = _Held(
+        _data_values(symbols, statement.statistics),
+        "This formula is the one term active at the data",
     )
     only = f"{why}, so this is only the term active at the data and the neutral point"
-    return both(ends, f"{only}; elsewhere {elsewhere}.", *notes)
+    guards = [_StillActive(sweep, side, data) for side in (0, 1)]
+    return both(ends, f"{only}; it evaluates only where it is the end.", *notes, guards=guards)
