@@ -47,6 +47,27 @@ def pair_match(costs: Floats) -> Edges:
     return rows[allowed], columns[allowed]
 
 
+def line_match(treated: Floats, controls: Floats, each: int) -> Edges:
+    """Give ``each`` controls to every treated point on a line, at the least total squared distance.
+
+    Some best match keeps the order of the points, so the i-th treated point takes the control
+    i + s, where the count s of controls skipped never falls. That is a dynamic programme.
+    """
+    rows = np.repeat(np.argsort(treated, kind="stable"), each)
+    columns = np.argsort(controls, kind="stable")
+    places, choices = controls[columns], len(columns) - len(rows) + 1
+    least, lowers = np.zeros(choices), []
+    for i, point in enumerate(treated[rows]):
+        totals = least + (places[i : i + choices] - point) ** 2
+        least = np.minimum.accumulate(totals)
+        lowers.append(np.packbits(totals == least))
+    skipped, chosen = choices - 1, np.empty(len(rows), dtype=np.int64)
+    for i in reversed(range(len(rows))):
+        skipped -= int(np.unpackbits(lowers[i])[skipped::-1].argmax())
+        chosen[i] = i + skipped
+    return rows, columns[chosen]
+
+
 def full_match(costs: Floats) -> Edges:
     """Return the cheapest stars that cover every unit with an edge: a least-cost edge cover."""
     linked = [np.flatnonzero(costs.min(axis=axis) < np.inf) for axis in (1, 0)]

@@ -34,7 +34,7 @@ class Stepwise:
             return
         scaled = self.rest[:, places] / np.sqrt(self._floors[places] / _COPY)
         basis, triangle, order = linalg.qr(scaled, mode="economic", pivoting=True)
-        rank = np.count_nonzero(np.diag(triangle) ** 2 > _COPY)
+        rank = int((np.diag(triangle) ** 2 > _COPY).sum())
         self.chosen += places[order[:rank]].tolist()
         self.dof -= rank
         self._basis = np.hstack([self._basis, basis[:, :rank]])

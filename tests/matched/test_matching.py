@@ -82,6 +82,18 @@ def test_full_matches_equal_brute_force(seed, shape, levels):
     assert sorted(found.to_frame().index) == list(rows.index)
 
 
+@given(st.integers(0, 10_000), st.sampled_from([1, 2]), st.sampled_from([3, 500]))
+def test_a_match_on_one_covariate_equals_an_assignment(seed, controls, levels):
+    rows = people(seed, 20, 40 + seed % 20, levels)
+    rows["a"] += levels // 3 * rows["z"]
+    found, costs = asm.match(unmatched(rows, "a"), controls=controls), distances(rows, "a")
+    copies = np.repeat(costs, controls, axis=0)
+    assert found.total_distance == pytest.approx(
+        copies[optimize.linear_sum_assignment(copies)].sum()
+    )
+    assert found.to_frame().index.nunique() == 20 * (1 + controls)
+
+
 def test_near_fine_balance_equals_a_padded_assignment():
     rows = matching_pool(150, 500).assign(y=0.0)
     names, site = [f"x{j}" for j in range(1, 11)], rows["site"].to_numpy()

@@ -146,7 +146,7 @@ def fit_adjustment(
     sizes = np.concatenate([np.full(len(block), block.shape[1]) for block in blocks])
     sets = np.repeat(np.arange(len(sizes)), sizes)
     groups = sets if within_sets else np.zeros_like(sets)
-    terms = [Term("main", (), treated[rows] * 1.0)]
+    terms = [Term("main", (), treated[rows].astype(float))]
     terms += candidate_terms(table.take(rows), names, treated[rows], outcome[rows])
     columns = _demeaned(np.column_stack([term.values for term in terms]), groups)
     y = _demeaned(outcome[rows], groups)

@@ -143,23 +143,29 @@ def optimal_match(problem: Problem, plan: Plan, alike: Sequence[Integers] = ()) 
             covariates, treated, plan.caliper, plan.caliper_scale, plan.caliper_penalty
         )
     distance = Distance(covariates, caliper)
-    costs = distance.between(rows, columns)
-    largest = matching.largest_finite(costs)
-    if largest < 0:
-        raise Refused(
-            f"No treated unit has a control within a caliper of {plan.caliper:g}: the arms do not "
-            f"overlap in {listing(problem.covariates)}. Widen the caliper."
-        )
     exact = [table.strata([name])[0] for name in plan.almost_exact]
     exact += [codes[table.origin] for codes in alike]
-    for codes in exact:  # one mismatch outweighs any total of distances
-        unlike = codes[rows, None] != codes[columns]
-        np.add(costs, (total + 1) * (largest or 1.0), out=costs, where=unlike)
     levels = None
     if plan.near_fine:
         codes = pd.factorize(table.strata(plan.near_fine)[0])[0]  # by appearance, not by name
         levels = codes[rows], codes[columns]
-    chosen = _solve(costs, plan, total, levels)
+    fixed = plan.ratio is not None and plan.ratio[0] == plan.ratio[1]
+    if fixed and distance.points.shape[1] == 1 and not (caliper or exact or levels):
+        # On a line every treated unit competes for the same controls, and an assignment is cubic.
+        line = distance.points[:, 0]
+        chosen = matching.line_match(line[rows], line[columns], total // len(rows))
+        largest = 0.0  # it prices mismatches, and there are none
+    else:
+        costs = distance.between(rows, columns)
+        if (largest := matching.largest_finite(costs)) < 0:
+            raise Refused(
+                f"No treated unit has a control within a caliper of {plan.caliper:g}: the arms do "
+                f"not overlap in {listing(problem.covariates)}. Widen the caliper."
+            )
+        for codes in exact:  # one mismatch outweighs any total of distances
+            unlike = codes[rows, None] != codes[columns]
+            np.add(costs, (total + 1) * (largest or 1.0), out=costs, where=unlike)
+        chosen = _solve(costs, plan, total, levels)
     edges = np.column_stack([rows[chosen[0]], columns[chosen[1]]])
     misses = sum(
         (codes[edges[:, 0]] != codes[edges[:, 1]] for codes in exact), np.zeros(len(edges))

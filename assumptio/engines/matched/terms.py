@@ -76,7 +76,7 @@ def candidate_terms(
     # In the order of their values, so that names decide no tie between terms.
     main = sorted(_main_terms(table, names), key=lambda term: term.values.round(6).tobytes())
     optional = [curve for term in main for curve in _curves(term)]
-    optional += _products(main, [treated * 1.0, outcome])
+    optional += _products(main, [treated.astype(float), outcome])
     optional += _triples(main)
     optional += [Term("effect", term.variables, term.values * treated) for term in main]
     return main + [term for term in optional if np.count_nonzero(term.values) >= _FEWEST_ROWS]
