@@ -18,6 +18,7 @@ from .language.assumptions.base import NoEdge as NoEdge
 from .language.assumptions.base import Positivity as Positivity
 from .language.assumptions.base import Support as Support
 from .language.assumptions.missing import MissingAtRandom as MissingAtRandom
+from .language.assumptions.missing import Normal as Normal
 from .language.assumptions.shape import MIV as MIV
 from .language.assumptions.shape import MTR as MTR
 from .language.assumptions.shape import MTS as MTS

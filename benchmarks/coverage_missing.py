@@ -33,7 +33,7 @@ def slope_study(data):
 
 
 def one_study(frame):
-    model = slope_study(frame).relax(asm.OutcomeSelection())
+    model = slope_study(frame).assuming(asm.Normal("y")).relax(asm.OutcomeSelection())
     profile = model.profile()
     return {
         "complete_case": model.baseline.lower,

@@ -32,6 +32,7 @@ class Fit(Answer):
 
     ``estimate`` is the effect. Its ``se``, and those in the frame of coefficients, exist at a peak
     alone: they come from the observed information, or from a sandwich with weights or clusters.
+    Where the profile gives no intervals, they are NaN.
     The recording equation is on Heckman's scale, where its error has variance 1.
     """
 
@@ -78,6 +79,7 @@ class Fitter(Protocol):
 
     genuine: bool
     dof: float
+    objection: str | None
 
     def at_c(self, c_y: float) -> Fit: ...
     def at_rho(self, rho: float) -> Fit: ...
@@ -98,12 +100,16 @@ class Profile(Answer):
     limit as rho reaches ±1, where recording is a hard cut on the outcome. ``at_random`` is the
     fit at c_y = 0. The frame is the scan, each row of which is the best fit at its ``rho``.
 
+    Intervals and standard errors need a variable that moves recording only, or a declared
+    :class:`Normal`.
+
     Source: Heckman (1979); Olsen (1982) for the scan.
 
     >>> x, noise, u = np.random.default_rng(0).normal(size=(3, 2000))
     >>> y = 0.6 * x + noise
     >>> table = pd.DataFrame({"x": x, "y": np.where(0.7 + 1.2 * y + u > 0, y, np.nan)})
-    >>> study = asm.Study("x -> y", asm.ATE("x", "y"), data=table, assume=asm.MissingAtRandom("y"))
+    >>> assume = [asm.MissingAtRandom("y"), asm.Normal("y")]
+    >>> study = asm.Study("x -> y", asm.ATE("x", "y"), data=table, assume=assume)
     >>> profile = study.relax(asm.OutcomeSelection()).profile()
     >>> profile.boundary, 0.6 in profile.interval(), 1.2 in profile.interval(of="c_y")
     (False, True, True)
@@ -125,14 +131,20 @@ class Profile(Answer):
             return self._fitter.at_c(check_number("c_y", c_y))
         return self._fitter.at_rho(check_number("rho", rho, -1, 1, strict=True))
 
+    def _check_identified(self) -> None:
+        if self._fitter.objection:
+            raise Refused(self._fitter.objection)
+
     def interval(self, level: float = 0.95, *, of: str = "effect") -> Interval:
         """Return the profile-likelihood set for the "effect", "c_y" or "rho", perhaps in pieces."""
         level, of = check_level(level), check_choice("of", of, ("effect", "c_y", "rho"))
+        self._check_identified()
         covers = of if of == "effect" else f"parameter {of}"
         return Interval(self._fitter.above(of, level), level, covers)
 
     def wald(self, level: float = 0.95) -> Interval:
         """Return the effect's interval from the curvature at the highest peak, blind to any other."""
+        self._check_identified()
         if self.boundary:
             raise Refused(
                 "This is a boundary fit: the likelihood still climbs as |rho| reaches 1, so there "
@@ -167,18 +179,21 @@ class Profile(Answer):
             )
         if len(self.peaks) > 1:
             lines.append(f"The likelihood has {len(self.peaks)} peaks.")
-        if self._fitter.genuine:
+        if self._fitter.objection:
+            lines.append(f"No interval is given. {self._fitter.objection}")
+        elif self._fitter.genuine:
             lines.append(f"95% profile-likelihood set: {interval(self.interval().pieces)}.")
-            lines.append(self.test().headline())
         elif not self.boundary:
             lines.append(
                 f"95% Wald interval, with sandwich errors: {interval(self.wald().pieces)}."
             )
+        if self._fitter.genuine:
+            lines.append(self.test().headline())
         return "\n".join(lines)
 
     def summary_frame(self) -> pd.DataFrame:
         fits = [self.best] * self.boundary + [*self.peaks, self.at_random]
-        frame = _frame(fits, [*_COLUMNS, "se"])
+        frame = _frame(fits, _COLUMNS if self._fitter.objection else [*_COLUMNS, "se"])
         names = ["boundary"] * self.boundary + ["peak"] * len(self.peaks) + ["at random"]
         frame.insert(0, "fit", names)
         frame.insert(4, "below_best", self.best.loglik - frame["loglik"])
@@ -202,7 +217,8 @@ class Profile(Answer):
         line = _frame(map(self._fitter.at_c, c_y), _COLUMNS)
         limits = self._surface.confidence(c_y[:, None], 0.95, 2)
         line = line.assign(ci_lower=limits.lower, ci_upper=limits.upper)
-        cut = self.best.loglik - quantile(0.95, 2) ** 2 / 2 if self._fitter.genuine else None
+        has_set = self._fitter.genuine and not self._fitter.objection
+        cut = self.best.loglik - quantile(0.95, 2) ** 2 / 2 if has_set else None
         basis = self._surface.basis
         return draw_profile(
             line, _frame(marked, _COLUMNS), ax, unit=unit, cut=cut, boundary=self.boundary,

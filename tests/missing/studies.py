@@ -32,6 +32,7 @@ def study(data, graph=GRAPH, estimand=None, **options):
 
 
 def selection(data, *arguments, recording=None, **options):
+    options.setdefault("assume", [MAR, asm.Normal("y")])
     return study(data, *arguments, **options).relax(asm.OutcomeSelection(recording))
 
 

@@ -21,7 +21,8 @@ def profile_of(case):
     frame = reference.frame("designs", case["data"]) if case["data"].endswith(".csv") else mroz()
     y, x, w = outcome[0], outcome[1].split("+"), recording[1].split("+")
     graph = f"{{{' '.join(x)}}} -> {y}"
-    model = asm.Study(graph, asm.ATE(x[0], y), data=frame).relax(asm.OutcomeSelection(w))
+    normal = asm.Study(graph, asm.ATE(x[0], y), data=frame, assume=asm.Normal(y))
+    model = normal.relax(asm.OutcomeSelection(w))
     terms = [("recording", t) for t in ["(intercept)", *w]]
     terms += [("outcome", t) for t in ["(intercept)", *x, "(sigma)"]] + [("recording", "(rho)")]
     return model.profile(), lambda fit: fit.to_frame().set_index(["equation", "term"]).loc[terms]

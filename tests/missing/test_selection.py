@@ -181,7 +181,7 @@ def test_recording_is_read_from_the_graph_or_named():
 
 def test_it_says_what_identifies_and_what_is_tested():
     model = selection(FRAME)
-    assert "normal, which is what identifies c_y" in str(model.assumptions().to_frame().values)
+    assert "the residual of y is normal" in str(model.assumptions().to_frame().values)
     assert "Joint test of missingness at random and normality" in repr(model.profile().test())
 
 
@@ -251,3 +251,32 @@ def test_planner_plot_and_report(tmp_path):
         asm.Report(profile, study(FRAME)).save(tmp_path / "report.html").read_text(encoding="utf-8")
     )
     assert "Joint test" in text
+
+
+@pytest.mark.parametrize("roles", [{}, {"cluster": "village"}])
+def test_with_no_excluded_variable_intervals_need_a_declared_normal(roles, tmp_path):
+    data = asm.Data(drawn(), **roles)
+    silent = selection(data, assume=asm.MissingAtRandom("y"))
+    profile, declared = silent.profile(), selection(data).profile()
+    pd.testing.assert_frame_equal(profile.to_frame(), declared.to_frame())
+    assert [peak.estimate for peak in profile.peaks] == [peak.estimate for peak in declared.peaks]
+    for ask in (profile.interval, profile.wald, lambda: profile.interval(of="c_y")):
+        with pytest.raises(asm.Refused, match=r"moves recording only.*asm.Normal\('y'\)"):
+            ask()
+    assert np.isnan([profile.best.se, *profile.best.to_frame()["se"]]).all()
+    assert declared.best.estimate in declared.wald()
+    assert silent.at(c_y=1).ci().pieces == selection(data).at(c_y=1).ci().pieces
+    assert not selection(data).at(c_y=1).unused
+    assert "95% cut" not in profile.plot().get_legend_handles_labels()[1]
+    text = asm.Report(silent, profile).save(tmp_path / "report.md").read_text(encoding="utf-8")
+    assert "No interval is given" in text
+
+
+def test_an_excluded_variable_must_be_seen_to_move_recording():
+    def profile(c_w):
+        assume = asm.MissingAtRandom("y")
+        return selection(drawn(c_w=c_w), recording="w", assume=assume).profile()
+
+    assert 0.6 in profile(1.0).interval()
+    with pytest.raises(asm.Refused, match="do not show that recording depends on w"):
+        profile(0.0).interval()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from assumptio.data.table import Design, Table
 from assumptio.engines.missing.imputation import check_levels
@@ -25,11 +26,15 @@ from assumptio_solvers.logistic import logistic
 from assumptio_solvers.regression import Collinear
 
 MAX_COEFFICIENTS = 400
+_RELEVANCE = 0.05  # the level at which excluded variables must be seen to move recording
 
 
 @dataclass(frozen=True, eq=False)
 class Equations:
-    """The rows, the designs of the outcome (``x``) and of recording (``w``), and what they assume."""
+    """The rows, the designs of the outcome (``x``) and of recording (``w``), and what they assume.
+
+    ``no_exclusion`` says why the normal law alone identifies c_y, if it does.
+    """
 
     table: Table
     x: Design
@@ -37,6 +42,7 @@ class Equations:
     y: Floats
     brings: tuple[Assumption, ...]
     notes: tuple[str, ...]
+    no_exclusion: str | None
 
     def terms(self, design: Design) -> list[str]:
         """Name the constant and each column."""
@@ -108,6 +114,22 @@ def _check_outcome(problem: Problem, table: Table, x: Design, recorded: Mask) ->
     return y
 
 
+def _no_exclusion(table: Table, w: Design, only: Sequence[str], recorded: Mask) -> str | None:
+    """Say so if no variable moves recording only. One that is named must be seen to, by an F-test."""
+    if not only:
+        return "No variable moves recording only"
+    shared = table.design([name for name in w.spans if name not in only])
+    short, long = (regress(each, recorded.astype(float), table.sampling) for each in (shared, w))
+    gain = max(float(short.residual_variance / long.residual_variance) - 1, 0.0)
+    if table.sampling.exact:
+        relevant = gain > 1e-10
+    else:
+        added = long.parameters - short.parameters
+        dof = table.sampling.units - long.parameters
+        relevant = special.fdtrc(added, dof, gain * dof / added) < _RELEVANCE
+    return None if relevant else f"The data do not show that recording depends on {', '.join(only)}"
+
+
 def equations(problem: Problem) -> Equations:
     """Read the two equations, and refuse those that cannot be fitted."""
     recorded_rows(problem, problem.table(missing_outcome=True))
@@ -135,10 +157,8 @@ def equations(problem: Problem) -> Equations:
     ]
     if only:
         brings.append(Working(f"recording alone, not {outcome}, depends on {', '.join(only)}"))
-    else:
-        notes += (
-            "No variable moves recording only, so the normal law alone tells the values of c_y apart.",
-        )
+    if no_exclusion := _no_exclusion(table, w, only, recorded):
+        notes += (f"{no_exclusion}, so the normal law alone tells the values of c_y apart.",)
     if omitted := [name for name in names if name not in recording]:
         brings[0] = Working(
             f"recording is a probit in {', '.join(recording)} and the residual of {outcome}"
@@ -150,4 +170,4 @@ def equations(problem: Problem) -> Equations:
     if telling and not (marker and graph.d_separated(marker, outcome, {*names, *only})):
         brings.append(at_random_given(problem, (*names, *only)))
         notes += (f"The model takes recording not to depend on {', '.join(telling)}.",)
-    return Equations(table, x, w, y, tuple(brings), notes)
+    return Equations(table, x, w, y, tuple(brings), notes, no_exclusion)

@@ -9,6 +9,7 @@ from scipy import special
 from assumptio.engines.missing.equations import Equations
 from assumptio.errors import Refused
 from assumptio.estimation.ols import contrast_of
+from assumptio.language.assumptions.missing import Normal
 from assumptio.problem.problem import Problem
 from assumptio.results.profile import Fit, Profile
 from assumptio.results.sets import Pieces, union
@@ -19,6 +20,18 @@ from assumptio_solvers.selection import Likelihood, Point
 from assumptio_solvers.selection_scan import END, Scan
 
 _LEVEL = 1e-10  # a peak's curvature, for each unit of mass, at which it has no Wald error
+
+
+def _objection(problem: Problem, equations: Equations) -> str | None:
+    normal = Normal(problem.outcome)
+    if equations.no_exclusion is None or normal in problem.assumptions:
+        return None
+    return (
+        f"{equations.no_exclusion}, so the fitted c_y rests on the shape of {problem.outcome}'s "
+        "residual alone, and a little skew would make any interval far too sure. Name a variable "
+        "that moves recording only, with OutcomeSelection(recording=...); or posit c_y, with "
+        f"model.at(c_y=...).ci(); or, if you can defend it, assume asm.{normal!r}."
+    )
 
 
 class Fits:
@@ -43,6 +56,8 @@ class Fits:
         self.classical = problem.errors == "classical"
         #: Whether the likelihood is that of the sample, so that its ratios can be tested.
         self.genuine = sampling.weights is sampling.cluster is None and not sampling.exact
+        #: Why the fitted c_y, and the effect there, get no errors or intervals.
+        self.objection = _objection(problem, equations)
         self._sets: Memo[Pieces] = Memo()
 
     def _effect(self, point: Point) -> tuple[float, Floats]:
@@ -94,6 +109,7 @@ class Fits:
 
     def _fit(self, point: Point, *, peak: bool = False) -> Fit:
         (value, slope), error = self._effect(point), np.nan
+        peak = peak and self.objection is None
         if peak and point.curvature <= _LEVEL * self.likelihood.mass:
             peak, error = False, np.inf
         if peak:

@@ -9,7 +9,7 @@ from assumptio.engines.missing.fits import Fits
 from assumptio.engines.missing.recording import missing_note
 from assumptio.estimation.estimate import adjusting
 from assumptio.language.assumptions.base import Linear
-from assumptio.language.assumptions.missing import MissingAtRandom, NormalResidual
+from assumptio.language.assumptions.missing import MissingAtRandom, Normal
 from assumptio.problem.problem import Problem
 from assumptio.results.normal import NormalSurface
 from assumptio.results.profile import Profile
@@ -30,7 +30,7 @@ class SelectionSurface(NormalSurface):
         self.basis = Basis(
             f"The normal selection model {adjusting(problem.covariates)}",
             (MissingAtRandom(problem.outcome),),
-            (Linear(), NormalResidual(problem.outcome), *read.brings),
+            (Linear(), Normal(problem.outcome), *read.brings),
             notes=(missing_note(problem, read.table, ~np.isnan(read.y)), *read.notes),
         )
 

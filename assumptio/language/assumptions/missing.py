@@ -30,15 +30,37 @@ class MissingAtRandom(Assumption):
 
 
 @declaration
-class NormalResidual(Assumption):
-    """The outcome's residual is normal, in recorded and unrecorded rows together.
+class Normal(Assumption):
+    """Given the covariates, ``outcome`` is normal, in recorded and unrecorded rows together.
 
-    :class:`OutcomeSelection` brings it, and it is what identifies ``c_y`` (Heckman 1979).
+    :class:`OutcomeSelection` brings it. If no variable moves recording only, it is all that
+    identifies ``c_y``, and the profile gives intervals only where it is declared.
+
+    Parameters
+    ----------
+    outcome : str
+        The variable whose residual is normal.
+
+    References
+    ----------
+    Heckman (1979), Econometrica 47, 153-161. Little (1985), Econometrica 53, 1469-1474.
+
+    Examples
+    --------
+    >>> asm.Normal("wage").variables
+    ('wage',)
     """
 
     outcome: str
     about_estimation = True
 
+    def __post_init__(self) -> None:
+        check_name("The outcome", self.outcome)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return (self.outcome,)
+
     @property
     def words(self) -> str:
-        return f"the residual of {self.outcome} is normal, which is what identifies c_y"
+        return f"the residual of {self.outcome} is normal"
