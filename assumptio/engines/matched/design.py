@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
+from assumptio.data.ordering import by_first_appearance
 from assumptio.data.table import Table
 from assumptio.engines.matched.balance import Arms
 from assumptio.engines.matched.covariates import blind_order, covariate_matrix
@@ -13,6 +13,7 @@ from assumptio.engines.matched.data import MatchedData, Plan
 from assumptio.engines.matched.distance import Caliper, Distance
 from assumptio.engines.matched.sets import check_design, check_modifiers, two_arms
 from assumptio.errors import InputError, Refused, listing
+from assumptio.estimation.terms import Equation
 from assumptio.language.assumptions.base import CompleteCases
 from assumptio.problem.problem import Problem
 from assumptio_solvers import matching
@@ -77,7 +78,7 @@ def _read(problem: Problem, plan: Plan) -> tuple[Table, Mask, list[str]]:
                 f"{len(table[name].seen):,} values. Cut it into bands first."
             )
     table, treated = two_arms(problem, table)
-    order = blind_order(problem, table, treated)
+    order = blind_order(problem, table)
     return table.take(order), treated[order], names
 
 
@@ -139,15 +140,18 @@ def optimal_match(problem: Problem, plan: Plan, alike: Sequence[Integers] = ()) 
     covariates = covariate_matrix(table, problem.covariates)
     caliper = None
     if plan.caliper is not None:
+        regressors = covariates
+        if problem.terms is not None:
+            regressors = Equation(problem, table, problem.covariates).design.matrix
         caliper = Caliper.fit(
-            covariates, treated, plan.caliper, plan.caliper_scale, plan.caliper_penalty
+            regressors, treated, plan.caliper, plan.caliper_scale, plan.caliper_penalty
         )
     distance = Distance(covariates, caliper)
     exact = [table.strata([name])[0] for name in plan.almost_exact]
     exact += [codes[table.origin] for codes in alike]
     levels = None
     if plan.near_fine:
-        codes = pd.factorize(table.strata(plan.near_fine)[0])[0]  # by appearance, not by name
+        codes = by_first_appearance(table.strata(plan.near_fine)[0])
         levels = codes[rows], codes[columns]
     fixed = plan.ratio is not None and plan.ratio[0] == plan.ratio[1]
     if fixed and distance.points.shape[1] == 1 and not (caliper or exact or levels):

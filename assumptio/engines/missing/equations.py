@@ -1,5 +1,6 @@
 """The selection model's two equations, read from the study and checked."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,19 +8,22 @@ import numpy as np
 from scipy import special
 
 from assumptio.data.table import Design, Table
-from assumptio.engines.missing.imputation import check_levels
-from assumptio.engines.missing.recording import (
+from assumptio.errors import InputError, Refused, listing
+from assumptio.estimation.default import brought_note, declares_linearity, fit_estimator
+from assumptio.estimation.regression import collinearity, regress
+from assumptio.estimation.terms import Equation
+from assumptio.language.assumptions.base import Assumption, Working
+from assumptio.language.estimators.adjustment import OLS
+from assumptio.language.relaxations.missing import OutcomeSelection
+from assumptio.problem.missingness import (
     at_random,
     at_random_given,
+    check_levels,
     indicator,
     recorded_rows,
     regressors,
     related,
 )
-from assumptio.errors import InputError, Refused, listing
-from assumptio.estimation.ols import collinearity, regress
-from assumptio.language.assumptions.base import Assumption, Working
-from assumptio.language.relaxations.missing import OutcomeSelection
 from assumptio.problem.problem import Problem
 from assumptio_solvers.arrays import Floats, Mask
 from assumptio_solvers.logistic import logistic
@@ -37,6 +41,7 @@ class Equations:
     """
 
     table: Table
+    outcome_equation: Equation
     x: Design
     w: Design
     y: Floats
@@ -46,17 +51,7 @@ class Equations:
 
     def terms(self, design: Design) -> list[str]:
         """Name the constant and each column."""
-        names = ["(intercept)"]
-        for name, span in design.spans.items():
-            column = self.table[name]
-            own = (
-                [f"{name} = {column.label(v)}" for v in column.seen[1:]]
-                if column.factor
-                else [name]
-            )
-            gaps = [f"{name} missing"] * bool(column.missing.any())
-            names += own[: len(span) - len(gaps)] + gaps
-        return names
+        return ["(intercept)", *(re.sub(r"\[(.*)\]$", r" = \1", name) for name in design.names)]
 
 
 def _recording(problem: Problem, marker: str | None) -> tuple[str, ...]:
@@ -118,7 +113,8 @@ def _no_exclusion(table: Table, w: Design, only: Sequence[str], recorded: Mask) 
     """Say so if no variable moves recording only. One that is named must be seen to, by an F-test."""
     if not only:
         return "No variable moves recording only"
-    shared = table.design([name for name in w.spans if name not in only])
+    excluded = w.columns(only)
+    shared = w.keeping([j for j in range(w.matrix.shape[1]) if j not in excluded])
     short, long = (regress(each, recorded.astype(float), table.sampling) for each in (shared, w))
     gain = max(float(short.residual_variance / long.residual_variance) - 1, 0.0)
     if table.sampling.exact:
@@ -144,7 +140,15 @@ def equations(problem: Problem) -> Equations:
             "treatment; otherwise use OutcomeShift(), which can impute from it."
         )
     table = problem.table((*problem.adjustment.variables, *only), missing_outcome=True)
-    recorded, x, w = recorded_rows(problem, table), table.design(names), table.design(recording)
+    recorded = recorded_rows(problem, table)
+    outcome_equation = Equation(problem, table, names)
+    lost = table.take(~recorded)
+    # A level that is always recorded would separate the probit, so its column stays a number.
+    spanning = [v for v in recording if len(lost[v].seen) == len(table[v].seen)]
+    recording_equation = Equation(problem, table, recording, numbers=set(recording) - set(spanning))
+    x = outcome_equation.design
+    w = recording_equation.design
+    notes += tuple(dict.fromkeys((*outcome_equation.describe(), *recording_equation.describe())))
     if (size := x.matrix.shape[1] + w.matrix.shape[1] + 4) > MAX_COEFFICIENTS:
         raise InputError(
             f"The selection model would have {size:,} coefficients and the limit is "
@@ -152,6 +156,13 @@ def equations(problem: Problem) -> Equations:
         )
     y = _check_outcome(problem, table, x, recorded)
     _check_separation(problem, table, w, recorded)
+    if (
+        problem.estimand.treatments
+        and problem.estimator is None
+        and not declares_linearity(problem)
+    ):
+        fit_estimator(problem, OLS(), table=table)  # tests the Linear() that this model brings
+        notes += brought_note(problem, OLS(), table)
     brings: list[Assumption] = [
         Working(f"recording is a probit in {', '.join((*recording, outcome))}")
     ]
@@ -170,4 +181,4 @@ def equations(problem: Problem) -> Equations:
     if telling and not (marker and graph.d_separated(marker, outcome, {*names, *only})):
         brings.append(at_random_given(problem, (*names, *only)))
         notes += (f"The model takes recording not to depend on {', '.join(telling)}.",)
-    return Equations(table, x, w, y, tuple(brings), notes, no_exclusion)
+    return Equations(table, outcome_equation, x, w, y, tuple(brings), notes, no_exclusion)
