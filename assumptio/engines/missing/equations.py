@@ -9,7 +9,7 @@ from scipy import special
 
 from assumptio.data.table import Design, Table
 from assumptio.errors import InputError, Refused, listing
-from assumptio.estimation.default import brought_note, declares_linearity, fit_estimator
+from assumptio.estimation.default import brought_note
 from assumptio.estimation.regression import collinearity, regress
 from assumptio.estimation.terms import Equation
 from assumptio.language.assumptions.base import Assumption, Working
@@ -156,12 +156,8 @@ def equations(problem: Problem) -> Equations:
         )
     y = _check_outcome(problem, table, x, recorded)
     _check_separation(problem, table, w, recorded)
-    if (
-        problem.estimand.treatments
-        and problem.estimator is None
-        and not declares_linearity(problem)
-    ):
-        fit_estimator(problem, OLS(), table=table)  # tests the Linear() that this model brings
+    # Linear() is not tested: selection itself bends the regression among the recorded rows.
+    if problem.estimand.treatments:
         notes += brought_note(problem, OLS(), table)
     brings: list[Assumption] = [
         Working(f"recording is a probit in {', '.join((*recording, outcome))}")
