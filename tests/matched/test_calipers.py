@@ -79,6 +79,14 @@ def test_a_soft_caliper_keeps_everyone_and_counts_who_is_beyond_it():
     assert said.startswith("ATT of z on y: ")
 
 
+def test_the_propensity_takes_the_studys_terms():
+    rows = confounded(3).assign(square=lambda rows: rows["x"] ** 2)
+    rows["z"] = (np.random.default_rng(0).random(600) < 0.1 + 0.6 * (rows["square"] > 1)) * 1
+    pairs = edges(asm.match(unmatched(rows, "x", terms="x + I(x**2)"), caliper=0.02))
+    e = propensities(rows, ["x", "square"])
+    assert np.abs(e[pairs["row_x"]] - e[pairs["row_y"]]).max() <= 0.02 * e.std(ddof=1)
+
+
 def test_a_caliper_lets_the_treated_outnumber_the_controls():
     rows = confounded(1).assign(z=lambda rows: 1 - rows["z"])
     found = asm.match(unmatched(rows, "x"), caliper=0.2)

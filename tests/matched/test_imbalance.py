@@ -60,11 +60,31 @@ def test_the_adjusted_mean_is_that_of_least_squares():
     rows = pd.DataFrame(rng.normal(size=(1500, 2)), columns=["a", "b"])
     rows["z"] = (rng.random(1500) < expit(rows["a"] / 2 - 1)) * 1
     rows["y"] = rows.eval("z + a + a**2 + a * b") + rng.normal(size=1500)
-    found = asm.match(unmatched(rows, "ab"))
-    bounds = found.study.relax(asm.Rosenbaum(MEAN)).baseline
+    found = asm.match(unmatched(rows, "ab", terms="a * b + I(a**2)"))
     fit = smf.ols("y ~ z + a * b + I(a**2)", found.to_frame()).fit()
-    assert "by a, b; curves in a; the products a × b." in bounds.reason
-    assert bounds.lower == pytest.approx(fit.params["z"])
+    assert found.study.relax(asm.Rosenbaum(MEAN)).baseline.lower == pytest.approx(fit.params["z"])
+    chosen = matched(rows, names="ab").baseline
+    assert chosen.lower == pytest.approx(fit.params["z"], abs=0.5 * fit.bse["z"])
+    assert "a curve in a" in chosen.reason
+    assert "the product of a and b" in chosen.reason
+
+
+@pytest.mark.parametrize("terms", [None, "x + z:x"])
+def test_an_effect_that_varies_is_not_adjusted_away(terms):
+    rows = confounded(9, 4000)
+    rows["y"] += 2 * rows["z"] * rows["x"]
+    model = asm.match(unmatched(rows, "x", terms=terms)).study.relax(asm.Rosenbaum(MEAN))
+    assert model.baseline.lower == pytest.approx(2 * rows.query("z == 1")["x"].mean(), abs=0.15)
+
+
+def test_a_factor_of_many_levels_is_adjusted_for():
+    rng = np.random.default_rng(10)
+    site, level = rng.integers(30, size=1500), rng.normal(size=30)
+    rows = pd.DataFrame({"site": [f"s{k}" for k in site], "y": 3 * level[site]})
+    rows["y"] += rng.normal(size=1500)
+    rows["z"] = (rng.random(1500) < expit(1.5 * level[site] - 1)) * 1
+    assert 0 in matched(rows, names=["site"]).baseline.ci()
+    assert 0 not in matched(rows, names=["site"], adjust=False).baseline.ci()
 
 
 def test_the_interval_allows_for_the_error_of_the_adjustment():

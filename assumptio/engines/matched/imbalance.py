@@ -68,14 +68,14 @@ def for_imbalance(problem: Problem, sets: MatchedSets, statistic: Statistic) -> 
     if not adjusts(problem):
         return replace(sets, brings=(*sets.brings, EXACT_ENOUGH))
     adjustment = fit_adjustment(
+        problem,
         sets.table,
-        problem.covariates,
         sets.treated,
         sets.outcome,
-        sets.rows,
+        sets.numbers,
         within_sets=not isinstance(problem.data, MatchedData),
     )
-    note = f"Outcomes are adjusted for the imbalance within sets, by {adjustment.words}."
+    note = f"Outcomes are adjusted for the imbalance within sets. {adjustment.terms.words}"
     adjusted = replace(
         sets, table=sets.table.noting(note), adjustment=adjustment, brings=(*sets.brings, ADJUSTED)
     )

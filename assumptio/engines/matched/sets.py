@@ -64,6 +64,15 @@ class MatchedSets:
         kind = "pair" if self.paired else "matched set"
         return f"{len(self):,} {kind}{'s' * (len(self) != 1)}"
 
+    @property
+    def numbers(self) -> Integers:
+        """Each row's set, numbered from 0, or -1 if it is in none."""
+        numbers, start = np.full(len(self.table), -1), 0
+        for block in self.rows:
+            numbers[block] = start + np.arange(len(block))[:, None]
+            start += len(block)
+        return numbers
+
     def covariates(self, problem: Problem) -> Table:
         """Return the study's covariates for the rows of ``table``, with any gaps."""
         assert isinstance(problem.data, Data)
@@ -73,14 +82,12 @@ class MatchedSets:
 
     def weights(self, chosen: Mask | None = None, on_treated: bool = False) -> Floats:
         """Return each row's weight in a sum of the ``chosen`` sets' differences in means."""
-        weights, start = np.zeros(len(self.table)), 0
-        for block in self.rows:
-            arm = self.treated[block]
-            share = arm.mean(axis=1, keepdims=True)
-            weights[block] = (arm - share) / (1 - share if on_treated else 1)
-            if chosen is not None:
-                weights[block[~chosen[start : start + len(block)]]] = 0.0
-            start += len(block)
+        rows = np.flatnonzero(self.numbers >= 0)
+        sets, arm = self.numbers[rows], self.treated[rows]
+        share = (np.bincount(sets, arm) / np.bincount(sets))[sets]
+        weights = np.zeros(len(self.table))
+        weights[rows] = (arm - share) / (1 - share if on_treated else 1)
+        weights[rows] *= True if chosen is None else chosen[sets]
         return weights
 
     def _test(self, statistic: Statistic, direction: int = 1, inflation: float = 1.0) -> Test:

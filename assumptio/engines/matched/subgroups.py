@@ -94,7 +94,7 @@ def _pair_again(problem: Problem, sets: MatchedSets, tree: Tree) -> dict[str, In
     if tree.exact.all():
         return found
     names = sorted({*problem.adjustment.variables, *(column.name for column in tree.columns)})
-    order = blind_order(problem, table, sets.treated)
+    order = blind_order(problem, table)
     origin = table.origin[order]
     covariates = problem.data.table(names).take(origin)  # type: ignore[union-attr]
     caliper = problem.data.caliper if isinstance(problem.data, MatchedData) else None
