@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import combinations, product
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import networkx as nx
 
 from assumptio.errors import InputError, listing, suggestion
 from assumptio.graph import identification
+from assumptio.graph.drawing import TAGS, Drawing
 from assumptio.graph.findings import AdjustmentSet, AdjustmentSets, Instruments
 from assumptio.graph.separation import NONE, Dag, Nodes, closure
-from assumptio.graph.text import TAGS, Drawing, read, write
+from assumptio.graph.text import read, write
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,23 +26,33 @@ Pair = tuple[str, str]
 
 
 class Graph:
-    """A causal DAG, read from dagitty or DOT text. Every absent edge is an assumption.
+    """A causal DAG, in which every absent edge is an assumption.
 
-    ``a -> b`` is a direct cause and ``a <-> b`` an unnamed latent common cause (Pearl 2009).
-    ``latent`` names unobserved nodes, as does the tag ``[latent]``. Where a method's ``x`` and
-    ``y`` are left out, the nodes tagged ``exposure`` and ``outcome`` stand in.
+    ``a -> b`` is a direct cause and ``a <-> b`` an unnamed latent common cause. Where a method's
+    ``x`` and ``y`` are left out, the nodes tagged ``exposure`` and ``outcome`` stand in.
 
+    Parameters
+    ----------
+    text : str or path
+        dagitty, DOT or GML text, or the name of a file that holds it.
+    latent : str or iterable of str, optional
+        Unobserved nodes, beside those with the tag ``[latent]``.
+
+    References
+    ----------
+    Pearl, J. (2009). *Causality*, 2nd edition. Cambridge University Press.
+
+    Examples
+    --------
     >>> graph = asm.Graph("age -> {smoking death}; smoking -> death")
     >>> graph.adjustment_sets("smoking", "death")
     {'age'}
     """
 
-    def __init__(self, text: str | Path, *, latent: Names = ()) -> None:
-        if isinstance(text, Path):
-            text = text.read_text(encoding="utf-8")
-        if not isinstance(text, str):
+    def __init__(self, text: str | os.PathLike[str], *, latent: Names = ()) -> None:
+        if not isinstance(text, str | os.PathLike):
             raise InputError(
-                f"A graph is dagitty or DOT text; got {type(text).__name__}. "
+                f"A graph is dagitty, DOT or GML text, or a path; got {type(text).__name__}. "
                 "For a networkx graph use Graph.from_networkx."
             )
         self._adopt(read(text), latent)

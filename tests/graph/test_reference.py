@@ -56,10 +56,6 @@ def test_example_graph(name):
 def test_parsing(name):
     case = reference.case("graph", name)
     for text, expected in zip(case["data"], case["expected"], strict=True):
-        if text.startswith("graph"):
-            with pytest.raises(asm.GraphSyntaxError, match="GML"):
-                asm.Graph(text)
-            continue
         graph = asm.Graph(text)
         assert sorted(graph.nodes) == expected["nodes"]
         assert sorted(map(list, graph.edges)) == expected["directed"]
