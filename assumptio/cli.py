@@ -92,7 +92,7 @@ def new(
     Parameters
     ----------
     data
-        A CSV, TSV, Excel, Stata, SPSS or Parquet file.
+        A CSV, Excel, Stata, SPSS, SAS, R, Parquet or Feather file, which may be compressed.
     treatment
         The treatment's column. The default is a guess: the first with two values.
     outcome

@@ -1,7 +1,8 @@
 """Data with one row for each unit, or for each cell of a table or a population."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,46 +10,51 @@ import numpy as np
 import pandas as pd
 
 from assumptio.data.columns import Column, read_column
-from assumptio.data.files import File
+from assumptio.data.contents import Contents, Request
+from assumptio.data.files import read_file
+from assumptio.data.frames import snapshot
 from assumptio.data.table import Table
 from assumptio.errors import InputError, listing, suggestion
 from assumptio.language.declaration import check_choice, check_name, check_names
 from assumptio_solvers.arrays import Integers
 from assumptio_solvers.sampling import Sampling
 
-
-def _snapshot(frame: Any) -> pd.DataFrame:
-    """Copy a frame, so that later edits on either side do not reach the other."""
-    if isinstance(frame, pd.DataFrame):
-        return frame.copy(deep=int(pd.__version__.split(".")[0]) < 3)  # 3 copies on write
-    import narwhals as nw
-
-    other = nw.from_native(frame, pass_through=True)
-    other = other.collect() if isinstance(other, nw.LazyFrame) else other
-    if not isinstance(other, nw.DataFrame):
-        raise InputError(
-            f"data must be a pandas or polars frame, or a path; got {type(frame).__name__}"
-        )
-
-    def convert(series: Any) -> Any:
-        if series.dtype.is_numeric():
-            return series.cast(nw.Float64).to_numpy() if series.null_count() else series.to_numpy()
-        if series.dtype == nw.Enum:
-            return pd.Categorical(series.to_list(), series.dtype.categories, ordered=True)
-        return pd.Series(series.to_list())
-
-    return pd.DataFrame({name: convert(other[name]) for name in other.columns})
+_MASSES = ("counts", "weights")
 
 
 class Data:
-    """A sample: a pandas or polars frame, or a path, and the columns that describe its design.
+    """A sample, and the columns that describe its design.
 
-    ``counts`` says how many units share a row, ``weights`` holds sampling weights, ``cluster``
-    labels groups that were sampled together, and ``sets`` labels matched sets, with ``unit``
-    to identify any that they reuse. Text and categorical columns are factors. The frame itself is
-    never changed. A file may be CSV, TSV, Excel, Stata, SPSS or Parquet; ``decimal`` and ``sheet``
-    are needed only where an error says that it is ambiguous.
+    Text and categorical columns are labels, and numeric columns are numbers. The frame itself is
+    never changed.
 
+    Parameters
+    ----------
+    source : frame or path
+        A pandas, polars or Arrow frame, or a file: delimited text, a workbook, Stata, SPSS, SAS, R,
+        Parquet or Feather, which may be compressed.
+    counts : str, optional
+        The column that says how many units share a row.
+    weights : str, optional
+        The column of sampling weights.
+    cluster : str or pair of str, optional
+        The column that labels groups sampled together, or two for two-way clustering.
+    sets : str, optional
+        The column that labels matched sets.
+    unit : str, optional
+        The column that identifies units, where matched sets reuse some.
+    factors : str or iterable of str, optional
+        Columns whose values are labels, whatever they look like.
+    decimal : {".", ","}, optional
+        A file's decimal mark, needed only where an error says that it is ambiguous.
+    sheet : str, optional
+        The sheet of a workbook, the data frame of an .rda file or the member of a zip archive,
+        needed only where several could be meant.
+    encoding : str, optional
+        A file's encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+
+    Examples
+    --------
     >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [420, 180, 160, 240]})
     >>> study = asm.Study("t -> y", asm.ATE("t", "y"), data=asm.Data(table, counts="n"))
     >>> round(study.bounds().lower, 9)
@@ -69,15 +75,19 @@ class Data:
         factors: str | Iterable[str] = (),
         decimal: str | None = None,
         sheet: str | None = None,
+        encoding: str | None = None,
     ) -> None:
-        self._source: File | pd.DataFrame
+        self._source: Path | pd.DataFrame
+        self._request = Request(decimal=decimal, sheet=sheet, encoding=encoding)
         if isinstance(source, str | os.PathLike):
             check_choice("decimal", decimal, (None, ".", ","))
-            self._source = File(Path(source).expanduser(), decimal, sheet)
-        elif decimal is not None or sheet is not None:
-            raise InputError("decimal= and sheet= describe a file; a frame needs neither.")
+            self._source = Path(source).expanduser()
+        elif self._request != Request():
+            raise InputError(
+                "decimal=, sheet= and encoding= describe a file; drop them for a frame."
+            )
         else:
-            self._source = _snapshot(source)
+            self._source = snapshot(source)
         self.factors = check_names("factors (columns)", factors)
         clusters = () if cluster is None else check_names("cluster (a column)", cluster)
         if cluster is not None and len(clusters) not in (1, 2):
@@ -96,17 +106,32 @@ class Data:
             for role, name in given.items()
             if name is not None
         }
-        self._read: dict[tuple[str, ...], pd.DataFrame] = {}
+        self._read: dict[tuple[str, ...], Contents] = {}
+        self.value_labels: dict[str, Mapping[float, str]] = {}
         self._recent: dict[tuple[str, ...], Table] = {}
+
+    @property
+    def identifiers(self) -> frozenset[str]:
+        """The design's columns that label groups or units."""
+        return frozenset(name for role, name in self.roles.items() if role not in _MASSES)
+
+    def _contents(self, path: Path, names: tuple[str, ...]) -> Contents:
+        """Read a file's columns, unless an earlier reading has them all."""
+        for known, contents in list(self._read.items()):
+            if set(names) <= set(known):
+                return contents
+        labels = self.identifiers.union(self.factors)
+        contents = read_file(path, replace(self._request, names=names, labels=labels))
+        self.value_labels.update(contents.value_labels)
+        self._read[names] = contents
+        return contents
 
     def frame(self, names: Sequence[str]) -> pd.DataFrame:
         """Return the columns ``names`` and those of the design. Do not change the result."""
         wanted = tuple(dict.fromkeys([*names, *self.roles.values(), *self.factors]))
         whole = self._source
-        if isinstance(whole, File):
-            covering = (frame for key, frame in self._read.items() if set(wanted) <= set(key))
-            if (whole := next(covering, None)) is None:
-                whole = self._read[wanted] = self._source.read(wanted)
+        if isinstance(whole, Path):
+            whole = self._contents(whole, wanted).frame
         labels = [str(label) for label in whole.columns]
         for name in wanted:
             if name not in labels:
@@ -120,11 +145,14 @@ class Data:
                 )
         if whole.empty:
             raise InputError("The data have no rows.")
-        return whole.iloc[:, [labels.index(name) for name in wanted]].set_axis(wanted, axis=1)
+        columns = {name: whole.iloc[:, labels.index(name)].array for name in wanted}
+        return pd.DataFrame(columns, index=whole.index, copy=False)
 
     def encode(self, name: str, series: pd.Series) -> Column:
         """Check one column of :meth:`frame`, and encode it as its owner declared."""
-        return read_column(name, series, factor=name in self.factors)
+        labelled = name in self.identifiers and not pd.api.types.is_numeric_dtype(series)
+        column = read_column(name, series, factor=labelled or name in self.factors)
+        return replace(column, value_labels=self.value_labels.get(name, {}))
 
     def substituted(self, names: Sequence[str], target: str, source: str) -> "Data":
         """Return the columns ``names`` under the same design, with ``source`` in ``target``'s place."""
@@ -133,6 +161,7 @@ class Data:
         other.exact = self.exact
         other.roles = self.roles
         other.factors = tuple(name for name in self.factors if name != target and name in frame)
+        other.value_labels = {k: v for k, v in self.value_labels.items() if k != target}
         if source in self.factors:
             other.factors += (target,)
         return other
@@ -141,14 +170,14 @@ class Data:
     def _notes(self) -> tuple[str, ...]:
         """How a file was read."""
         return tuple(
-            dict.fromkeys(n for f in self._read.values() for n in f.attrs.get("notes", ()))
+            dict.fromkeys(note for each in list(self._read.values()) for note in each.notes)
         )
 
     def _role(self, frame: pd.DataFrame, role: str) -> Column | None:
         if role not in self.roles:
             return None
         name = self.roles[role]
-        column = read_column(name, frame[name], labels_only=role not in ("counts", "weights"))
+        column = read_column(name, frame[name], labels_only=role not in _MASSES)
         if column.missing.any():
             raise InputError(
                 f"The {role} column {name!r} has missing values; fill or drop those rows."
@@ -172,7 +201,7 @@ class Data:
     def _table(self, names: Sequence[str]) -> Table:
         frame = self.frame(names)
         masses = {}
-        for role in ("counts", "weights"):
+        for role in _MASSES:
             if (column := self._role(frame, role)) is not None:
                 masses[role] = values = column.numbers()
                 if values.min() < 0 or values.max() == 0:
@@ -197,7 +226,7 @@ class Data:
 
     def __repr__(self) -> str:
         source = self._source
-        shown = repr(str(source.path)) if isinstance(source, File) else f"<{len(source):,} rows>"
+        shown = repr(str(source)) if isinstance(source, Path) else f"<{len(source):,} rows>"
         options: dict[str, object] = dict(self.roles)
         if "second_cluster" in options:
             options["cluster"] = (options["cluster"], options.pop("second_cluster"))

@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from assumptio.data.columns import MAX_DISCRETE, Column, read_column
-from assumptio.data.files import File
+from assumptio.data.contents import Request
+from assumptio.data.files import read_file
 from assumptio.errors import InputError
 from assumptio.graph.text import node_name
 
@@ -37,7 +38,8 @@ def _usable(column: Column) -> bool:
 
 def starter_spec(data: Path, spec: Path, treatment: str | None, outcome: str | None) -> str:
     """Return the text of a spec, to be saved at ``spec``, that runs as it is."""
-    frame = File(data).read([name for name in (treatment, outcome) if name], everything=True)
+    names = tuple(name for name in (treatment, outcome) if name)
+    frame = read_file(data, Request(names, everything=True)).frame
     columns, remarks = {}, []
     for name in frame:
         try:

@@ -40,6 +40,7 @@ class MatchedData(Data):
         super().__init__(self.frame(names), sets=self.column)
         assert isinstance(unmatched.data, Data)
         self.factors = unmatched.data.factors
+        self.value_labels = unmatched.data.value_labels
 
     def frame(self, names: Sequence[str]) -> pd.DataFrame:
         """Return any columns of the unmatched data, for these rows, and their sets."""

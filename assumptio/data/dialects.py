@@ -1,0 +1,96 @@
+"""Find how delimited text is laid out: its separator, its header, and whether rows have names."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from assumptio.data.headers import HEADER_ROWS, filled, find_header
+from assumptio.data.records import Records
+from assumptio.data.sheets import SAMPLE_ROWS, Sheet
+from assumptio.data.spelling import is_number
+from assumptio.errors import InputError
+
+_SEPARATORS = (",", ";", "\t", "|", " ")
+_TOP = re.compile(rb"(?:[^\n]*+\n){1,%d}" % HEADER_ROWS)
+_IDENTIFIER = re.compile(r"(.*[_. ])?(id|no|nr|row|index|seqn|case|subject)", re.IGNORECASE)
+_FRACTION = re.compile(r"-?\d*[.,]\d+")
+
+
+def find_table(text: bytes, names: Sequence[str]) -> tuple[Records, list[list[str]]]:
+    """Return the rows from the header down, and those above it."""
+    top = _TOP.match(text)
+    assert top is not None
+    tops = {mark: Records(top.group(), mark) for mark in _SEPARATORS}
+    rows = {mark: [each.row(at) for at in range(len(each))] for mark, each in tops.items()}
+    found = {mark: find_header(rows[mark], names) for mark in _SEPARATORS}
+    separator = max(_SEPARATORS[:-1], key=lambda mark: found[mark][0])
+    (named, words), _ = found[separator]
+    # Spaces split any title into words, so they are the separator only if nothing else is.
+    if found[" "][0][0] > named == 0 or (not names and words == 1 < found[" "][0][1]):
+        separator = " "
+    at = found[separator][1]
+    start = int(tops[separator].edges[at])
+    if b'\\"' in text and _escapes_by_backslash(text):
+        text = text.replace(b'\\"', b'""')
+    return Records(text, separator, start), rows[separator][:at]
+
+
+def _escapes_by_backslash(text: bytes) -> bool:
+    r"""Whether quotes within a value are written \", as R's write.table does."""
+    return bool(re.search(rb'\\"(?:[^,;\t| \n"]|"[,;\t| \n]| [^"\d-])', text))
+
+
+def has_row_names(records: Records) -> bool:
+    """Whether each row begins with a name that the header leaves out, as in R's write.table."""
+    header = records.row(0)
+    stop = min(len(records), SAMPLE_ROWS)
+    rows = [cells for at in range(1, stop) if len(filled(cells := records.row(at))) > 1]
+    if not rows or any(len(cells) != len(header) + 1 for cells in rows):
+        return False
+    firsts = [cells[0] for cells in rows]
+    if len(set(firsts)) < len(rows) or any(map(_FRACTION.fullmatch, firsts)):
+        return False
+    fields = records.raw(1)
+    quoted = bool(fields) and fields[0].startswith('"') and not fields[-1].startswith('"')
+    if not filled(cells[-1] for cells in rows):  # or else each row ends in a separator
+        return quoted and is_number(firsts[0]) and not _IDENTIFIER.fullmatch(header[0])
+    if quoted or not _IDENTIFIER.fullmatch(header[0]):
+        return True
+    # The first field may be that identifier, with an unnamed column or a decimal comma after it.
+    seconds = {cells[1] for cells in rows}
+    points = records.separator != "," or any("." in cell for cells in rows for cell in cells)
+    return points and len(seconds) > 2 and not any(map(_FRACTION.fullmatch, seconds))
+
+
+def _swallows_rows(records: Records, at: int, sheet: Sheet) -> bool:
+    """Whether a row of several lines is in truth several rows, joined by two stray quotes."""
+    text = records.text[records.edges[at] : records.edges[at + 1]].decode()
+    width = len(sheet.header)
+    lines = [line.split(records.separator) for line in text.splitlines()]
+    whole = [cells for cells in lines if len(cells) == width]
+    if len(whole) < 2:
+        return False
+    numeric = [column for column in range(width) if sheet.holds_numbers(column)]
+    like_rows = [all(is_number(cells[j].strip('"') or 0) for j in numeric) for cells in whole]
+    return sum(like_rows) > 1
+
+
+def refuse_stray_quotes(records: Records, sheet: Sheet) -> None:
+    """Refuse a quote that is never closed, or that is closed only after taking in other rows."""
+    line = None
+    if records.unclosed is not None:
+        line = records.line_at(records.unclosed)
+    ends = np.append(records.lines[1:], records.last_line + 1)
+    for at in np.flatnonzero(ends - records.lines > 1).tolist():
+        closed_midway = any(
+            "\n" in field and not field.rstrip().endswith('"') for field in records.raw(at)
+        )
+        if closed_midway or _swallows_rows(records, at, sheet):
+            line = int(records.lines[at])
+            break
+    if line is not None:
+        raise InputError(
+            f"{sheet.source}, line {line}: a quoted value runs over the rows below it. Look for a "
+            "stray quote."
+        )
