@@ -4,7 +4,7 @@ pandas converts each column that is plainly numbers. Any other is read as text, 
 cells are then typed by the same rules as a workbook's.
 """
 
-import io
+import codecs
 import warnings
 from collections.abc import Collection, Mapping
 
@@ -16,12 +16,12 @@ from assumptio.data.cells import Cells, typed_columns
 from assumptio.data.contents import Contents, Request
 from assumptio.data.dialects import find_table, has_row_names, refuse_stray_quotes
 from assumptio.data.headers import filled, locate, title_note
-from assumptio.data.records import QUOTE, Records, among
+from assumptio.data.records import QUOTE, Records, among, has_lone_return
 from assumptio.data.sheets import SUMMARY_STARTS, Sheet
 from assumptio.decoding import decode
 from assumptio_solvers.arrays import Integers, Mask
 
-_DIGIT = among(b"0123456789")
+_BEGINS_NUMBER = among(b"-0123456789")
 _BLANKS = sorted({*spelling.BLANK, *spelling.BLANK_NUMBER, "N/A", "None"})
 # Past so many rows, numbers go through pandas' fast converter, which can miss in the 16th digit.
 _EXACT_ROWS = 100_000
@@ -30,25 +30,28 @@ _EXACT_ROWS = 100_000
 def _utf8_lines(content: bytes, source: str, encoding: str | None) -> tuple[bytes, str]:
     """Return the text in UTF-8 with a newline after each line, and the encoding that it had."""
     text, found = decode(content, source, encoding)
-    if not (text.isascii() and len(text) == len(content)):
-        content = text.encode()
-    if b"\r" in content:
-        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    content = content.removeprefix(codecs.BOM_UTF8) if found == "utf-8" else text.encode()
     content = content.replace(b"\0", b" ").rstrip(b"\x1a")
-    return content if content.endswith(b"\n") else content + b"\n", found
+    if not content.endswith(b"\n"):
+        content += b"\n"
+    if has_lone_return(content):
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return content, found
 
 
 def _suspects(records: Records, width: int) -> list[int]:
     """Return every row that may be empty, a remark, a header, a summary, or too wide."""
-    rows = np.arange(1, len(records))
+    rows = np.flatnonzero(~_BEGINS_NUMBER[records.bytes.take(records.edges[:-1])])
     empty = records.maybe_blank(rows, range(width))
     worded = records.beginning_with(rows, (b"#", b"\xef\xbb\xbf", *SUMMARY_STARTS))
-    lengths = np.diff(records.edges)
-    name = filled(records.row(0))[0].encode()
-    headers = records.beginning_with(rows[lengths[1:] == lengths[0]], [name])
-    wide = rows[records.widths[1:] > width]
-    surplus = records.edges[wide + 1] - 1 - records.spans(wide, width - 1)[1]
-    wide = wide[surplus > records.widths[wide] - width]
+    headers = records.beginning_with(rows, [filled(records.row(0))[0].encode()])
+    for column, name in enumerate(records.raw(0)):  # a value may begin as its column's name does
+        starts, ends = records.spans(headers, column)
+        headers = headers[np.abs(ends - starts - len(name.encode())) <= 3]
+    wide = np.flatnonzero(records.widths > width)
+    ends = records.edges[wide + 1] - 1
+    ends -= records.bytes[ends - 1] == ord("\r")
+    wide = wide[ends - records.spans(wide, width - 1)[1] > records.widths[wide] - width]
     return np.concatenate([empty, worded, headers, wide]).tolist()
 
 
@@ -60,9 +63,10 @@ class _Body:
         self.sheet = sheet
         self.rows = rows
         self.index = pd.Index(records.lines[rows], name="line")
-        width = max(int(records.widths[rows].max()), len(sheet.header))
-        header = records.separator.join(map(str, range(width))).encode()
-        self.text = b"".join([header, b"\n", *records.joined(rows)])
+        width = max(int(records.widths.max()), len(sheet.header))
+        self.header = f"{records.separator.join(map(str, range(width)))}\n".encode()
+        in_rows, in_columns = records.zero_led()
+        self.zero_led = set(np.unique(in_columns[np.isin(in_rows, rows)]).tolist())
         kept = set(rows[: len(sheet.sample) + 1].tolist())
         self.sample = [at for at in sheet.sample if at in kept]
         fields = (field for at in self.sample for field in records.raw(at))
@@ -75,7 +79,7 @@ class _Body:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such a column is read again
             frame = pd.read_csv(
-                io.BytesIO(self.text),
+                self.records.stream(self.header, self.rows),
                 sep=self.records.separator,
                 usecols=[*numbers, *texts],
                 dtype={str(at): object for at in texts},
@@ -106,16 +110,12 @@ class _Body:
 
     def is_plain(self, column: int, values: pd.Series) -> bool:
         """Whether the numbers that pandas made of a column are what it means."""
-        if values.dtype.kind not in "iuf":
+        if values.dtype.kind not in "iuf" or column in self.zero_led:
             return False
         numbers = values.to_numpy()
         largest = max(abs(float(np.fmax.reduce(numbers))), abs(float(np.fmin.reduce(numbers))))
         # The fast converter drops what lies past 17 decimal places.
         if not 1e-6 < largest < 10.0**spelling.MAX_DIGITS:
-            return False
-        starts = self.records.skipping(self.records.spans(self.rows, column)[0], b' "')
-        zeros = starts[self.records.bytes[starts] == ord("0")]
-        if _DIGIT[self.records.bytes[zeros + 1]].any():
             return False
         return not (self.may_be_quoted(column) and self.quoted(column).any())
 
@@ -128,7 +128,9 @@ class _Body:
             as_text = as_text and any(
                 separator not in cell for cell in values.to_numpy()[quoted] if cell
             )
-            if as_text:  # R writes a missing value bare, so a quoted NA is a level
+            if (
+                as_text and not quoted.all()
+            ):  # R writes a missing value bare, so a quoted NA is a level
                 values = values.where(quoted)
         return Cells(values, declared=declared, as_text=as_text, na_is_level=as_text)
 

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Sequence
-
-import numpy as np
+from typing import NamedTuple
 
 from assumptio.data.headers import HEADER_ROWS, filled, find_header
 from assumptio.data.records import Records
@@ -11,34 +10,46 @@ from assumptio.data.sheets import SAMPLE_ROWS, Sheet
 from assumptio.data.spelling import is_number
 from assumptio.errors import InputError
 
-_SEPARATORS = (",", ";", "\t", "|", " ")
+_SEPARATORS = (",", ";", "\t", "|")
 _TOP = re.compile(rb"(?:[^\n]*+\n){1,%d}" % HEADER_ROWS)
 _IDENTIFIER = re.compile(r"(.*[_. ])?(id|no|nr|row|index|seqn|case|subject)", re.IGNORECASE)
 _FRACTION = re.compile(r"-?\d*[.,]\d+")
 
 
+class _Layout(NamedTuple):
+    """The best header under one separator: its score, its first byte, and the rows above it."""
+
+    separator: str
+    score: tuple[int, int]
+    start: int
+    titles: list[list[str]]
+
+
+def _layout(top: bytes, separator: str, names: Sequence[str]) -> _Layout:
+    records = Records(top, separator)
+    rows = [records.row(at) for at in range(len(records))]
+    score, at = find_header(rows, names)
+    return _Layout(separator, score, int(records.edges[at]), rows[:at])
+
+
 def find_table(text: bytes, names: Sequence[str]) -> tuple[Records, list[list[str]]]:
     """Return the rows from the header down, and those above it."""
-    top = _TOP.match(text)
-    assert top is not None
-    tops = {mark: Records(top.group(), mark) for mark in _SEPARATORS}
-    rows = {mark: [each.row(at) for at in range(len(each))] for mark, each in tops.items()}
-    found = {mark: find_header(rows[mark], names) for mark in _SEPARATORS}
-    separator = max(_SEPARATORS[:-1], key=lambda mark: found[mark][0])
-    (named, words), _ = found[separator]
-    # Spaces split any title into words, so they are the separator only if nothing else is.
-    if found[" "][0][0] > named == 0 or (not names and words == 1 < found[" "][0][1]):
-        separator = " "
-    at = found[separator][1]
-    start = int(tops[separator].edges[at])
-    if b'\\"' in text and _escapes_by_backslash(text):
+    top = next(_TOP.finditer(text)).group()
+    marks = [mark for mark in _SEPARATORS if mark.encode() in top] or [","]
+    best = max((_layout(top, mark, names) for mark in marks), key=lambda layout: layout.score)
+    named, words = best.score
+    if named == 0:  # spaces split any title into words, so they separate only if nothing else does
+        spaced = _layout(top, " ", names)
+        if spaced.score[0] > 0 or (not names and words == 1 < spaced.score[1]):
+            best = spaced
+    if b"\\" in text and _escapes_by_backslash(text):
         text = text.replace(b'\\"', b'""')
-    return Records(text, separator, start), rows[separator][:at]
+    return Records(text, best.separator, best.start), best.titles
 
 
 def _escapes_by_backslash(text: bytes) -> bool:
     r"""Whether quotes within a value are written \", as R's write.table does."""
-    return bool(re.search(rb'\\"(?:[^,;\t| \n"]|"[,;\t| \n]| [^"\d-])', text))
+    return bool(re.search(rb'\\"(?:[^,;\t| \r\n"]|"[,;\t| \r\n]| [^"\d-])', text))
 
 
 def has_row_names(records: Records) -> bool:
@@ -81,8 +92,7 @@ def refuse_stray_quotes(records: Records, sheet: Sheet) -> None:
     line = None
     if records.unclosed is not None:
         line = records.line_at(records.unclosed)
-    ends = np.append(records.lines[1:], records.last_line + 1)
-    for at in np.flatnonzero(ends - records.lines > 1).tolist():
+    for at in records.multiline.tolist():
         closed_midway = any(
             "\n" in field and not field.rstrip().endswith('"') for field in records.raw(at)
         )

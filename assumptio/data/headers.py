@@ -1,6 +1,5 @@
 """Find a table's header, and the study's columns in it."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -9,30 +8,33 @@ from assumptio.data.contents import Request
 from assumptio.errors import InputError, listing, suggestion
 
 HEADER_ROWS = 200  # how far down a header may be
-_INVISIBLE = re.compile("[\u200b\ufeff]")
+
+
+def _visible(cell: object) -> str:
+    return str(cell).replace("\u200b", "").replace("\ufeff", "")
 
 
 def folded(cell: object) -> str:
     """Drop what the eye does not see, and the letter case."""
-    visible = _INVISIBLE.sub("", unicodedata.normalize("NFKC", str(cell)))
-    return " ".join(visible.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", _visible(cell)).split()).casefold()
 
 
 def filled(cells: Iterable[Any]) -> list[str]:
     """Return the text of the cells that hold any."""
-    return [text for cell in cells if (text := _INVISIBLE.sub("", str(cell)).strip())]
+    return [text for cell in cells if (text := _visible(cell).strip())]
 
 
 def _score(cells: Sequence[Any], names: Sequence[str]) -> tuple[int, int]:
-    """Count the ``names`` in a row, and then its words."""
-    words = {folded(cell) for cell in filled(cells)}
-    named = sum(folded(name) in words for name in names)
+    """Count the folded ``names`` in a row, and then its words."""
+    words = {folded(cell) for cell in cells}
+    named = sum(name in words for name in names)
     return named, sum(any(map(str.isalpha, word)) for word in words)
 
 
 def find_header(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> tuple[tuple[int, int], int]:
     """Return the best row's score and position: the most ``names``, then the most words."""
-    scores = [_score(cells, names) for cells in rows] or [(0, 0)]
+    wanted = [folded(name) for name in names]
+    scores = [_score(cells, wanted) for cells in rows] or [(0, 0)]
     return max(scores), scores.index(max(scores))
 
 
@@ -48,7 +50,8 @@ def survey_heading(rows: Sequence[Sequence[Any]]) -> int:
 
 def only_one(headers: Mapping[str, Sequence[Any]], kind: str, source: str, request: Request) -> str:
     """Return the name of the one table, among several in a file, that has the study's columns."""
-    scores = {name: _score(header, request.names) for name, header in headers.items()}
+    wanted = [folded(name) for name in request.names]
+    scores = {name: _score(header, wanted) for name, header in headers.items()}
     whole = [name for name, score in scores.items() if score[0] == len(request.names) > 0]
     if len(whole) > 1:
         raise InputError(

@@ -145,7 +145,8 @@ class Sheet:
             elif at in last or str(next(iter(filled(cells)), ""))[:1].isalpha():
                 self._refuse_summary(at, cells, at in last)
 
-        kept = np.arange(self.size) > 0
+        kept = np.ones(self.size, dtype=bool)
+        kept[0] = False
         notes = []
         for reason, rows in dropped.items():
             kept[rows] = False
@@ -169,14 +170,13 @@ class Sheet:
 
     def refuse_arithmetic(self, frame: pd.DataFrame, last: int) -> None:
         """Refuse a last row that is the sum of those above, or that says it is their mean and is."""
-        numbers = frame.select_dtypes("number")
-        numbers = numbers.loc[:, numbers.iloc[-1].notna()]
-        if len(frame) < 6 or numbers.empty:
+        columns = (column.to_numpy() for _, column in frame.items() if column.dtype.kind in "iuf")
+        numbers = [values for values in columns if not np.isnan(values[-1])]
+        if len(frame) < 6 or not numbers:
             return
         named = any(_AVERAGE.fullmatch(folded(cell)) for cell in self.grid.row(last))
         sums, averages, outsized = True, named, 0
-        for _, column in numbers.items():
-            values = column.to_numpy(float)
+        for values in numbers:
             above, value = values[:-1], values[-1]
             above = above[~np.isnan(above)]
             if not len(above):
