@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from assumptio.data.columns import Column
-from assumptio.errors import InputError, listing
+from assumptio.errors import InputError
 from assumptio.language.declaration import Level
 from assumptio.language.terms import COMPARISONS, Node
 from assumptio_solvers.arrays import Floats, Integers, Mask
@@ -156,7 +156,7 @@ class Table:
             absent = contrast[int(control.any())]
             raise InputError(
                 f"No row has {treatment} = {absent!r}; it takes "
-                f"{listing(map(column.label, column.seen), 6)}. "
+                f"{column.shown()}. "
                 "Say which levels to compare with contrast=(control, treated)."
             )
         return control, treated
@@ -174,7 +174,8 @@ class Table:
         if node.op in COMPARISONS and [side.op for side in node.args] == ["var", "const"]:
             variable, level = node.args[0], node.args[1].args[0]
             column, equality = self[variable.args[0]], node.op in ("==", "!=")
-            if not variable.children and column.factor and (equality or column.scores is None):
+            by_position = column.factor and (equality or column.scores is None or column.reordered)
+            if not variable.children and (by_position or isinstance(level, str)):
                 if not (equality or column.ordered):
                     raise InputError(f"The levels of {column.name!r} have no order; give Levels.")
                 return OPERATIONS[node.op](column.values, column.code(level))

@@ -28,6 +28,7 @@ from assumptio.language.assumptions.shape import (
     Monotone,
     Restrict,
 )
+from assumptio.language.estimands import Effect
 from assumptio.language.terms import Node
 from assumptio_solvers.arrays import Floats, Integers
 from assumptio_solvers.cell_programs import DIVISOR, FIRST_ROW, Form, Gate, Template
@@ -205,6 +206,9 @@ class Statement:
         elif pair is not None:
             if isinstance(rule, MTR | Monotone):
                 plan.variables[pair[0]].check_order()
+                in_means = plan.kind == "means" or isinstance(plan.problem.estimand, Effect)
+                if in_means and pair[1] == plan.outcome:
+                    plan.variables[plan.outcome].check_rises_with_numbers(rule)
             if plan.kind != "means":
                 self._limit_share(rule, self._breaches(rule, *pair), slack)
             elif isinstance(rule, MTR | Monotone):

@@ -36,7 +36,8 @@ class Variable:
     def listed(cls, name: str, levels: Iterable[Level], ordered: bool = True) -> Variable:
         labels = tuple(levels)
         if not any(isinstance(label, str) for label in labels):
-            return cls(Column(name, np.unique(np.array(labels, dtype=float))))
+            numbers = Column(name, np.unique(np.array(labels, dtype=float)))
+            return cls.of(numbers.restricted(labels) if ordered else numbers)
         return cls(Column(name, np.arange(len(labels), dtype=float), labels, None, ordered))
 
     def __len__(self) -> int:
@@ -71,6 +72,15 @@ class Variable:
         order = np.argsort(self.levels.values)
         return order[np.searchsorted(self.levels.values[order], values)]
 
+    def check_rises_with_numbers(self, rule: object) -> None:
+        """A mean is of the numbers, so a rule that bounds it must share their order."""
+        if self.levels.reordered:
+            raise InputError(
+                f"The levels of {self.name!r} are declared in the order {listing(self.labels)}, but "
+                f"the effect is on the mean of their numbers, so {rule!r} could point either way. "
+                "Declare the levels rising, with decreasing=True if the numbers fall; or recode."
+            )
+
     def check_order(self) -> None:
         if not self.levels.ordered:
             raise InputError(f"The levels of {self.name!r} have no order; give Levels.")
@@ -95,10 +105,14 @@ def _numbers(value: Any) -> Any:
 def _compared(op: str, left: Any, right: Any) -> Any:
     """Compare levels by position where they are labels, and otherwise by number."""
     coded = left if isinstance(left, Coded) else right
+    other = right if coded is left else left
+    if isinstance(coded, Coded) and isinstance(other, str) and coded.variable.levels.value_labels:
+        levels = coded.variable.levels
+        other = levels.label(levels.code(other))
+        left, right = (coded, other) if coded is left else (other, coded)
     if isinstance(coded, Coded) and (variable := coded.variable).levels.factor:
-        other = right if coded is left else left
         alike = isinstance(other, Coded) and other.variable is variable
-        scored = variable.levels.scores is not None
+        scored = variable.levels.scores is not None and not variable.levels.reordered
         if alike or isinstance(other, str) or (isinstance(other, int | float) and not scored):
             if op not in ("==", "!="):
                 variable.check_order()

@@ -24,9 +24,9 @@ from assumptio.errors import InputError, Refused
 from assumptio.estimation.estimate import adjusting
 from assumptio.estimation.ols import regress
 from assumptio.language.assumptions import shape
-from assumptio.language.assumptions.base import Assumption, Support, Working
+from assumptio.language.assumptions.base import Assumption, Levels, Support, Working
 from assumptio.language.claims import Claim
-from assumptio.language.declaration import check_choice
+from assumptio.language.declaration import Level, check_choice
 from assumptio.language.estimands import LATE
 from assumptio.language.relaxations.structural import Defiers, Edge, monotonicity
 from assumptio.language.terms import E, P, Quantity, Var
@@ -71,6 +71,18 @@ def _from_moments(data: Moments, estimand: LATE) -> Arms:
         outcome = [E(estimand.outcome, z == arm), P(Var(estimand.outcome) == 1, z == arm)]
         means[arm] = value(*outcome), value(P(t == estimand.contrast[1], z == arm), *alike)
     return Arms(means[1] - means[0], np.zeros((2, 2)), np.inf, means[:, 1:], np.ones(1))
+
+
+def _falls(problem: Problem, name: str, first: Level, second: Level) -> bool:
+    """Whether ``second`` comes before ``first`` in a variable's order, declared or numeric."""
+    for declared in problem.assumed(Levels):
+        if declared.variable == name and {first, second} <= set(declared.values):
+            return declared.values.index(second) < declared.values.index(first)
+    if isinstance(problem.data, Data):
+        column = problem.data.table([name])[name]
+        start, end = column.find(first), column.find(second)
+        return column.ordered and start is not None and end is not None and end < start
+    return not isinstance(first, str) and not isinstance(second, str) and second < first
 
 
 def _from_rows(problem: Problem, table: Table, given: list[str]) -> Arms:
@@ -143,10 +155,7 @@ class ComplierSurface(NormalSurface):
         monotone = monotonicity(estimand, problem.assumptions)
         self.sign = -1.0 if arms is not None and arms.effects[1] < 0 else 1.0
         if isinstance(monotone, shape.Monotone):
-            control, treated = estimand.contrast
-            falls = (
-                not isinstance(control, str) and not isinstance(treated, str) and treated < control
-            )
+            falls = _falls(problem, t, *estimand.contrast) != _falls(problem, z, 0, 1)
             self.sign = -1.0 if monotone.decreasing != falls else 1.0
         lo, hi = problem.support
         self.widest = min(hi - lo, 1.0 if arms is not None and arms.binary else np.inf)

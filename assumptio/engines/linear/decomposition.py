@@ -87,7 +87,8 @@ class _Quantities:
     def binary(self, name: str) -> bool:
         if self.table is not None and self.holds(name):
             return self.table[name].binary
-        return Levels(name, (0, 1)) in self.problem.assumptions
+        declared = self.problem.assumed(Levels)
+        return any(each.variable == name and set(each.values) == {0, 1} for each in declared)
 
     def levels(self, name: str) -> Sequence[Level]:
         if self.table is not None and self.holds(name):

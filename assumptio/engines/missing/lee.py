@@ -69,8 +69,7 @@ def _treated_is_fuller(
         column = table[name]
         if column.factor and column.scores is None and not column.ordered:
             return None
-        values = column.values if column.scores is None else column.numbers()
-        return bool(values[high][0] > values[low][0])
+        return bool(column.values[high][0] > column.values[low][0])
 
     marks = rises(declared.b, ~recorded, recorded) if not recorded.all() else True
     if marks is None:

@@ -203,7 +203,8 @@ class Levels(Assumption):
         if len(values) < 2 or len(set(values)) < len(values):
             raise InputError(f"Levels needs two or more different values; got {self.values!r}")
         numeric = not any(isinstance(value, str) for value in values)
-        self._store(values=tuple(sorted(values)) if numeric else values)
+        unordered = numeric and isinstance(self.values, set | frozenset)
+        self._store(values=tuple(sorted(values)) if unordered else values)
 
     @property
     def variables(self) -> tuple[str, ...]:
