@@ -24,10 +24,9 @@ def _series(series: Any) -> pd.Series:
     if series.dtype == nw.Enum:
         return _categorical(series, series.dtype.categories, ordered=True)
     if series.dtype == nw.Categorical:
-        ordered = getattr(getattr(series.to_native(), "type", None), "ordered", False)  # Arrow's
-        return _categorical(
-            series, series.cat.get_categories().to_list() if ordered else None, ordered
-        )
+        if series.implementation.is_pyarrow():  # it may be ordered, which narwhals does not say
+            return series.to_native().to_pandas()
+        return _categorical(series, None, ordered=False)
     return pd.Series(series.to_list())
 
 
