@@ -15,6 +15,7 @@ from assumptio.language.assumptions.base import Assumption
 from assumptio.language.claims import Above, Below, Claim
 from assumptio.language.declaration import check_choice, check_level
 from assumptio.results.answer import Answer
+from assumptio.results.balance import Balance
 from assumptio.results.sets import Pieces, Sets
 from assumptio.results.surface import Sharpness, Surface
 from assumptio_solvers.arrays import Floats
@@ -137,6 +138,21 @@ class Bounds(_Union):
         """Statistics that the method customarily reports, such as a first-stage F."""
         return dict(self._surface.diagnostics(self._point))
 
+    @property
+    def se(self) -> tuple[float, float] | None:
+        """The standard errors of the lower and the upper end; for a ratio, of their logarithms.
+
+        It is None unless the ends are asymptotically normal.
+        """
+        errors = None if self.empty else self._surface.standard_errors(self._point)
+        return None if errors is None else (errors.lower, errors.upper)
+
+    @property
+    def dof(self) -> float | None:
+        """The degrees of freedom that go with ``se``; infinite for the normal distribution."""
+        errors = None if self.empty else self._surface.standard_errors(self._point)
+        return None if errors is None else float(errors.dof)
+
     def ci(
         self, level: float = 0.95, covers: str = "set", *, method: str | None = None
     ) -> Interval:
@@ -178,6 +194,11 @@ class Bounds(_Union):
             if np.isfinite(value)
         ]
         return min(1.0, len(sides) * min(sides))
+
+    @property
+    def balance(self) -> Balance | None:
+        """How alike the matched arms are in their covariates; None if there are no matched sets."""
+        return self._surface.root.balance()
 
     def witness(self, end: str) -> Any:
         """Return a distribution that fits the data and attains the "lower" or "upper" end."""

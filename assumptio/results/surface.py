@@ -24,6 +24,7 @@ from assumptio_solvers.arrays import Floats
 from assumptio_solvers.roots import boundary
 
 if TYPE_CHECKING:
+    from assumptio.results.balance import Balance
     from assumptio.results.formula import BoundsFormula, Formula
 
 Sharpness = Literal["sharp", "conservative", "inferential"]
@@ -36,6 +37,14 @@ class Account(NamedTuple):
 
     sharpness: Sharpness
     reason: str
+
+
+class StandardErrors(NamedTuple):
+    """The standard errors of a set's two ends, and the degrees of freedom of their intervals."""
+
+    lower: float
+    upper: float
+    dof: float
 
 
 @dataclass(frozen=True)
@@ -130,6 +139,10 @@ class Surface(ABC):
     def parameter_confidence(self, points: Floats, level: float) -> Sets:
         """Return sets that cover the effect itself; a set that covers the whole set does."""
         return self.confidence(points, level, 2)
+
+    def standard_errors(self, point: Floats) -> StandardErrors | None:
+        """Return the ends' standard errors, if they are asymptotically normal."""
+        return None
 
     def using(self, method: str) -> Surface:
         """Return the same sets with another way of making confidence sets."""
@@ -229,6 +242,10 @@ class Surface(ABC):
     def subgroups(self, method: Any, claim: Claim | None, one_sided: bool) -> Any:
         """Return tests of the effect within subgroups."""
         self._lacks("subgroup tests; they need matched sets and Rosenbaum()")
+
+    def balance(self) -> Balance | None:
+        """Return how alike the arms are in their covariates, if the rows were matched."""
+        return None
 
     def profile(self) -> Any:
         """Return the likelihood along the parameter."""

@@ -104,7 +104,7 @@ def test_near_fine_balance_equals_a_padded_assignment():
 
 
 @pytest.mark.parametrize("scale", ["probability", "logit"])
-def test_the_caliper_is_a_penalty_on_the_fitted_propensity(scale):
+def test_a_soft_caliper_is_a_penalty_on_the_fitted_propensity(scale):
     rows = people(1, 40, 60, 30)
     rows["a"] += 12 * rows["z"]
     fit = sm.Logit(rows["z"], sm.add_constant(rows[["a", "b"]])).fit(disp=0)
@@ -112,7 +112,7 @@ def test_the_caliper_is_a_penalty_on_the_fitted_propensity(scale):
     costs = distances(rows) + 1000 * np.maximum(
         np.abs(e[:40, None] - e[40:]) - 0.2 * e.std(ddof=1), 0
     )
-    found = asm.match(unmatched(rows, "ab"), caliper=0.2, caliper_scale=scale)
+    found = asm.match(unmatched(rows, "ab"), caliper=0.2, caliper_scale=scale, caliper_penalty=1000)
     assert found.total_distance == pytest.approx(costs[optimize.linear_sum_assignment(costs)].sum())
 
 
@@ -127,6 +127,25 @@ def test_ties_follow_neither_row_order_nor_outcomes(options):
     other = asm.match(unmatched(rows.assign(y=-rows["y"]), "ab"), **options)
     design = [each.to_frame().drop(columns="y").to_numpy() for each in (found, other)]
     np.testing.assert_array_equal(*design)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"caliper": 0.1}, {"controls": (1, 2), "near_fine": "site"}, {"controls": "full"}],
+)
+def test_names_of_levels_and_columns_change_nothing(options):
+    rows = people(8, 61, 200, 3)
+    rows["y"] += rows["a"] * rows["site"]
+    results = []
+    for levels, names in [("pqr", "abg"), ("rpq", "gab"), ("qpr", "bga")]:
+        named = rows.assign(site=np.array([*levels])[rows["site"]])
+        named["g"] = np.array([*levels])[rows["g"]]
+        named = named.rename(columns=dict(zip("abg", names, strict=True)))
+        named = named.sample(frac=1, random_state=len(results))
+        found = asm.match(unmatched(named, [*"abg", "site"]), **options)
+        limits = found.study.bounds().ci().pieces[0]
+        results.append([*found.to_frame().index, *found.to_frame()["matched_set"], *limits])
+    np.testing.assert_allclose(results[1:], [results[0]] * 2, rtol=1e-9)
 
 
 def test_choosing_among_tied_controls_adds_no_bias():

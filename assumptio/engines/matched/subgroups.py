@@ -5,14 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import optimize
 
 from assumptio.data.columns import MAX_DISCRETE
 from assumptio.data.table import Table
-from assumptio.engines.matched.data import MatchedData, Plan
-from assumptio.engines.matched.design import Distance, blind_order, optimal_match
+from assumptio.engines.matched.covariates import blind_order, covariate_matrix
+from assumptio.engines.matched.data import MatchedData
+from assumptio.engines.matched.design import optimal_match
+from assumptio.engines.matched.distance import Distance
 from assumptio.engines.matched.families import Alternative, LargestDeviate, Product
-from assumptio.engines.matched.sets import MatchedSets, check_modifiers, read_sets
+from assumptio.engines.matched.imbalance import for_imbalance, read_with_covariates
+from assumptio.engines.matched.sets import MatchedSets, check_modifiers
 from assumptio.engines.matched.statistics import Huber
 from assumptio.engines.matched.tree import Tree
 from assumptio.errors import InputError, Refused, listing
@@ -21,6 +23,7 @@ from assumptio.language.matched import HSR, Statistic, Submax, SubmaxPlus
 from assumptio.problem.problem import Problem
 from assumptio.results.subgroups import Subgroups
 from assumptio_solvers.arrays import Integers, Mask
+from assumptio_solvers.matching import pair_match
 
 MAX_COMPARISONS = 401
 
@@ -65,7 +68,9 @@ def _submax(
     return family, [note] * bool(idle)
 
 
-def _matched_again(problem: Problem, method: SubmaxPlus, tree: Tree) -> MatchedSets:
+def _matched_again(
+    problem: Problem, method: SubmaxPlus, tree: Tree, statistic: Statistic
+) -> MatchedSets:
     """Match the whole sample anew, almost exactly on the tree's splits."""
     if not isinstance(data := problem.data, MatchedData):
         raise Refused("rematch= needs the unmatched rows too; start from asm.match(study).study.")
@@ -77,7 +82,8 @@ def _matched_again(problem: Problem, method: SubmaxPlus, tree: Tree) -> MatchedS
         left, right = split.sides(tree.values(whole))
         code[whole.origin] = left + 2 * right
     plan = replace(data.plan, ratio=method.rematch, total=None, almost_exact=())
-    return read_sets(replace(problem, data=optimal_match(data.unmatched, plan, codes).data), names)
+    again = replace(problem, data=optimal_match(data.unmatched, plan, codes).data)
+    return for_imbalance(again, read_with_covariates(again, names), statistic)
 
 
 def _pair_again(problem: Problem, sets: MatchedSets, tree: Tree) -> dict[str, Integers]:
@@ -88,16 +94,19 @@ def _pair_again(problem: Problem, sets: MatchedSets, tree: Tree) -> dict[str, In
     if tree.exact.all():
         return found
     names = sorted({*problem.adjustment.variables, *(column.name for column in tree.columns)})
-    covariates = problem.data.table(names).take(table.origin)  # type: ignore[union-attr]
-    plan = problem.data.plan if isinstance(problem.data, MatchedData) else Plan()
-    distance = Distance(covariates.design(names).matrix, sets.treated, plan)
-    order = blind_order(problem, table)
-    loose = order[np.isin(order, pairs[~tree.exact])]
+    order = blind_order(problem, table, sets.treated)
+    origin = table.origin[order]
+    covariates = problem.data.table(names).take(origin)  # type: ignore[union-attr]
+    caliper = problem.data.caliper if isinstance(problem.data, MatchedData) else None
+    distance = Distance(covariate_matrix(covariates, names), caliper and caliper.take(origin))
+    loose = np.isin(order, pairs[~tree.exact])
     for label, units in leaves.items():
-        treated, controls = (loose[units[loose] & (sets.treated[loose] == arm)] for arm in (1, 0))
-        rows, columns = optimize.linear_sum_assignment(distance.between(treated, controls))
+        treated, controls = (
+            np.flatnonzero(loose & (units & arm)[order]) for arm in (sets.treated, ~sets.treated)
+        )
+        rows, columns = pair_match(distance.between(treated, controls))
         found[label] = np.vstack(
-            [found[label], np.column_stack([treated[rows], controls[columns]])]
+            [found[label], order[np.column_stack([treated[rows], controls[columns]])]]
         )
     return found
 
@@ -144,7 +153,8 @@ def find_subgroups(
     claim = Excludes(0) if claim is None else claim
     against, names = _alternative(claim, one_sided), list(method.modifiers)
     check_modifiers(problem, names)
-    sets, notes, nodes = read_sets(problem, names), [], None
+    sets = for_imbalance(problem, read_with_covariates(problem, names), statistic)
+    notes, nodes = [], None
     family: LargestDeviate | Product
     if isinstance(method, Submax):
         family, remarks = _submax(sets, _levels(sets.table, names), statistic, against)
@@ -163,13 +173,14 @@ def find_subgroups(
             nodes = nodes.merge(tests, on="group", how="left")
         else:
             if method.rematch is not None:
-                sets = _matched_again(problem, method, tree)
+                sets = _matched_again(problem, method, tree, statistic)
                 notes.append(
                     f"The whole sample was then matched again, into {sets.words}; control of the "
                     "familywise error is not proved for that."
                 )
             family, remarks = _submax(sets, _halves(tree, sets.table), statistic, against)
     exact = isinstance(family, Product) and any(scores.exact for scores in family.scores[0])
+    exact = exact and sets.adjustment is None
     bound = "exact where a group allows" if exact else "normal bound"
     return Subgroups(
         type(method).__name__,
