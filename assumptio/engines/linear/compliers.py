@@ -23,9 +23,9 @@ from assumptio.errors import InputError, Refused
 from assumptio.estimation.terms import adjusting
 from assumptio.inference.surface import NormalSurface
 from assumptio.language.assumptions import shape
-from assumptio.language.assumptions.base import Assumption, Support
+from assumptio.language.assumptions.base import Assumption, Levels, Support
 from assumptio.language.claims import Claim
-from assumptio.language.declaration import check_choice
+from assumptio.language.declaration import Level, check_choice
 from assumptio.language.estimands import LATE
 from assumptio.language.relaxations.structural import Defiers, Edge, monotonicity
 from assumptio.problem.problem import NO_DATA, Problem
@@ -38,6 +38,18 @@ if TYPE_CHECKING:
     from assumptio.results.formula import Formula
 
 _LIMIT_ERRORS = 3  # standard errors by which a share must pass its limit to be rejected
+
+
+def _falls(problem: Problem, name: str, first: Level, second: Level) -> bool:
+    """Whether ``second`` comes before ``first`` in a variable's order, declared or numeric."""
+    for declared in problem.assumed(Levels):
+        if declared.variable == name and {first, second} <= set(declared.values):
+            return declared.values.index(second) < declared.values.index(first)
+    if isinstance(problem.data, Data):
+        column = problem.data.table([name])[name]
+        start, end = column.find(first), column.find(second)
+        return column.ordered and start is not None and end is not None and end < start
+    return not isinstance(first, str) and not isinstance(second, str) and second < first
 
 
 class ComplierSurface(NormalSurface):
@@ -56,10 +68,7 @@ class ComplierSurface(NormalSurface):
         monotone = monotonicity(estimand, problem.assumptions)
         self.sign = -1.0 if arms is not None and arms.effects[1] < 0 else 1.0
         if isinstance(monotone, shape.Monotone):
-            control, treated = estimand.contrast
-            falls = (
-                not isinstance(control, str) and not isinstance(treated, str) and treated < control
-            )
+            falls = _falls(problem, t, *estimand.contrast) != _falls(problem, z, 0, 1)
             self.sign = -1.0 if monotone.decreasing != falls else 1.0
         lo, hi = problem.support
         self.widest = min(hi - lo, 1.0 if arms is not None and arms.binary else np.inf)
