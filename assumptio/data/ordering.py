@@ -65,12 +65,17 @@ def _refined(start: Hashes, ranked: list[Integers], unordered: list[Integers]) -
     return rows
 
 
+def _shuffle(rows: int) -> Integers:
+    """A fixed shuffle, since a learner that splits its rows in turn must not meet them sorted."""
+    return np.random.default_rng(0).permutation(rows)
+
+
 def canonical_order(
     leading: Sequence[Column], rest: Sequence[Column], sampling: Sampling
 ) -> Integers:
     """Return the rows in order. ``rest`` and the sampling design only break ties."""
     if (order := _by_one_covariate(leading)) is not None:
-        return order
+        return order[_shuffle(sampling.rows)]
     first = [(column.discrete, _ranks(column.values)) for column in leading]
     later = [(column.factor, _ranks(column.values)) for column in rest]
     masses = (sampling.counts, sampling.weights)
@@ -88,4 +93,4 @@ def canonical_order(
     literal = zero
     for _, codes in first + later:
         literal = _mix(literal + codes.astype(np.uint64))
-    return np.lexsort((literal, fine, coarse))
+    return np.lexsort((literal, fine, coarse))[_shuffle(sampling.rows)]

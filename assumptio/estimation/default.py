@@ -164,7 +164,9 @@ def fit_estimator(
     absorb = bool(nuisances.recorded.all())
     fit = partial(_fitted, nuisances, chosen, covariates, arms, absorb)
     fitted = nuisances.once(("estimator", covariates, arms), fit)
-    if checked and problem.estimator is None and not linear:
+    # Where recording itself is in doubt, the recorded rows may bend though the whole does not.
+    doubted = bool(problem.relaxations) and not nuisances.recorded.all()
+    if checked and problem.estimator is None and not linear and not doubted:
         if isinstance(fitted, OLSFit) and fitted.brings:
             check_linearity(fitted)
         elif isinstance(fitted, PartiallyLinearFit):

@@ -159,11 +159,13 @@ class _Search:
             f" and {name} is over {cut:.4g}": column.values > cut for cut in (middle, high)
         }
 
-    def all_gaps(self, covariates: Names) -> list[Gap]:
+    def all_gaps(self, covariates: Names, *, stretches: bool) -> list[Gap]:
         table = self.table
         discrete = tuple(name for name in covariates if table[name].discrete)
         groups = dict.fromkeys([*((name,) for name in discrete), discrete])
         gaps = [gap for names in groups if names for gap in self.strata(names)]
+        if not stretches:
+            return gaps
         parts = {name: self.parts(name) for name in covariates if len(covariates) <= _MOST_CROSSED}
         for name in (name for name in covariates if name not in discrete):
             within = {"": np.ones(len(table), dtype=bool)}
@@ -176,8 +178,10 @@ class _Search:
 def _find_gap(nuisances: Nuisances, arm: Mask, population: Mask, covariates: Names) -> Gap | None:
     """Return all of an arm's gaps as one."""
     search = _Search(nuisances, arm, population)
-    gaps = search.all_gaps(covariates)
-    if not gaps and len(covariates) > 1:
+    # A learner of the user's own says for itself where an arm is absent.
+    own = nuisances.learners.propensity is not None
+    gaps = search.all_gaps(covariates, stretches=not own)
+    if not gaps and (own or len(covariates) > 1):
         whole = {"": nuisances.everyone}
         gaps += search.stretches("its propensity", nuisances.propensity(arm, covariates), whole)
     if not gaps:

@@ -1,14 +1,13 @@
 """Cross-fitted predictions from the user's learner, or from unpenalised regressions."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from assumptio.data.ordering import by_first_appearance
-from assumptio.data.table import Design, Table
+from assumptio.data.table import MAX_DESIGN_COLUMNS, Design, Table
 from assumptio.errors import InputError, Refused
 from assumptio.estimation.basis import by_values
 from assumptio.estimation.external import fit_learner
@@ -33,22 +32,27 @@ def splits(folds: Integers, rows: Mask) -> Iterator[tuple[Mask, Mask]]:
 def learner_columns(table: Table, variables: Sequence[str], factors: set[str]) -> Design:
     """Return the columns for a user's learner, in an order that no name decides.
 
-    A factor's reference is its most common level.
+    A factor of three or more levels has a dummy for every one, since a name would pick the reference.
     """
-    columns = dict(table.columns)
-    for name in factors.intersection(variables):
+    design = table.design(())
+    for name in by_values(table, variables):
         column = table[name]
+        if name not in factors or (len(column.seen) <= 2 and column.scores is not None):
+            design = design.joined(table.design([name]))
+            continue
         codes = by_first_appearance(column.values)
         first = np.unique(codes, return_index=True)[1]
-        ranking = np.argsort(-np.bincount(codes, table.sampling.row_units), kind="stable")
-        ranking = ranking[~column.missing[first[ranking]]]
-        if len(ranking) == 2 and column.scores is not None:  # a 0/1 column stays as it is
-            ranking = ranking[np.argsort(column.values[first[ranking]])]
-        position = np.full(len(first), np.nan)
-        position[ranking] = np.arange(len(ranking))
-        labels = tuple(column.label(value) for value in column.values[first[ranking]])
-        columns[name] = replace(column, values=position[codes], labels=labels, scores=None)
-    return replace(table, columns=columns).design(by_values(table, variables))
+        levels = np.arange(len(first))[len(first) == 2 :]
+        if design.matrix.shape[1] + len(levels) > MAX_DESIGN_COLUMNS:
+            table.design(variables)  # refuses, naming the factor
+        labels = [
+            "missing" if column.missing[row] else column.label(column.values[row])
+            for row in first[levels]
+        ]
+        dummies = (codes[:, None] == levels).astype(float)
+        names = tuple(f"{name}[{label}]" for label in labels)
+        design = design.joined(Design(dummies, {name: range(len(levels))}, names))
+    return design
 
 
 def fit_logistic(design: Design, outcome: Floats, sampling: Sampling, where: str = "") -> Logistic:

@@ -89,6 +89,11 @@ class OLSFit(FittedEstimator):
         gone = {name for name, span in given.spans.items() if span and not spans[name]}
         return gone | set(given.absorbed)
 
+    def with_dummies(self) -> "OLSFit":
+        """Return the same regression with no factor absorbed."""
+        arms = not self.equation.factors.isdisjoint(self.equation.treatments)
+        return OLSFit(self.nuisances, self.covariates, arms=arms, absorb=False)
+
     @cached_property
     def representer(self) -> Floats:
         return self.regression.spread(

@@ -17,7 +17,9 @@ Group = tuple[str, tuple[str, ...]]
 
 
 def covariate_groups(
-    entries: Sequence[Any] | None, covariates: Sequence[str], absorbed: Collection[str] = ()
+    entries: Sequence[Any] | None,
+    covariates: Sequence[str],
+    absorbed: Collection[str] = (),
 ) -> list[Group]:
     """Read names, tuples of names and {label: names} as (label, names).
 

@@ -33,9 +33,7 @@ def why_no_risks(problem: Problem) -> str | None:
     if reason := why_not_adjustable(problem):
         return reason
     if not isinstance(problem.estimator, Standardized | AIPW | IPW | None):
-        return (
-            f"it needs each arm's risk, from Standardized, AIPW or IPW, not {problem.estimator!r}"
-        )
+        return f"it needs each arm's risk, from Standardized or AIPW, not {problem.estimator!r}"
     if problem.errors == "classical":
         return "classical errors belong to OLS; drop errors="
     if not isinstance(problem.data, Data):

@@ -14,7 +14,9 @@ from tests import reference
 def study():
     """Return a maker of studies in which every covariate causes the treatments and the outcome."""
 
-    def make(data, estimand, covariates=(), **options):
+    def make(data, estimand, covariates=(), straight=False, **options):
+        if straight:  # as the peers enter them
+            options["terms"] = " + ".join(covariates)
         treatments = " ".join(estimand.treatments)
         graph = f"{{{treatments}}} -> {estimand.outcome}"
         if covariates:

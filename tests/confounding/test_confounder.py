@@ -36,7 +36,8 @@ def test_lalonde_benchmarks_match_one_refit_for_each_covariate(study, case):
 @pytest.mark.parametrize("names", [("a",), ("g",), ("a", "g")])
 def test_the_ols_bias_is_the_change_on_leaving_the_covariates_out(study, frame, names):
     covariates = ["a", "b", "g"]
-    model = study(asm.Data(frame, weights="w"), ATE, covariates).relax(asm.Confounder())
+    model = study(asm.Data(frame, weights="w"), ATE, covariates, estimator=asm.OLS())
+    model = model.relax(asm.Confounder())
     full, short = (
         smf.wls(f"y ~ t + {' + '.join(held)}", frame, weights=frame.w).fit().params["t"]
         for held in (covariates, [v for v in covariates if v not in names])
@@ -83,7 +84,7 @@ def test_the_lab_population(study, case):
     chance = expit((-0.2 + 0.6 * x + u) * (2 * t - 1)) * weights[i] * weights[j] / (2 * np.pi)
     cells = pd.DataFrame({"x": x, "u": u, "t": t, "y": 1.5 * t + 0.8 * x + 2 * u, "p": chance})
     short, long = (
-        study(asm.Population(cells, "p"), ATE, held).relax(asm.Confounder())
+        study(asm.Population(cells, "p"), ATE, held, estimator=asm.OLS()).relax(asm.Confounder())
         for held in (["x"], ["x", "u"])
     )
     assert short.baseline.lower == approx(expected["plim"], abs=1e-6)
@@ -192,14 +193,18 @@ def test_an_att_needs_no_treated_unit_at_a_level_that_only_controls_have(study, 
     data = frame.assign(g=frame.g.mask((frame.t == 0) & (frame.a < -1), "east"))
     treated = data[data.t == 1]
     untreated = smf.ols("y ~ a + g", data[data.t == 0]).fit().predict(treated)
-    model = study(data, asm.ATT("t", "y"), ["a", "g"]).relax(asm.Confounder())
+    model = study(data, asm.ATT("t", "y"), ["a", "g"], estimator=asm.Standardized()).relax(
+        asm.Confounder()
+    )
     assert model.baseline.lower == approx((treated.y - untreated).mean())
     with pytest.raises(asm.InputError, match="Some level of 'g' never occurs where t = 1"):
         study(data, ATE, ["a", "g"], estimator=asm.Standardized()).bounds()
 
 
 def test_a_confounder_that_leaves_the_outcome_alone_is_not_noise(study, nhefs):
-    model = study(nhefs[0], asm.ATE("qsmk", "wt82_71"), nhefs[1]).relax(asm.Confounder())
+    model = study(
+        nhefs[0], asm.ATE("qsmk", "wt82_71"), nhefs[1], straight=True, estimator=asm.OLS()
+    ).relax(asm.Confounder())
     first, second = (model.at(effect=0, imbalance=0.5).lower for _ in range(2))
     assert first == second == approx(3.348824, abs=1e-6)
 

@@ -125,7 +125,14 @@ def test_errors_never_move_the_bias(study, nhefs, errors):
     frame, covariates = nhefs
     data = asm.Data(frame, cluster="smokeyrs") if errors == "clustered" else frame
     kind = errors.replace("clustered", "robust")
-    declared = study(data, asm.ATE("qsmk", "wt82_71"), covariates, errors=kind)
+    declared = study(
+        data,
+        asm.ATE("qsmk", "wt82_71"),
+        covariates,
+        straight=True,
+        errors=kind,
+        estimator=asm.OLS(),
+    )
     model = declared.relax(asm.PartialR2())
     assert model.robustness().value == approx(0.174781, abs=1e-6)
     table = model.benchmark("age", times=[1, 100])
@@ -138,7 +145,9 @@ def test_errors_never_move_the_bias(study, nhefs, errors):
 def test_a_factor_is_benchmarked_with_all_its_dummies(study, nhefs):
     frame, covariates = nhefs
     frame = frame.astype({"education": "category"})
-    model = study(frame, asm.ATE("qsmk", "wt82_71"), covariates).relax(asm.PartialR2())
+    model = study(frame, asm.ATE("qsmk", "wt82_71"), covariates, straight=True).relax(
+        asm.PartialR2()
+    )
     others = " + ".join(name for name in covariates if name != "education")
     row = model.benchmark("education").iloc[0]
     for left, found in (("qsmk ~", "treatment"), ("wt82_71 ~ qsmk +", "outcome")):

@@ -15,6 +15,7 @@ import assumptio as asm
 
 RATIO, ATE, ATT = (kind("t", "event") for kind in (asm.RiskRatio, asm.ATE, asm.ATT))
 DIAGONAL = asm.Along(lambda s: {"rr_tu": 1 + s, "rr_uy": 1 + s}, end=30)
+LOGISTIC = asm.Standardized(logistic=True)
 
 
 def two_by_two(*counts):
@@ -43,7 +44,7 @@ def test_a_crude_ratio_has_the_usual_log_interval(study):
 def test_continuous_covariates_are_standardised_by_logistic_regression(study, frame):
     fits = (smf.logit("event ~ a + g", frame[frame.t == t]).fit(disp=0) for t in (0, 1))
     low, high = (fit.predict(frame).mean() for fit in fits)
-    assert study(frame, RATIO, ["a", "g"]).bounds().lower == approx(high / low)
+    assert study(frame, RATIO, ["a", "g"], estimator=LOGISTIC).bounds().lower == approx(high / low)
 
 
 @pytest.mark.parametrize("estimator", [asm.Standardized(), asm.AIPW()])
@@ -56,14 +57,14 @@ def test_a_declared_estimator_keeps_its_estimate(study, frame, estimator, estima
 
 @pytest.mark.parametrize("estimand", [RATIO, ATE, ATT])
 @pytest.mark.parametrize(
-    "covariate, estimator", [("s", None), ("a", None), ("a", asm.Standardized())]
+    "covariate, estimator", [("s", None), ("a", LOGISTIC), ("a", asm.Standardized())]
 )
 def test_errors_equal_the_derivatives_in_the_row_weights(
     study, frame, estimand, covariate, estimator
 ):
     def bounds(weights):
         data = asm.Data(frame[:50].assign(w=weights), weights="w")
-        model = study(data, estimand, [covariate], estimator=estimator)
+        model = study(data, estimand, [covariate], estimator=estimator, errors="HC1")
         return model.relax(asm.RiskRatioConfounder(by_stratum=True)).at(rr_tu=1.5, rr_uy=2)
 
     link = np.log if estimand == RATIO else float
@@ -177,8 +178,8 @@ def test_missing_outcomes_are_dropped_only_when_told(study, frame):
 
 def test_a_level_seen_in_one_arm_is_named(study, frame):
     data = frame.assign(g=frame.g.where(frame.index > 0, "wild"))
-    with pytest.raises(asm.InputError, match="level of 'g' never occurs in one arm"):
-        study(data, RATIO, ["a", "g"]).bounds()
+    with pytest.raises(asm.InputError, match="level of 'g' never occurs where t = "):
+        study(data, RATIO, ["a", "g"], estimator=LOGISTIC).bounds()
 
 
 def test_what_a_ratio_cannot_answer_is_refused(study, frame):

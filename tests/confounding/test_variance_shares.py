@@ -38,7 +38,7 @@ def test_reference_bounds_from_supplied_predictions(study, case, name):
     settings, expected, data = known["settings"], known["expected"], known["data"]
     data = reference.frame("confounding", data) if isinstance(data, str) else pd.DataFrame(data)
     estimand, estimator = declared(settings)
-    plain = study(data, estimand, estimator=estimator)
+    plain = study(data, estimand, estimator=estimator, errors="HC1")
     margin = stats.norm.ppf(0.975) * expected["se"]
     assert plain.bounds().ci().lower == approx(expected["estimate"] - margin)
     model, level = plain.relax(asm.VarianceShares(settings["rho"])), settings["level"]
@@ -86,7 +86,14 @@ def test_moving_a_budget_between_levers(study):
     data = reference.frame("msm", known["data"])
     for cost, expected in zip(known["settings"]["null"], known["expected"], strict=True):
         move = asm.Contrast({"ua": -1, "ub": 1}, "y", cost=cost)
-        model = study(data, move, ["s", "c"], estimator=asm.PartiallyLinear(folds=1))
+        model = study(
+            data,
+            move,
+            ["s", "c"],
+            straight=True,
+            estimator=asm.PartiallyLinear(folds=1),
+            errors="HC1",
+        )
         model = model.relax(asm.VarianceShares())
         bounds = model.at(cf_y=0.1, cf_d=0.1)
         found = [*bounds.pieces[0], *bounds.ci(0.9).pieces[0], model.robustness().value]
@@ -100,7 +107,9 @@ def test_a_move_flips_at_its_cost_in_shares_and_in_odds(study, case):
     expected, cost = known["expected"], known["settings"]["null"]
     move = asm.Contrast({"d1": -1, "d2": 1}, "y", cost=cost)
     estimator = asm.PartiallyLinear("l", ("m1", "m2"))
-    plain = study(reference.frame("confounding", known["data"]), move, estimator=estimator)
+    plain = study(
+        reference.frame("confounding", known["data"]), move, estimator=estimator, errors="HC1"
+    )
     shares, odds = plain.relax(asm.VarianceShares()), plain.relax(asm.FixedGap(1.0))
     for options, key, margin in (
         ({}, "rv", 0.0),
@@ -140,7 +149,10 @@ def test_learners_match_the_plain_regressions(study, frame, estimand):
     learned = asm.AIPW(LinearRegression(), LogisticRegression(C=1e12, tol=1e-10, max_iter=999))
     data = asm.Data(frame, weights="w", cluster="site")
     ours, theirs = (
-        study(data, estimand, ["a", "b", "g"], estimator=estimator).bounds().ci().pieces[0]
+        study(data, estimand, ["a", "b", "g"], straight=True, estimator=estimator)
+        .bounds()
+        .ci()
+        .pieces[0]
         for estimator in (asm.AIPW(), learned)
     )
     assert ours == approx(theirs, rel=1e-5)
@@ -152,7 +164,7 @@ def test_ols_gives_the_partial_r2_sets(study, frame):
     expected = plain.relax(asm.PartialR2()).at(r2_treatment=0.2, r2_outcome=0.1)
     model = plain.relax(asm.VarianceShares())
     assert model.at(cf_d=0.2, cf_y=0.1).ci().pieces[0] == approx(expected.ci().pieces[0])
-    linear = study(frame, ATE, ["a", "b"], estimator=asm.PartiallyLinear(folds=1))
+    linear = study(frame, ATE, ["a", "b"], straight=True, estimator=asm.PartiallyLinear(folds=1))
     linear = linear.relax(asm.VarianceShares())
     pd.testing.assert_frame_equal(linear.benchmark(), model.benchmark())
 
@@ -237,12 +249,13 @@ def test_a_level_that_a_fold_never_sees_is_no_error(study, frame):
         study(data.assign(c=2 * data.a), ATE, ["a", "c"], estimator=asm.AIPW()).bounds()
 
 
-def test_a_default_propensity_that_overfits_is_refused(study, frame):
+def test_an_unpenalised_propensity_that_overfits_is_refused(study, frame):
     data = frame.assign(school=pd.Categorical(np.arange(400) % 80))
     with pytest.raises(asm.Refused, match="overfits.*rare levels of 'school'"):
-        study(data, ATE, ["a", "school"]).relax(asm.VarianceShares())
+        study(data, ATE, ["a", "school"], straight=True).relax(asm.VarianceShares())
     penalised = asm.AIPW(propensity=LogisticRegression(C=0.1))
-    assert 1.5 in study(data, ATE, ["a", "b", "school"], estimator=penalised).bounds().ci(0.99)
+    for estimator in (penalised, None):
+        assert 1.5 in study(data, ATE, ["a", "b", "school"], estimator=estimator).bounds().ci(0.99)
 
 
 @pytest.mark.parametrize("estimand", [ATE, ATT])

@@ -59,7 +59,7 @@ def test_textbook_example(first):
 @pytest.mark.parametrize("name", ["nearc4", "weak_two_rays", "overidentified"])
 def test_card(name):
     case = reference.case("designs", f"iv_card_{name}")
-    expected, classical, robust = case["expected"], card(case), card(case, "robust")
+    expected, classical, robust = case["expected"], card(case), card(case, "HC1")
     for row in expected["by_delta"]:
         values = dict(zip(case["settings"]["instruments"], np.ravel(row["delta"]), strict=True))
         bounds = classical.at(**values)
@@ -99,7 +99,7 @@ def test_the_set_ends_where_a_fresh_regression_is_just_significant(truth, names,
     frame, _ = study_of(truth)
     frame = frame.assign(g=np.arange(500) % 40, w=1.0 + np.arange(500) % 3)
     data = asm.Data(frame, weights="w", cluster="g" if kind == "cluster" else None)
-    errors = "classical" if kind == "nonrobust" else "robust"
+    errors = "classical" if kind == "nonrobust" else "HC1"
     study = asm.Study(truth.text, asm.ATE("t", "y"), data=data, errors=errors)
     ci = study.relax(asm.Edge(names[0], "y")).at(delta=0.05).ci(0.9)
     for end in ci.pieces[0]:

@@ -118,7 +118,7 @@ def test_loadings_of_a_latent():
         study.relax(asm.Edge("u", "t"))
 
 
-@pytest.mark.parametrize(("errors", "kind"), [("classical", "nonrobust"), ("robust", "HC1")])
+@pytest.mark.parametrize(("errors", "kind"), [("classical", "nonrobust"), ("HC1", "HC1")])
 def test_the_neutral_point_is_least_squares(errors, kind):
     frame = rows(CONFOUNDED).assign(g=list("abcd") * 100)
     study = asm.Study("{x g} -> {t y}; t -> y", asm.ATE("t", "y"), data=frame, errors=errors)
@@ -269,7 +269,9 @@ def test_size_limits():
 
 def test_a_range_that_could_rule_out_posited_values_is_named_as_unused():
     frame = rows(CONFOUNDED).assign(y=lambda f: f["y"].clip(-1, 1))
-    study = asm.Study(CONFOUNDED.text, asm.ATE("t", "y"), data=frame, assume=[asm.Support(-1, 1)])
+    study = asm.Study(
+        CONFOUNDED.text, asm.ATE("t", "y"), data=frame, assume=[asm.Support(-1, 1), asm.Linear()]
+    )
     bounds = study.relax(asm.Correlated("t", "y")).at(rho=0.999)
     assert bounds.lower < -2
     assert (bounds.sharpness, bounds.unused) == ("conservative", (asm.Support(-1, 1),))

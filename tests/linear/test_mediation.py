@@ -24,7 +24,7 @@ def simulate(n, rho=0.5, theta=0.0, seed=0):
 
 
 def over_rho(data, kind=asm.NIE, interaction=False, errors="robust", **options):
-    estimator = asm.ProductOfCoefficients("m", interaction=True) if interaction else None
+    estimator = asm.ProductOfCoefficients("m", interaction=interaction)
     estimand = kind("t", "y", mediator="m", **options)
     study = asm.Study(GRAPH, estimand, data=data, estimator=estimator, errors=errors)
     return study.relax(asm.Correlated("m", "y"))
@@ -150,5 +150,7 @@ def test_a_latent_one_needs_linearity_and_rho():
 def test_an_unrelaxed_study_is_the_neutral_point():
     frame = simulate(300)
     study = asm.Study(GRAPH, asm.NIE("t", "y", mediator="m"), data=frame)
-    assert study.bounds().ci().pieces[0] == pytest.approx(over_rho(frame).at().ci().pieces[0])
-    assert asm.Linear() in study.assumptions()
+    assert study.bounds().ci().pieces[0] == pytest.approx(
+        over_rho(frame, interaction=True).at().ci().pieces[0]
+    )
+    assert "but for the term t*m" in repr(study.assumptions())

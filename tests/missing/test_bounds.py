@@ -41,13 +41,18 @@ def trial(rows=600, seed=0, *, tied=True):
 )  # fmt: skip
 def test_worst_case_is_the_range_over_all_fillings(graph, estimand):
     frame = trial(60).pipe(lambda f: pd.concat([f.dropna(), f[f["s"] == 0].head(5)]))
+    estimator = asm.Standardized() if isinstance(estimand, asm.ATT) else asm.OLS()
     filled = []
     for values in product((0, 4), repeat=5):
         whole = frame.assign(y=[*frame["y"].dropna(), *values])
         filled.append(
-            bounds(asm.Data(whole, weights="weight"), graph=graph, estimand=estimand).lower
+            asm.Study(graph, estimand, data=asm.Data(whole, weights="weight"), estimator=estimator)
+            .bounds()
+            .lower
         )
-    own = asm.Study(graph, estimand, data=asm.Data(frame, weights="weight"), assume=RANGE)
+    own = asm.Study(
+        graph, estimand, data=asm.Data(frame, weights="weight"), assume=RANGE, estimator=estimator
+    )
     assert own.bounds().pieces[0] == pytest.approx((min(filled), max(filled)))
     assert own.formula().lower.evaluate({}) == pytest.approx(min(filled))
     assert own.formula().upper.evaluate({}) == pytest.approx(max(filled))
@@ -199,7 +204,8 @@ def test_what_the_bounds_leave_unused_is_named():
         )
         assert bounds(frame, assumption, graph=f"{TRIAL}; g -> s").unused == (asm.NoEdge("g", "y"),)
     ignored = bounds(frame, MONOTONE, graph=f"{TRIAL}; x -> y")
-    assert (ignored.pieces, ignored.sharpness) == (bounds(frame, MONOTONE).pieces, "conservative")
+    assert ignored.pieces[0] == pytest.approx(bounds(frame, MONOTONE).pieces[0], abs=1e-12)
+    assert ignored.sharpness == "conservative"
     with pytest.raises(asm.Refused, match="Bin the continuous"):
         bounds(frame, MONOTONE, graph=f"{TRIAL}; x -> {{t y}}")
 

@@ -36,10 +36,13 @@ def test_messages(relaxation, frame, graph, message):
 
 @BOTH
 def test_what_is_not_used_is_refused(relaxation):
-    with pytest.raises(asm.Refused, match="cannot use AIPW"):
-        study(FRAME, "z -> {t y}; t -> y", asm.ATE("t", "y"), estimator=asm.AIPW()).relax(
-            relaxation
-        )
+    with pytest.raises(asm.Refused, match="cannot use Standardized|one regression"):
+        study(
+            FRAME,
+            "z -> {t y}; t -> y",
+            asm.ATE("t", "y"),
+            estimator=asm.Standardized(logistic=True),
+        ).relax(relaxation)
     with pytest.raises(asm.Refused, match="no joint derivation"):
         study(FRAME).relax(relaxation, asm.PartialR2())
 

@@ -93,14 +93,18 @@ def population(recording):
 
 
 def test_twin_slope():
-    model = study(population("0.6018898095759814 + 1.2 * x")).relax(asm.OutcomeShift())
+    model = study(population("0.6018898095759814 + 1.2 * x"), estimator=asm.OLS()).relax(
+        asm.OutcomeShift()
+    )
     assert model.baseline.lower == pytest.approx(0.6, abs=1e-9)
     assert model.at(shift=1).lower == pytest.approx(0.315452, abs=1e-6)
 
 
 def test_attenuation_and_its_repair():
     world = population("0.7100944995429959 + 1.2 * y")
-    assert study(world).bounds().lower / 0.6 == pytest.approx(0.727448, abs=1e-6)
+    assert study(world, estimator=asm.OLS()).bounds().lower / 0.6 == pytest.approx(
+        0.727448, abs=1e-6
+    )
     best = selection(world).profile().best
     assert (best.c_y, best.estimate) == pytest.approx((1.2, 0.6), abs=1e-5)
 

@@ -15,20 +15,22 @@ FRAME, T = drawn(), asm.Var("t")
 TRIAL = "{z site} -> {t y}; t -> y"
 # For each design: the graph, the estimand, the estimator, the imputation and its coefficients.
 DESIGNS = {
-    "slope": (GRAPH, asm.ATE("x", "y"), None, "y ~ x + z", 3),
-    "mean": (GRAPH, asm.Mean("y"), None, "y ~ x + z", 3),
+    "slope": (GRAPH, asm.ATE("x", "y"), asm.OLS(), "y ~ x + z", 3),
+    "mean": (GRAPH, asm.Mean("y"), asm.OLS(), "y ~ x + z", 3),
     "mean of cells": ("{t site} -> y", asm.Mean("y"), None, "y ~ t * site", 6),
     "cells": ("site -> {t y}; t -> y", asm.ATE("t", "y"), None, "y ~ t * site", 6),
     "arms": (TRIAL, asm.ATE("t", "y"), asm.Standardized(), "y ~ t * (z + site)", 8),
-    "treated": (TRIAL, asm.ATT("t", "y"), None, "y ~ t * (z + site)", 8),
-    "mediator": ("t -> x -> y; t -> y", asm.ATE("t", "y"), None, "y ~ t + x", 3),
-    "contrast": (GRAPH, asm.Contrast({"x": 2, "z": -1}, "y"), None, "y ~ x + z", 3),
+    "treated": (TRIAL, asm.ATT("t", "y"), asm.Standardized(), "y ~ t * (z + site)", 8),
+    "mediator": ("t -> x -> y; t -> y", asm.ATE("t", "y"), asm.OLS(), "y ~ t + x", 3),
+    "contrast": (GRAPH, asm.Contrast({"x": 2, "z": -1}, "y"), asm.OLS(), "y ~ x + z", 3),
 }
 
 
-def shifted(data, name):
+def shifted(data, name, errors="robust"):
     graph, estimand, estimator, *_ = DESIGNS[name]
-    return study(data, graph, estimand, estimator=estimator).relax(asm.OutcomeShift())
+    return study(data, graph, estimand, estimator=estimator, errors=errors).relax(
+        asm.OutcomeShift()
+    )
 
 
 @pytest.mark.parametrize("name", DESIGNS)
@@ -52,7 +54,9 @@ def test_errors_equal_numerical_influence(name):
     error = jackknife_error(frame, lambda data: shifted(data, name).at(shift=-2).lower)
     seen = frame["seen"].sum()
     scale = stats.t.ppf(0.975, seen - fitted) * np.sqrt(seen / (seen - fitted))
-    assert half_width(shifted(frame, name).at(shift=-2)) == pytest.approx(scale * error, rel=1e-5)
+    assert half_width(shifted(frame, name, "HC1").at(shift=-2)) == pytest.approx(
+        scale * error, rel=1e-5
+    )
 
 
 @pytest.mark.parametrize("kind", ["HC1", "nonrobust", "cluster"])
@@ -62,7 +66,10 @@ def test_baseline_is_the_complete_case_fit(kind):
     fit = smf.ols("y ~ x + z + site", seen).fit(cov_type=kind, cov_kwds=options, use_t=True)
     data = asm.Data(FRAME, cluster="village" if options else None)
     own = study(
-        data, f"{GRAPH}; site -> y", errors="classical" if kind == "nonrobust" else "robust"
+        data,
+        f"{GRAPH}; site -> y",
+        estimator=asm.OLS(),
+        errors="classical" if kind == "nonrobust" else "HC1",
     )
     for bounds in (own.bounds(), own.relax(asm.OutcomeShift()).baseline):
         assert bounds.ci().pieces[0] == pytest.approx(tuple(fit.conf_int().loc["x"]), abs=1e-10)

@@ -40,7 +40,11 @@ def test_ols_equals_statsmodels(kind, weighted):
     fit = model.fit(cov_type=kind, use_t=True, **extra)
     data = asm.Data(frame, weights="w" if weighted else None, cluster="c" if extra else None)
     study = asm.Study(
-        GRAPH, EFFECT, data=data, errors="classical" if kind == "nonrobust" else "robust"
+        GRAPH,
+        EFFECT,
+        data=data,
+        estimator=asm.OLS(),
+        errors="classical" if kind == "nonrobust" else "HC1",
     )
     assert numbers(study) == pytest.approx([fit.params["t"], *fit.conf_int().loc["t"]])
     assert study.bounds().p_value() == pytest.approx(fit.pvalues["t"] / 2)

@@ -22,7 +22,9 @@ def gaussian():
 
 @pytest.fixture(scope="session")
 def study_of():
-    def study(data, estimand=None, covariates=("x",), **options):
+    def study(data, estimand=None, covariates=("x",), straight=False, **options):
+        if straight:  # the peers' model: a straight line in each covariate, and plain errors
+            options |= {"terms": " + ".join(covariates) or None, "errors": "HC1"}
         estimand = asm.ATE("z", "y") if estimand is None else estimand
         edges = [f"{name} -> {{z y}}" for name in covariates]
         return asm.Study("; ".join([*edges, "z -> y"]), estimand, data=data, **options)

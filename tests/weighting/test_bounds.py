@@ -60,7 +60,9 @@ def test_sharp_bounds_on_cells_equal_the_program(study_of, estimand, seed):
 def test_saturated_regressions_equal_the_program(study_of, outcomes, method):
     data = asm.Data(cell_table(5, outcomes=outcomes).astype({"w": "category"}), counts="n")
     program = study_of(data, None, ("w",)).relax(asm.MSM())
-    model = study_of(data, None, ("w",), estimator=asm.AIPW(folds=1)).relax(asm.MSM(method))
+    model = study_of(data, None, ("w",), straight=True, estimator=asm.AIPW(folds=1)).relax(
+        asm.MSM(method)
+    )
     np.testing.assert_allclose(ends(model, LIMITS[:-1]), ends(program, LIMITS[:-1]), atol=1e-7)
 
 
@@ -87,7 +89,7 @@ def test_hajek_and_balancing_solve_their_programs(study_of, seed, limit):
     rng = np.random.default_rng(seed)
     x, e = rng.normal(size=30), rng.uniform(0.2, 0.8, 30)
     frame = pd.DataFrame({"x": x, "e": e, "z": np.arange(30) % 2, "y": np.round(x + 3 * e, 1)})
-    study = study_of(frame, asm.E(Y(z=1)), estimator=asm.AIPW(propensity="e", folds=1))
+    study = study_of(frame, asm.E(Y(z=1)), estimator=asm.IPW("e"))
     arm = frame[frame["z"] == 1]
     odds, y = ((1 - arm["e"]) / arm["e"]).to_numpy(), arm["y"].to_numpy()
     corners = np.where(y >= np.append(y, np.inf)[:, None], limit, 1 / limit)
@@ -151,17 +153,19 @@ def test_a_real_confounder_lies_inside(study_of, method, binary):
 def test_a_learner_sharpens_a_curved_outcome(study_of, gaussian):
     frame = gaussian(4_000).eval("y = y + 6 * x**2")
     trees = asm.AIPW(HistGradientBoostingRegressor(max_iter=30, learning_rate=0.2, max_depth=3))
-    linear, learned = (
-        study_of(frame, estimator=each).relax(asm.MSM()).at(Lambda=2) for each in (None, trees)
+    linear, *learned = (
+        study_of(frame, **options).relax(asm.MSM()).at(Lambda=2)
+        for options in ({"straight": True}, {"estimator": trees}, {})
     )
-    assert learned.upper - learned.lower == pytest.approx(2 * radius(2), abs=0.08)
+    for bounds in learned:
+        assert bounds.upper - bounds.lower == pytest.approx(2 * radius(2), abs=0.08)
     assert linear.upper - linear.lower > 3 * radius(2)
 
 
 def test_learners_that_equal_the_defaults_agree(study_of, gaussian):
     own = asm.AIPW(LinearRegression(), LogisticRegression(C=1e12, tol=1e-10), folds=1)
     models = [
-        study_of(gaussian(400), estimator=each).relax(asm.MSM())
+        study_of(gaussian(400), straight=True, estimator=each).relax(asm.MSM())
         for each in (own, asm.AIPW(folds=1))
     ]
     np.testing.assert_allclose(

@@ -49,7 +49,9 @@ def test_refusals(study_of, gaussian, relaxation, options, message):
 @pytest.mark.parametrize("method", ["dvds", "balancing", "hajek"])
 def test_unusable_covariates_are_named(study_of, gaussian, method):
     frame = gaussian(200)
-    with pytest.raises(asm.InputError, match="separate the rows where z = 1"):
+    with pytest.raises(
+        asm.InputError, match="separate the arms.*no row with z = 1 where x is below"
+    ):
         study_of(frame.assign(z=frame["x"] > 0)).relax(asm.MSM(method))
     with pytest.raises(asm.InputError, match="'w', 'x' are collinear"):
         study_of(frame.assign(w=2 * frame["x"]), None, ("x", "w")).relax(asm.MSM(method))
@@ -72,9 +74,11 @@ def test_controls_with_no_counterpart_do_not_hinder_an_att(study_of, gaussian):
 def test_clipping_and_rare_levels_are_reported(study_of, gaussian):
     frame = gaussian(300)
     frame["w"] = frame.index.isin(frame.index[frame["z"] == 0][:3])
-    notes = " ".join(study_of(frame, None, ("x", "w")).relax(asm.MSM()).baseline.notes)
+    notes = " ".join(
+        study_of(frame, None, ("x", "w"), straight=True).relax(asm.MSM()).baseline.notes
+    )
     assert "clipped to [0.01, 0.99]" in notes
-    assert "from 3 others" in notes
+    assert "do not vary freely among the rows fitted where z = 1" in notes
 
 
 def test_failed_draws_are_counted(study_of):

@@ -50,10 +50,11 @@ def test_trimming_estimates_the_effect_among_those_kept(study_of, frame, kind, e
 
 def test_separation_is_a_finding(study_of, frame):
     frame = frame.assign(w=(frame["z"] == 0) & (frame.index < 500))
-    study = study_of(frame, None, ("x", "w"))
+    study = study_of(frame, None, ("x", "w"), straight=True, estimator=asm.IPW())
     assert f"{frame['w'].sum()} rows have a propensity of 0 or 1" in repr(study.overlap())
     assert study.trimming().baseline.pieces == ((-np.inf, np.inf),)
-    rest = study_of(frame[~frame["w"]]).trimming().at(alpha=0.1)
+    assert study_of(frame, None, ("x", "w")).trimming().baseline.pieces == ((-np.inf, np.inf),)
+    rest = study_of(frame[~frame["w"]], straight=True, estimator=asm.IPW()).trimming().at(alpha=0.1)
     assert study.trimming().at(alpha=0.1).lower == pytest.approx(rest.lower)
 
 

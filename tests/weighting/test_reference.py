@@ -45,7 +45,7 @@ def ends(model, limits, columns=("lower", "upper"), level=None):
     [
         ("hajek-fish", asm.MSM("hajek"), {}),
         ("hajek-fish-augmented", asm.MSM("hajek", augmented=True), {}),
-        ("hajek-fish-augmented", asm.MSM("hajek"), {"estimator": asm.AIPW(folds=1, clip=0)}),
+        ("hajek-fish", asm.MSM("hajek"), {"estimator": asm.IPW()}),
         ("hajek-nhefs", asm.MSM("hajek"), {}),
         ("hajek-nhefs-binary", asm.MSM("hajek"), {}),
         ("hajek-gauss", asm.MSM("hajek"), {}),
@@ -63,7 +63,9 @@ def test_bounds(study_of, name, relaxation, options):
     expected, limits = case["expected"], case["settings"]["lam"]
     close = {"rtol": 0, "atol": case["tolerance"]["abs"]}
     for key in expected.keys() & ESTIMANDS.keys():
-        model = study_of(frame, ESTIMANDS[key], covariates, **options).relax(relaxation)
+        model = study_of(frame, ESTIMANDS[key], covariates, straight=True, **options).relax(
+            relaxation
+        )
         np.testing.assert_allclose(found := ends(model, limits), expected[key], **close)
         if f"{key}_se" in expected:
             limit = ends(model, limits, ("ci_lower", "ci_upper"), 0.95)
@@ -80,11 +82,19 @@ def test_missing_outcomes(study_of, name):
     limits, relaxation = case["settings"]["lam"], asm.MSM("hajek", augmented="augmented" in name)
     hidden = frame.assign(y=frame["y"].where(frame["z"] == 1))
     graph = f"{{{' '.join(covariates)}}} -> y"
-    study = asm.Study(graph, asm.Mean("y"), data=hidden, assume=asm.MissingAtRandom("y"))
+    study = asm.Study(
+        graph,
+        asm.Mean("y"),
+        data=hidden,
+        assume=asm.MissingAtRandom("y"),
+        terms=" + ".join(covariates),
+    )
     found = ends(study.relax(relaxation), limits)
     np.testing.assert_allclose(found, case["expected"]["mean_all"], atol=1e-6)
     # With zeros for the missing, the effect on them of going missing is minus their mean.
-    lost = study_of(hidden.fillna({"y": 0}), asm.ATT("z", "y", contrast=(1, 0)), covariates)
+    lost = study_of(
+        hidden.fillna({"y": 0}), asm.ATT("z", "y", contrast=(1, 0)), covariates, straight=True
+    )
     found = -ends(lost.relax(relaxation), limits)[:, ::-1]
     np.testing.assert_allclose(found, case["expected"]["mean_missing"], atol=1e-6)
 
@@ -109,7 +119,9 @@ def test_bootstrap_on_given_resamples():
 
 def test_bootstrap_fish(study_of):
     case, frame, covariates = load("bootstrap-fish")
-    bounds = study_of(frame, None, covariates).relax(asm.MSM("hajek")).at(Lambda=np.e)
+    bounds = (
+        study_of(frame, None, covariates, straight=True).relax(asm.MSM("hajek")).at(Lambda=np.e)
+    )
     assert bounds.ci(0.9).pieces[0] == pytest.approx(case["expected"]["ate_ci"], abs=0.04)
 
 
@@ -179,7 +191,7 @@ def floors(study_of, sample):
     z = np.repeat([0, 1], len(sample))
     control = np.append(sample, np.zeros(len(sample)))
     frame = pd.DataFrame({"z": z, "y": z + np.sin(np.arange(len(z))), "control": control})
-    model = study_of(frame, asm.ATT("z", "y"), ()).relax(asm.MSM("dvds"))
+    model = study_of(frame, asm.ATT("z", "y"), (), errors="HC1").relax(asm.MSM("dvds"))
     levels = {"point": None, "lower_confidence": 0.95}
     return {key: model.calibrate(asm.NegativeControl("control"), v) for key, v in levels.items()}
 
@@ -200,7 +212,9 @@ def test_benchmarks(study_of, quantile):
     case, frame, covariates = load("benchmark-fish")
     expected = dict(case["expected"][str(quantile)])
     multiples = expected.pop("multiples_of_strongest")
-    model = study_of(frame, None, covariates).relax(asm.MSM("hajek", benchmark_quantile=quantile))
+    model = study_of(frame, None, covariates, straight=True).relax(
+        asm.MSM("hajek", benchmark_quantile=quantile)
+    )
     table = model.benchmark().set_index("covariate")
     assert table["Lambda"].is_monotonic_decreasing
     assert table["Lambda"].to_dict() == pytest.approx(expected, rel=1e-5)
@@ -213,7 +227,9 @@ def test_overlap_and_trimming():
 
     def study(estimator):
         graph = "treat -> re78"
-        return asm.Study(graph, asm.ATE("treat", "re78"), data=frame, estimator=estimator)
+        return asm.Study(
+            graph, asm.ATE("treat", "re78"), data=frame, estimator=estimator, errors="HC1"
+        )
 
     full, weights = study(asm.AIPW(("g0", "g1"), "m")), study(asm.AIPW(propensity="m"))
     overlap = full.overlap()
@@ -228,7 +244,9 @@ def test_overlap_and_trimming():
         assert bounds.lower == pytest.approx(row["hajek"])
         assert (bounds.ci().upper - bounds.upper) / 1.959963985 == pytest.approx(row["hajek_se"])
         assert f"keeps {row['kept']} of 614" in bounds.reason
-        assert full.trimming().at(alpha=row["alpha"]).lower == pytest.approx(row["augmented_hajek"])
+        assert full.trimming(augmented=True).at(alpha=row["alpha"]).lower == pytest.approx(
+            row["augmented_hajek"]
+        )
 
 
 def test_least_gamma():

@@ -25,7 +25,7 @@ from assumptio.estimation.omitted import (
 )
 from assumptio.estimation.point import PointSurface
 from assumptio.estimation.published import PublishedSurface
-from assumptio.estimation.terms import adjusting
+from assumptio.estimation.terms import adjusting, identifiers
 from assumptio.inference.estimate import JointMoments
 from assumptio.language.assumptions.base import Linear
 from assumptio.language.claims import Claim
@@ -72,7 +72,7 @@ class PartialR2Surface(SharesSurface):
         super().__init__(problem.parameters, moments)
         self.regression = regression
         self.covariates = problem.covariates
-        self.absorbed = set() if ols is None else ols.absorbed
+        self.ols = ols
         self.ratio = problem.relaxed(PartialR2)[0].outcome_ratio
         self.residual_dof = self.dof if regression is None else regression.dof
         basis = Basis(f"OLS {adjusting(self.covariates)}")
@@ -139,8 +139,23 @@ class PartialR2Surface(SharesSurface):
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         if self.regression is None:
             return super().benchmarks(covariates, claim)
-        groups = covariate_groups(covariates, self.covariates, self.absorbed)
-        measured = [(label, *self.regression.strength(names)[:2]) for label, names in groups]
+        regression = self.regression
+        absorbed = set() if self.ols is None else self.ols.absorbed
+        if covariates is not None and self.ols is not None:
+            # A factor that is named outright, and is no identifier, is given its dummies back.
+            named = {
+                name for _, names in covariate_groups(covariates, self.covariates) for name in names
+            }
+            factors = set(self.ols.equation.absorbed)
+            if (
+                named & factors
+                and absorbed == factors
+                and not factors & identifiers(self.ols.nuisances.problem)
+            ):
+                regression = RegressionSummary.of(self.ols.with_dummies())
+                absorbed = set()
+        groups = covariate_groups(covariates, self.covariates, absorbed)
+        measured = [(label, *regression.strength(names)[:2]) for label, names in groups]
         if covariates is None:
             measured.sort(key=lambda each: -each[1] * each[2] / max(1 - each[1], 1e-15))
         return self._benchmarks(measured)
@@ -251,10 +266,8 @@ def compile_partial_r2(problem: Problem) -> Surface:
         error = data.se or float(np.mean(typed.errors()))
         return ClassicalSurface(problem, typed, error, typed.dof)
 
-    ols = None
-    if isinstance(data, Data):
-        ols = fit_estimator(problem, OLS())
-        assert isinstance(ols, OLSFit)
+    ols = fit_estimator(problem, OLS()) if isinstance(data, Data) else None
+    assert ols is None or isinstance(ols, OLSFit)
     regression = (
         RegressionSummary.from_covariances(problem) if ols is None else RegressionSummary.of(ols)
     )
