@@ -21,6 +21,7 @@ from benchmarks.harness import table
 
 LIMIT = 1.5
 SAMPLES = 1_000
+FOR_LENGTH = 200  # samples that give the parametric model's mean length
 NORMAL_RADIUS = (LIMIT - 1 / LIMIT) * stats.norm.pdf(special.ndtri(LIMIT / (LIMIT + 1)))
 
 
@@ -175,6 +176,8 @@ def measure(name, samples):
     found = {}
     for seed in range(samples):
         for kind, ask in intervals(design, design.draw(np.random.default_rng(seed))).items():
+            if kind.startswith("right") and seed >= FOR_LENGTH:
+                continue
             try:
                 interval = ask().ci()
                 found.setdefault(kind, []).append((interval.lower, interval.upper))
@@ -197,4 +200,5 @@ def run(samples=SAMPLES, words=()):
 
 
 if __name__ == "__main__":
-    print(table(run(int(sys.argv[1]), sys.argv[2:])))
+    for word in sys.argv[2:] or DESIGNS:
+        print(table(run(int(sys.argv[1]), [word])), flush=True)

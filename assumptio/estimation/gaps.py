@@ -24,7 +24,7 @@ from assumptio_solvers import fixed_effects
 from assumptio_solvers.arrays import Floats, Integers, Mask
 
 _NEIGHBOURS = 10  # units of the arm, on each side of a stretch, that give the share beside it
-_CLIFF = 40.0  # units of the arm that a stretch must lack; half as many if it is a large one
+_CLIFF = 40.0  # units of the arm that a stretch must lack; half as many if it is large and abrupt
 _BEYOND_CHANCE = 7.0  # units that a stratum must lack: the chance of none is under 0.001
 _LARGE = 0.25  # of the population
 _SMALL = 0.05
@@ -63,6 +63,7 @@ class _Search:
         clusters = sampling.cluster_codes
         if clusters is not None and fixed_effects.nested(clusters, arm):  # assigned by cluster
             self.units = self.units / np.bincount(clusters, self.units)[clusters]
+        self.most_units = float(self.units.max())
         self.rate = float(self.units @ arm / self.units.sum())
 
     def strata(self, names: Names) -> Iterator[Gap]:
@@ -90,6 +91,9 @@ class _Search:
         members = np.flatnonzero(self.arm[order])
         if not 0 < len(members) < len(order):
             return None
+        longest = max(members[0], len(order) - members[-1], np.diff(members).max(initial=0))
+        if longest * self.most_units < _CLIFF / 2:
+            return None
         ordered = values[order]
         units = np.append(0.0, np.cumsum(self.units[order]))
         shares = np.append(0.0, np.cumsum(self.share[order]))
@@ -115,8 +119,11 @@ class _Search:
         found = in_arm[np.searchsorted(members, after)] - in_arm[np.searchsorted(members, before)]
         beside = found / (units[after] - units[before] - inside[j])
         large = shares[stops[j]] - shares[starts[j]] >= _LARGE
-        excess = inside[j] * beside / np.where(large, _CLIFF / 2, _CLIFF)
-        excess *= (found >= _NEIGHBOURS / 2) & (shares[stops[j]] > shares[starts[j]])
+        excess = inside[j] * beside / np.where(large & (beside > 0.5), _CLIFF / 2, _CLIFF)
+        # A rare arm's few units can bunch by chance, so the share elsewhere must agree.
+        elsewhere = in_arm[-1] / (units[-1] - inside[j])
+        excess *= (inside[j] * elsewhere >= _CLIFF / 2) & (found >= _NEIGHBOURS - 1e-9)
+        excess *= shares[stops[j]] > shares[starts[j]]
         if excess.max() < 1:
             return None
         worst = j[np.argmax(excess)]

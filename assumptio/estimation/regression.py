@@ -169,6 +169,12 @@ class Regression:
                     "them leaves nothing to compare. Drop that from the graph, and give it as "
                     "cluster= if its rows were sampled together."
                 )
+        for name, span in given.spans.items():
+            # Where the levels fall into unconnected pieces, a small factor's dummies repeat.
+            if name not in essential and len(own := [j for j in span if varies[j]]) > 1:
+                varies[own] = np.isin(
+                    range(len(own)), independent_columns(left[:, own], sampling.share)
+                )
         self.kept = np.flatnonzero(varies).tolist()
         self.columns = replace(given, matrix=net).keeping(self.kept).joined(Design(dummies, {}))
         if gone := [v for v, span in self.columns.spans.items() if given.spans[v] and not span]:

@@ -218,9 +218,10 @@ class Estimate:
         design = self.design
         if not design.power or not np.any(slopes):
             return self
-        squares = (representer * design.unit_scale) ** 2
-        cubes = squares * representer * design.sampling.share / design.sampling.row_units
-        typical = [(cubes @ arm.rows) / max(squares @ arm.rows, 1e-300) for arm in design.arms]
+        # The typical unit of an arm is drawn in proportion to its weight.
+        sizes = np.abs(representer) * design.sampling.share
+        steps = sizes * representer * design.sampling.share / design.sampling.row_units
+        typical = [(steps @ arm.rows) / max(sizes @ arm.rows, 1e-300) for arm in design.arms]
         return replace(self, variance_slopes=self.variance_slopes + np.multiply(typical, slopes))
 
     def without_skew(self) -> "Estimate":

@@ -13,6 +13,7 @@ from assumptio.inference.design import SamplingDesign
 from assumptio_solvers.arrays import Floats, Mask
 from assumptio_solvers.sampling import Sampling
 
+_MOST_SKEWNESS = 2.5
 _EVIDENT = 3.0  # standard errors, under normality, for a sample's skewness to count
 
 
@@ -56,4 +57,9 @@ def outcome_slopes(
         return slopes
     pooled = variance_slope(sampling, residuals, everyone, test=True)
     own = [variance_slope(sampling, residuals, rows, test=True) for rows in arms]
-    return np.array([max(slope, pooled, key=abs) for slope in own])
+    slopes = np.array([max(slope, pooled, key=abs) for slope in own])
+    if max(np.mean(seen == low), np.mean(seen == high)) > 0.5:  # events of several sizes
+        return slopes
+    # Tilting overstates what a long tail does to a mean, and the few largest values rule m3.
+    deviation = np.sqrt(sampling.mean(residuals**2 * everyone) / sampling.mean(everyone))
+    return np.clip(slopes, -_MOST_SKEWNESS * deviation, _MOST_SKEWNESS * deviation)

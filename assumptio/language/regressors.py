@@ -31,9 +31,8 @@ class EncodedTerm:
 
     @property
     def is_bare_variable(self) -> bool:
-        return self.parsed is not None and [f.expr for f in self.parsed.factors] == [
-            *self.variables
-        ]
+        factors = [] if self.parsed is None else [factor.expr for factor in self.parsed.factors]
+        return len(factors) == 1 and factors == [*self.variables]
 
     @property
     def is_bare_factor(self) -> bool:

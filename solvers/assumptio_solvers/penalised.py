@@ -186,10 +186,9 @@ def fit_main_effects(
         penalties[slopes] = tuned(dispersion, kept[slopes].sum(), fit.coefficients[slopes])
         if rows.levels is not None and not free_levels:
             level_penalty = tuned(dispersion, level_kept, fit.effects)
-        settled = np.allclose(penalties, fit.penalties, rtol=0.1, atol=0)
-        settled &= abs(level_penalty / fit.level_penalty - 1) < 0.1
+        changes = penalties[-1] / fit.penalties[-1], level_penalty / fit.level_penalty
         fit = replace(fit, penalties=penalties, level_penalty=level_penalty)
-        if settled:
+        if all(abs(change - 1) < 0.2 for change in changes):
             break
     if undersmooth:
         penalties = fit.penalties.copy()

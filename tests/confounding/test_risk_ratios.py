@@ -30,11 +30,11 @@ def population(p_x_u, treated, risk):
 
 
 def test_a_crude_ratio_has_the_usual_log_interval(study):
-    bounds = study(two_by_two(60, 40, 30, 90), RATIO).bounds()
+    bounds = study(two_by_two(60, 40, 30, 90), RATIO, errors="HC1").bounds()
     margin = stats.norm.ppf(0.975) * np.sqrt(1 / 60 - 1 / 100 + 1 / 30 - 1 / 120)
     assert bounds.lower == approx(2.4)
     assert bounds.ci().pieces[0] == approx(2.4 * np.exp([-margin, margin]))
-    model = study(two_by_two(60, 40, 30, 90), RATIO).relax(asm.RiskRatioConfounder())
+    model = study(two_by_two(60, 40, 30, 90), RATIO, errors="HC1").relax(asm.RiskRatioConfounder())
     expected = asm.evalue(2.4, bounds.ci().pieces[0])
     assert [model.robustness().value, model.robustness(0.95).value] == approx(
         [expected.value, expected.ci_value]
@@ -80,7 +80,7 @@ def test_reference_risk_differences(study, case, swap):
     for row, expected in zip(known["data"], known["expected"], strict=True):
         *counts, target = row.values()
         estimand = asm.ATE("t", "event", contrast=(1, 0) if swap else (0, 1))
-        model = study(two_by_two(*counts), estimand).relax(asm.RiskRatioConfounder())
+        model = study(two_by_two(*counts), estimand, errors="HC1").relax(asm.RiskRatioConfounder())
         claim = asm.Below(-target) if swap else asm.Above(target)
         found = [model.robustness(level, claim=claim).value for level in (None, 0.95)]
         assert found == approx([expected["evalue"], expected["evalue_ci"]], rel=2e-5)

@@ -205,7 +205,12 @@ def test_errors_equal_the_derivatives_in_the_row_weights(study, frame, estimand)
         estimator = asm.PartiallyLinear("g0", ("m", "k"))
 
     def bounds(weights):
-        plain = study(asm.Data(data.assign(w=weights), weights="w"), estimand, estimator=estimator)
+        plain = study(
+            asm.Data(data.assign(w=weights), weights="w"),
+            estimand,
+            estimator=estimator,
+            errors="HC1",
+        )
         return plain.relax(asm.VarianceShares()).at(cf_y=0.5, cf_d=0.4)
 
     here = bounds(np.ones(60))

@@ -47,7 +47,7 @@ def test_an_instrument_assigned_to_few_clusters():
         data = asm.Data(clustered(rng, 5), cluster="g")
         return asm.Study("t -> dose -> y; dose <-> y", asm.ATE("dose", "y"), data=data).bounds()
 
-    assert coverage(ask, 100) >= 0.93
+    assert coverage(ask, 200) >= 0.93
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_unusable_covariates_are_named(study_of, gaussian, method):
     with pytest.raises(asm.InputError, match="'w', 'x' are collinear"):
         study_of(frame.assign(w=2 * frame["x"]), None, ("x", "w")).relax(asm.MSM(method))
     graph, recording = "x -> y", asm.MissingAtRandom("y")
-    for y, message in ((frame["y"].where(frame["x"] > 0), "separate"), (np.nan, "every row")):
+    for y, message in ((frame["y"].where(frame["x"] > 0), "separate"), (np.nan, "all 200 rows")):
         with pytest.raises(asm.InputError, match=message):
             asm.Study(graph, asm.Mean("y"), data=frame.assign(y=y), assume=recording).relax(
                 asm.MSM(method)
@@ -83,7 +83,7 @@ def test_clipping_and_rare_levels_are_reported(study_of, gaussian):
 
 def test_failed_draws_are_counted(study_of):
     frame = pd.DataFrame({"z": [1, 1, *[0] * 30], "y": np.arange(32.0)})
-    bounds = study_of(frame, None, ()).relax(asm.MSM("hajek")).at(Lambda=2)
+    bounds = study_of(frame, None, (), errors="HC1").relax(asm.MSM("hajek")).at(Lambda=2)
     assert "bootstrap draws had an empty arm" in bounds.reason
     assert bounds.ci().pieces == ((-np.inf, np.inf),)
 

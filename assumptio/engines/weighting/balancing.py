@@ -90,4 +90,4 @@ class Balancing(Shifts):
         ]
         slopes = tail_slopes(self.nuisances, self.part, outcome, losses, limit)
         shifts = Estimate.stack(ends) - self.neutral
-        return shifts.with_skew(weighting.odds * self.part.scale, slopes), fits
+        return shifts.with_skew(weighting.odds * self.part.weight, slopes), fits

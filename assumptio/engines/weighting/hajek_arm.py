@@ -83,5 +83,5 @@ class HajekArm(Shifts):
         surprises = np.array([(factors - 1) * outward for outward, factors in excesses])
         slopes = tail_slopes(self.nuisances, self.part, self.residuals, surprises, min(limit, 1e6))
         # Raising some weights shrinks the others, so a step moves the mean by less.
-        weights = self.weighting.odds * (self.part.scale * 2 / (limit + 1))
+        weights = self.weighting.odds * (self.part.weight * 2 / (limit + 1))
         return shifts.with_skew(weights, slopes), None

@@ -86,9 +86,9 @@ class SharpShifts(Shifts):
             losses, means, part.scale
         )
         slopes = tail_slopes(self.nuisances, part, self.residuals, losses - means, limit)
-        shifts = radii * _BY_SIDE
+        shifts = radii / part.size * _BY_SIDE
         return shifts.with_skew(
-            self.standardizer.weights(part.scale), slopes
+            self.standardizer.weights(part.weight), slopes
         ) if slopes.any() else shifts, fits
 
 

@@ -36,9 +36,11 @@ class Unseen:
     with_rows : bool
         Whether ``rows`` are themselves part of the target population.
     scale : array or float
-        Each row's weight in the estimand, but for the sign.
+        What multiplies each row's value.
     total : callable
         It turns lines of values that are zero outside ``others`` into their weighted means.
+    size : Estimate or float
+        What those means are divided by: the target population's share of the rows.
     mean : callable
         It returns the outcome's fitted mean at every row.
     """
@@ -52,13 +54,15 @@ class Unseen:
     with_rows: bool
     scale: Scale
     total: Callable[[Floats], Estimate]
+    size: Estimate | float
     mean: Callable[[], Floats]
     #: The rows' odds are fitted as those of this event, which may reach across arms.
     event: Mask
 
-
-def _over_population(nuisances: Nuisances, values: Floats) -> Estimate:
-    return Estimate.mean(nuisances.design, values, nuisances.population)
+    @property
+    def weight(self) -> Scale:
+        """Each row's weight in the estimand, but for the sign."""
+        return self.scale / (self.size if isinstance(self.size, float) else float(self.size.value))
 
 
 def unseen_arms(nuisances: Nuisances, covariates: Names) -> list[Unseen]:
@@ -71,12 +75,14 @@ def unseen_arms(nuisances: Nuisances, covariates: Names) -> list[Unseen]:
             f"{column.name!r} has {len(column.seen)} levels, and an ATT here needs two. Keep the "
             f"rows where it is {comparison.control!r} or {comparison.treated!r}, or ask for the ATE."
         )
-    scale = 1 / float(nuisances.table.sampling.mean(nuisances.population))
+    size: Estimate | float = 1.0
+    if comparison.on_treated:
+        size = Estimate.mean(nuisances.design, nuisances.population)
     return [
         Unseen(
             arm.rows, nuisances.population & ~arm.rows, covariates, sign, position, arm.where,
-            with_rows=not comparison.on_treated, scale=scale,
-            total=partial(_over_population, nuisances),
+            with_rows=not comparison.on_treated, scale=1.0, size=size,
+            total=partial(Estimate.mean, nuisances.design),
             mean=partial(nuisances.arm_mean, nuisances.outcome, position, covariates),
             event=arm.rows,
         )
@@ -105,7 +111,7 @@ def unseen_outcomes(imputation: Imputation) -> list[Unseen]:
             parts.append(
                 Unseen(
                     arm.rows & recorded, arm.rows & ~recorded, imputation.variables, sign, position,
-                    where, with_rows=True, scale=np.abs(imputation.fitted.representer),
+                    where, with_rows=True, size=1.0, scale=np.abs(imputation.fitted.representer),
                     total=partial(_through_estimator, imputation.fitted, sign), mean=mean, event=recorded,
                 )
             )  # fmt: skip
