@@ -220,7 +220,7 @@ class Study:
     def overlap(self, *, augmented: bool | None = None) -> Overlap:
         """Return the propensity's diagnostics, and the trimming threshold of Crump et al. (2009).
 
-        ``augmented`` adds outcome regressions to the weighting, as it does by default under AIPW.
+        ``augmented`` adds outcome regressions to the weighting, as is the default under AIPW.
         """
         from assumptio.engines.weighting.overlap import overlap
 

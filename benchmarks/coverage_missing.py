@@ -29,7 +29,9 @@ def drawn(kind, rows, rng):
 
 
 def slope_study(data):
-    return asm.Study("z -> {x y}; x -> y", asm.ATE("x", "y"), data=data, assume=MAR)
+    return asm.Study(
+        "z -> {x y}; x -> y", asm.ATE("x", "y"), data=data, assume=MAR, estimator=asm.OLS()
+    )
 
 
 def one_study(frame):

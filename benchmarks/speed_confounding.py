@@ -24,7 +24,7 @@ def study(frame, **options):
 
 
 def r2_benchmarks(frame):
-    model = study(frame, errors="classical").relax(asm.PartialR2())
+    model = study(frame, estimator=asm.OLS(), errors="classical").relax(asm.PartialR2())
     table = model.benchmark(times=[1, 2, 3])
     first = table[table["covariate"] == "x1"]
     return {
@@ -49,7 +49,9 @@ def with_predictions(scale):
 
 
 def confidence_grid(frame):
-    model = study(frame, estimator=asm.AIPW(("g0", "g1"), "m")).relax(asm.VarianceShares())
+    model = study(frame, estimator=asm.AIPW(("g0", "g1"), "m"), errors="HC1").relax(
+        asm.VarianceShares()
+    )
     shares = np.linspace(0, 0.15, 100)
     limits = model.grid(0.9, cf_d=shares, cf_y=shares)["ci_lower"]  # one-sided 95%
     return {

@@ -10,7 +10,13 @@ from benchmarks.linear_models import random_model
 
 def mediation(frame):
     graph = "{x1 x2 x3} -> {m y}; t -> m -> y; t -> y"
-    study = asm.Study(graph, asm.NIE("t", "y", mediator="m"), data=frame)
+    study = asm.Study(
+        graph,
+        asm.NIE("t", "y", mediator="m"),
+        data=frame,
+        estimator=asm.ProductOfCoefficients("m"),
+        errors="HC1",
+    )
     grid = study.relax(asm.Correlated("m", "y")).grid(level=0.95, rho=np.arange(-9, 10) / 10)
     return {"nie": grid["lower"].tolist()}
 

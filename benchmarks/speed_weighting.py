@@ -14,7 +14,10 @@ GRAPH = "{x1 x2 x3 x4 x5} -> {z y}; z -> y"
 
 
 def model(frame, method, **options):
-    return asm.Study(GRAPH, asm.ATE("z", "y"), data=frame).relax(asm.MSM(method, **options))
+    """Declare the peers' model: a straight line in each covariate, and plain errors."""
+    terms = "x1 + x2 + x3 + x4 + x5"
+    study = asm.Study(GRAPH, asm.ATE("z", "y"), data=frame, terms=terms, errors="HC1")
+    return study.relax(asm.MSM(method, **options))
 
 
 def hajek(frame, draws=1_000):

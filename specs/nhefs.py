@@ -4,24 +4,34 @@ Data: the NHANES I Epidemiologic Follow-up Study, as used by Hernán and Robins 
 Run with `assumptio run specs/nhefs.py`; it needs the `examples` extra.
 """
 
-from causaldata import nhefs_complete
+from causaldata import nhefs
 
 import assumptio as asm
 
-frame = nhefs_complete.load_pandas().data
+frame = nhefs.load_pandas().data
 frame["age_band"] = (frame["age"] // 15).astype(int)
-frame["gained_5kg"] = frame["wt82_71"] > 5
+frame["gained_5kg"] = (frame["wt82_71"] > 5).where(frame["wt82_71"].notna()).astype(float)
 
 measured = "{sex race age education smokeintensity smokeyrs exercise active wt71}"
-weight = asm.Study(
-    f"{measured} -> {{qsmk wt82_71}}; qsmk -> wt82_71", asm.ATE("qsmk", "wt82_71"), data=frame
+graph = f"{measured} -> {{qsmk wt82_71}}; qsmk -> wt82_71"
+weighed = asm.CompleteCases()  # 63 of the 1,629 were not weighed again
+weight = asm.Study(graph, asm.ATE("qsmk", "wt82_71"), data=frame, assume=weighed)
+# The book's own regression, which gives 3.463 kg.
+regression = asm.Study(
+    graph,
+    asm.ATE("qsmk", "wt82_71"),
+    data=frame,
+    assume=weighed,
+    estimator=asm.OLS(),
+    terms="""sex + race + C(education) + C(exercise) + C(active) + age + I(age**2) + wt71 + I(wt71**2)
+    + smokeintensity + I(smokeintensity**2) + smokeyrs + I(smokeyrs**2)""",
 )
-
 # A ratio method cannot move a difference in kilograms, so the E-value is for a large gain.
 gain = asm.Study(
     f"{measured} -> {{qsmk gained_5kg}}; qsmk -> gained_5kg",
     asm.RiskRatio("qsmk", "gained_5kg"),
     data=frame,
+    assume=weighed,
 )
 
 death = asm.Study(
@@ -34,7 +44,7 @@ sicker_quit = asm.MTS(given=["sex", "age_band"])  # those who quit were at no le
 
 report = asm.Report(
     asm.Section(weight.relax(asm.Confounder()), path=asm.Ray(effect=5, imbalance=0.5)),
-    weight.relax(asm.PartialR2()),
+    regression.relax(asm.PartialR2()),
     weight.relax(asm.VarianceShares()),
     weight.relax(asm.MSM()),
     gain.relax(asm.RiskRatioConfounder()),

@@ -114,7 +114,7 @@ class Table:
         rest = [column for column in self.columns.values() if column not in first]
         rest += [] if self.sets is None else [self.sets]
         table = self.take(canonical_order(first, rest, self.sampling))
-        clusters = {
+        clusters: dict[str, Any] = {
             role: by_first_appearance(codes)
             for role in ("cluster", "second_cluster")
             if (codes := getattr(table.sampling, role)) is not None

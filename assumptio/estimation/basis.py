@@ -175,7 +175,7 @@ class SplineBasis:
         """Return one line for each candidate, at some rows."""
         main = self.main[:, rows]
         pieces = sorted({p for candidate in candidates for p in candidate if p.curve is not None})
-        curves = {}
+        curves: dict[Piece, Floats] = {}
         for position in {piece.position for piece in pieces}:
             wanted = [piece for piece in pieces if piece.position == position]
             own = self._curves[position].only([piece.curve or 0 for piece in wanted])

@@ -54,6 +54,6 @@ def assign_folds(
     # Clusters that lie wholly in one arm are spread evenly over the folds.
     kinds = []
     for stratum in strata[:1]:
-        mean = group_means(clusters, np.ones(sampling.rows), by_first_appearance(stratum))
+        mean = group_means(clusters, np.ones(sampling.rows), by_first_appearance(stratum) * 1.0)
         kinds.append(np.where(mean == np.round(mean), mean, -1))
     return _dealt(int(clusters.max()) + 1, folds, seed, kinds)[clusters]

@@ -88,7 +88,7 @@ def _unseen_as_average(design: Design, training: Mask, held_out: Mask) -> Floats
         if np.isin(dummies, (0, 1)).all() and dummies.sum(axis=1).max() == 1:
             levels = dummies @ np.arange(1, len(span) + 1)
             unseen = ~np.isin(levels[held_out], levels[training])
-            rows[np.ix_(unseen, span)] = dummies[training].mean(axis=0)
+            rows[np.flatnonzero(unseen)[:, None], span] = dummies[training].mean(axis=0)
     return rows
 
 

@@ -39,7 +39,9 @@ def refuse_if_apart(
         return
     gap = abs(float(difference.value))
     rounding = 1e-7 * max(abs(float(plain.value)), abs(float(richer.value)), 1e-6)
-    if gap > max(_DIFFERENCE_ERRORS * difference.se, _ESTIMATE_ERRORS * plain.se, rounding):
+    if gap > max(
+        _DIFFERENCE_ERRORS * float(difference.se), _ESTIMATE_ERRORS * float(plain.se), rounding
+    ):
         raise Refused(
             f"The data reject {assumption}. With it the estimate is {number(float(plain.value))}, "
             f"and without it {number(float(richer.value))}; the standard error of the difference is "
@@ -124,6 +126,7 @@ class _Richer:
         own = self.columns.columns(self.treatments)
         others = np.delete(self.columns.matrix, own, axis=1)
         others = others - table.sampling.mean(others)
+        blocks: list[tuple[Floats, Floats]]
         if comparison is None:
             shifts = self.changes[0, own]
             blocks = [

@@ -148,7 +148,7 @@ class Regression:
         given = self.columns
         self._factors, as_dummies = _division(list(given.absorbed.values()), self.design)
         net = self._net(given.matrix)
-        dummies = np.empty((sampling.rows, 0))
+        dummies: Floats = np.empty((sampling.rows, 0))
         left = net
         if as_dummies:
             parts = [codes[:, None] == np.arange(1, codes.max() + 1) for codes in as_dummies]

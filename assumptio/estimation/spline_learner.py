@@ -158,7 +158,7 @@ class SplineFit:
         for fold, fit in enumerate(self.fits):
             own = [used.index(position) for position in fit.admitted]
             if base is not None:
-                columns = np.vstack([base, lines[np.ix_(own, self.rows)]]) if own else base
+                columns = np.vstack([base, lines[own][:, self.rows]]) if own else base
                 fit = solve_ridge(self._training(self.rows, fold), columns, fit)
             slopes = np.zeros(len(used))
             slopes[own] = fit.coefficients[self.intercepts + width :]

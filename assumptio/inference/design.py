@@ -110,10 +110,10 @@ class SamplingDesign:
         lines = []
         for groups in self.groupings:
             if groups is None:
-                own = mass if self.sampling.counts is None else mass / self.sampling.counts
+                own: Floats = mass if self.sampling.counts is None else mass / self.sampling.counts
             else:
                 joint = groups if cells is None else renumber(cells * (groups.max() + 1) + groups)
-                own = np.bincount(joint, mass)[joint]
+                own = group_sums(joint, mass)[joint]
             lines.append(leverage_factor(own / np.maximum(total, 1e-300), self.power))
         return np.array(lines)
 

@@ -221,7 +221,7 @@ class Estimate:
         # The typical unit of an arm is drawn in proportion to its weight.
         sizes = np.abs(representer) * design.sampling.share
         steps = sizes * representer * design.sampling.share / design.sampling.row_units
-        typical = [(steps @ arm.rows) / max(sizes @ arm.rows, 1e-300) for arm in design.arms]
+        typical = [(steps @ arm.rows) / (sizes @ arm.rows or 1.0) for arm in design.arms]
         return replace(self, variance_slopes=self.variance_slopes + np.multiply(typical, slopes))
 
     def without_skew(self) -> "Estimate":
@@ -248,7 +248,10 @@ class Estimate:
         by_arm = None
         if slopes.any():
             by_unit = influence[:, 0] * design.unit_scale
-            selections = [*(arm.rows for arm in design.arms), True]
+            selections = [
+                *(arm.rows for arm in design.arms),
+                np.ones(design.sampling.rows, dtype=bool),
+            ]
             by_arm = np.array([(by_unit * rows) @ by_unit.T for rows in selections])
         return JointMoments(self.value.ravel(), covariances, self.dof, obstacle, by_arm, slopes)
 

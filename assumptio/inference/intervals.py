@@ -14,6 +14,7 @@ except that a margin is never made shorter than c * se.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -52,9 +53,9 @@ class Uncertainty:
             np.array([zero if p.variance_slopes is None else p.variance_slopes for p in parts]),
         )
 
-    def __getitem__(self, index: object) -> "Uncertainty":
+    def __getitem__(self, index: Any) -> "Uncertainty":
         fields = self.se, self.arm_variances, self.variance_slopes
-        return Uncertainty(*(None if each is None else each[index] for each in fields))  # type: ignore[arg-type, index]
+        return Uncertainty(*(None if each is None else each[index] for each in fields))  # type: ignore[arg-type]
 
     @property
     def skewed(self) -> bool:

@@ -68,7 +68,7 @@ class _ClusterBlocks:
     def saturated_share(self, values: Floats) -> float:
         """Return the share of a vector's square that lies where some cluster is fitted exactly."""
         parts = (c[h > 1 - SATURATED] for _, h, _, c in self._coordinates(values))
-        return float(sum(part @ part for part in parts) / max(values @ values, 1e-300))
+        return float(sum(part @ part for part in parts) / (values @ values or 1.0))
 
 
 class Leverage:
@@ -183,5 +183,5 @@ class Leverage:
         return _ratio(trace, square)
 
 
-def _ratio(trace: float, trace_of_square: float) -> float:
+def _ratio(trace: Floats | float, trace_of_square: Floats | float) -> float:
     return max(float(trace**2 / trace_of_square), 1.0) if trace_of_square > 0 else 1.0

@@ -47,9 +47,7 @@ def outcome_slopes(
     if not ((seen > low) & (seen < high)).any():
         if low == high:  # no events at all, or else nothing that could vary
             low, high = (0.0, 1.0) if low in (0, 1) else (low, high)
-        means = [
-            (sampling.mass * rows) @ outcome / max(sampling.mass @ rows, 1e-300) for rows in arms
-        ]
+        means = [(sampling.mass * rows) @ outcome / (sampling.mass @ rows or 1.0) for rows in arms]
         return low + high - 2 * np.array(means)
     if design.clustered:  # clusters' totals are what vary, and there are too few to show a skew
         return slopes

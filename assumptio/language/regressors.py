@@ -104,7 +104,7 @@ class Terms:
             raise InputError(
                 f"terms= must be the right side of a formula, as text like 'age + C(site)'; got {given!r}"
             )
-        return cls(tuple(given))
+        return cls(tuple(term for term in given if isinstance(term, EncodedTerm)))
 
     @property
     def variables(self) -> tuple[str, ...]:

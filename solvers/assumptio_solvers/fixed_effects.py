@@ -73,8 +73,8 @@ def dummy_rank(factors: Sequence[Integers]) -> int:
     return rank
 
 
-def nested(codes: Integers, cluster: Integers) -> bool:
-    """Whether each level lies within one cluster."""
+def nested(codes: Integers, cluster: Integers | Floats | Mask) -> bool:
+    """Whether each level lies within one cluster, or has one value of any such array."""
     owner = np.zeros(int(codes.max()) + 1, dtype=cluster.dtype)
     owner[codes] = cluster
     return bool((owner[codes] == cluster).all())

@@ -163,7 +163,7 @@ def fit_main_effects(
     total = float(rows.weights.sum())
     least = rows.least_penalty
     slopes = slice(intercepts, None)
-    penalties = np.ones(len(base))
+    penalties: Floats = np.ones(len(base))
     penalties[:intercepts] = least / 4 if rows.logistic else _FREE * least
     free_levels = undersmooth and not rows.logistic
     level_penalty = 1e-4 if free_levels else 1.0

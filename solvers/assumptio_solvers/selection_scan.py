@@ -165,7 +165,7 @@ class Scan:
             across = np.linalg.solve(point.information[:-1, :-1], n)
             start = point.theta - across * (n @ point.theta) / (n @ across)
             if start[h] <= 0:
-                start = point.theta.copy()
+                start = np.array(point.theta, dtype=float)
                 start[:h] -= k * (n @ start)
             point = self.likelihood.at_t(best.t, start, n)
             fall = np.sqrt(2 * max(best.loglik - point.loglik, 0))

@@ -102,7 +102,9 @@ def _from_rows(
                 row = fit.precision[columns[0]]
                 imbalance = float(-row @ fit.contrast / row[columns[0]])
         slope = float(fit.slopes[columns[0]]) if alone else 1.0
-        yield _Measured(label, slope * spread, imbalance / spread, np.ptp(values) / spread, shift)
+        yield _Measured(
+            label, slope * spread, imbalance / spread, float(np.ptp(values)) / spread, shift
+        )
 
 
 class ConfounderSurface(ShiftedSurface):

@@ -71,7 +71,7 @@ class RieszMoments:
     def moments(self) -> JointMoments:
         """The joint moments of the estimate and the scale."""
         product = self._sigma2 * self._nu2
-        scale = product.map(np.sqrt, lambda value: 1 / (2 * np.sqrt(value) or 1.0))
+        scale = product.map(np.sqrt, lambda v: 0.5 / np.sqrt(np.where(v > 0, v, 1.0)))
         if isinstance(self.fitted, OLSFit):  # the scale comes from the same residuals
             scale = replace(scale, correction=self.estimate.correction)
         return Estimate.stack([self.estimate, scale]).moments

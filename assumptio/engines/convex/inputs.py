@@ -129,7 +129,8 @@ class Inputs:
         if self.closed(name):
             levels = self.variable(name).levels
             if not levels.factor or levels.scores is not None:
-                return max(lo, np.nanmin(levels.numbers())), min(hi, np.nanmax(levels.numbers()))
+                seen = levels.numbers()
+                return max(lo, float(np.nanmin(seen))), min(hi, float(np.nanmax(seen)))
         return lo, hi
 
     def combinations(self, names: Names) -> int:

@@ -127,6 +127,7 @@ class ComplierSurface(NormalSurface):
         return float(self.arms.mass @ np.minimum(low, 1 - high))
 
     def _values(self, points: Floats) -> list[Floats]:
+        values: dict[str, Floats]
         values = {"share": np.zeros(len(points)), "defier_effect": np.zeros(len(points))}
         if self.problem.relaxed(Defiers):
             values = {name: points[:, self.names.index(name)] for name in values}

@@ -126,7 +126,7 @@ def _has_interaction(setting: Setting) -> bool:
     assert isinstance(problem.estimand, Mediated)
     posited = setting.posited
     doubted = set(posited.pairs) - {pair(problem.estimand.mediator, problem.outcome)}
-    if doubted or posited.errors or posited.loadings or problem.assumed(Linear):
+    if doubted or posited.errors or posited.loadings or Linear() in problem.assumptions:
         return False
     return isinstance(problem.data, Data)
 

@@ -25,6 +25,7 @@ from assumptio.language.estimators.learned import AIPW
 from assumptio.language.terms import E, P, Quantity, Var
 from assumptio.problem.problem import Problem
 from assumptio_solvers.arrays import Floats
+from assumptio_solvers.sampling import group_sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,14 +119,14 @@ def from_rows(problem: Problem, table: Table, given: list[str]) -> IntentionToTr
     if isinstance(contrast, CellContrast):
         first = np.unique(contrast.strata, return_index=True)[1]
         uptake = np.array([arm.predict(took)[first] for arm in contrast.standardizers])
-        mass = np.bincount(contrast.strata, table.sampling.share)
+        mass = group_sums(contrast.strata, table.sampling.share)
     else:
         uptake = np.clip(contrast.arm_means(took).value, 0, 1)[:, None]
         mass = np.ones(1)
 
     obstacle = effects.moments.obstacle
     if table.sampling.exact or obstacle:
-        covariance = np.zeros((2, 2))
+        covariance: Floats = np.zeros((2, 2))
     elif problem.errors == "classical":
         covariance = _classical(contrast, both)
     else:

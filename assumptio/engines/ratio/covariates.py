@@ -64,11 +64,11 @@ def _standardised(
         return np.column_stack([rest, *dummies]).astype(float)
 
     predict = fit_tolerantly(design(factors), y, sampling, probability=binary)
-    means = [
+    averages = [
         sampling.mean(predict(design([np.full(len(table), code) for code in codes])))
         for codes in np.ndindex(*shape)
     ]
-    return np.reshape(means, shape)
+    return np.reshape(averages, shape)
 
 
 def _ratio(above: Floats, below: Floats) -> float:

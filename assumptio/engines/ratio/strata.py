@@ -88,7 +88,7 @@ class StratumSurface(RiskRatioSurface, NestedNormalSurface):
     def shown(self, sets: Sets) -> Sets:
         ends = np.array([sets.lower, sets.upper])
         if not self.logarithmic:
-            reach = max(1.0, abs(self.means @ [-1, -1, 1, 1]))
+            reach = max(1.0, abs(float(self.means @ np.array([-1, -1, 1, 1]))))
             return Sets(*np.clip(ends, -reach, reach))
         return super().shown(Sets(*np.where(np.abs(ends) < 200, ends, np.copysign(np.inf, ends))))
 

@@ -96,8 +96,8 @@ class Trimming(Relaxation):
     """Keep the units whose propensity e has min(e, 1 - e) >= ``alpha`` (Crump et al. 2009).
 
     It gives up overlap by changing the population, so each ``alpha`` has its own effect. The
-    estimate is a weighted difference of means, ``augmented`` by outcome regressions by default if
-    the study declares ``AIPW``. Get one from :meth:`Study.trimming`.
+    estimate is the study's own among the rows kept. If ``augmented`` is given, it is instead a
+    weighted difference of means, with or without outcome regressions. Get one from :meth:`Study.trimming`.
     """
 
     _: KW_ONLY
