@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from dataclasses import field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +11,9 @@ import numpy as np
 from assumptio.data.summaries import Published
 from assumptio.errors import Refused
 from assumptio.estimation.point import estimate_formula
-from assumptio.language.estimands import RATIO_SCALES
+from assumptio.language.declaration import declaration
+from assumptio.language.estimands import RATIO_SCALES, Reported
+from assumptio.problem.problem import Problem
 from assumptio.results.normal import distribution, quantile
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis, StandardErrors, Surface
@@ -17,6 +21,32 @@ from assumptio_solvers.arrays import Floats
 
 if TYPE_CHECKING:
     from assumptio.results.formula import Formula
+
+
+@declaration
+class FittedResult(Published):
+    """The estimate of a regression that another library fitted, with what benchmarks need of it.
+
+    ``risks`` is the problem of its rows, if they give each arm's risk. ``limits_without(names)``
+    gives its 95% limits with some covariates left out, if it can be fitted again.
+    """
+
+    notes: tuple[str, ...] = field(default=(), repr=False)
+    risks: Problem | None = field(default=None, repr=False, compare=False)
+    limits_without: Callable[[Sequence[str]], tuple[float, float]] | None = field(
+        default=None, repr=False, compare=False
+    )
+
+
+@declaration
+class FittedEffect(Reported):
+    """The effect in such a fit, whose ``description`` names its kind, its event and its contrast."""
+
+    description: str = ""
+
+    @property
+    def label(self) -> str:
+        return self.description
 
 
 class PublishedSurface(Surface):
@@ -32,6 +62,8 @@ class PublishedSurface(Surface):
         self.dof = np.inf if result.dof is None else result.dof
         self.ratio = result.scale in RATIO_SCALES
         self.basis = Basis("The published estimate")
+        if isinstance(result, FittedResult):
+            self.basis = Basis("The fit's own estimate", notes=result.notes)
 
     def _linked(self, value: float) -> float:
         if not self.ratio:

@@ -141,6 +141,9 @@ class Equation:
     def _is_absorbed(self, name: str) -> bool:
         if name not in self.factors or name in self.treatments:
             return False
+        stated = () if self.problem.terms is None else self.problem.terms.terms
+        if any(term.fixed_effect and name in term.variables for term in stated):
+            return True
         return len(self.table[name].seen) > MANY_LEVELS or name in identifiers(self.problem)
 
     @property

@@ -21,13 +21,14 @@ class EncodedTerm:
     ``variables`` are the graph's nodes that it is a function of. ``columns`` are the columns of
     the data that hold its values, if another library has computed them; they are no nodes of the
     graph. ``parsed`` is formulaic's term, if it comes from a formula. With neither, it is its one
-    variable taken as a factor.
+    variable taken as a factor, which as a ``fixed_effect`` is absorbed however few its levels.
     """
 
     label: str
     variables: tuple[str, ...]
     columns: tuple[str, ...]
     parsed: Any = None
+    fixed_effect: bool = False
 
     @property
     def is_bare_variable(self) -> bool:

@@ -12,6 +12,7 @@ from assumptio.engines.ratio.scales import bias_factor, e_value
 from assumptio.errors import InputError, Refused
 from assumptio.estimation.default import fit_estimator
 from assumptio.estimation.omitted import covariate_groups, facing, typed_form
+from assumptio.estimation.published import FittedResult
 from assumptio.estimation.risks import RatioSurface
 from assumptio.estimation.terms import Equation
 from assumptio.language.claims import Claim
@@ -77,6 +78,9 @@ class RiskRatioSurface(Surface):
     def _dropping(self, names: Sequence[str]) -> dict[str, float]:
         """Return further details, from a fit without these covariates."""
         problem = self.problem
+        if isinstance(problem.data, FittedResult) and problem.data.limits_without is not None:
+            factor = self.observed_factor(*problem.data.limits_without(names))
+            return {"observed_evalue": e_value(factor)}
         supplied = problem.estimator is not None and problem.estimator.columns
         if supplied or not isinstance(problem.estimand, RiskRatio):
             return {}
@@ -84,16 +88,32 @@ class RiskRatioSurface(Surface):
         limits = shorter.confidence(ONLY_POINT, 0.95, 2)
         return {"observed_evalue": e_value(self.observed_factor(limits.lower[0], limits.upper[0]))}
 
-    def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
-        if not isinstance(self.problem.data, Data):
-            return super().benchmarks(covariates, claim)
+    def _from_rows(
+        self, problem: Problem, covariates: Sequence[Any] | None, claim: Claim
+    ) -> list[Benchmark]:
         found, (side, _) = [], facing(claim, self.centre())
-        held = self.problem.covariates
-        absorbed = Equation(self.problem, self.problem.table(), held, absorb=True).absorbed
+        held = problem.covariates
+        absorbed = Equation(problem, problem.table(), held, absorb=True).absorbed
         for label, names in covariate_groups(covariates, held, absorbed):
-            rr_tu, rr_uy, split = associations(self.problem, names, side)
+            rr_tu, rr_uy, split = associations(problem, names, side)
             custom = _CUSTOM + ", by quartiles" * split
             found.append(_benchmark(label, rr_tu, rr_uy, custom, **self._dropping(names)))
+        return found
+
+    def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
+        data = self.problem.data
+        if isinstance(data, Data):
+            found = self._from_rows(self.problem, covariates, claim)
+        elif isinstance(data, FittedResult) and data.risks is not None:
+            found = self._from_rows(data.risks, covariates, claim)
+        elif isinstance(data, FittedResult) and data.limits_without is not None:
+            found = []
+            for label, names in covariate_groups(covariates, self.problem.covariates):
+                lower, upper = data.limits_without(names)
+                limits = {"dropped_lower": lower, "dropped_upper": upper}
+                found.append(self.typed_benchmark(label, limits, claim))
+        else:
+            return super().benchmarks(covariates, claim)
         if covariates is None:
             found.sort(key=lambda each: -each.details["bias_factor"])
         return found

@@ -58,7 +58,8 @@ class FactorSurface(RiskRatioSurface):
         if isinstance(problem.data, Published):
             result, notes = _as_converted(problem.data)
             self._base, self.scale = PublishedSurface(result), Scale.of(result)
-            basis = replace(self._base.basis, notes=(*filter(None, [self.scale.note]), *notes))
+            notes = (*self._base.basis.notes, *filter(None, [self.scale.note]), *notes)
+            basis = replace(self._base.basis, notes=notes)
         elif problem.data is not None:
             self._base = fitted = RatioSurface(problem, fit_estimator(problem))
             basis, self.needs = fitted.basis, fitted.needs
@@ -67,7 +68,7 @@ class FactorSurface(RiskRatioSurface):
             brings=basis.brings + (_COMMON,) * bool(problem.covariates),
             unused=unused_identification(problem),
         )
-        if problem.covariates:
+        if problem.covariates and not isinstance(problem.data, Published):
             self.needs += (
                 f" The factor is applied as if {_COMMON.words}; by_stratum=True does without."
             )
