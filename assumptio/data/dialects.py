@@ -42,14 +42,18 @@ def find_table(text: bytes, names: Sequence[str]) -> tuple[Records, list[list[st
         spaced = _layout(top, " ", names)
         if spaced.score[0] > 0 or (not names and words == 1 < spaced.score[1]):
             best = spaced
-    if b"\\" in text and _escapes_by_backslash(text):
-        text = text.replace(b'\\"', b'""')
+    # R's write.table writes a quote within a value as \", which elsewhere ends the value.
+    if b"\\" in text and b'\\"' in text and not _well_quoted(text, best):
+        doubled = text.replace(b'\\"', b'""')
+        text = doubled if _well_quoted(doubled, best) else text
     return Records(text, best.separator, best.start), best.titles
 
 
-def _escapes_by_backslash(text: bytes) -> bool:
-    r"""Whether quotes within a value are written \", as R's write.table does."""
-    return bool(re.search(rb'\\"(?:[^,;\t| \r\n"]|"[,;\t| \r\n]| [^"\d-])', text))
+def _well_quoted(text: bytes, layout: _Layout) -> bool:
+    """Whether every quoted value is closed at the end of its field."""
+    mark = re.escape(layout.separator)
+    fields = rf'(?: *+(?:"(?:[^"]++|"")*+"\r?|(?!")[^{mark}\n]*+)[{mark}\n])*+'
+    return bool(re.compile(fields.encode()).fullmatch(text, layout.start))
 
 
 def has_row_names(records: Records) -> bool:

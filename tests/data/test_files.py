@@ -27,7 +27,7 @@ def truth(frame):
 
 
 def bounds(data, **options):
-    return asm.Study(GRAPH, asm.ATE("d", "y", **options), data=data).bounds()
+    return asm.Study(GRAPH, asm.ATE("d", "y", **options), data=data, estimator=asm.OLS()).bounds()
 
 
 def saved(folder, text, encoding="utf-8", name="data.csv"):

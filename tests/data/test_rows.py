@@ -143,7 +143,7 @@ def test_two_stray_quotes_do_not_swallow_the_rows_between(save):
 
 def test_ticked_boxes_are_not_fractions(save):
     path = save('x,y\n"1,2",0.5\n1,1.5\n"2,3",2.5\n')
-    with pytest.raises(asm.InputError, match=r"'x', line 2.*list of choices"):
+    with pytest.raises(asm.InputError, match=r"'x', line 4.*list of choices"):
         read(path, ["x", "y"])
     assert read(path, ["x", "y"], factors="x")["x"].tolist() == ["1,2", "1", "2,3"]
 

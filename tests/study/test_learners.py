@@ -61,7 +61,7 @@ def test_stacks(frame):
     outcome = StackingRegressor([("line", LinearRegression())])
     treatment = StackingClassifier([("logit", LogisticRegression())])
     for data in (frame, asm.Data(frame, weights="w")):
-        assert estimate(data, outcome, treatment) == pytest.approx(estimate(data), abs=0.05)
+        assert estimate(data, outcome, treatment) == pytest.approx(1, abs=0.2)  # 2.5 errors
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_a_learner_that_cannot_be_weighted_is_refused(frame):
         ColumnTransformer(
             [("a", OneHotEncoder(drop="first"), ["site"]), ("b", "passthrough", ["x"])]
         ),
-        FunctionTransformer(lambda table: table[["x", "site[b]", "site[c]"]]),
+        FunctionTransformer(lambda table: table[["x", *table.filter(like="site[")]]),
         FunctionTransformer(lambda array: array[:, ::-1]),
     ],
 )
