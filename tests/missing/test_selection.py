@@ -66,7 +66,7 @@ def test_fit_and_errors_at_a_posited_c_y(c_y):
         return rows(np.append(values, c_y))
 
     best, loglik = maximise(lambda v: held(v).sum(), np.zeros(7))
-    model = selection(FRAME)
+    model = selection(FRAME, errors="HC1")
     assert model.at(c_y=c_y).lower == pytest.approx(best[1], abs=1e-6)
     assert model.profile().at(c_y=c_y).loglik == pytest.approx(loglik, abs=1e-7)
     bread = np.linalg.inv(-derivative(lambda v: derivative(held, v).sum(axis=1), best))
@@ -83,7 +83,7 @@ def test_peak_with_weights_and_clusters():
     rows, weight = long_way(FRAME, ("x", "z", "w")), FRAME["weight"].to_numpy()
     best, _ = maximise(lambda v: weight @ rows(v), np.append(np.zeros(8), 1.0))
     data = asm.Data(FRAME, weights="weight", cluster="village")
-    profile = selection(data, recording="w").profile()
+    profile = selection(data, recording="w", errors="HC1").profile()
     assert (profile.best.estimate, profile.best.c_y) == pytest.approx(best[[1, -1]], abs=1e-5)
     bread = np.linalg.inv(-derivative(lambda v: derivative(rows, v) @ weight, best))
     sums = np.bincount(FRAME["village"], bread[1] @ derivative(rows, best) * weight)
@@ -94,14 +94,30 @@ def test_peak_with_weights_and_clusters():
             question()
 
 
-@pytest.mark.parametrize("errors", ["robust", "classical"])
+@pytest.mark.parametrize("errors", ["HC1", "classical"])
 def test_neutral_point_is_the_complete_case_fit(errors):
     graph = f"{GRAPH}; site -> y"
     fit = smf.ols("y ~ x + z + site", FRAME).fit(
-        cov_type="HC1" if errors == "robust" else "nonrobust", use_t=True
+        cov_type="HC1" if errors == "HC1" else "nonrobust", use_t=True
     )
     found = selection(FRAME, graph, errors=errors).baseline.ci().pieces[0]
     assert found == pytest.approx(tuple(fit.conf_int().loc["x"]), abs=1e-8)
+
+
+@pytest.mark.parametrize("roles", [{}, {"cluster": "village", "weights": "weight"}])
+@pytest.mark.parametrize("terms", [None, "z + I(z**2)"])
+def test_neutral_point_is_least_squares_with_the_studys_terms_and_errors(roles, terms):
+    data, options = asm.Data(FRAME, **roles), {"estimator": asm.OLS(), "terms": terms}
+    expected = study(data, assume=asm.CompleteCases(), **options).bounds().ci().pieces[0]
+    assert selection(data, **options).baseline.ci().pieces[0] == pytest.approx(expected, abs=1e-8)
+
+
+def test_an_effect_that_varies_by_the_terms_is_averaged():
+    options = {"estimator": asm.OLS(), "terms": "z + t:z"}
+    for estimand in (asm.ATE("t", "y"), asm.ATT("t", "y")):
+        expected = study(FRAME, "z -> {t y}; t -> y", estimand, **options).bounds()
+        found = selection(FRAME, "z -> {t y}; t -> y", estimand, **options).baseline
+        assert found.lower == pytest.approx(expected.lower, abs=1e-8)
 
 
 @pytest.mark.parametrize("seed", [0, 3])
@@ -181,7 +197,7 @@ def test_recording_is_read_from_the_graph_or_named():
 
 def test_it_says_what_identifies_and_what_is_tested():
     model = selection(FRAME)
-    assert "normal, which is what identifies c_y" in str(model.assumptions().to_frame().values)
+    assert "the residual of y is normal" in str(model.assumptions().to_frame().values)
     assert "Joint test of missingness at random and normality" in repr(model.profile().test())
 
 
@@ -251,3 +267,32 @@ def test_planner_plot_and_report(tmp_path):
         asm.Report(profile, study(FRAME)).save(tmp_path / "report.html").read_text(encoding="utf-8")
     )
     assert "Joint test" in text
+
+
+@pytest.mark.parametrize("roles", [{}, {"cluster": "village"}])
+def test_with_no_excluded_variable_intervals_need_a_declared_normal(roles, tmp_path):
+    data = asm.Data(drawn(), **roles)
+    silent = selection(data, assume=asm.MissingAtRandom("y"))
+    profile, declared = silent.profile(), selection(data).profile()
+    pd.testing.assert_frame_equal(profile.to_frame(), declared.to_frame())
+    assert [peak.estimate for peak in profile.peaks] == [peak.estimate for peak in declared.peaks]
+    for ask in (profile.interval, profile.wald, lambda: profile.interval(of="c_y")):
+        with pytest.raises(asm.Refused, match=r"moves recording only.*asm.Normal\('y'\)"):
+            ask()
+    assert np.isnan([profile.best.se, *profile.best.to_frame()["se"]]).all()
+    assert declared.best.estimate in declared.wald()
+    assert silent.at(c_y=1).ci().pieces == selection(data).at(c_y=1).ci().pieces
+    assert not selection(data).at(c_y=1).unused
+    assert "95% cut" not in profile.plot().get_legend_handles_labels()[1]
+    text = asm.Report(silent, profile).save(tmp_path / "report.md").read_text(encoding="utf-8")
+    assert "No interval is given" in text
+
+
+def test_an_excluded_variable_must_be_seen_to_move_recording():
+    def profile(c_w):
+        assume = asm.MissingAtRandom("y")
+        return selection(drawn(c_w=c_w), recording="w", assume=assume).profile()
+
+    assert 0.6 in profile(1.0).interval()
+    with pytest.raises(asm.Refused, match="do not show that recording depends on w"):
+        profile(0.0).interval()

@@ -85,11 +85,7 @@ class RosenbaumSurface(Surface):
             return problem.data.arms.balance()
         if not problem.covariates:
             return None
-        numbers, start = np.full(len(sets.table), -1), 0
-        for block in sets.rows:
-            numbers[block] = start + np.arange(len(block))[:, None]
-            start += len(block)
-        arms = Arms(sets.covariates(problem), sets.treated, numbers, problem.covariates)
+        arms = Arms(sets.covariates(problem), sets.treated, sets.numbers, problem.covariates)
         return arms.balance(before=False)
 
     def balance(self) -> Balance | None:

@@ -9,10 +9,12 @@ from scipy import special
 
 from assumptio.engines.missing.equations import Equations
 from assumptio.errors import Refused
+from assumptio.estimation.comparison import comparison_of
 from assumptio.estimation.ols import effect_of_treatment
 from assumptio.estimation.regression import Regression
 from assumptio.inference.design import SamplingDesign
 from assumptio.inference.estimate import Estimate
+from assumptio.language.assumptions.missing import Normal
 from assumptio.problem.problem import Problem
 from assumptio.results.profile import Fit, Profile
 from assumptio.results.sets import Pieces, union
@@ -23,6 +25,18 @@ from assumptio_solvers.selection import Likelihood, Point
 from assumptio_solvers.selection_scan import END, Scan
 
 _LEVEL = 1e-10  # a peak's curvature, for each unit of mass, at which it has no Wald error
+
+
+def _objection(problem: Problem, equations: Equations) -> str | None:
+    normal = Normal(problem.outcome)
+    if equations.no_exclusion is None or normal in problem.assumptions:
+        return None
+    return (
+        f"{equations.no_exclusion}, so the fitted c_y rests on the shape of {problem.outcome}'s "
+        "residual alone, and a little skew would make any interval far too sure. Name a variable "
+        "that moves recording only, with OutcomeSelection(recording=...); or posit c_y, with "
+        f"model.at(c_y=...).ci(); or, if you can defend it, assume asm.{normal!r}."
+    )
 
 
 class Fits:
@@ -40,7 +54,12 @@ class Fits:
             self.contrast = np.append(1.0, sampling.mean(x))
         else:
             change = np.atleast_2d(effect_of_treatment(equations.outcome_equation))
-            self.contrast = np.append(0.0, change[0] if len(change) == 1 else sampling.mean(change))
+            if len(change) > 1:  # the study's terms let the effect vary
+                comparison = comparison_of(problem.estimand)
+                assert comparison is not None
+                among = comparison.arms(equations.table)[-1].rows if comparison.on_treated else True
+                change = np.average(change, axis=0, weights=sampling.share * among)[None]
+            self.contrast = np.append(0.0, change[0])
         self.offset, self.k = self.likelihood.linear(self.contrast)
         # The recorded rows set the small-sample factor, so that c_y = 0 gives their own fit.
         self.design = SamplingDesign(sampling, problem.errors)
@@ -62,6 +81,8 @@ class Fits:
         self.classical = problem.errors == "classical"
         #: Whether the likelihood is that of the sample, so that its ratios can be tested.
         self.genuine = sampling.weights is sampling.cluster is None and not sampling.exact
+        #: Why the fitted c_y, and the effect there, get no errors or intervals.
+        self.objection = _objection(problem, equations)
         self._sets: Memo[Pieces] = Memo()
 
     def _plain_errors(self, influence: Floats) -> Floats:
@@ -122,6 +143,7 @@ class Fits:
 
     def _fit(self, point: Point, *, peak: bool = False) -> Fit:
         (value, slope), error = self._effect(point), np.nan
+        peak = peak and self.objection is None
         if peak and point.curvature <= _LEVEL * self.likelihood.mass:
             peak, error = False, np.inf
         if peak:
