@@ -18,6 +18,7 @@ from assumptio.data.table import Design, Table
 from assumptio.errors import InputError, Refused, listing
 from assumptio.estimation.basis import SplineBasis
 from assumptio.estimation.comparison import Comparison
+from assumptio.estimation.external import check_learner
 from assumptio.estimation.folds import assign_folds, one_row_for_each_unit
 from assumptio.estimation.learners import cross_predict, learner_columns, refuse_overfit, splits
 from assumptio.estimation.propensity import LogisticPropensity, Odds, clipped_odds, clipping_bounds
@@ -70,6 +71,8 @@ class Nuisances:
         self.seed = seed
         self.weighting_only = isinstance(estimator, IPW)
         self.learners = _learners_of(estimator)
+        check_learner("the outcome", self.learners.outcome, probability=False)
+        check_learner("the treatment", self.learners.propensity, comparison is not None)
         self.everyone = np.ones(len(table), dtype=bool)
         if comparison is not None:
             arms = comparison.arms(table)
