@@ -102,7 +102,7 @@ def new(
     """
     from assumptio.shortcuts.starter import starter_spec
 
-    target = out or Path(f"{data.stem}_spec.py")
+    target = out or Path(f"{Path(data.name.removesuffix('.gz')).stem}_spec.py")
     if target.exists() or target.is_symlink():
         raise InputError(f"{target} exists already; name another file with --out.")
     target.write_text(starter_spec(data, target, treatment, outcome), encoding="utf-8")

@@ -15,10 +15,11 @@ ROWS = 1_000_000
 
 
 def survey(rng):
-    """Measurements, whole numbers, words and gaps."""
+    """Measurements, whole numbers, words, gaps and clusters."""
     frame = pd.DataFrame({f"x{j}": rng.normal(size=ROWS) for j in range(4)})
     return frame.assign(
         weight=rng.normal(70, 12, ROWS).round(1),
+        household=rng.integers(50_000, size=ROWS),
         age=rng.integers(18, 90, ROWS),
         region=rng.choice(["North", "South", "East side", "Zürich"], ROWS),
         income=np.where(rng.random(ROWS) < 0.1, np.nan, rng.lognormal(10, 1, ROWS).round(2)),
@@ -43,7 +44,8 @@ def saved(make, options, scale):
 
 def ours(given):
     path, names, *_ = given
-    table = asm.Data(path).table(names)
+    data = asm.Data(path, cluster="household" if "household" in names else None)
+    table = data.table([name for name in names if name != "household"])
     return {"rows": len(table), "mean": table["y"].values.mean()}
 
 

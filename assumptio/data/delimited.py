@@ -139,25 +139,29 @@ def _columns(
     body: _Body, positions: Mapping[str, int], request: Request, doubtful: bool
 ) -> tuple[dict[str, Cells | pd.Series], set[str]]:
     """Return each column as numbers or as cells, and the decimal marks that the first rows prove."""
-    free = [at for name, at in positions.items() if name not in request.labels]
-    samples = {at: body.sampled(at) for at in free}
-    proved = {mark for sample in samples.values() for mark in sample.proofs}
+    samples = {at: body.sampled(at) for at in positions.values()}
+    declared = {at for name, at in positions.items() if name in request.labels}
+    proved = {mark for at in samples.keys() - declared for mark in samples[at].proofs}
     mark = request.decimal or ("," if proved == {","} else ".")
     settled = request.decimal or len(proved) == 1 or not (proved or doubtful)
 
-    tried = [at for at in free if samples[at].readings is not None]
-    read = body.read(tried, set(positions.values()).difference(tried), mark)
-    plain = {
-        at
-        for at in tried
-        if body.is_plain(at, read[at]) and (settled or read[at].dtype.kind != "f")
-    }
-    if again := set(tried) - plain:
-        read |= body.read((), again, mark)
-    columns = {
-        name: read[at] if at in plain else body.cells(at, read[at], name in request.labels)
-        for name, at in positions.items()
-    }
+    tried = {at for at, sample in samples.items() if sample.readings is not None}
+    read = body.read(tried, samples.keys() - tried, mark)
+    plain = set()
+    for at in tried:
+        # Whole numbers need no decimal mark, and as labels they pass through no float.
+        exact = read[at].dtype.kind == "i"
+        if (exact or (settled and at not in declared)) and body.is_plain(at, read[at]):
+            plain.add(at)
+    if tried - plain:
+        read |= body.read((), tried - plain, mark)
+
+    columns: dict[str, Cells | pd.Series] = {}
+    for name, at in positions.items():
+        if at not in plain:
+            columns[name] = body.cells(at, read[at], at in declared)
+        else:
+            columns[name] = read[at].astype("category") if at in declared else read[at]
     return columns, {mark for at in plain for mark in samples[at].proofs}
 
 

@@ -4,12 +4,10 @@ pandas converts the fields, but it does not say which were quoted, had a leading
 which line. Those facts decide types and name errors, so they are read off the bytes here.
 """
 
-import io
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -207,7 +205,7 @@ class Records:
             found.append(rows[hits])
         return np.concatenate(found)
 
-    def stream(self, header: bytes, rows: Integers) -> io.BufferedReader:
+    def stream(self, header: bytes, rows: Integers) -> "Pieces":
         """Return a file that holds these rows under a header, without copying them."""
         whole = rows[-1] - rows[0] + 1 == len(rows)
         breaks = rows[:0] if whole else np.flatnonzero(np.diff(rows) > 1)
@@ -215,24 +213,25 @@ class Records:
         ends = self.edges[rows[np.r_[breaks, -1]] + 1].tolist()
         view = memoryview(self.text)
         pieces = [view[a:b] for a, b in zip(starts, ends, strict=True)]
-        return io.BufferedReader(_Pieces([memoryview(header), *pieces]))
+        return Pieces([memoryview(header), *pieces])
 
 
-class _Pieces(io.RawIOBase):
-    """Pieces of memory, read one after another."""
+class Pieces:
+    """Pieces of memory, read one after another.
+
+    It is no ``io`` class, because pandas would decode such a file only to encode it again.
+    """
 
     def __init__(self, pieces: list[memoryview]) -> None:
         self.remaining = pieces[::-1]
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
+    def read(self, size: int) -> bytes:
         if not self.remaining:
-            return 0
+            return b""
         piece = self.remaining.pop()
-        size = min(len(buffer), len(piece))
-        buffer[:size] = piece[:size]
         if size < len(piece):
             self.remaining.append(piece[size:])
-        return size
+        return piece[:size].tobytes()
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(lambda: self.read(_BLOCK), b"")

@@ -90,7 +90,8 @@ class Sheet:
             sentence and not any(" " in str(cell) for cell in self._others(column, at))
         )
         if len(texts) == 1 < len(self.heading):
-            return foreign or set_off or (short and sentence)
+            rule = not any(map(str.isalnum, texts[0]))  # such as ------
+            return foreign or set_off or (short and (sentence or rule))
         # A sentence may hold the separator, but it does not come out as wide as the table.
         worded = set_off or not any(map(is_number, texts))
         return len(cells) != len(self.header) and sentence and foreign and worded

@@ -38,11 +38,12 @@ def _is_classifier(learner: Any) -> bool:
     return getattr(learner, "_estimator_type", None) == "classifier" or hasattr(learner, "classes_")
 
 
-def _no_probabilities(role: str, learner: Any) -> Refused:
+def _no_probabilities(role: str, learner: Any, probability: bool = True) -> Refused:
+    other = "a classifier that has predict_proba" if probability else "a regressor"
     return Refused(
         f"{type(_last_step(learner)).__name__}, the learner for {role}, is a classifier with no "
         "predict_proba, and its labels are not probabilities. Wrap it in scikit-learn's "
-        "CalibratedClassifierCV, or use a classifier that has predict_proba."
+        f"CalibratedClassifierCV, or use {other}."
     )
 
 
@@ -63,7 +64,7 @@ def check_learner(role: str, learner: Any, probability: bool) -> None:
     # A stack gains predict_proba only in fitting, when it makes its default last estimator.
     undecided = getattr(_last_step(learner), "final_estimator", False) is None
     if not hasattr(learner, "predict_proba") and not undecided:
-        raise _no_probabilities(role, learner)
+        raise _no_probabilities(role, learner, probability)
 
 
 def _unfitted_copy(learner: Any) -> Any:

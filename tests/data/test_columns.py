@@ -180,3 +180,49 @@ def test_compliers_follow_the_declared_order():
     study = asm.Study("z -> t -> y; t <-> y", effect, data=frame, assume=assumed)
     rises = frame.groupby("z")[["t", "y"]].mean().diff().iloc[1]
     assert study.bounds().lower == pytest.approx(-rises["y"] / rises["t"])
+
+
+ADJUSTED = "x -> {t y}; t -> y"
+FAMILIES = {
+    "default": (ADJUSTED, asm.ATE("t", "y"), lambda s: s.bounds()),
+    "MSM": (ADJUSTED, asm.ATE("t", "y"), lambda s: s.relax(asm.MSM()).at(Lambda=1.5)),
+    "partial R2": (ADJUSTED, asm.ATE("t", "y"), lambda s: s.relax(asm.PartialR2()).baseline),
+    "instrument": ("x -> {z t y}; z -> t -> y; t <-> y", asm.ATE("t", "y"), lambda s: s.bounds()),
+    "compliers": (
+        "x -> {z t y}; z -> t -> y; t <-> y",
+        asm.LATE("t", "y", instrument="z"),
+        lambda s: s.bounds(),
+    ),
+    "mediation": (
+        "x -> {t m y}; t -> m -> y; t -> y",
+        asm.NIE("t", "y", mediator="m"),
+        lambda s: s.bounds(),
+    ),
+    "correlated": (
+        ADJUSTED,
+        asm.ATE("t", "y"),
+        lambda s: s.relax(asm.Correlated("t", "y")).at(rho=0.2),
+    ),
+    "matched": (
+        ADJUSTED,
+        asm.ATT("t", "y"),
+        lambda s: asm.match(s).study.relax(asm.Rosenbaum()).at(Gamma=1),
+    ),
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_labels_that_are_digits_adjust_as_letters_do(family):
+    rng = np.random.default_rng(0)
+    site = rng.integers(25, size=2000)
+    level = rng.normal(size=25)[site] / 2
+    z = (level + rng.normal(size=2000) > 0) * 1
+    t = (level + z + rng.normal(size=2000) > 1.2) * 1
+    m = t + level + rng.normal(size=2000)
+    frame = pd.DataFrame({"z": z, "t": t, "m": m, "y": m + 2 * level + rng.normal(size=2000)})
+    graph, estimand, ask = FAMILIES[family]
+    digits, letters = (
+        ask(asm.Study(graph, estimand, data=frame.assign(x=[f"{mark}{k:03}" for k in site]))).lower
+        for mark in ("", "s")
+    )
+    assert digits == pytest.approx(letters)

@@ -1,6 +1,7 @@
 """A file, however it was saved, gives the frame's numbers or a message that names the cause."""
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import polars as pl
 import pyreadstat
@@ -155,6 +156,36 @@ def test_a_workbook_is_searched_for_the_columns(frame, truth, tmp_path):
     with pytest.raises(asm.InputError, match=r"'Wave 1', 'Wave 2'.*sheet="):
         bounds(path)
     assert bounds(asm.Data(path, sheet="Wave 1")).lower == truth
+
+
+def as_text(rows):
+    return [[str(cell) for cell in row] for row in rows]
+
+
+SHEET_EDITS = {
+    "numbers stored as text": as_text,
+    "one column stored as text": lambda rows: [[*row[:4], str(row[4])] for row in rows],
+    "some cells stored as text": lambda rows: [*rows[:20], *as_text(rows[20:25]), *rows[25:]],
+    "decimal commas in text": lambda rows: [
+        [c.replace(".", ",") for c in r] for r in as_text(rows)
+    ],
+    "a title and a margin": lambda rows: [["Table 1: y"], [], *([None, *row] for row in rows)],
+    "empty rows": lambda rows: [*rows[:9], [], [" "], *rows[9:]],
+    "a second header": lambda rows: [*rows[:30], rows[0], *rows[30:]],
+    "footnotes": lambda rows: [*rows, [], ["Source: our own survey"], [None, None, "Draft"]],
+    "padded cells": lambda rows: [[*row[:2], f" {row[2]}\xa0", *row[3:]] for row in rows],
+    "booleans": lambda rows: [rows[0], *([*row[:3], bool(row[3]), row[4]] for row in rows[1:])],
+    "other names": lambda rows: [[f"{name.upper()} " for name in rows[0]], *rows[1:]],
+}
+
+
+@pytest.mark.parametrize("edit", SHEET_EDITS)
+def test_a_workbook_as_people_save_it(frame, truth, tmp_path, edit):
+    book = openpyxl.Workbook()
+    for row in SHEET_EDITS[edit]([list(frame), *frame.to_numpy().tolist()]):
+        book.active.append(row)
+    book.save(tmp_path / "data.xlsx")
+    assert bounds(tmp_path / "data.xlsx").lower == truth
 
 
 def test_parquet(frame, truth, tmp_path):
