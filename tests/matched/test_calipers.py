@@ -37,7 +37,7 @@ def test_no_comparison_lies_beyond_the_caliper(options):
     assert found.treated_left_out == treated - kept > 0
     assert f"Left out {treated - kept} of {treated} treated units" in repr(found)
     bounds = found.study.bounds()
-    assert f"ATT of z on y among the {kept} of {treated} treated units" in repr(bounds)
+    assert f"ATT of z on y among the matched treated ({kept} of {treated})" in repr(bounds)
     means = found.to_frame().groupby("z")["x"].mean()
     assert found.balance().to_frame()["kept_mean"][0] == pytest.approx(means[1])
 

@@ -139,7 +139,7 @@ class SignedRank(Test):
 
     def _score(self, effect: float) -> Scores:
         test, differences = self.declared, self.differences.less(effect)
-        sizes = np.ones(len(differences))
+        sizes: Floats = np.ones(len(differences))
         if not isinstance(test, Sign):
             noise = np.where(differences == 0, 0, self.differences.noise)
             sizes = scoring.average_ranks(np.abs(differences), noise)

@@ -105,7 +105,7 @@ class RosenbaumSurface(Surface):
         if not left_out:
             return ""
         kept = sets.treated.sum() - sets.left_out
-        among = f"the {kept:,} of {kept + left_out:,} treated units that were matched"
+        among = f"the matched treated ({kept:,} of {kept + left_out:,})"
         return f"{self.problem.estimand.label} among {among}"
 
     def _population(self) -> list[str]:
