@@ -66,8 +66,8 @@ class Formula(Equations):
     everywhere has a ``guard``, and refuses to evaluate where it does not.
 
     >>> formula = asm.published(2.0).relax(asm.Confounder()).formula()
-    >>> formula.expr
-    -effect*imbalance + estimate
+    >>> formula.keys
+    ['effect', 'estimate', 'imbalance']
     >>> formula.evaluate({"effect": 4, "imbalance": 0.25})
     1.0
     """
