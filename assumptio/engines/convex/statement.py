@@ -16,7 +16,7 @@ from assumptio.engines.convex.quantities import NotLinear, convex_pieces, ratio_
 from assumptio.engines.convex.responses import Responses
 from assumptio.engines.convex.structure import Names
 from assumptio.engines.convex.units import Rows, Units
-from assumptio.engines.convex.variables import variable
+from assumptio.engines.convex.variables import Variable, variable
 from assumptio.errors import InputError, Refused, listing
 from assumptio.language.assumptions.base import Assumption
 from assumptio.language.assumptions.shape import (
@@ -208,7 +208,7 @@ class Statement:
                 plan.variables[pair[0]].check_order()
                 in_means = plan.kind == "means" or isinstance(plan.problem.estimand, Effect)
                 if in_means and pair[1] == plan.outcome:
-                    plan.variables[plan.outcome].check_rises_with_numbers(rule)
+                    self._check_outcome_rises_with_numbers(rule)
             if plan.kind != "means":
                 self._limit_share(rule, self._breaches(rule, *pair), slack)
             elif isinstance(rule, MTR | Monotone):
@@ -216,6 +216,13 @@ class Statement:
             else:
                 assert slack is not None
                 self._exclude_in_means(rule, pair[0], slack)
+
+    def _check_outcome_rises_with_numbers(self, rule: Assumption) -> None:
+        plan = self.plan
+        if plan.outcome in plan.variables:
+            plan.variables[plan.outcome].check_rises_with_numbers(rule)
+        elif plan.table is not None:  # a program on means lists no levels of the outcome
+            Variable.of(plan.table[plan.outcome]).check_rises_with_numbers(rule)
 
     def _state_means(self, rule: MTS | MIV | MeanIndependent, slack: int | None) -> None:
         varying = self.plan.treatment if isinstance(rule, MTS) else rule.variable
