@@ -163,7 +163,7 @@ class Scan:
         for _ in range(100):
             n = normal(value)
             across = np.linalg.solve(point.information[:-1, :-1], n)
-            start = point.theta - across * (n @ point.theta) / (n @ across)
+            start = point.theta - across * float(n @ point.theta / (n @ across))
             if start[h] <= 0:
                 start = point.theta.copy()
                 start[:h] -= k * (n @ start)
