@@ -8,11 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from assumptio.errors import Refused
+from assumptio.errors import InputError, Refused, listing
 from assumptio.estimation.adjusted import LEARNERS_CONVERGE, FittedEstimator
 from assumptio.estimation.nuisances import Names, Nuisances
 from assumptio.estimation.ols import effect_of_treatment
-from assumptio.estimation.regression import collinearity
 from assumptio.estimation.terms import adjusting
 from assumptio.inference.estimate import Estimate
 from assumptio.inference.leverage import Leverage
@@ -59,7 +58,10 @@ class PartiallyLinearFit(FittedEstimator):
             covariance = (self._left.T * self.table.sampling.share) @ self._left
             self._precision = invert_covariance(covariance, 1e-9 * columns.matrix.var(axis=0))
         except Collinear as error:
-            raise collinearity(columns, error.columns, " once the covariates are held") from None
+            raise InputError(
+                f"{listing(treatments)} and the covariates {listing(covariates)} are collinear, so "
+                "nothing is left to compare. Drop any covariate that repeats or fixes a treatment."
+            ) from error
 
         self.notes = nuisances.describe(covariates, learners.outcome, learners.propensity)
         if isinstance(learners.outcome, tuple) and isinstance(learners.propensity, tuple):

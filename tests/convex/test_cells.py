@@ -89,6 +89,6 @@ def test_a_search_starts_where_the_data_stop_refuting():
 
 def test_worst_case_interval_equals_the_closed_form():
     data = asm.Data(COUNTS, counts="count")
-    limits = asm.Study(CONFOUNDED, asm.ATE("X", "Y"), data=data).bounds().ci()
+    limits = asm.Study(CONFOUNDED, asm.ATE("X", "Y"), data=data, errors="HC1").bounds().ci()
     margin = 1.959964 * np.sqrt(0.34 * 0.66 / 1000)  # each end is a proportion, up to a constant
     assert limits.pieces[0] == pytest.approx((-0.34 - margin, 0.66 + margin), abs=1e-6)

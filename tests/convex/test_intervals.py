@@ -34,7 +34,9 @@ def test_imbens_and_manski():
 
     # With few outcomes unknown the set is narrow, and the critical value lies in between.
     frame = pd.DataFrame({"X": [0, 1, 1], "Y": [0, 0, 1], "n": [15, 500, 485]})
-    risk = asm.Study(CONFOUNDED, asm.E(Y(X=1)), data=asm.Data(frame, counts="n")).bounds()
+    risk = asm.Study(
+        CONFOUNDED, asm.E(Y(X=1)), data=asm.Data(frame, counts="n"), errors="HC1"
+    ).bounds()
     errors = np.sqrt(np.array([0.485 * 0.515, 0.25]) / 1000)
     critical = optimize.brentq(
         lambda c: stats.norm.cdf(c + 0.015 / errors.max()) - stats.norm.cdf(-c) - 0.95, 1, 3
@@ -45,7 +47,9 @@ def test_imbens_and_manski():
 
 def test_a_continuous_outcome_has_the_errors_of_a_filled_in_mean():
     frame = wages()
-    bounds = asm.Study(CONFOUNDED, asm.E(Y(X=1)), data=frame, assume=asm.Support(0, 10)).bounds()
+    bounds = asm.Study(
+        CONFOUNDED, asm.E(Y(X=1)), data=frame, assume=asm.Support(0, 10), errors="HC1"
+    ).bounds()
     low, high = (frame["Y"].where(frame["X"] == 1, end) for end in (0, 10))
     expected = low.mean() - Z95 * low.sem(ddof=0), high.mean() + Z95 * high.sem(ddof=0)
     assert bounds.ci().pieces[0] == pytest.approx(expected, abs=1e-6)

@@ -73,7 +73,7 @@ def test_worst_case_with_clusters():
     fit = smf.ols("y ~ t", worst).fit(
         cov_type="cluster", cov_kwds={"groups": frame["village"]}, use_t=True
     )
-    found = bounds(asm.Data(frame, cluster="village"), RANGE).ci()
+    found = bounds(asm.Data(frame, cluster="village"), RANGE, errors="HC1").ci()
     assert found.lower == pytest.approx(fit.conf_int().loc["t", 0])
 
 
@@ -122,7 +122,7 @@ def test_lee_equals_the_linear_program(seed, tied):
 def test_lee_errors_equal_numerical_influence():
     frame = trial(90, 1, tied=False)
     errors = jackknife_error(frame, lambda data: np.array(bounds(data, MONOTONE).pieces[0]))
-    found = bounds(frame, MONOTONE)
+    found = bounds(frame, MONOTONE, errors="HC1")
     margins = np.abs(np.subtract(found.ci().pieces[0], found.pieces[0]))
     np.testing.assert_allclose(
         margins, stats.norm.ppf(0.975) * errors * np.sqrt(90 / 88), rtol=1e-4

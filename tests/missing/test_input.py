@@ -1,5 +1,7 @@
 """What cannot be answered gets a message that names the cause."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -50,11 +52,12 @@ def test_what_is_not_used_is_refused(relaxation):
 @BOTH
 def test_gaps_in_covariates_can_be_covered(relaxation):
     frame = FRAME.assign(z=FRAME["z"].where(FRAME["w"] < 1))
-    dropped = study(frame, assume=[MAR, asm.CompleteCases()]).relax(relaxation).baseline
-    assert dropped.lower == pytest.approx(study(frame.dropna(subset="z")).bounds().lower)
-    marked = study(frame, assume=[MAR, asm.MissingIndicators()]).relax(relaxation).baseline
+    by_ols = partial(study, estimator=asm.OLS())
+    dropped = by_ols(frame, assume=[MAR, asm.CompleteCases()]).relax(relaxation).baseline
+    assert dropped.lower == pytest.approx(by_ols(frame.dropna(subset="z")).bounds().lower)
+    marked = by_ols(frame, assume=[MAR, asm.MissingIndicators()]).relax(relaxation).baseline
     filled = frame.assign(z=frame["z"].fillna(0), gap=frame["z"].isna())
-    assert marked.lower == pytest.approx(study(filled, f"{GRAPH}; gap -> y").bounds().lower)
+    assert marked.lower == pytest.approx(by_ols(filled, f"{GRAPH}; gap -> y").bounds().lower)
 
 
 def test_all_missing_without_a_relaxation():
@@ -64,8 +67,9 @@ def test_all_missing_without_a_relaxation():
 
 
 def test_nothing_missing_is_the_ordinary_estimate():
-    found = study(WHOLE).bounds()
-    assert found.ci().pieces[0] == pytest.approx(study(WHOLE, assume=()).bounds().ci().pieces[0])
+    arms = partial(study, WHOLE, "z -> {t y}; t -> y", asm.ATE("t", "y"))
+    found = arms().bounds()
+    assert found.ci().pieces[0] == pytest.approx(arms(assume=()).bounds().ci().pieces[0])
     assert "No value of y is missing" in found.reason
 
 

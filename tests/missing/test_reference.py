@@ -133,7 +133,7 @@ def test_averages_over_studies(name, kind):
 def trial(case, *assume):
     frame = reference.frame("bounds", case["data"])
     graph = "d -> {y s}; y <-> s"
-    return asm.Study(graph, asm.ATE("d", "y"), data=frame, assume=assume).bounds()
+    return asm.Study(graph, asm.ATE("d", "y"), data=frame, assume=assume, errors="HC1").bounds()
 
 
 def test_horowitz_manski():

@@ -264,7 +264,9 @@ def test_planner_plot_and_report(tmp_path):
     assert upper.lines[0].get_ydata().max() == pytest.approx(0, abs=1e-8)
     pyplot.close("all")
     text = (
-        asm.Report(profile, study(FRAME)).save(tmp_path / "report.html").read_text(encoding="utf-8")
+        asm.Report(profile, study(FRAME, estimator=asm.OLS()))
+        .save(tmp_path / "report.html")
+        .read_text(encoding="utf-8")
     )
     assert "Joint test" in text
 

@@ -139,7 +139,8 @@ def test_units_row_order_and_counts(seed, name, scale):
 
 def test_subgroup_and_formula_without_data():
     north = asm.ATE("x", "y", given=asm.Var("site") == "north")
-    found = study(FRAME, f"{GRAPH}; site -> y", north).relax(asm.OutcomeShift()).at(shift=1)
+    by_ols = study(FRAME, f"{GRAPH}; site -> y", north, estimator=asm.OLS())
+    found = by_ols.relax(asm.OutcomeShift()).at(shift=1)
     assert found.lower == pytest.approx(
         shifted(FRAME.query("site == 'north'"), "slope").at(shift=1).lower
     )

@@ -83,7 +83,7 @@ def test_errors_equal_the_infinitesimal_jackknife(study_of, gaussian, relaxation
 
     def fit(weights):
         data = asm.Data(frame.assign(w=weights), weights="w")
-        return study_of(data, kind("z", "y")).relax(relaxation).at(Lambda=2)
+        return study_of(data, kind("z", "y"), straight=True).relax(relaxation).at(Lambda=2)
 
     bounds = fit(1.0)
     slopes = np.array([fit(1 + step * row).pieces[0] for row in np.eye(40)]) - bounds.pieces[0]

@@ -46,9 +46,16 @@ class Inference:
         if isinstance(estimand := plan.problem.estimand, ATE | ATT | LATE):
             control, treated = map(plan.variables[plan.treatment].code, estimand.contrast)
             for rule, position in plan.rules.items():
-                if isinstance(rule, MTR) and (position is None or point[position] == 0):
-                    rises = (control < treated) != rule.decreasing
-                    lo, hi = (0.0, hi) if rises else (lo, 0.0)
+                if not isinstance(rule, MTR):
+                    continue
+                # Units that break the rule are a share of everyone, and may be all of a subgroup.
+                share = 0.0 if position is None else float(point[position])
+                if share and (not isinstance(estimand, ATE) or estimand.given is not None):
+                    continue
+                if (control < treated) != rule.decreasing:
+                    lo = share * lo if share else 0.0
+                else:
+                    hi = share * hi if share else 0.0
         return lo, hi
 
     def boxed(self, point: Floats, tail: float, guaranteed: bool = False) -> Program:

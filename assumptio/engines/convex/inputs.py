@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -112,8 +113,17 @@ class Inputs:
         if two and not found.levels.ordered:  # the contrast says which of two labels is "more"
             order = np.array([found.code(level) for level in estimand.contrast])  # type: ignore[attr-defined]
             found = Variable(Column(name, found.levels.values[order], found.levels.labels))
+        elif self._in_rows(name) and name not in (plan.treatment, plan.outcome):
+            found = self._commonest_first(found)
         plan.variables[name] = found
         return found
+
+    def _commonest_first(self, variable: Variable) -> Variable:
+        """Order labels that have no order by their counts, so that their spelling moves nothing."""
+        levels, masses = variable.levels, self.plan.level_masses(variable.name)
+        if levels.ordered or len(masses) != len(variable) or levels.missing.any():
+            return variable
+        return Variable(replace(levels, values=levels.values[np.argsort(-masses, kind="stable")]))
 
     def take_levels(self, variable: Variable) -> None:
         """Say that a variable is taken to have these levels and no others."""

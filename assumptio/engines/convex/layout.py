@@ -224,8 +224,10 @@ def on_cells(plan: Plan, inputs: Inputs, adjustment: Adjustment, means: bool | N
     _choose_instruments(plan, inputs, adjustment)
     spelt = {name for tree in _every_tree(plan) for name in tree.variables} - {treatment, outcome}
     held = {*spelt, *(plan.exchangeable or ()), *plan.instruments, *plan.instrument_strata}
-    plan.strata = tuple(name for name in plan.graph.order if name in held)
     inputs.need(held)
+    plan.strata = plan.ordered(held)
+    if plan.exchangeable is not None:
+        plan.exchangeable = plan.ordered(plan.exchangeable)
     sizes = {name: len(inputs.variable(name)) for name in (*plan.strata, treatment)}
     arms, cells = sizes[treatment], inputs.combinations(plan.strata) * sizes[treatment]
     if means or (means is None and not plan.instruments):

@@ -85,6 +85,7 @@ class Tally:
         grid = np.indices(shape).reshape(len(shape), -1)
         self.codes = {name: rows[name][first][grid[0]] for name in strata}
         self.codes |= dict(zip(others, grid[1:], strict=True))
+        self._order = (*plan.ordered(plan.graph.order), self.recorded)
         self._families: dict[object, _Family] = {}
         self._groups: dict[Names, tuple[Integers, Integers, Integers]] = {}
         self.count = 1 + len(plan.problem.parameters)
@@ -131,7 +132,7 @@ class Tally:
         return keys[occurs], {name: self.codes[name][first[occurs]] for name in names}
 
     def _ordered(self, names: Any) -> Names:
-        return tuple(v for v in (*self.plan.graph.order, self.recorded) if v in names)
+        return tuple(v for v in self._order if v in names)
 
     def _family(self, names: Names, given: Names, mean: bool = False) -> _Family:
         if (tag := (names, given, mean)) not in self._families:
@@ -311,7 +312,16 @@ class Tally:
                 :, : size * (1 + self.on_means)
             ]
         )
-        return sparse.hstack(blocks, format="csr")
+        return self._in_name_free_order(sparse.hstack(blocks, format="csr"))
+
+    def _in_name_free_order(self, root: sparse.csr_array) -> sparse.csr_array:
+        """Sort a root's columns by the counts alone, so that no name decides which draw each gets."""
+        share = self.mass / self.mass.sum()
+        margins = sum(np.sqrt(np.bincount(c, share))[c] for c in self.codes.values())
+        cells = np.sqrt(share) + margins
+        by_mass = cells @ root[: self.size]
+        by_cell = cells @ (root[self.size :] != 0)  # for the spread within a cell, in any units
+        return root[:, np.lexsort((by_cell.round(10), (by_mass / by_mass.max()).round(11)))]
 
     def _noise(self, root: sparse.csr_array, units: float, dof: float) -> Noise:
         head, every, values = (
