@@ -1,7 +1,6 @@
 """Read the sheet of a workbook that has the study's columns."""
 
 import io
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -46,6 +45,13 @@ def _stored_as_text(cells: list[Any]) -> bool:
     return all(isinstance(cell, str) for cell in cells) and not all(map(is_blank, cells))
 
 
+def _sheet(book: Any, name: str, merges: bool) -> Any:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=merges)
+    except TypeError:  # earlier versions of calamine load them unasked
+        return book.get_sheet_by_name(name)
+
+
 def read_workbook(content: bytes, source: str, request: Request) -> Contents:
     """Read an Excel or OpenDocument workbook."""
     from python_calamine import CalamineWorkbook
@@ -57,10 +63,8 @@ def read_workbook(content: bytes, source: str, request: Request) -> Contents:
             f"{source} has no sheet {request.sheet!r}. {suggestion(request.sheet, book.sheet_names)}"
         )
     names = [request.sheet] if request.sheet in book.sheet_names else book.sheet_names
-    with warnings.catch_warnings():
-        # Later versions load merged ranges only if asked, and earlier ones cannot be asked.
-        warnings.simplefilter("ignore", DeprecationWarning)
-        sheets = {str(name): book.get_sheet_by_name(str(name)) for name in names}
+    merges = not source.lower().endswith(".ods")  # calamine cannot see them there
+    sheets = {str(name): _sheet(book, str(name), merges) for name in names}
     tops = {
         name: sheet.to_python(skip_empty_area=False, nrows=HEADER_ROWS)
         for name, sheet in sheets.items()
@@ -75,7 +79,8 @@ def read_workbook(content: bytes, source: str, request: Request) -> Contents:
 
     start = starts[chosen]
     rows: Rows = sheets[chosen].to_python(skip_empty_area=False)
-    _fill_merged(rows, sheets[chosen].merged_cell_ranges or (), start)
+    if merges:
+        _fill_merged(rows, sheets[chosen].merged_cell_ranges or (), start)
     grid = _Grid(rows[start:], np.arange(start, len(rows)) + 1)
     sheet = Sheet(grid, rows[start], source)
     positions = locate(sheet.header, source, request)

@@ -22,7 +22,9 @@ QUOTED = {"index": False, "quoting": csv.QUOTE_NONNUMERIC}
 
 
 def for_r(frame):
-    return frame.astype(dict.fromkeys(frame.select_dtypes(object), "string"))
+    return frame.astype(
+        dict.fromkeys([name for name in frame if frame[name].dtype == object], "string[python]")
+    )
 
 
 WRITERS = {
@@ -34,6 +36,7 @@ WRITERS = {
     "csv.xz": lambda frame, path: frame.to_csv(path, **QUOTED),
     "csv.zip": lambda frame, path: frame.to_csv(path, **QUOTED),
     "xlsx": lambda frame, path: frame.to_excel(path),
+    "ods": lambda frame, path: frame.to_excel(path),
     "dta": lambda frame, path: frame.to_stata(path, version=118),
     "dta.gz": lambda frame, path: frame.to_stata(path, version=118),
     "sav": lambda frame, path: pyreadstat.write_sav(frame, str(path)),

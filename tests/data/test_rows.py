@@ -79,7 +79,7 @@ def test_row_names_as_r_writes_them(save, separator, quoting, first):
 
 def test_r_escapes_a_quote_by_a_backslash_and_quotes_a_level_called_na(save):
     frame = read(save('"x" "y"\n"1" "a \\"b\\" c" 1\n"2" "NA" 2\n"3" NA 3\n'), ["x", "y"])
-    assert frame.to_dict("list") == {"x": ['a "b" c', "NA", None], "y": [1, 2, 3]}
+    assert frame.fillna("").to_dict("list") == {"x": ['a "b" c', "NA", ""], "y": [1, 2, 3]}
 
 
 @pytest.mark.parametrize(
