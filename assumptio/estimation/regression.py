@@ -148,7 +148,7 @@ class Regression:
         given = self.columns
         self._factors, as_dummies = _division(list(given.absorbed.values()), self.design)
         net = self._net(given.matrix)
-        dummies = np.empty((sampling.rows, 0))
+        dummies: Floats = np.empty((sampling.rows, 0))
         left = net
         if as_dummies:
             parts = [codes[:, None] == np.arange(1, codes.max() + 1) for codes in as_dummies]
@@ -168,6 +168,12 @@ class Regression:
                     f"{name!r} does not vary within the levels of {factors}, so adjusting for "
                     "them leaves nothing to compare. Drop that from the graph, and give it as "
                     "cluster= if its rows were sampled together."
+                )
+        for name, span in given.spans.items():
+            # Where the levels fall into unconnected pieces, a small factor's dummies repeat.
+            if name not in essential and len(own := [j for j in span if varies[j]]) > 1:
+                varies[own] = np.isin(
+                    range(len(own)), independent_columns(left[:, own], sampling.share)
                 )
         self.kept = np.flatnonzero(varies).tolist()
         self.columns = replace(given, matrix=net).keeping(self.kept).joined(Design(dummies, {}))

@@ -13,6 +13,7 @@ from assumptio.inference.design import SamplingDesign
 from assumptio_solvers.arrays import Floats, Mask
 from assumptio_solvers.sampling import Sampling
 
+_MOST_SKEWNESS = 2.5
 _EVIDENT = 3.0  # standard errors, under normality, for a sample's skewness to count
 
 
@@ -46,9 +47,7 @@ def outcome_slopes(
     if not ((seen > low) & (seen < high)).any():
         if low == high:  # no events at all, or else nothing that could vary
             low, high = (0.0, 1.0) if low in (0, 1) else (low, high)
-        means = [
-            (sampling.mass * rows) @ outcome / max(sampling.mass @ rows, 1e-300) for rows in arms
-        ]
+        means = [(sampling.mass * rows) @ outcome / (sampling.mass @ rows or 1.0) for rows in arms]
         return low + high - 2 * np.array(means)
     if design.clustered:  # clusters' totals are what vary, and there are too few to show a skew
         return slopes
@@ -56,4 +55,9 @@ def outcome_slopes(
         return slopes
     pooled = variance_slope(sampling, residuals, everyone, test=True)
     own = [variance_slope(sampling, residuals, rows, test=True) for rows in arms]
-    return np.array([max(slope, pooled, key=abs) for slope in own])
+    slopes = np.array([max(slope, pooled, key=abs) for slope in own])
+    if max(np.mean(seen == low), np.mean(seen == high)) > 0.5:  # events of several sizes
+        return slopes
+    # Tilting overstates what a long tail does to a mean, and the few largest values rule m3.
+    deviation = np.sqrt(sampling.mean(residuals**2 * everyone) / sampling.mean(everyone))
+    return np.clip(slopes, -_MOST_SKEWNESS * deviation, _MOST_SKEWNESS * deviation)

@@ -32,9 +32,8 @@ class EncodedTerm:
 
     @property
     def is_bare_variable(self) -> bool:
-        return self.parsed is not None and [f.expr for f in self.parsed.factors] == [
-            *self.variables
-        ]
+        factors = [] if self.parsed is None else [factor.expr for factor in self.parsed.factors]
+        return len(factors) == 1 and factors == [*self.variables]
 
     @property
     def is_bare_factor(self) -> bool:
@@ -106,7 +105,7 @@ class Terms:
             raise InputError(
                 f"terms= must be the right side of a formula, as text like 'age + C(site)'; got {given!r}"
             )
-        return cls(tuple(given))
+        return cls(tuple(term for term in given if isinstance(term, EncodedTerm)))
 
     @property
     def variables(self) -> tuple[str, ...]:

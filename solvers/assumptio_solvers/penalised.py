@@ -163,7 +163,7 @@ def fit_main_effects(
     total = float(rows.weights.sum())
     least = rows.least_penalty
     slopes = slice(intercepts, None)
-    penalties = np.ones(len(base))
+    penalties: Floats = np.ones(len(base))
     penalties[:intercepts] = least / 4 if rows.logistic else _FREE * least
     free_levels = undersmooth and not rows.logistic
     level_penalty = 1e-4 if free_levels else 1.0
@@ -186,10 +186,9 @@ def fit_main_effects(
         penalties[slopes] = tuned(dispersion, kept[slopes].sum(), fit.coefficients[slopes])
         if rows.levels is not None and not free_levels:
             level_penalty = tuned(dispersion, level_kept, fit.effects)
-        settled = np.allclose(penalties, fit.penalties, rtol=0.1, atol=0)
-        settled &= abs(level_penalty / fit.level_penalty - 1) < 0.1
+        changes = penalties[-1] / fit.penalties[-1], level_penalty / fit.level_penalty
         fit = replace(fit, penalties=penalties, level_penalty=level_penalty)
-        if settled:
+        if all(abs(change - 1) < 0.2 for change in changes):
             break
     if undersmooth:
         penalties = fit.penalties.copy()
