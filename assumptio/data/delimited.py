@@ -25,6 +25,8 @@ _BEGINS_NUMBER = among(b"-0123456789")
 _BLANKS = sorted({*spelling.BLANK, *spelling.BLANK_NUMBER, "N/A", "None"})
 # Past so many rows, numbers go through pandas' fast converter, which can miss in the 16th digit.
 _EXACT_ROWS = 100_000
+_ALWAYS_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+_EXACTLY = {} if _ALWAYS_EXACT else {"float_precision": "round_trip"}
 
 
 def _utf8_lines(content: bytes, source: str, encoding: str | None) -> tuple[bytes, str]:
@@ -86,10 +88,10 @@ class _Body:
                 na_values={str(at): _BLANKS for at in numbers},
                 keep_default_na=False,
                 decimal=mark,
-                float_precision="round_trip" if len(self.rows) <= _EXACT_ROWS else None,
                 index_col=False,
                 skipinitialspace=True,
                 skip_blank_lines=False,
+                **(_EXACTLY if len(self.rows) <= _EXACT_ROWS else {}),
             )
         frame.index = self.index
         return {int(at): column for at, column in frame.items()}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from assumptio.data.headers import HEADER_ROWS, filled, find_header
 from assumptio.data.records import Records
 from assumptio.data.sheets import SAMPLE_ROWS, Sheet
-from assumptio.data.spelling import is_number
+from assumptio.data.spelling import is_blank, is_number
 from assumptio.errors import InputError
 
 _SEPARATORS = (",", ";", "\t", "|")
@@ -87,8 +87,12 @@ def _swallows_rows(records: Records, at: int, sheet: Sheet) -> bool:
     if len(whole) < 2:
         return False
     numeric = [column for column in range(width) if sheet.holds_numbers(column)]
-    like_rows = [all(is_number(cells[j].strip('"') or 0) for j in numeric) for cells in whole]
-    return sum(like_rows) > 1
+
+    def like_a_row(cells: list[str]) -> bool:
+        values = filled(cells[column].strip('"') for column in numeric)
+        return bool(values or not numeric) and all(is_number(v) or is_blank(v) for v in values)
+
+    return sum(map(like_a_row, whole)) > 1
 
 
 def refuse_stray_quotes(records: Records, sheet: Sheet) -> None:
