@@ -21,34 +21,36 @@ WEIGHTING = [
     asm.MSM("balancing", balance="quantile"),
 ]
 LINEAR = [asm.PartialR2(), asm.VarianceShares(), asm.Correlated("t", "y"), asm.Mismeasured("y")]
-RATIO, MAR = asm.RiskRatioConfounder(), {"assume": asm.MissingAtRandom("y")}
+MSM, SHARES, RATIO = asm.MSM(), asm.VarianceShares(), asm.RiskRatioConfounder()
+SHIFT, MAR = asm.OutcomeShift(), {"assume": asm.MissingAtRandom("y")}
 SMOOTH, CELLS = "x w g k", "g b"
+AIPW, OLS = {"estimator": asm.AIPW()}, {"estimator": asm.OLS()}
+OUTSIDE = {"estimator": asm.AIPW(LinearRegression(), LogisticRegression(tol=1e-10))}
 
 #: The covariates, the outcome, the estimand, the study's options, and relaxations that must apply.
 STUDIES = {
-    "default": (SMOOTH, "y", asm.ATE, {}, [*ANY, asm.MSM(), asm.VarianceShares(), "trimming"]),
-    "default att": (SMOOTH, "y", asm.ATT, {}, [asm.MSM(), asm.VarianceShares(), "trimming"]),
-    "default binary": (SMOOTH, "event", asm.ATE, {}, [asm.Confounder(), asm.MSM(), asm.VarianceShares(), RATIO]),
-    "default ratio": (SMOOTH, "event", asm.RiskRatio, {}, [RATIO, asm.RiskRatioConfounder(by_stratum=False)]),
-    "default odds": (SMOOTH, "event", asm.OddsRatio, {}, [RATIO]),
-    "default cells": (CELLS, "y", asm.ATE, {}, [asm.MSM(), asm.MSM("balancing"), asm.VarianceShares(), "trimming"]),
-    "default binary cells": (CELLS, "event", asm.ATE, {}, [asm.MSM(), asm.MSM("dvds"), RATIO]),
-    "default sparse cells": ("g k b", "y", asm.ATT, {}, [asm.MSM(), asm.VarianceShares()]),
-    "default missing": (SMOOTH, "lossy", asm.ATE, MAR, [asm.OutcomeShift(), asm.MSM(), asm.Confounder()]),
-    "default missing cells": (CELLS, "lossy", asm.ATE, MAR, [asm.OutcomeShift(), asm.MSM()]),
-    "aipw": (SMOOTH, "y", asm.ATE, {"estimator": asm.AIPW()}, [*ANY, *WEIGHTING, asm.VarianceShares(), "trimming"]),
-    "aipw binary": (SMOOTH, "event", asm.ATT, {"estimator": asm.AIPW()}, [*WEIGHTING[:2], asm.VarianceShares(), RATIO]),
-    "aipw on cells": (CELLS, "event", asm.ATE, {"estimator": asm.AIPW()}, [asm.MSM(), RATIO]),
-    "aipw learners": (
-        SMOOTH, "y", asm.ATE, {"estimator": asm.AIPW(LinearRegression(), LogisticRegression(tol=1e-10))},
-        [asm.MSM(), asm.MSM("hajek", draws=50), asm.VarianceShares()],
+    "default": (SMOOTH, "y", asm.ATE, {}, [*ANY, MSM, SHARES, "trimming"]),
+    "default att": (SMOOTH, "y", asm.ATT, {}, [MSM, SHARES, "trimming"]),
+    "default binary": (SMOOTH, "event", asm.ATE, {}, [ANY[0], MSM, SHARES, RATIO]),
+    "default ratio": (
+        SMOOTH, "event", asm.RiskRatio, {}, [RATIO, asm.RiskRatioConfounder(by_stratum=False)],
     ),
+    "default odds": (SMOOTH, "event", asm.OddsRatio, {}, [RATIO]),
+    "default cells": (CELLS, "y", asm.ATE, {}, [MSM, asm.MSM("balancing"), SHARES, "trimming"]),
+    "default binary cells": (CELLS, "event", asm.ATE, {}, [MSM, asm.MSM("dvds"), RATIO]),
+    "default sparse cells": ("g k b", "y", asm.ATT, {}, [MSM, SHARES]),
+    "default missing": (SMOOTH, "lossy", asm.ATE, MAR, [SHIFT, MSM, ANY[0]]),
+    "default missing cells": (CELLS, "lossy", asm.ATE, MAR, [SHIFT, MSM]),
+    "aipw": (SMOOTH, "y", asm.ATE, AIPW, [*ANY, *WEIGHTING, SHARES, "trimming"]),
+    "aipw binary": (SMOOTH, "event", asm.ATT, AIPW, [*WEIGHTING[:2], SHARES, RATIO]),
+    "aipw on cells": (CELLS, "event", asm.ATE, AIPW, [MSM, RATIO]),
+    "aipw learners": (SMOOTH, "y", asm.ATE, OUTSIDE, [*WEIGHTING[:2], SHARES]),
     "ipw": (SMOOTH, "y", asm.ATE, {"estimator": asm.IPW()}, [*ANY, *WEIGHTING, "trimming"]),
-    "ols": (SMOOTH, "y", asm.ATE, {"estimator": asm.OLS()}, [*ANY, *LINEAR]),
-    "linear": (SMOOTH, "y", asm.ATE, {"assume": asm.Linear()}, [*LINEAR, asm.MSM()]),
-    "ols missing": (SMOOTH, "lossy", asm.ATE, {"estimator": asm.OLS(), **MAR}, [asm.OutcomeShift(), asm.OutcomeSelection()]),
-    "standardised": (CELLS, "event", asm.ATE, {"estimator": asm.Standardized()}, [asm.MSM(), asm.VarianceShares(), RATIO]),
-    "partially linear": (SMOOTH, "y", asm.ATE, {"estimator": asm.PartiallyLinear()}, [asm.VarianceShares(), asm.Confounder()]),
+    "ols": (SMOOTH, "y", asm.ATE, OLS, [*ANY, *LINEAR]),
+    "linear": (SMOOTH, "y", asm.ATE, {"assume": asm.Linear()}, [*LINEAR, MSM]),
+    "ols missing": (SMOOTH, "lossy", asm.ATE, OLS | MAR, [SHIFT, asm.OutcomeSelection()]),
+    "standardised": (CELLS, "event", asm.ATE, {"estimator": asm.Standardized()}, [MSM, SHARES, RATIO]),
+    "partially linear": (SMOOTH, "y", asm.ATE, {"estimator": asm.PartiallyLinear()}, [SHARES, ANY[0]]),
 }  # fmt: skip
 CASES = [
     (name, at) for name, (*_, relaxations) in STUDIES.items() for at in range(len(relaxations))

@@ -306,7 +306,12 @@ def test_bad_input_is_named(study, frame):
         (frame, ATE, asm.AIPW(outcome="a"), "2 columns"),
         (frame, ATE, asm.Standardized(), "AIPW"),
         (frame, asm.ATE("site", "y"), asm.AIPW(), "takes 40 values"),
-        (frame.assign(t=frame.b), ATE, asm.PartiallyLinear(), "'t' is constant once"),
+        (
+            frame.assign(t=frame.b),
+            ATE,
+            asm.PartiallyLinear(),
+            "'t' and the covariates 'b' are collinear",
+        ),
         (weighted, ATE, asm.AIPW(KNeighborsRegressor()), "sample_weight"),
     ):
         with pytest.raises(asm.InputError, match=message):

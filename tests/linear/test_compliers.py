@@ -91,7 +91,8 @@ def test_errors_with_a_continuous_covariate_are_the_jackknifes():
     frame["y"] += frame["x"] * frame["t"]
 
     def at(frame):
-        study = asm.Study(GRAPH + "; x -> {z t y}", LATE, data=asm.Data(frame, cluster="g"))
+        data = asm.Data(frame, cluster="g")
+        study = asm.Study(GRAPH + "; x -> {z t y}", LATE, data=data, terms="x")
         return study.relax(asm.Defiers()).at(share=0.1, defier_effect=-1)
 
     left_out = [at(frame[frame["g"] != g]).lower for g in range(50)]

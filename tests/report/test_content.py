@@ -48,7 +48,7 @@ def test_the_paragraph_sets_the_benchmark_on_the_tipping_points_scale():
 
 
 def test_baselines_that_differ_are_flagged(data):
-    study = study_of(data)
+    study = study_of(data, estimator=asm.OLS())
     alike = asm.Report(study.relax(asm.PartialR2()), study.relax(asm.Confounder()))
     assert alike.to_dict()["flags"] == []
     (flag,) = asm.Report(study, study_of(data, estimator=asm.AIPW())).to_dict()["flags"]

@@ -19,7 +19,7 @@ def clustered(rng, treated=3):
         {
             "g": CLUSTERS,
             "x": rng.normal(size=len(CLUSTERS)),
-            "t": (CLUSTERS < treated) * 1,
+            "t": (treated > CLUSTERS) * 1,
             "y": noise,
         }
     )

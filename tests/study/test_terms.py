@@ -12,7 +12,10 @@ import assumptio as asm
 
 ATE, GRAPH = asm.ATE("t", "y"), "{x g} -> {t y}; t -> y"
 QUIT = asm.ATE("qsmk", "wt82_71")
-SMOKING = "{sex race age education smokeintensity smokeyrs exercise active wt71} -> {qsmk wt82_71}; qsmk -> wt82_71"
+SMOKING = """
+{sex race age education smokeintensity smokeyrs exercise active wt71} -> {qsmk wt82_71}
+qsmk -> wt82_71
+"""
 BOOK = (
     "sex + race + age + I(age**2) + C(education) + smokeintensity + I(smokeintensity**2) + smokeyrs"
     " + I(smokeyrs**2) + C(exercise) + C(active) + wt71 + I(wt71**2)"

@@ -97,7 +97,8 @@ class Trimming(Relaxation):
 
     It gives up overlap by changing the population, so each ``alpha`` has its own effect. The
     estimate is the study's own among the rows kept. If ``augmented`` is given, it is instead a
-    weighted difference of means, with or without outcome regressions. Get one from :meth:`Study.trimming`.
+    weighted difference of means, with or without outcome regressions. Get one from
+    :meth:`Study.trimming`.
     """
 
     _: KW_ONLY
