@@ -17,9 +17,10 @@ from assumptio.estimation.cells import cells_suffice, strata_of, uncovered
 from assumptio.estimation.comparison import Comparison, comparison_of, has_arms
 from assumptio.estimation.gaps import require_overlap
 from assumptio.estimation.linearity import check_constant_slope, check_linearity
-from assumptio.estimation.nuisances import Names, Nuisances, nuisances_of
+from assumptio.estimation.nuisances import Names, Nuisances
 from assumptio.estimation.ols import OLSFit
 from assumptio.estimation.partially_linear import PartiallyLinearFit
+from assumptio.estimation.store import nuisances_of
 from assumptio.estimation.terms import declared_factors
 from assumptio.language.assumptions.base import Linear
 from assumptio.language.estimands import OddsRatio, RiskRatio

@@ -19,7 +19,7 @@ from assumptio.errors import InputError, Refused, listing
 from assumptio.estimation.basis import SplineBasis
 from assumptio.estimation.comparison import Comparison
 from assumptio.estimation.external import check_learner
-from assumptio.estimation.folds import assign_folds, one_row_for_each_unit
+from assumptio.estimation.folds import assign_folds
 from assumptio.estimation.learners import cross_predict, learner_columns, refuse_overfit, splits
 from assumptio.estimation.propensity import LogisticPropensity, Odds, clipped_odds, clipping_bounds
 from assumptio.estimation.regression import regress
@@ -45,7 +45,7 @@ def _key(part: object) -> object:
 
 
 class Nuisances:
-    """The fits on one set of rows. Get one from :func:`nuisances_of`.
+    """The fits on one set of rows. Get one from :func:`~assumptio.estimation.store.nuisances_of`.
 
     Attributes
     ----------
@@ -70,7 +70,7 @@ class Nuisances:
         self.comparison = comparison
         self.seed = seed
         self.weighting_only = isinstance(estimator, IPW)
-        self.learners = _learners_of(estimator)
+        self.learners = learners_of(estimator)
         check_learner("the outcome", self.learners.outcome, probability=False)
         check_learner("the treatment", self.learners.propensity, comparison is not None)
         self.everyone = np.ones(len(table), dtype=bool)
@@ -390,7 +390,8 @@ class Nuisances:
         return self.once(("odds", rows, variables, both), compute)
 
 
-def _learners_of(estimator: Estimator | None) -> AIPW:
+def learners_of(estimator: Estimator | None) -> AIPW:
+    """Return an estimator's learners, folds and clipping; the defaults if it has none."""
     if isinstance(estimator, AIPW):
         return estimator
     if isinstance(estimator, IPW):
@@ -398,47 +399,3 @@ def _learners_of(estimator: Estimator | None) -> AIPW:
     if isinstance(estimator, PartiallyLinear):
         return AIPW(estimator.outcome, estimator.treatment, estimator.folds)
     return AIPW()
-
-
-def nuisances_of(
-    problem: Problem,
-    table: Table,
-    comparison: Comparison | None,
-    estimator: Estimator | None,
-    *,
-    ordered: bool = True,
-    split: int = 0,
-) -> Nuisances:
-    """Return the study's store for these rows and this estimator, making it if there is none.
-
-    Unless ``ordered``, the rows stay as they came, which only least squares may ask for. Each
-    ``split`` deals other folds.
-    """
-    seed = problem.random_state + split
-    assumptions = tuple(each for each in problem.assumptions if each.about_estimation)
-    key = (
-        (problem.data, tuple(table.columns), len(table), assumptions),
-        (repr(problem.estimand), comparison),
-        (problem.terms, problem.errors, estimator, ordered, seed),
-    )
-    for stored, nuisances in problem.fits:
-        if stored == key:
-            return nuisances  # type: ignore[no-any-return]
-
-    learned = isinstance(estimator, AIPW | IPW | PartiallyLinear)
-    learners = _learners_of(estimator)
-    supplied = isinstance(learners.propensity, tuple) and isinstance(learners.outcome, tuple)
-    leading = [name for name in table.columns if name in problem.graph.nodes]
-    leading.remove(problem.outcome)
-    if (
-        learned
-        and learners.folds > 1
-        and not supplied
-        and len(leading) > len(problem.estimand.treatments)
-    ):
-        table = one_row_for_each_unit(table)
-    if ordered:
-        table = table.canonical(leading)
-    nuisances = Nuisances(problem, table, comparison, estimator, seed)
-    problem.fits.append((key, nuisances))
-    return nuisances

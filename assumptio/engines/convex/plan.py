@@ -17,6 +17,7 @@ from assumptio.language.assumptions.shape import MIV, MTS, MeanIndependent
 from assumptio.language.terms import Node
 from assumptio.problem.problem import Problem
 from assumptio_solvers.arrays import Floats
+from assumptio_solvers.sampling import group_sums
 
 #: The unknowns: cell means; each cell's law of the potential outcomes; that law alone, with the
 #: responses to instruments generated as needed; or the law of the response types.
@@ -87,6 +88,6 @@ class Plan:
         assert self.table is not None
         if (self.table, name) not in self._masses:
             codes = np.unique(self.table[name].values, return_inverse=True)[1]
-            masses = np.bincount(codes, self.table.sampling.share)
+            masses = group_sums(codes, self.table.sampling.share)
             self._masses[self.table, name] = masses.round(12)
         return self._masses[self.table, name]

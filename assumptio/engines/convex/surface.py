@@ -18,8 +18,8 @@ from assumptio.engines.convex.statement import MOST_ODDS, Statement
 from assumptio.engines.convex.sweep import Sweep
 from assumptio.engines.convex.variables import Span
 from assumptio.errors import Refused, listing
-from assumptio.estimation.nuisances import nuisances_of
 from assumptio.estimation.odds_benchmarks import OddsBenchmarks, typed_odds_benchmark
+from assumptio.estimation.store import nuisances_of
 from assumptio.language.assumptions.base import NoConfounding, Support
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_choice

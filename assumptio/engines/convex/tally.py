@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
+from assumptio.engines.convex.cell_noise import CellRows, covariance_root, in_name_free_order
 from assumptio.engines.convex.plan import Plan
 from assumptio.engines.convex.structure import Names
 from assumptio.engines.convex.variables import Coded, Variable, evaluate, variable
@@ -30,7 +31,6 @@ from assumptio_solvers.rational import fraction
 
 MAX_CELLS = 1_000_000
 UNSEEN = -1
-_SPARSE = 12.0  # units; a cell with fewer is given the noise of up to one more
 _WIDEST = 1e4  # a Support this many times the data's spread is no scale to compute in
 
 
@@ -264,65 +264,6 @@ class Tally:
         arms = tuple(Arm(self._arm == level, " of one arm") for level in (0, 1) if two)
         return SamplingDesign(table.sampling, problem.errors, arms)
 
-    def _root(self) -> sparse.csr_array:
-        """Return a square root of the covariance of the cells' masses and totals."""
-        table, size, cell = self.plan.table, self.size, self._cell
-        assert table is not None
-        sampling, y = table.sampling, self._y
-        counts = np.ones(len(y)) if sampling.counts is None else sampling.counts
-        squares = sampling.mass**2 / counts
-        blocks = []
-        design = self._design
-        if design.obstacle and design.clustered:
-            raise Refused(design.obstacle)
-        # Two ways of clustering are added up, which errs on the wide side.
-        inflations = design.inflation(np.ones(len(y)), self._arm)
-        for groups, inflation in zip(design.groupings[:2], inflations, strict=False):
-            if groups is not None:
-                where = np.append(cell, size + cell), np.tile(groups, 2)
-                mass = sampling.mass * inflation * np.sqrt(design.correction())
-                shape = 2 * size, int(groups.max()) + 1
-                blocks.append(sparse.csr_array((np.append(mass, mass * y), where), shape))
-        # A cell with few units shows too little noise of its own, so gets that of made-up ones.
-        typical, own = squares.sum() / sampling.units, squares * (sampling.cluster is None)
-        units, every = np.bincount(cell, counts, size), np.arange(size)
-        extra: list[tuple[Any, Floats]]
-        if not self.on_means:
-            extra = [(units, np.zeros(size))]
-        elif self.plan.support == (0, 1) and set(np.unique(y)) <= {0, 1}:
-            ones = np.bincount(cell, counts * y, size)
-            extra = [(units - ones, np.zeros(size)), (ones, np.ones(size))]
-        else:
-            spread = np.sqrt(sampling.mean((y - sampling.mean(y)) ** 2))
-            means = self.totals / np.where(units > 0, self.mass, 1)
-            extra = [(units / 2, means + side * spread) for side in (-1, 1)]
-        cell = np.concatenate([cell, *(every for _ in extra)])
-        own = np.concatenate([own, *(typical * np.maximum(1 - n / _SPARSE, 0) for n, _ in extra)])
-        y = np.concatenate([y, *(values for _, values in extra)])
-        weight = np.bincount(cell, own, size)
-        middle = np.bincount(cell, own * y, size) / np.where(weight > 0, weight, 1)
-        within = np.sqrt(np.bincount(cell, own * (y - middle[cell]) ** 2, size))
-        entries = np.concatenate([np.sqrt(weight), np.sqrt(weight) * middle, within])
-        where = (
-            np.concatenate([every, size + every, size + every]),
-            np.concatenate([every, every, size + every]),
-        )
-        blocks.append(
-            sparse.csr_array((entries, where), (2 * size, 2 * size))[
-                :, : size * (1 + self.on_means)
-            ]
-        )
-        return self._in_name_free_order(sparse.hstack(blocks, format="csr"))
-
-    def _in_name_free_order(self, root: sparse.csr_array) -> sparse.csr_array:
-        """Sort a root's columns by the counts alone, so that no name decides which draw each gets."""
-        share = self.mass / self.mass.sum()
-        margins = sum(np.sqrt(np.bincount(c, share))[c] for c in self.codes.values())
-        cells = np.sqrt(share) + margins
-        by_mass = cells @ root[: self.size]
-        by_cell = cells @ (root[self.size :] != 0)  # for the spread within a cell, in any units
-        return root[:, np.lexsort((by_cell.round(10), (by_mass / by_mass.max()).round(11)))]
-
     def _noise(self, root: sparse.csr_array, units: float, dof: float) -> Noise:
         head, every, values = (
             1 + len(self.plan.problem.parameters),
@@ -361,7 +302,11 @@ class Tally:
             return None
         shares = np.bincount(self._arm, table.sampling.share)
         dof = self._design.dof(1 / shares[self._arm])
-        return self._noise(self._root(), table.sampling.units, dof)
+        rows = CellRows(self._cell, self._y if self.on_means else None, self.size)
+        binary = self.plan.support == (0, 1) and set(np.unique(self._y)) <= {0, 1}
+        root = covariance_root(self._design, rows, self._arm, binary=binary)
+        root = in_name_free_order(root, self.mass, list(self.codes.values()))
+        return self._noise(root, table.sampling.units, dof)
 
     def undetermined(self, factors: Integers) -> list[Quantity]:
         """Return the statistics among these that the given moments leave open."""

@@ -17,7 +17,7 @@ from assumptio.estimation.arms import (
 )
 from assumptio.estimation.comparison import Comparison
 from assumptio.estimation.gaps import require_overlap
-from assumptio.estimation.nuisances import nuisances_of
+from assumptio.estimation.store import nuisances_of
 from assumptio.inference.estimate import Estimate
 from assumptio.language.assumptions.base import Assumption, Linear
 from assumptio.language.estimands import LATE

@@ -4,41 +4,37 @@ Every method starts from the study's own estimate, and adds to it what the model
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from assumptio.engines.weighting.balancing import Balancing
 from assumptio.engines.weighting.dose import DoseRegression, DoseShifts
-from assumptio.engines.weighting.ends import Ends, Envelope, whole_range, worst_case
+from assumptio.engines.weighting.ends import Envelope
 from assumptio.engines.weighting.hajek import HajekSurface
 from assumptio.engines.weighting.hajek_arm import HajekArm
 from assumptio.engines.weighting.ladder import Grid, LadderSurface
 from assumptio.engines.weighting.overlap import is_augmented
 from assumptio.engines.weighting.sharp import CellShifts, QuantileShifts, RiskShifts, SharpShifts
+from assumptio.engines.weighting.start import Start, outcome_range, start_of, widest_ends
 from assumptio.engines.weighting.surface import LambdaSurface
-from assumptio.engines.weighting.unseen import Unseen, unseen_arms, unseen_outcomes
 from assumptio.errors import InputError, Refused, listing
 from assumptio.estimation.arms import (
     EITHER_IS_RIGHT,
     PROPENSITY_IS_RIGHT,
-    CellContrast,
     inverse_weighting,
 )
-from assumptio.estimation.cells import cells_suffice, strata_of, uncovered
+from assumptio.estimation.cells import strata_of, uncovered
 from assumptio.estimation.comparison import comparison_of
 from assumptio.estimation.default import (
     arms_compared,
-    brought_note,
     fit_estimator,
     nuisances_for,
 )
-from assumptio.estimation.imputation import impute
-from assumptio.estimation.nuisances import Names, Nuisances
 from assumptio.estimation.odds_benchmarks import OddsBenchmarks
 from assumptio.estimation.omitted import unused_identification
-from assumptio.estimation.standardizers import CellMeans, InverseWeighting
+from assumptio.estimation.standardizers import InverseWeighting
 from assumptio.estimation.terms import adjusting
 from assumptio.inference.estimate import Estimate
 from assumptio.language.assumptions.base import Assumption, Linear, Support, Working
@@ -48,7 +44,7 @@ from assumptio.language.estimators.learned import AIPW, IPW, PartiallyLinear
 from assumptio.language.relaxations.weighting import MSM
 from assumptio.problem.problem import Problem
 from assumptio.results.surface import Basis
-from assumptio_solvers.arrays import Floats, Integers
+from assumptio_solvers.arrays import Integers
 
 _ATTAINED = "Some hidden variable within the limit attains each end (Dorn and Guo 2023)."
 _DOUBLY = (
@@ -60,60 +56,6 @@ _FAR = 2.0**19
 # A cell's own tails are too short by about one over its rows. For a continuous outcome that must
 # be small, and no more than the standard error: so a cell needs as many rows as there are cells.
 _ROWS_PER_CELL = 20
-
-
-@dataclass(frozen=True, eq=False)
-class Start:
-    """The estimate at Lambda = 1, and the unseen means that the model doubts."""
-
-    nuisances: Nuisances
-    estimate: Estimate
-    representer: Floats
-    parts: list[Unseen]
-    on_cells: bool
-    recording: bool
-    basis: Basis
-
-    @property
-    def variables(self) -> Names:
-        return self.parts[0].variables
-
-    @property
-    def units(self) -> float:
-        """The effective size of the smallest group whose outcomes are reweighted."""
-        return min(self.nuisances.table.sampling.effective_units(part.rows) for part in self.parts)
-
-    def finish(self, ends: Estimate) -> Estimate:
-        """Give the ends their degrees of freedom: the baseline's own, or for HC1 the normal's."""
-        if self.nuisances.design.power:
-            return replace(ends, dof=self.estimate.dof)
-        return ends.with_dof(self.representer, 1, normal=True)
-
-
-def _support(problem: Problem, nuisances: Nuisances) -> Floats:
-    return np.array([0.0, 1.0] if nuisances.binary else problem.support)
-
-
-def _range(problem: Problem, nuisances: Nuisances) -> Ends:
-    comparison = comparison_of(problem.estimand)
-    return whole_range(
-        (1,) if comparison is None else comparison.signs, _support(problem, nuisances)
-    )
-
-
-def _widest(problem: Problem, start: Start) -> Ends | None:
-    """Return bounds that hold at any Lambda, if the outcome has a range."""
-    support = _support(problem, start.nuisances)
-    if not np.isfinite(support).any():
-        return None
-    if start.recording and start.nuisances.comparison is not None:
-        widest = _range(problem, start.nuisances)
-    else:
-        widest = worst_case(start.nuisances, start.parts, support)
-    # An estimate that noise has carried past them is still the baseline.
-    value = float(start.estimate.value)
-    values = np.array([min(widest.values[0], value), max(widest.values[1], value)])
-    return Ends(replace(widest.moments, values=values))
 
 
 def _grid(start: Start, width: int | None) -> Grid:
@@ -177,7 +119,7 @@ def _doubly_valid(problem: Problem, start: Start) -> LambdaSurface:
         needs = f"the quantiles of the outcome, less its mean, are linear in {columns}"
     grid = _grid(start, max(widths, default=None))
     surface = LadderSurface(
-        envelope, grid, f"{_ATTAINED} {_DOUBLY.format(needs)}", _widest(problem, start)
+        envelope, grid, f"{_ATTAINED} {_DOUBLY.format(needs)}", widest_ends(problem, start)
     )
     brings: tuple[Assumption, ...] = (*start.basis.brings, EITHER_IS_RIGHT)
     if start.recording and nuisances.comparison is not None:
@@ -223,7 +165,7 @@ def _balancing(problem: Problem, start: Start, balance: object) -> LambdaSurface
         f"quantiles are also linear in what is balanced: {what}."
     )
     envelope = Envelope(start.estimate, parts, start.finish)
-    surface = LadderSurface(envelope, grid, reason, _widest(problem, start))
+    surface = LadderSurface(envelope, grid, reason, widest_ends(problem, start))
     fitting = nuisances.fitting(start.variables)
     name = f"Quantile balancing {adjusting(problem.covariates)}, propensity {fitting}"
     surface.basis = replace(basis, estimator=name)
@@ -243,7 +185,7 @@ def _hajek(problem: Problem, start: Start, relaxation: MSM) -> LambdaSurface:
             estimate = estimate + (arm.neutral - weighting.mean(nuisances.outcome)) * arm.part.sign
     envelope = Envelope(estimate, [(arm.part.sign, arm) for arm in arms], start.finish)
     surface = HajekSurface(
-        nuisances, arms, envelope, relaxation.draws, _range(problem, nuisances).values
+        nuisances, arms, envelope, relaxation.draws, outcome_range(problem, nuisances).values
     )
     name = f"{'Augmented ' * augmented}Hajek weighting {adjusting(problem.covariates)}"
     surface.basis = replace(
@@ -300,7 +242,7 @@ def _dose(problem: Problem, relaxation: MSM) -> LambdaSurface:
         "doses approach, so it bounds no slope."
     )
     envelope = Envelope(estimate, [(1, shifts)], start.finish)
-    surface = LadderSurface(envelope, grid, reason, _range(problem, nuisances))
+    surface = LadderSurface(envelope, grid, reason, outcome_range(problem, nuisances))
     surface.basis = replace(
         basis,
         estimator=f"Regression on the dose around {basis.estimator}",
@@ -310,56 +252,8 @@ def _dose(problem: Problem, relaxation: MSM) -> LambdaSurface:
     return surface
 
 
-def _brought(problem: Problem, relaxation: MSM) -> IPW | None:
-    """Return the estimator that a weighting method needs, unless cells make it needless."""
-    if relaxation.method not in ("balancing", "hajek") or problem.estimator is not None:
-        return None
-    if relaxation.method == "hajek" or relaxation.balance is not None or problem.terms is not None:
-        return IPW()
-    table = problem.table(missing_outcome=bool(problem.assumed(MissingAtRandom)))
-    comparison = comparison_of(problem.estimand)
-    if comparison is None:
-        return IPW() if strata_of(table, problem.covariates) is None else None
-    cells = cells_suffice(table, comparison, problem.covariates) and not problem.assumed(Linear)
-    return None if cells else IPW()
-
-
-def _start(problem: Problem, relaxation: MSM) -> Start:
-    brought = _brought(problem, relaxation)
-    if not problem.assumed(MissingAtRandom):
-        fitted = fit_estimator(problem, brought, ordered=True)
-        nuisances = fitted.nuisances
-        on_cells = isinstance(fitted, CellContrast) or (not problem.covariates and fitted.linear)
-        notes = fitted.notes + (() if brought is None else brought_note(problem, brought))
-        parts = unseen_arms(nuisances, problem.covariates)
-        basis = replace(fitted.basis, notes=notes)
-        return Start(nuisances, fitted.estimate, fitted.representer, parts, on_cells, False, basis)
-
-    if not problem.outcome_is_missing:
-        raise InputError(
-            f"No value of {problem.outcome!r} is missing, and under MissingAtRandom the MSM limits "
-            "the odds of being recorded. Drop that assumption to limit the odds of treatment."
-        )
-    if problem.estimand.treatments and relaxation.method not in (None, "dvds"):
-        raise Refused("With missing outcomes, an effect is bounded by method='dvds' alone.")
-    imputation, notes = impute(problem, brought, ordered=True)
-    on_cells = all(isinstance(each, CellMeans) for each in imputation.imputers)
-    notes += ("Lambda limits the odds of being recorded, not those of treatment.",)
-    basis = Basis(imputation.name, brings=imputation.brings, notes=notes)
-    parts = unseen_outcomes(imputation)
-    return Start(
-        imputation.nuisances,
-        imputation.estimate,
-        imputation.representer,
-        parts,
-        on_cells,
-        True,
-        basis,
-    )
-
-
 def _by_arms(problem: Problem, relaxation: MSM) -> LambdaSurface:
-    start = _start(problem, relaxation)
+    start = start_of(problem, relaxation)
     nuisances = start.nuisances
     method = relaxation.method or "dvds"
     plain = method != "hajek" and relaxation.balance is None and not nuisances.weighting_only
