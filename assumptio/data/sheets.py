@@ -24,7 +24,7 @@ _AVERAGE = re.compile(r"(mean|average|median):?")
 SUMMARY_STARTS = (b"gran", b"sub", b"tota", b"sum", b"gesa", b"mean", b"aver", b"medi")
 
 
-class Grid(Protocol):
+class CellGrid(Protocol):
     """Rows of cells from the header down, and the line on which each begins."""
 
     @property
@@ -36,7 +36,7 @@ class Grid(Protocol):
 class Sheet:
     """A grid whose first row is the ``header``."""
 
-    def __init__(self, grid: Grid, header: Sequence[Any], source: str) -> None:
+    def __init__(self, grid: CellGrid, header: Sequence[Any], source: str) -> None:
         self.grid = grid
         self.header = header
         self.source = source

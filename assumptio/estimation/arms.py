@@ -15,7 +15,7 @@ from assumptio.estimation.standardizers import (
     InverseWeighting,
     LinearMeans,
     LogisticMeans,
-    Observed,
+    ObservedMean,
     Scale,
     Standardizer,
 )
@@ -43,7 +43,7 @@ class ArmContrast(FittedEstimator):
         self.signs = np.array(nuisances.comparison.signs, dtype=float)
         self.population = nuisances.population
         self.standardizers = [
-            Observed(self.design, arm.rows, arm.rows)
+            ObservedMean(self.design, arm.rows, arm.rows)
             if arm.rows is self.population
             else self._standardizer(position, arm.rows)
             for position, arm in enumerate(self.design.arms)
@@ -94,7 +94,7 @@ class ArmContrast(FittedEstimator):
     def residuals(self, values: Floats) -> Floats:
         residuals = np.zeros(len(values))
         for position, each in enumerate(self.standardizers):
-            if isinstance(each, Observed):
+            if isinstance(each, ObservedMean):
                 predicted = self.own_mean(position, values)
             else:
                 predicted = each.predict(values)

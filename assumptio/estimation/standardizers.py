@@ -66,7 +66,7 @@ class Standardizer(ABC):
         return plug_in + self.remainder(values, predicted, scale) / size
 
 
-class Observed(Standardizer):
+class ObservedMean(Standardizer):
     """The population is the rows themselves, so nothing needs a model."""
 
     coefficients = 1

@@ -21,7 +21,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from assumptio.data.table import Table
-from assumptio.engines.matched.terms import Terms, candidate_terms
+from assumptio.engines.matched.terms import Regressors, candidate_terms
 from assumptio.errors import Refused, listing
 from assumptio.problem.problem import Problem
 from assumptio_solvers.arrays import Floats, Integers, Mask
@@ -38,7 +38,7 @@ _WAYS_ON = "Rosenbaum(adjust=False) takes the sets to be matched exactly."
 
 
 @dataclass(frozen=True, eq=False)
-class Adjustment:
+class ImbalanceRegression:
     """The regression on the matched ``rows`` of a table of ``size`` rows.
 
     ``squares`` are its squared residuals, and ``lost`` is the share of the degrees of freedom within
@@ -47,7 +47,7 @@ class Adjustment:
 
     size: int
     rows: Integers
-    terms: Terms
+    terms: Regressors
     fit: LeastSquares
     squares: Floats
     lost: float
@@ -79,7 +79,9 @@ def _demeaned(values: Floats, groups: Integers) -> Floats:
     return demeaned * (np.abs(demeaned).max(axis=0) > 1e-12 * np.abs(values).max(axis=0))
 
 
-def _double_selection(terms: Terms, columns: Floats, z: Floats, y: Floats, dof: int) -> list[int]:
+def _double_selection(
+    terms: Regressors, columns: Floats, z: Floats, y: Floats, dof: int
+) -> list[int]:
     """Return which columns to use; they span every one that is not optional."""
     treats = terms.hold_treatment
     search = Stepwise(columns, dof)
@@ -114,7 +116,7 @@ def fit_adjustment(
     sets: Integers,
     *,
     within_sets: bool,
-) -> Adjustment:
+) -> ImbalanceRegression:
     """Regress the outcome on the treatment and the covariates. ``sets`` is -1 for a row in none."""
     rows = np.flatnonzero(sets >= 0)
     sets = sets[rows]
@@ -131,4 +133,4 @@ def fit_adjustment(
     # The treatment's own degree of freedom is the test's to account for.
     used = np.einsum("ij,ij", solved, _demeaned(fit.centred, sets)) - 1
     lost = max(used, 0.0) / (len(rows) - sets.max() - 1)
-    return Adjustment(len(table), rows, terms.keeping(chosen), fit, squares, float(lost))
+    return ImbalanceRegression(len(table), rows, terms.keeping(chosen), fit, squares, float(lost))

@@ -7,7 +7,7 @@ import numpy as np
 
 from assumptio.data.sources import Data
 from assumptio.data.table import Table
-from assumptio.engines.matched.adjustment import Adjustment
+from assumptio.engines.matched.adjustment import ImbalanceRegression
 from assumptio.engines.matched.reuse import taken_as_distinct, without_reuse
 from assumptio.engines.matched.statistics import Test, fit_test
 from assumptio.errors import InputError, Refused, listing
@@ -35,7 +35,7 @@ class MatchedSets:
     rows: Sequence[Integers]
     left_out: int
     brings: tuple[Assumption, ...]
-    adjustment: Adjustment | None = None
+    adjustment: ImbalanceRegression | None = None
 
     def __len__(self) -> int:
         return sum(map(len, self.rows))

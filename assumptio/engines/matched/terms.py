@@ -21,7 +21,7 @@ _FEWEST_ROWS = 10  # on which an optional column must rest
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
+class Regressors:
     """The columns, what they would be if no one were treated, and which may be left out.
 
     The ``design`` names covariates alone. ``described`` says how the others than optional entered.
@@ -36,9 +36,11 @@ class Terms:
     def hold_treatment(self) -> Mask:
         return (self.design.matrix != self.untreated).any(axis=0)
 
-    def keeping(self, columns: Sequence[int]) -> Terms:
+    def keeping(self, columns: Sequence[int]) -> Regressors:
         design = self.design.keeping(columns)
-        return Terms(design, self.untreated[:, columns], self.optional[columns], self.described)
+        return Regressors(
+            design, self.untreated[:, columns], self.optional[columns], self.described
+        )
 
     @property
     def words(self) -> str:
@@ -68,7 +70,7 @@ def _optional(problem: Problem, table: Table, treated: Mask) -> tuple[Design, Fl
     return curves.joined(effects), np.hstack([curves.matrix, 0 * effects.matrix])
 
 
-def candidate_terms(problem: Problem, table: Table, treated: Mask) -> Terms:
+def candidate_terms(problem: Problem, table: Table, treated: Mask) -> Regressors:
     """Return every column that the regression of the outcome on these rows may use."""
     treatment = problem.treatment
     equation = Equation(problem, table, (treatment, *problem.covariates), arms=True)
@@ -81,4 +83,6 @@ def candidate_terms(problem: Problem, table: Table, treated: Mask) -> Terms:
         untreated = np.hstack([untreated, more_untreated])
     spans = {name: span for name, span in design.spans.items() if name != treatment}
     optional = np.arange(design.matrix.shape[1]) >= required
-    return Terms(replace(design, spans=spans), untreated, optional, " ".join(equation.describe()))
+    return Regressors(
+        replace(design, spans=spans), untreated, optional, " ".join(equation.describe())
+    )

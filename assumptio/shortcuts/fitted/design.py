@@ -17,7 +17,7 @@ _TRANSFORM = re.compile(r"(C|I|Q|np\.\w+|log\w*|exp|sqrt|bs|cr|cc|poly|center|sc
 _CODINGS = {"Treatment", "Sum", "Helmert", "Diff", "Poly"}
 
 
-class Term(NamedTuple):
+class DesignTerm(NamedTuple):
     """One term. ``levels`` holds what each column has in brackets, if it is a single factor's."""
 
     label: str
@@ -72,9 +72,9 @@ def _variables(factor: str, known: Collection[str] | None) -> list[str]:
     return found or [factor]
 
 
-def terms_of(columns: Iterable[str], known: Collection[str] | None) -> list[Term]:
+def terms_of(columns: Iterable[str], known: Collection[str] | None) -> list[DesignTerm]:
     """Return the terms of these columns. ``known`` are the variables that a formula could use."""
-    terms: dict[str, Term] = {}
+    terms: dict[str, DesignTerm] = {}
     for column in columns:
         factors = [(column, None)] if known and column in known else factors_of(column)
         # In "dose [mg]" or "note: age", the signs are part of a plain name.
@@ -83,7 +83,7 @@ def terms_of(columns: Iterable[str], known: Collection[str] | None) -> list[Term
         label = ":".join(text for text, _ in factors)
         variables = dict.fromkeys(name for text, _ in factors for name in _variables(text, known))
         level = factors[0][1] if len(factors) == 1 else None
-        term = terms.get(label, Term(label, tuple(variables), ()))
+        term = terms.get(label, DesignTerm(label, tuple(variables), ()))
         terms[label] = term._replace(
             columns=(*term.columns, column),
             levels=term.levels + (() if level is None else (level,)),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from assumptio.errors import InputError, Refused
-from assumptio.shortcuts.fitted.design import Term, terms_of
+from assumptio.shortcuts.fitted.design import DesignTerm, terms_of
 from assumptio_solvers.arrays import Floats
 
 # The coefficients and their covariance, from a fit on only some columns of the design.
@@ -31,7 +31,7 @@ DIFFERENCE = Measure("mean difference", "difference")
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class OutsideFit:
     """The rows that a regression used, and what it found.
 
     Attributes
@@ -75,7 +75,7 @@ class Fit:
     own_rows: bool = True
 
     @cached_property
-    def terms(self) -> list[Term]:
+    def terms(self) -> list[DesignTerm]:
         """The design's terms, less its intercept."""
         constant = self.design.nunique() == 1 if self.own_rows else {}
         varying = [name for name in self.design if not constant.get(name, False)]

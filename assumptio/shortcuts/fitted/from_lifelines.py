@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from assumptio.shortcuts.fitted.design import terms_of
-from assumptio.shortcuts.fitted.fit import HAZARD_RATIO, Fit, not_a_result, penalised, unread
+from assumptio.shortcuts.fitted.fit import HAZARD_RATIO, OutsideFit, not_a_result, penalised, unread
 
 
 def _made_up_rows(result: Any) -> pd.DataFrame:
@@ -26,7 +26,7 @@ def _made_up_rows(result: Any) -> pd.DataFrame:
     return pd.concat(rows, ignore_index=True)
 
 
-def read_lifelines(result: Any) -> Fit:
+def read_lifelines(result: Any) -> OutsideFit:
     """Read a fitted CoxPHFitter."""
     if type(result).__name__ != "CoxPHFitter":
         raise unread(type(result).__name__)
@@ -43,7 +43,7 @@ def read_lifelines(result: Any) -> Fit:
         covariance = np.where(np.eye(len(names)), result.standard_errors_.to_numpy() ** 2, np.nan)
     raw = _made_up_rows(result)
     design = result.regressors.transform_df(raw)["beta_"]
-    return Fit(
+    return OutsideFit(
         design[names].astype(float).reset_index(drop=True),
         result.params_,
         str(result.event_col or result.duration_col),

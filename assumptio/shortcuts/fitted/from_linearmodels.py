@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from assumptio.shortcuts.fitted.fit import Fit, not_a_result, other_errors, unread
+from assumptio.shortcuts.fitted.fit import OutsideFit, not_a_result, other_errors, unread
 
 _ERRORS = {"unadjusted": "classical", "homoskedastic": "classical"} | dict.fromkeys(
     ("robust", "heteroskedastic", "clustered"), "HC1"
@@ -27,7 +27,7 @@ def _plain(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(frame.to_numpy(float), columns=[str(name) for name in frame.columns])
 
 
-def _panel(result: Any) -> Fit:
+def _panel(result: Any) -> OutsideFit:
     model = result.model
     outcome = model.dependent.dataframe
     effects = {}
@@ -40,7 +40,7 @@ def _panel(result: Any) -> Fit:
     # The results keep their clusters only inside the estimator of the covariance.
     labels = getattr(result._deferred_cov.__self__, "_clusters", None)
     clustered = labels is not None and len(np.unique(labels)) < len(outcome)
-    return Fit(
+    return OutsideFit(
         _plain(model.exog.dataframe)[list(result.params.index)],
         result.params,
         str(outcome.columns[0]),
@@ -52,10 +52,10 @@ def _panel(result: Any) -> Fit:
     )
 
 
-def _two_stage(result: Any) -> Fit:
+def _two_stage(result: Any) -> OutsideFit:
     model = result.model
     labels = result.cov_config.get("clusters")
-    return Fit(
+    return OutsideFit(
         pd.concat([_plain(model.exog.pandas), _plain(model.endog.pandas)], axis=1),
         result.params,
         str(model.dependent.cols[0]),
@@ -68,7 +68,7 @@ def _two_stage(result: Any) -> Fit:
     )
 
 
-def read_linearmodels(result: Any) -> Fit:
+def read_linearmodels(result: Any) -> OutsideFit:
     """Read the results of PanelOLS, PooledOLS or IV2SLS."""
     if not hasattr(result, "params") or not hasattr(result, "model"):
         raise not_a_result(result)

@@ -8,7 +8,13 @@ import pandas as pd
 
 from assumptio.errors import InputError, Refused
 from assumptio.shortcuts.fitted.design import factors_of
-from assumptio.shortcuts.fitted.fit import Fit, not_a_result, not_converged, other_errors, unread
+from assumptio.shortcuts.fitted.fit import (
+    OutsideFit,
+    not_a_result,
+    not_converged,
+    other_errors,
+    unread,
+)
 from assumptio.shortcuts.fitted.outcomes import ratio_measure
 from assumptio_solvers.arrays import Floats
 
@@ -51,7 +57,7 @@ def _columns(result: Any, stage: str, names: list[str]) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def read_pyfixest(result: Any) -> Fit:
+def read_pyfixest(result: Any) -> OutsideFit:
     """Read the result of feols, fepois or a logistic feglm."""
     if not hasattr(result, "_coefnames"):
         raise not_a_result(result)
@@ -67,7 +73,7 @@ def read_pyfixest(result: Any) -> Fit:
     raw = result._data.reset_index(drop=True)
     names = [str(name) for name in result._coefnames]
     effects = result._fixef.split("+") if result._has_fixef else []
-    fit = Fit(
+    fit = OutsideFit(
         _columns(result, "second_stage", names),
         pd.Series(result.coef().to_numpy(), names),
         result._depvar,

@@ -18,7 +18,7 @@ from assumptio.shortcuts.fitted.fit import (
     DIFFERENCE,
     HAZARD_RATIO,
     ODDS_RATIO,
-    Fit,
+    OutsideFit,
     not_a_result,
     not_converged,
     other_errors,
@@ -68,7 +68,7 @@ def _converged(result: Any) -> bool:
     return all(flag is None or flag for flag in flags)
 
 
-def _least_squares(result: Any, fit: Fit) -> Fit:
+def _least_squares(result: Any, fit: OutsideFit) -> OutsideFit:
     model = result.model
     kind = str(result.cov_type).lower()
     if kind not in _ERRORS:
@@ -111,7 +111,7 @@ def _refit(
     return sign * coefficients, covariance
 
 
-def _refitter(result: Any, fit: Fit) -> Any:
+def _refitter(result: Any, fit: OutsideFit) -> Any:
     """Return the same fit as a function of its columns, or None if it cannot be made again."""
     model = result.model
     kind = type(model).__name__
@@ -135,7 +135,7 @@ def _refitter(result: Any, fit: Fit) -> Any:
     return partial(_refit, type(model), model.data.endog, fit.design, arguments, options)
 
 
-def _named_event(fit: Fit, names: Sequence[str]) -> Fit:
+def _named_event(fit: OutsideFit, names: Sequence[str]) -> OutsideFit:
     """Name the event of a two-column outcome, which statsmodels takes to be the first column."""
     terms = terms_of(names, None)
     if len(terms) > 1 or len(terms[0].levels) != 2:
@@ -163,7 +163,7 @@ def _link(model: Any) -> str | None:
     return {"OLS": "identity", "WLS": "identity", "PHReg": "hazard", **_LINKS}.get(kind)
 
 
-def read_statsmodels(result: Any) -> Fit:
+def read_statsmodels(result: Any) -> OutsideFit:
     """Read OLS, WLS, GLM, GEE, Logit, Poisson, negative binomial or Cox results."""
     model = getattr(result, "model", None)
     if model is None or not hasattr(result, "params"):
@@ -182,7 +182,7 @@ def read_statsmodels(result: Any) -> Fit:
     names = [str(name) for name in model.exog_names][: model.exog.shape[1]]
     coefficients, covariance = _estimates(result, names)
     outcomes = model.endog_names if isinstance(model.endog_names, list) else [model.endog_names]
-    fit = Fit(
+    fit = OutsideFit(
         pd.DataFrame(model.exog, columns=names, dtype=float),
         coefficients,
         str(outcomes[0]),

@@ -7,15 +7,15 @@ from assumptio.language.estimands import ATE
 from assumptio.language.estimators.adjustment import OLS
 from assumptio.language.estimators.structural import TwoSLS
 from assumptio.language.regressors import EncodedTerm
-from assumptio.shortcuts.fitted.fit import Fit
-from assumptio.shortcuts.fitted.rows import Rows
+from assumptio.shortcuts.fitted.fit import OutsideFit
+from assumptio.shortcuts.fitted.rows import FitRows
 from assumptio.shortcuts.fitted.treatment import Treatment
 from assumptio.study import Study
 
 _AGREEMENT = 1e-4  # libraries absorb fixed effects by iteration, to about this share of the scale
 
 
-def _has_intercept(fit: Fit) -> bool:
+def _has_intercept(fit: OutsideFit) -> bool:
     """Whether the design spans a constant, by itself or by a full set of dummies."""
     if fit.effects or ((fit.design.nunique() == 1) & (fit.design.iloc[0] != 0)).any():
         return True
@@ -31,7 +31,7 @@ def _slope(name: str) -> EncodedTerm:
     return EncodedTerm(name, (name,), (), Term([Factor(name, eval_method="lookup")]))
 
 
-def _check_reproduced(study: Study, fit: Fit, treatment: Treatment) -> None:
+def _check_reproduced(study: Study, fit: OutsideFit, treatment: Treatment) -> None:
     """Refuse a fit with some feature that was not read, rather than answer for another model."""
     theirs = treatment.effect(fit.coefficients)
     ours = study.bounds().lower
@@ -45,7 +45,7 @@ def _check_reproduced(study: Study, fit: Fit, treatment: Treatment) -> None:
         )
 
 
-def linear_study(fit: Fit, treatment: Treatment) -> Study:
+def linear_study(fit: OutsideFit, treatment: Treatment) -> Study:
     """Return the study that has the fit's estimate, with its rows, terms and kind of errors."""
     if not _has_intercept(fit):
         raise Refused("The fit has no intercept; add one, and fit again.")
@@ -55,7 +55,7 @@ def linear_study(fit: Fit, treatment: Treatment) -> Study:
             f"treatment, {treatment.name!r}, is instrumented and nothing else is. Name that "
             "variable, or type the estimate into published()."
         )
-    rows = Rows(fit, treatment)
+    rows = FitRows(fit, treatment)
     terms = rows.terms
     if not treatment.term.levels and treatment.values.nunique() > 2:
         terms = [_slope(treatment.name), *terms]

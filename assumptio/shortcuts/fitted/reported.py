@@ -16,10 +16,10 @@ from assumptio.shortcuts.fitted.fit import (
     HAZARD_RATIO,
     ODDS_RATIO,
     RISK_RATIO,
-    Fit,
+    OutsideFit,
     not_converged,
 )
-from assumptio.shortcuts.fitted.rows import Rows, confounded_graph
+from assumptio.shortcuts.fitted.rows import FitRows, confounded_graph
 from assumptio.shortcuts.fitted.treatment import Treatment
 from assumptio.study import Study
 from assumptio_solvers.arrays import Floats
@@ -31,12 +31,12 @@ _SURELY_COMMON = 0.20
 _RUNAWAY = 10
 
 
-def _mass(fit: Fit) -> Floats:
+def _mass(fit: OutsideFit) -> Floats:
     masses = [each for each in (fit.weights, fit.counts) if each is not None]
     return np.prod([np.ones(len(fit.response)), *masses], axis=0)
 
 
-def _check_rare(fit: Fit, rare: bool | None) -> tuple[str, ...]:
+def _check_rare(fit: OutsideFit, rare: bool | None) -> tuple[str, ...]:
     """Refuse a ``rare`` that the rows contradict, and otherwise say what they show."""
     if fit.measure not in (ODDS_RATIO, HAZARD_RATIO):
         return ()
@@ -53,7 +53,7 @@ def _check_rare(fit: Fit, rare: bool | None) -> tuple[str, ...]:
     return (f"{seen}.",)
 
 
-def _check_separation(fit: Fit, treatment: Treatment, effect: float, error: float) -> None:
+def _check_separation(fit: OutsideFit, treatment: Treatment, effect: float, error: float) -> None:
     """Refuse a ratio whose maximum is at infinity, where a fit can stop and call it converged."""
     if treatment.arms and fit.own_rows:
         design = fit.design[treatment.change.index].to_numpy() @ treatment.change.to_numpy()
@@ -72,7 +72,9 @@ def _check_separation(fit: Fit, treatment: Treatment, effect: float, error: floa
         raise not_converged()
 
 
-def _limits_without(fit: Fit, treatment: Treatment, names: Sequence[str]) -> tuple[float, float]:
+def _limits_without(
+    fit: OutsideFit, treatment: Treatment, names: Sequence[str]
+) -> tuple[float, float]:
     """Return the ratio's 95% limits when every term in these variables is left out."""
     assert fit.refit is not None
     gone = {c for term in fit.terms if set(term.variables) & set(names) for c in term.columns}
@@ -82,7 +84,7 @@ def _limits_without(fit: Fit, treatment: Treatment, names: Sequence[str]) -> tup
     return float(np.exp(effect - margin)), float(np.exp(effect + margin))
 
 
-def _one_outcome_a_row(fit: Fit, treatment: Treatment) -> tuple[Fit, Treatment]:
+def _one_outcome_a_row(fit: OutsideFit, treatment: Treatment) -> tuple[OutsideFit, Treatment]:
     """Split each row that holds a share of events into its events and its non-events."""
     if np.isin(fit.response, (0, 1)).all():
         return fit, treatment
@@ -102,16 +104,16 @@ def _one_outcome_a_row(fit: Fit, treatment: Treatment) -> tuple[Fit, Treatment]:
     return split, replace(treatment, values=doubled(treatment.values))
 
 
-def _risks(fit: Fit, treatment: Treatment) -> Problem | None:
+def _risks(fit: OutsideFit, treatment: Treatment) -> Problem | None:
     """Return the problem of the fit's rows, if they give each arm's risk."""
     if not (fit.own_rows and treatment.arms and fit.measure in (ODDS_RATIO, RISK_RATIO)):
         return None
-    rows = Rows(*_one_outcome_a_row(replace(fit, clusters={}), treatment))
+    rows = FitRows(*_one_outcome_a_row(replace(fit, clusters={}), treatment))
     estimand = RiskRatio(treatment.name, rows.outcome, contrast=treatment.contrast)
     return Study(rows.graph(), estimand, data=rows.data(), terms=tuple(rows.terms)).problem
 
 
-def _label(fit: Fit, treatment: Treatment) -> str:
+def _label(fit: OutsideFit, treatment: Treatment) -> str:
     assert fit.measure is not None
     control, treated = treatment.contrast
     compared = f"for {treatment.name} = {treated} against {control}"
@@ -120,7 +122,7 @@ def _label(fit: Fit, treatment: Treatment) -> str:
     return f"{fit.measure.words} of {fit.event or fit.outcome} {compared}"
 
 
-def reported_study(fit: Fit, treatment: Treatment, rare: bool | None) -> Study:
+def reported_study(fit: OutsideFit, treatment: Treatment, rare: bool | None) -> Study:
     """Return the study of the fit's own estimate. A ratio keeps the covariates, as benchmarks."""
     assert fit.measure is not None
     assert fit.covariance is not None

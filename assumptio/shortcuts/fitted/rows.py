@@ -11,8 +11,8 @@ from assumptio.data.sources import Data
 from assumptio.errors import Refused
 from assumptio.graph import Graph
 from assumptio.language.regressors import EncodedTerm
-from assumptio.shortcuts.fitted.design import Term
-from assumptio.shortcuts.fitted.fit import Fit
+from assumptio.shortcuts.fitted.design import DesignTerm
+from assumptio.shortcuts.fitted.fit import OutsideFit
 from assumptio.shortcuts.fitted.levels import factor_levels
 from assumptio.shortcuts.fitted.treatment import Treatment
 
@@ -35,10 +35,10 @@ def _same_groups(first: Any, second: Any) -> bool:
     return bool(np.array_equal(*codes))
 
 
-class Rows:
+class FitRows:
     """The columns of a fit's data, gathered under names that do not clash."""
 
-    def __init__(self, fit: Fit, treatment: Treatment) -> None:
+    def __init__(self, fit: OutsideFit, treatment: Treatment) -> None:
         self.fit = fit
         self.treatment = treatment
         self.columns: dict[str, Any] = {}
@@ -74,7 +74,7 @@ class Rows:
         self.terms.append(EncodedTerm(name, (name,), (), fixed_effect=True))
         return name
 
-    def _add_term(self, term: Term) -> None:
+    def _add_term(self, term: DesignTerm) -> None:
         design = self.fit.design
         name = term.variables[0]
         alone = sum(other.variables == (name,) for other in self.own_terms) == 1
@@ -93,7 +93,7 @@ class Rows:
             if self.columns[variable] is None:
                 self.columns[variable] = self._node_values(variable, term)
 
-    def _node_values(self, name: str, term: Term) -> Any:
+    def _node_values(self, name: str, term: DesignTerm) -> Any:
         """Return a variable as it was measured or, if the library did not keep that, as it enters."""
         raw = self.fit.raw
         if raw is not None and name in raw and not raw[name].isna().any():

@@ -9,8 +9,8 @@ import pandas as pd
 from assumptio.data.columns import Column, read_column
 from assumptio.errors import InputError, Refused, listing, suggestion
 from assumptio.language.declaration import Level, check_number
-from assumptio.shortcuts.fitted.design import Term
-from assumptio.shortcuts.fitted.fit import Fit
+from assumptio.shortcuts.fitted.design import DesignTerm
+from assumptio.shortcuts.fitted.fit import OutsideFit
 from assumptio.shortcuts.fitted.levels import named_levels, raw_levels
 
 Contrast = tuple[Level, Level]
@@ -24,7 +24,7 @@ class Treatment:
     """
 
     name: str
-    term: Term
+    term: DesignTerm
     values: pd.Series
     contrast: Contrast
     change: pd.Series
@@ -38,7 +38,7 @@ class Treatment:
         return float(np.sqrt(moved @ covariance.loc[moved.index, moved.index] @ moved))
 
 
-def _own_term(fit: Fit, treatment: str) -> Term:
+def _own_term(fit: OutsideFit, treatment: str) -> DesignTerm:
     """Return the one term that holds the treatment, which is a variable, a term or a column."""
     named = [term for term in fit.terms if treatment == term.label or treatment in term.columns]
     holding = named or [term for term in fit.terms if treatment in term.variables]
@@ -90,7 +90,7 @@ def _default_contrast(column: Column, coding: pd.DataFrame, treatment: str) -> C
 
 
 def _between_levels(
-    fit: Fit, term: Term, values: pd.Series, treatment: str, contrast: Contrast | None
+    fit: OutsideFit, term: DesignTerm, values: pd.Series, treatment: str, contrast: Contrast | None
 ) -> Treatment:
     name = term.variables[0] if len(term.variables) == 1 else treatment
     column = read_column(name, values, factor=True)
@@ -111,7 +111,9 @@ def _between_levels(
     return Treatment(name, term, values, (control, treated), change, arms=True)
 
 
-def _along_slope(term: Term, name: str, values: pd.Series, contrast: Contrast | None) -> Treatment:
+def _along_slope(
+    term: DesignTerm, name: str, values: pd.Series, contrast: Contrast | None
+) -> Treatment:
     seen = np.unique(values).tolist()
     whole = [int(value) if float(value).is_integer() else value for value in seen[:2]]
     control, treated = contrast or (whole if len(seen) == 2 else (0, 1))
@@ -120,7 +122,7 @@ def _along_slope(term: Term, name: str, values: pd.Series, contrast: Contrast | 
     return Treatment(name, term, values, (control, treated), change, [control, treated] == seen)
 
 
-def read_treatment(fit: Fit, treatment: str, contrast: Contrast | None) -> Treatment:
+def read_treatment(fit: OutsideFit, treatment: str, contrast: Contrast | None) -> Treatment:
     """Return the treatment, with the contrast given or else the default one."""
     term = _own_term(fit, treatment)
     single = len(term.variables) == 1
@@ -137,7 +139,7 @@ def read_treatment(fit: Fit, treatment: str, contrast: Contrast | None) -> Treat
     raise _no_contrast(term, treatment)
 
 
-def _no_contrast(term: Term, treatment: str) -> InputError:
+def _no_contrast(term: DesignTerm, treatment: str) -> InputError:
     if len(term.columns) == 1 and not term.levels:
         return InputError(
             f"{treatment!r} enters the fit as {term.label!r}. Name that as the treatment, for the "
