@@ -126,13 +126,14 @@ class Data:
         self._read[names] = contents
         return contents
 
-    def frame(self, names: Sequence[str]) -> pd.DataFrame:
-        """Return the columns ``names`` and those of the design. Do not change the result."""
+    def columns(self, names: Sequence[str]) -> dict[str, pd.Series]:
+        """Return the columns ``names`` and those of the design. Do not change them."""
         wanted = tuple(dict.fromkeys([*names, *self.roles.values(), *self.factors]))
         whole = self._source
         if isinstance(whole, Path):
             whole = self._contents(whole, wanted).frame
-        labels = [str(label) for label in whole.columns]
+        own = list(whole.columns)
+        labels = [str(label) for label in own]
         for name in wanted:
             if name not in labels:
                 raise InputError(
@@ -145,8 +146,14 @@ class Data:
                 )
         if whole.empty:
             raise InputError("The data have no rows.")
-        columns = {name: whole.iloc[:, labels.index(name)].array for name in wanted}
-        return pd.DataFrame(columns, index=whole.index, copy=False)
+        return {name: whole[own[labels.index(name)]] for name in wanted}
+
+    def frame(self, names: Sequence[str]) -> pd.DataFrame:
+        """Return :meth:`columns` as a frame."""
+        columns = self.columns(names)
+        index = next((series.index for series in columns.values()), None)
+        arrays = {name: series.array for name, series in columns.items()}
+        return pd.DataFrame(arrays, index=index, copy=False)
 
     def encode(self, name: str, series: pd.Series) -> Column:
         """Check one column of :meth:`frame`, and encode it as its owner declared."""
@@ -173,7 +180,7 @@ class Data:
             dict.fromkeys(note for each in list(self._read.values()) for note in each.notes)
         )
 
-    def _role(self, frame: pd.DataFrame, role: str) -> Column | None:
+    def _role(self, frame: Mapping[str, pd.Series], role: str) -> Column | None:
         if role not in self.roles:
             return None
         name = self.roles[role]
@@ -184,7 +191,7 @@ class Data:
             )
         return column
 
-    def _cluster_codes(self, frame: pd.DataFrame, role: str) -> Integers | None:
+    def _cluster_codes(self, frame: Mapping[str, pd.Series], role: str) -> Integers | None:
         if (cluster := self._role(frame, role)) is None:
             return None
         if len(cluster.seen) < 2:
@@ -199,7 +206,8 @@ class Data:
         return table
 
     def _table(self, names: Sequence[str]) -> Table:
-        frame = self.frame(names)
+        frame = self.columns(names)
+        rows = len(next(iter(frame.values())))
         masses = {}
         for role in _MASSES:
             if (column := self._role(frame, role)) is not None:
@@ -212,7 +220,7 @@ class Data:
                         "use weights=, and for probabilities use Population."
                     )
         sampling = Sampling(
-            len(frame),
+            rows,
             counts=masses.get("counts"),
             weights=masses.get("weights"),
             cluster=self._cluster_codes(frame, "cluster"),
@@ -221,7 +229,7 @@ class Data:
         )
         sets = self._role(frame, "sets")
         columns = {name: self.encode(name, frame[name]) for name in names}
-        table = Table(columns, sampling, np.arange(len(frame)), sets, self._notes)
+        table = Table(columns, sampling, np.arange(rows), sets, self._notes)
         return table.take(sampling.mass > 0) if masses else table
 
     def __repr__(self) -> str:

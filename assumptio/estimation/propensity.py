@@ -78,7 +78,15 @@ class LogisticPropensity:
         hessian = (self.regressors * curvature) @ self.regressors.T
         return np.linalg.pinv(hessian, rcond=1e-13, hermitian=True)
 
-    def influence(self, terms: Floats) -> Floats:
-        """Return what fitting adds to the influence on the mean of multiples of the odds against."""
-        gradient = (terms * self.sampling.share) @ self.regressors.T
-        return (self.propensity - self.rows) * (gradient @ self._inverse_hessian @ self.regressors)
+    def influence(self, gradients: Floats) -> Floats:
+        """Return what fitting adds to the influence on means of multiples of the odds against.
+
+        A line of ``gradients`` is the mean of such multiples times the regressors.
+        """
+        influence = gradients @ self._inverse_hessian @ self.regressors
+        influence *= self._errors
+        return influence
+
+    @cached_property
+    def _errors(self) -> Floats:
+        return self.propensity - self.rows

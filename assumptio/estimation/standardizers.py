@@ -14,7 +14,6 @@ A ``scale`` multiplies each row of the population, as in a subgroup's indicator.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -271,26 +270,66 @@ class InverseWeighting(Standardizer):
         weights = (self.own + self.odds) * scale
         return weights * (self.sampling.mean(self.population * scale) / self.sampling.mean(weights))
 
-    def weighted_mean(
+    @cached_property
+    def places(self) -> Integers:
+        """The positions of the rows."""
+        return np.flatnonzero(self.rows)
+
+    @cached_property
+    def _share(self) -> Floats:
+        return self.sampling.share[self.places]
+
+    @cached_property
+    def _moved_by_fit(self) -> Floats:
+        """The propensity's regressors at the rows, times each row's share."""
+        assert self.model is not None
+        share = (self.sampling.share * self.free)[self.places]
+        return self.model[0].regressors.take(self.places, axis=1) * share
+
+    def _fitting(self, multiples: Floats, sizes: Floats) -> Floats:
+        """Return the propensity's influence on the mean of each line of multiples, over its size."""
+        ways = len(self.design.groupings)
+        if self.model is None:
+            return np.zeros((len(sizes), ways, self.sampling.rows))
+        model, sign = self.model
+        gradients = multiples @ self._moved_by_fit.T * (sign / sizes[:, None])
+        influence = model.influence(gradients)[:, None]
+        return influence if ways == 1 else influence.repeat(ways, axis=1)
+
+    def _inflation(self, own: Floats, odds: Floats) -> Floats:
+        if not self.design.power:
+            return np.ones(len(self.design.groupings))
+        weights = np.zeros(self.sampling.rows)
+        weights[self.places] = own + odds
+        return self.design.inflation(weights)[:, self.places]
+
+    def weighted_means(
         self, values: Floats, odds: Floats, own: Floats, extra: Floats | None = None
     ) -> Estimate:
-        """Return the mean of ``values`` under the weights ``own + odds``.
+        """Return a mean of ``values`` for each line of ``odds``, under the weights ``own + odds``.
 
-        ``extra`` is added to the values where the odds weight them.
+        ``extra`` is added to the values where the odds weight them. All are given at ``places``.
         """
-        weights = own + odds
+        share = self._share
         tilted = values if extra is None else values + extra
-        blended = values if extra is None else values + extra * odds / np.maximum(weights, 1e-300)
-        mean = Estimate.mean(self.design, blended, weights)
-        if self.model is None:
-            return mean
-        model, sign = self.model
-        terms = odds * self.free * (tilted - mean.value)
-        fitting = model.influence(terms) * (sign / self.sampling.mean(weights))
-        return replace(mean, influence=mean.influence + fitting)
+        by_odds = odds * tilted
+        sizes = odds @ share + own @ share
+        means = (by_odds @ share + np.einsum("i,i,i", own, values, share)) / sizes
+        by_odds -= odds * means[:, None]
+
+        influence = self._fitting(by_odds, sizes)
+        for lines, mean, size, weights, part in zip(
+            influence, means, sizes, odds, by_odds, strict=True
+        ):
+            part += own * (values - mean)
+            for line, inflation in zip(lines, self._inflation(own, weights), strict=True):
+                np.add.at(line, self.places, part * (inflation / size))
+        return Estimate.of(self.design, means, influence)
 
     def mean(self, values: Floats, scale: Scale = 1.0, predicted: Floats | None = None) -> Estimate:
-        return self.weighted_mean(values, self.odds * scale, self.own * scale)
+        at = self.places
+        odds, own = (self.odds * scale)[None, at], (self.own * scale)[at]
+        return self.weighted_means(values[at], odds, own)[0]
 
     def remainder(self, values: Floats, predicted: Floats, scale: Scale = 1.0) -> Estimate:
         return self.mean(values - predicted, scale) * float(

@@ -157,7 +157,14 @@ class Estimate:
         return self * -1.0
 
     def __sub__(self, other: "Estimate | Floats | float") -> "Estimate":
-        return self + -other
+        if not isinstance(other, Estimate):
+            return self + -other
+        return self._joined(
+            [self, other],
+            self.value - other.value,
+            self.influence - other.influence,
+            self.variance_slopes - other.variance_slopes,
+        )
 
     def __rsub__(self, other: Floats | float) -> "Estimate":
         return -self + other

@@ -74,7 +74,7 @@ class Problem:
                 raise InputError("Classical errors ignore clusters; drop errors= or cluster=.")
             selected = self.graph.tagged("selected")
             measured = [name for name in self.graph.observed if name not in selected]
-            self.data.frame([*measured, *self._extra_columns])
+            self.data.columns([*measured, *self._extra_columns])
             self._check_values(self._read([v for v in self.estimand.variables if v in measured]))
         elif isinstance(self.data, Covariance):
             self.data.covariances(list(self.graph.observed))

@@ -64,13 +64,14 @@ class MatchedData(Data):
         self.factors = unmatched.data.factors
         self.value_labels = unmatched.data.value_labels
 
-    def frame(self, names: Sequence[str]) -> pd.DataFrame:
+    def columns(self, names: Sequence[str]) -> dict[str, pd.Series]:
         """Return any columns of the unmatched data, for these rows, and their sets."""
         source = self.unmatched.data
         assert isinstance(source, Data)
         wanted = [name for name in dict.fromkeys(names) if name != self.column]
         whole = source.frame([*wanted, self.unmatched.treatment])
-        return whole[wanted].iloc[self.rows].assign(**{self.column: self.labels})
+        matched = whole[wanted].iloc[self.rows].assign(**{self.column: self.labels})
+        return {name: matched[name] for name in [*wanted, self.column]}
 
     def __repr__(self) -> str:
         return f"Data(<{len(self.rows):,} matched rows>, sets={self.column!r})"

@@ -84,10 +84,10 @@ class Balancing(Shifts):
         weighting = self.weighting
         outcome = self.nuisances.outcome
         losses, fits = self._losses(limit, start)
-        ends = [
-            weighting.weighted_mean(outcome, weighting.odds, weighting.own, side * loss)
-            for side, loss in zip(SIDES, losses, strict=True)
-        ]
+        at = weighting.places
+        extra = losses[:, at] * np.array(SIDES)[:, None]
+        odds = np.broadcast_to(weighting.odds[at], extra.shape)
+        ends = weighting.weighted_means(outcome[at], odds, weighting.own[at], extra)
         slopes = tail_slopes(self.nuisances, self.part, outcome, losses, limit)
-        shifts = Estimate.stack(ends) - self.neutral
+        shifts = ends - self.neutral
         return shifts.with_skew(weighting.odds * self.part.weight, slopes), fits

@@ -25,7 +25,7 @@ class HajekArm(Shifts):
         self.nuisances = nuisances
         self.part = part
         self.weighting = weighting
-        self.rows = np.flatnonzero(part.rows)
+        self.rows = weighting.places
         self.mean: Floats | None = None
         self.regression: LinearMeans | None = None
         #: The basis of that regression at every row.
@@ -46,41 +46,51 @@ class HajekArm(Shifts):
             self.residuals[None, self.rows], *(mass[None] for mass in masses)
         )
         self._centre = float(self.extremes(np.ones(1))[0, 0, 0])
-        self.neutral = self._weighted(weighting.odds)
+        self._values, self._odds, self._own = (
+            each[self.rows] for each in (self.residuals, weighting.odds, weighting.own)
+        )
+        self.neutral = self._weighted(self._odds[None])[0]
 
     def shifts(self, limits: Floats) -> Floats:
         """Return the greatest fall and rise of the mean, shaped (2, limits)."""
         return self.extremes(limits)[:, 0] - self._centre
 
+    def _everywhere(self, lines: Floats) -> Floats:
+        """Spread lines of values at the arm's rows over all the rows, with 0 elsewhere."""
+        spread = np.zeros((len(lines), len(self.residuals)))
+        spread[:, self.rows] = lines
+        return spread
+
     def _weighted(self, odds: Floats) -> Estimate:
+        """Return the arm's mean under each line of odds."""
         nuisances = self.nuisances
-        mean = self.weighting.weighted_mean(self.residuals, odds, self.weighting.own)
+        means = self.weighting.weighted_means(self._values, odds, self._own)
         if self.mean is None:
-            return mean
-        mean = mean + Estimate.mean(nuisances.design, self.mean, nuisances.population)
+            return means
+        means = means + Estimate.mean(nuisances.design, self.mean, nuisances.population)
         if self.regression is None:
-            return mean
+            return means
         # The fit's error enters through whatever the weights leave out of balance.
         sampling = nuisances.table.sampling
-        weights = odds + self.weighting.own
         target = nuisances.population / sampling.mean(nuisances.population)
-        imbalance = target - weights / sampling.mean(weights)
-        return mean + self.regression.remainder(nuisances.outcome, self.mean, imbalance)
+        fitting = [
+            self.regression.remainder(
+                nuisances.outcome, self.mean, target - weights / sampling.mean(weights)
+            )
+            for weights in self._everywhere(odds + self._own)
+        ]
+        return means + Estimate.stack(fitting)
 
     def at(self, limit: float, start: Any) -> tuple[Estimate, Any]:
-        ends = []
-        excesses = []
-        for side, shift in zip(SIDES, self.shifts(np.array([limit]))[:, 0], strict=True):
-            outward = side * (self.residuals - (self._centre + shift))
-            # At a huge limit the end is an outcome itself, which rounding must not leave out.
-            raised = outward >= min(0.0, outward[self.rows].max())
-            factors = np.where(raised, limit, 1 / limit)
-            ends.append(self._weighted(self.weighting.odds * factors))
-            excesses.append((outward, factors))
-        shifts = Estimate.stack(ends) - self.neutral
+        ends = self._centre + self.shifts(np.array([limit]))
+        outward = (self._values - ends) * np.array(SIDES)[:, None]
+        # At a huge limit the end is an outcome itself, which rounding must not leave out.
+        raised = outward >= np.minimum(0.0, outward.max(axis=1, keepdims=True))
+        factors = 1 / limit + (limit - 1 / limit) * raised
+        shifts = self._weighted(self._odds * factors) - self.neutral
         if not self.nuisances.design.power:
             return shifts, None
-        surprises = np.array([(factors - 1) * outward for outward, factors in excesses])
+        surprises = self._everywhere((factors - 1) * outward)
         slopes = tail_slopes(self.nuisances, self.part, self.residuals, surprises, min(limit, 1e6))
         # Raising some weights shrinks the others, so a step moves the mean by less.
         weights = self.weighting.odds * (self.part.weight * 2 / (limit + 1))

@@ -52,7 +52,7 @@ class QuantileFits:
         where: str,
     ) -> None:
         self.values = values
-        self.columns = columns
+        self.columns = np.ascontiguousarray(columns)  # rows are gathered from it at every limit
         self.notes: tuple[str, ...] = ()
         self.folds = []
         for training, held_out in splits(folds, rows):
@@ -94,8 +94,8 @@ class QuantileFits:
         losses = np.empty((2, len(self.values)))
         fits = []
         for index, (training, share, span, held_out) in enumerate(self.folds):
-            known = span(self.columns[training])
-            unknown = span(self.columns[held_out])
+            known = span(self.columns.take(training, axis=0))
+            unknown = span(self.columns.take(held_out, axis=0))
             pair = []
             for end, side in enumerate(SIDES):
                 seen = side * self.values[training]
