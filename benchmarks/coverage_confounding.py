@@ -14,7 +14,7 @@ GRAPH = "{a b} -> {t y event}; t -> {y event}"
 SHARES, RATIOS = {"cf_y": 0.1, "cf_d": 0.1}, {"rr_tu": 1.5, "rr_uy": 2}
 R2 = {"r2_treatment": 0.1, "r2_outcome": 0.1}
 MODELS = {
-    "partial R2, robust": (asm.ATE("t", "y"), None, asm.PartialR2(), R2),
+    "partial R2, robust": (asm.ATE("t", "y"), asm.OLS(), asm.PartialR2(), R2),
     "variance shares, ATE": (asm.ATE("t", "y"), asm.AIPW(), asm.VarianceShares(), SHARES),
     "variance shares, ATT": (asm.ATT("t", "y"), asm.AIPW(), asm.VarianceShares(), SHARES),
     "variance shares, partially linear": (
