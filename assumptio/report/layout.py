@@ -93,7 +93,9 @@ def _model(found: Findings, graph_is_new: bool) -> Iterator[Block]:
         )
         tipped = [model.at(**tip.at) for tip in found.tipping_points[:1] if tip.at]
         for there in (each for each in tipped if each.sharpness != bounds.sharpness):
-            yield Block("text", f"At the tipping point it is {there.sharpness}. {there.reason}")
+            sentences = re.split(r"(?<=\.) (?=[A-Z])", there.reason)
+            news = " ".join(each for each in sentences if each not in bounds.reason)
+            yield Block("text", f"At the tipping point it is {there.sharpness}. {news}".rstrip())
         if isinstance(refutation := bounds.refutation, Answer):
             yield Block("text", refutation.headline())
         if (balance := bounds.balance) is not None:
