@@ -1,6 +1,8 @@
 """The contract of every family: one baseline, and answers that only the values decide."""
 
+import gc
 import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -149,3 +151,20 @@ def test_a_second_relaxation_refits_nothing():
     for relaxation in (asm.VarianceShares(), asm.MSM(), asm.MSM("hajek", draws=20), *ANY):
         answers(study.relax(relaxation))
     assert Counting.fits == 10
+
+
+def test_fits_go_with_their_study_and_wait_for_no_collector():
+    def ask():
+        study = asm.Study("{x w} -> {t y}; t -> y", asm.ATE("t", "y"), data=simulated())
+        return answers(study.relax(asm.MSM()))
+
+    ask()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        ask()
+        left, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert left < peak / 10

@@ -84,9 +84,14 @@ class Nuisances:
     def once(self, key: tuple[object, ...], compute: Callable[[], _Result]) -> _Result:
         """Return what is stored under ``key``, computing it first if need be."""
         hashable = tuple(map(_key, key))
-        if hashable not in self._stored:
-            self._stored.setdefault(hashable, compute())
-        return self._stored[hashable]  # type: ignore[no-any-return]
+        stored = self._stored
+        if hashable not in stored:
+            stored.setdefault(hashable, compute())
+        return stored[hashable]  # type: ignore[no-any-return]
+
+    def forget(self) -> None:
+        """Let go of the fits. Any that is asked for again is fitted again, to the same result."""
+        self._stored = {}
 
     @cached_property
     def outcome(self) -> Floats:

@@ -30,9 +30,8 @@ def nuisances_of(
         (repr(problem.estimand), comparison),
         (problem.terms, problem.errors, estimator, ordered, seed),
     )
-    for stored, nuisances in problem.fits:
-        if stored == key:
-            return nuisances  # type: ignore[no-any-return]
+    if (stored := problem.fits.get(key)) is not None:
+        return stored  # type: ignore[no-any-return]
 
     learned = isinstance(estimator, AIPW | IPW | PartiallyLinear)
     learners = learners_of(estimator)
@@ -48,6 +47,6 @@ def nuisances_of(
         table = one_row_for_each_unit(table)
     if ordered:
         table = table.canonical(leading)
-    nuisances = Nuisances(problem, table, comparison, estimator, seed)
-    problem.fits.append((key, nuisances))
+    nuisances = Nuisances(problem.without_fits(), table, comparison, estimator, seed)
+    problem.fits.add(key, nuisances)
     return nuisances

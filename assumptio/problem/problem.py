@@ -1,10 +1,11 @@
 """Everything that was declared, checked against the graph and the data."""
 
+import copy
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from assumptio.language.parameters import Parameter
 from assumptio.language.regressors import Terms
 from assumptio.language.relaxations.base import Relaxation
 from assumptio.problem.adjustment import Adjustment, choose_adjustment
+from assumptio.problem.fit_store import FitStore
 
 _Kind = TypeVar("_Kind")
 NO_DATA = "This study has no data, so it gives formulas alone. Pass data= to Study for numbers."
@@ -49,7 +51,7 @@ class Problem:
     #: Whether an instrument or a front door, and not adjustment, makes the effect a point.
     identified_otherwise: bool = False
     #: What has been fitted. Every problem derived from one study shares it.
-    fits: list[tuple[object, Any]] = field(default_factory=list, repr=False)
+    fits: FitStore = field(default_factory=FitStore, repr=False)
     _tables: dict[object, Table] = field(default_factory=dict, init=False, repr=False)
 
     def check(self) -> "Problem":
@@ -81,6 +83,12 @@ class Problem:
         elif isinstance(self.data, Moments):
             self.graph.resolve(self.data.names)
         return self
+
+    def without_fits(self) -> "Problem":
+        """Return the same problem with a store of its own, for a fit to keep."""
+        twin = copy.copy(self)
+        object.__setattr__(twin, "fits", FitStore())
+        return twin
 
     def _check_terms(self) -> None:
         if self.terms is None:
