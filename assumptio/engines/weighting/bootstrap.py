@@ -111,7 +111,11 @@ class Bootstrap:
     def _drawn(self) -> Iterator[_Block]:
         design = self.nuisances.design
         if design.obstacle or len(design.groupings) > 1:
-            raise Refused(design.obstacle or "The bootstrap draws one kind of cluster, not two.")
+            raise Refused(
+                design.obstacle
+                or "The bootstrap draws one kind of cluster, not two. Drop draws=, and the interval "
+                "comes from influence values."
+            )
         size = max(1, _BLOCK_CELLS // self.sampling.rows)
         with progress("Resampling", self.draws) as advance:
             for masses in self.sampling.resample(self.draws, self.nuisances.seed, size):
