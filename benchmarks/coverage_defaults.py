@@ -148,6 +148,7 @@ DESIGNS = {
     ),
     "heavy weights": Design("x0 + x1", 300, weighted=True),
 }
+ONE_ARM = {f"only the treated skewed, by {skew}": skew for skew in (0.5, 1.0, 1.5)}
 
 
 def intervals(design, data):
@@ -194,11 +195,25 @@ def measure(name, samples):
     return row | {"refused": samples - min(len(found[kind]) for kind in truths)}
 
 
+def one_skewed_arm(name, samples):
+    """The hardest case: only the 25 treated are skewed, so the controls give no warning."""
+    skew, t = ONE_ARM[name], np.repeat([1, 0], [25, 975])
+    limits = []
+    for seed in range(samples):
+        noise = np.random.default_rng(seed).normal(size=len(t))
+        frame = pd.DataFrame({"t": t, "y": np.where(t, np.exp(skew * noise), noise)})
+        limits.append(asm.Study("t -> y", asm.ATE("t", "y"), data=frame).bounds().ci().pieces[0])
+    lower, upper = np.transpose(limits)
+    covered = (lower <= np.exp(skew**2 / 2)) & (np.exp(skew**2 / 2) <= upper)
+    return {"design": name, "ATE covers": covered.mean(), "ATE length": (upper - lower).mean()}
+
+
 def run(samples=SAMPLES, words=()):
-    names = [name for name in DESIGNS if not words or any(word in name for word in words)]
-    return pd.DataFrame([measure(name, samples) for name in names])
+    ways = dict.fromkeys(DESIGNS, measure) | dict.fromkeys(ONE_ARM, one_skewed_arm)
+    names = [name for name in ways if not words or any(word in name for word in words)]
+    return pd.DataFrame([ways[name](name, samples) for name in names])
 
 
 if __name__ == "__main__":
-    for word in sys.argv[2:] or DESIGNS:
+    for word in sys.argv[2:] or [*DESIGNS, *ONE_ARM]:
         print(table(run(int(sys.argv[1]), [word])), flush=True)

@@ -4,6 +4,8 @@ The population is X ~ U(-1, 1), P(Z = 1 | X) = expit(X), Y = 2X + Z + N(0, 1). I
 the ATE and the ATT is 1 +/- (L - 1/L) phi(Phi^-1(L / (L + 1))), which reaches zero at L = 3.72105.
 """
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 from scipy import special, stats
@@ -83,7 +85,10 @@ def run(replications=1_000):
         rows.append((name, size, len(values), np.mean(values), stats.sem(values), target))
 
     for name, (fit, truth) in designs().items():
-        covered = [covers(fit(draw(ROWS, seed)), truth) for seed in range(replications)]
+        covered = []
+        for seed in range(replications):
+            with suppress(asm.Refused):  # by chance, a dose's one slope is now and then rejected
+                covered.append(covers(fit(draw(ROWS, seed)), truth))
         record(f"coverage: {name}", ROWS, covered, 0.95)
     covered = [
         covers(model(draw(20 * ROWS, seed, -5.5)), SHARP) for seed in range(replications // 4)
