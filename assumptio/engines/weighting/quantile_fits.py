@@ -11,9 +11,30 @@ from assumptio.estimation.nuisances import Names, Nuisances
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.envelopes import check_loss
 from assumptio_solvers.quantiles import Span, quantile_regression
-from assumptio_solvers.sampling import group_means
+from assumptio_solvers.sampling import group_means, group_sums
 
 _UNITS_PER_COLUMN = 100
+_LEAST_VARIATION = 0.05  # of the spread about its mean, for it to be worth a column
+_LEAST_NEWS = 0.05  # of a column's variance, that the columns before it must leave unexplained
+_MOST_UNEVEN = 3.0  # times as variable in one fold as in the others
+
+
+def _adds_to(line: Floats, earlier: Floats, folds: Integers, share: Floats) -> bool:
+    """Whether a cross-fitted prediction says something new, and says it alike in every fold.
+
+    Each fold has its own fit. Where they differ by noise alone, a regression on that difference
+    would be carried far outside its range in the fold held out.
+    """
+    basis = Span.of(earlier.T, share)(earlier.T)
+    squares = (line - basis @ (share * line) @ basis) ** 2
+    if share @ squares <= _LEAST_NEWS * (share @ line**2):
+        return False
+    if not folds.any():
+        return True
+    mass = group_sums(folds, share)
+    totals = group_sums(folds, share * squares)
+    elsewhere = (totals.sum() - totals) / (1 - mass)
+    return bool((totals <= _MOST_UNEVEN * elsewhere * mass).all())
 
 
 def _default_columns(nuisances: Nuisances, mean: Floats, rows: Mask, variables: Names) -> Floats:
@@ -26,17 +47,17 @@ def _default_columns(nuisances: Nuisances, mean: Floats, rows: Mask, variables: 
         return np.empty((len(rows), 0))
     distance = np.abs(nuisances.outcome - mean)
     spread = nuisances.predict(None, distance, rows, variables, probability=False)
-    lines = np.array([spread, mean])
-    # A held-out fold's intercept reflects that fold's own outcomes, so it is taken out.
-    centred = (
-        lines
-        - group_means(nuisances.folds, nuisances.table.sampling.share, lines)[:, nuisances.folds]
-    )
-    centred = centred[np.ptp(centred, axis=1) > 1e-9 * np.abs(lines).max(axis=1)]
+    folds = nuisances.folds
+    share = nuisances.table.sampling.share
     main = nuisances.basis(variables).main
-    return np.vstack(
-        [centred, main] if units >= _UNITS_PER_COLUMN * (len(main) + 3) else [centred]
-    ).T
+    columns = main if units >= _UNITS_PER_COLUMN * (len(main) + 3) else main[:0]
+    for line, least in ((spread, _LEAST_VARIATION), (mean, 1e-9)):
+        # A held-out fold's intercept reflects that fold's own outcomes, so it is taken out.
+        centred = line - group_means(folds, share, line)[folds]
+        varies = share @ centred**2 > least**2 * (share @ line**2)
+        if varies and _adds_to(centred, columns, folds, share):
+            columns = np.vstack([columns, centred])
+    return columns.T
 
 
 class QuantileFits:
