@@ -245,3 +245,14 @@ def test_cvar_gap_solves_its_program(values, limit):
     assert [gap.lower, gap.upper] == pytest.approx(expected, abs=1e-6)
     assert gap.radius_above == pytest.approx((limit - 1) / (limit + 1) * gap.gap_above, abs=1e-9)
     assert asm.cvar_gap(values, np.inf).upper == pytest.approx(values.max())
+
+
+@pytest.mark.parametrize("seed", [1, 7, 12, 13])
+def test_folds_that_differ_by_noise_do_not_widen_the_set(study_of, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(-1, 1, 1000)
+    z = (rng.random(1000) < 1 / (1 + np.exp(-x))).astype(int)
+    frame = pd.DataFrame({"x": x, "z": z, "y": 2 * x + z + rng.normal(size=1000)})
+    bounds = study_of(frame).relax(asm.MSM()).at(Lambda=2)
+    radius = 1.5 * stats.norm.pdf(stats.norm.ppf(2 / 3))
+    assert (bounds.upper - bounds.lower) / 2 == pytest.approx(radius, rel=0.1)
