@@ -44,7 +44,8 @@ class Span:
 
     def __call__(self, design: Floats) -> Floats:
         """Return the basis at some rows: one row for each function, the constant first."""
-        basis = np.ones((self.rotation.shape[1] + 1, len(design)))
+        basis = np.empty((self.rotation.shape[1] + 1, len(design)))
+        basis[0] = 1.0
         np.matmul(self.rotation.T, (design - self.means).T, out=basis[1:])
         return basis
 
@@ -121,14 +122,18 @@ def _thinned(
         high = residuals > 0
         for _ in range(3):
             band = np.flatnonzero(free)
-            sides = np.array([high & ~free, ~high & ~free]) * weights
+            sides = np.empty((2, rows))
+            np.multiply(weights, high, out=sides[0])
+            np.subtract(weights, sides[0], out=sides[1])
+            sides[:, band] = 0.0
             x = np.hstack([basis[:, band] * weights[band], basis @ sides.T])
             near = max(float(np.abs(residuals[band]).mean()), 1e-3)
             fit = _interior_point(
                 x, np.append(y[band] * weights[band], sides @ y), level, guess, near
             )
             left = y - fit @ basis
-            wrong = ~free & (np.where(high, -left, left) > 1e-9)
+            wrong = ((left < -1e-9) & high) | ((left > 1e-9) & ~high)
+            wrong[band] = False
             if not wrong.any():
                 return fit
             if wrong.sum() > size // 2:

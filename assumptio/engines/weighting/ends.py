@@ -47,13 +47,14 @@ class Envelope:
     finish: Callable[[Estimate], Estimate]
 
     def at(self, limit: float, start: Any = None) -> Ends:
-        ends = self.baseline + np.zeros(2)
+        if limit <= 1 or not self.parts:
+            return Ends(self.finish(self.baseline + np.zeros(2)).moments, [])
+        ends = self.baseline
         fits = []
         for index, (sign, part) in enumerate(self.parts):
-            if limit > 1:
-                shifts, fit = part.at(limit, start[index] if start else None)
-                ends = ends + shifts if sign > 0 else ends - shifts[::-1]
-                fits.append(fit)
+            shifts, fit = part.at(limit, start[index] if start else None)
+            ends = ends + shifts if sign > 0 else ends - shifts[::-1]
+            fits.append(fit)
         return Ends(self.finish(ends).moments, fits)
 
 

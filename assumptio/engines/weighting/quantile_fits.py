@@ -116,14 +116,17 @@ class QuantileFits:
         fits = []
         for index, (training, share, span, held_out) in enumerate(self.folds):
             known = span(self.columns.take(training, axis=0))
-            unknown = span(self.columns.take(held_out, axis=0))
+            values = self.values[training]
             pair = []
+            slopes = []
             for end, side in enumerate(SIDES):
-                seen = side * self.values[training]
+                seen = side * values
                 guess = None if start is None else start[index][end]
                 pair.append(quantile_regression(known, seen, share, limit / (limit + 1), guess))
-                slopes = known @ (share * check_loss(seen - pair[end] @ known, limit))
-                quantiles[end, held_out] = pair[end] @ unknown
-                losses[end, held_out] = slopes @ unknown
+                slopes.append(known @ (share * check_loss(seen - pair[end] @ known, limit)))
+            unknown = span(self.columns.take(held_out, axis=0))
+            predicted = np.array([*pair, *slopes]) @ unknown
+            for line, part in zip((*quantiles, *losses), predicted, strict=True):
+                line[held_out] = part
             fits.append(pair)
         return quantiles, losses, fits
