@@ -2,7 +2,6 @@ from .data.sources import Data as Data
 from .data.sources import Population as Population
 from .data.summaries import Covariance as Covariance
 from .data.summaries import Moments as Moments
-from .engines import register as register
 from .errors import GraphSyntaxError as GraphSyntaxError
 from .errors import InputError as InputError
 from .errors import Refused as Refused
@@ -17,9 +16,13 @@ from .language.assumptions.base import MissingIndicators as MissingIndicators
 from .language.assumptions.base import NoConfounding as NoConfounding
 from .language.assumptions.base import NoEdge as NoEdge
 from .language.assumptions.base import Positivity as Positivity
+from .language.assumptions.base import Stage as Stage
 from .language.assumptions.base import Support as Support
 from .language.assumptions.missing import MissingAtRandom as MissingAtRandom
 from .language.assumptions.missing import Normal as Normal
+from .language.assumptions.sampling import NoMeasurementError as NoMeasurementError
+from .language.assumptions.sampling import NoOtherBias as NoOtherBias
+from .language.assumptions.sampling import NoSelection as NoSelection
 from .language.assumptions.shape import MIV as MIV
 from .language.assumptions.shape import MTR as MTR
 from .language.assumptions.shape import MTS as MTS
@@ -71,6 +74,7 @@ from .language.matched import Wilcoxon as Wilcoxon
 from .language.parameters import Parameter as Parameter
 from .language.relaxations.base import Relaxation as Relaxation
 from .language.relaxations.bias import Bias as Bias
+from .language.relaxations.bias import BiasFactor as BiasFactor
 from .language.relaxations.bias import FixedGap as FixedGap
 from .language.relaxations.confounding import Confounder as Confounder
 from .language.relaxations.confounding import PartialR2 as PartialR2
@@ -98,6 +102,8 @@ from .planner.paths import Like as Like
 from .planner.paths import Ray as Ray
 from .planner.paths import Through as Through
 from .planner.posterior import BenchmarkedPrior as BenchmarkedPrior
+from .reductions.base import Reduction as Reduction
+from .reductions.chain import register as register
 from .report.document import Report as Report
 from .report.section import Section as Section
 from .results.bounds import Bounds as Bounds

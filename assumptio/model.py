@@ -35,6 +35,7 @@ from assumptio.results.bounds import Bounds
 from assumptio.results.explanation import Explanation
 from assumptio.results.frontier import Frontier
 from assumptio.results.posterior import Posterior
+from assumptio.results.protocols import ClosedForms, Likelihood, MatchedDesign, Proofs
 from assumptio.results.robustness import Robustness
 from assumptio.results.surface import Surface
 from assumptio.results.tipping import Curve, Nearest, TippingPoint
@@ -85,13 +86,13 @@ class Model:
         return assumption_graph(self.problem, self.surface.basis)
 
     def explain(self) -> Explanation:
-        """Say which engine was chosen, and why the others declined."""
+        """Return the chain of steps from the rows to the set, and why other solvers declined."""
         return self._explain(self.problem)
 
     def formula(self) -> Formula | BoundsFormula:
         """Return the closed form in observed quantities and the parameters."""
         neutral = {p.name: p.neutral for p in self.parameters if p.neutral is not None}
-        return self.surface.formula().given(neutral)
+        return self.surface.part(ClosedForms).formula().given(neutral)
 
     def at(self, /, **values: float) -> Bounds:
         """Return the set at one point. A parameter left out is neutral."""
@@ -257,15 +258,15 @@ class Model:
 
     def program(self, /, **values: float) -> Any:
         """Return the cvxpy Problems behind the two ends at one point, with named variables."""
-        return self.surface.program(point_of(self.surface, values))
+        return self.surface.part(Proofs).program(point_of(self.surface, values))
 
     def subgroups(self, method: Any, claim: Claim | None = None, one_sided: bool = False) -> Any:
         """Test for an effect within subgroups of a matched study, controlling the familywise error."""
-        return self.surface.subgroups(method, claim, one_sided)
+        return self.surface.part(MatchedDesign).subgroups(method, claim, one_sided)
 
     def profile(self) -> Any:
         """Return the likelihood of a selection model along its parameter."""
-        return self.surface.profile()
+        return self.surface.part(Likelihood).profile()
 
     def __repr__(self) -> str:
         ranges = [

@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from assumptio import engines
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Summary
 from assumptio.engines import linear
@@ -27,6 +26,7 @@ from assumptio.planner import lattice
 from assumptio.problem import subsets
 from assumptio.problem.assumptions import assumption_graph
 from assumptio.problem.problem import Problem
+from assumptio.reductions import chain
 from assumptio.results.assumption_graph import AssumptionGraph
 from assumptio.results.bounds import Bounds
 from assumptio.results.explanation import Explanation
@@ -154,7 +154,7 @@ class Study:
         for each in relaxations:
             _checked(each, Relaxation, "a relaxation, such as asm.MSM()")
         problem = replace(self._problem, relaxations=relaxations).check()
-        return Model(problem, engines.solve(problem), engines.solve, engines.explain)
+        return Model(problem, chain.solve(problem), chain.solve, chain.explain)
 
     @cached_property
     def _unrelaxed(self) -> Model:
@@ -206,7 +206,7 @@ class Study:
         return lattice.lattice(
             varied,
             [(each, weaker) for each in varied for weaker in each.implies(estimand)],
-            partial(subsets.rung, problem, varied, engines.solve),
+            partial(subsets.rung, problem, varied, chain.solve),
             label=estimand.label,
             null=estimand.null,
             prune=prune,
@@ -214,8 +214,8 @@ class Study:
         )
 
     def explain(self) -> Explanation:
-        """Say which engine answers ``bounds()``, and why the others declined."""
-        return engines.explain(self._problem)
+        """Return the chain that answers ``bounds()``, and why other solvers declined."""
+        return chain.explain(self._problem)
 
     def overlap(self, *, augmented: bool | None = None) -> Overlap:
         """Return the propensity's diagnostics, and the trimming threshold of Crump et al. (2009).

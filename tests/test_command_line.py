@@ -32,8 +32,8 @@ def test_run_prints_and_writes(shell, tmp_path):
     assert {"a.md", "b.json"} <= {path.name for path in tmp_path.iterdir()}
 
 
-def test_explain_names_the_engine(shell):
-    assert "posited bias" in shell("explain", "spec.py").stdout
+def test_explain_prints_the_chain(shell):
+    assert "rows -> adjustment -> stated bias -> set" in shell("explain", "spec.py").stdout
 
 
 def test_help_lists_the_commands(shell):

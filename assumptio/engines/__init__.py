@@ -1,8 +1,10 @@
-"""The engines, and the choice among them: the first that accepts a problem compiles it."""
+"""The solvers, and the choice among them.
 
-from dataclasses import replace
+Each solver says which relaxations it takes, and to which more specific solvers it defers. Of those
+that take all of a problem's relaxations and accept it, the one that defers to no other is chosen.
+"""
 
-import numpy as np
+from dataclasses import dataclass
 
 from assumptio.data.sources import Data
 from assumptio.engines import (
@@ -12,143 +14,72 @@ from assumptio.engines import (
     linear,
     matched,
     missing,
-    posited,
     ratio,
     weighting,
 )
-from assumptio.errors import InputError, Refused
-from assumptio.estimation.omitted import unused_identification
-from assumptio.language.assumptions.base import CompleteCases, Levels, MissingIndicators
-from assumptio.language.assumptions.base import NoConfounding as Unconfounded
-from assumptio.language.estimands import ATE, ATT, Contrast, OddsRatio, RiskRatio
-from assumptio.language.relaxations.bias import Bias, FixedGap
-from assumptio.language.relaxations.confounding import (
-    Confounder,
-    PartialR2,
-    RiskRatioConfounder,
-    VarianceShares,
-)
-from assumptio.problem.engine import Engine
+from assumptio.errors import Refused, listing
+from assumptio.problem.engine import Engine, Solve
 from assumptio.problem.problem import Problem
-from assumptio.results.explanation import Explanation
-from assumptio.results.surface import ONLY_POINT, Surface
 
-_registered: list[Engine] = []
-
-
-def register(engine: Engine) -> None:
-    """Add an engine from outside the package. It is asked before the built-in ones.
-
-    >>> class Idle:
-    ...     name = "idle"
-    ...     def accepts(self, problem): return False
-    ...     def compile(self, problem): raise NotImplementedError
-    >>> asm.register(Idle())
-    """
-    _registered[:] = [engine, *(each for each in _registered if each.name != engine.name)]
+_FAMILIES = (baseline, confounding, convex, linear, matched, missing, ratio, weighting)
+#: Engines from outside the package, by name.
+registered: dict[str, Engine] = {}
+_IGNORE_SETS = ("other methods", "they ignore matched sets; use Rosenbaum(), or the unmatched data")
 
 
-class _MatchedSets:
-    name = "other methods"
+@dataclass(frozen=True)
+class Choice:
+    """The chosen ``engine``, if any, and the reason that each other one gave, if it gave one."""
 
-    def accepts(self, problem: Problem) -> str:
-        return "they ignore matched sets; use Rosenbaum(), or the unmatched data"
+    engine: Engine | None
+    declined: tuple[tuple[str, str], ...]
 
-    def compile(self, problem: Problem) -> Surface:
-        raise Refused(self.accepts(problem))
-
-
-def _engines(problem: Problem) -> list[Engine]:
-    if isinstance(problem.data, Data) and "sets" in problem.data.roles:
-        # The other methods would take the rows of a matched set to be independent.
-        return [*_registered, *posited.engines(solve), *matched.engines(solve), _MatchedSets()]
-    families = (posited, matched, missing, confounding, ratio, linear, convex, weighting)
-    built_in = [engine for family in families for engine in family.engines(solve)]
-    return [*_registered, baseline.NoPath(), *built_in, baseline.Adjusting()]
-
-
-def _with_baseline(problem: Problem) -> Problem:
-    """Mark a problem whose own estimate gets around confounding, for a relaxation to start from."""
-    kinds = Bias | FixedGap | Confounder | PartialR2 | VarianceShares | RiskRatioConfounder
-    built_in = isinstance(problem.estimand, ATE | ATT | RiskRatio | OddsRatio | Contrast)
-    starts_there = any(
-        isinstance(each, kinds) or not type(each).__module__.startswith("assumptio.")
-        for each in problem.relaxations
-    )
-    if not (built_in and starts_there) or problem.estimator is not None or problem.data is None:
-        return problem
-    if problem.adjustment.identifies or not unused_identification(problem):
-        return problem
-    try:
-        sets = solve(replace(problem, relaxations=())).sets(ONLY_POINT)
-    except Refused:
-        return problem
-    point = np.isfinite(sets.lower[0]) and np.isclose(sets.lower[0], sets.upper[0], 1e-9, 1e-12)
-    return replace(problem, identified_otherwise=True) if point else problem
-
-
-def _choose(problem: Problem) -> tuple[Engine | None, list[tuple[str, bool | str]]]:
-    declined: list[tuple[str, bool | str]] = []
-    for engine in _engines(problem):
-        if (verdict := engine.accepts(problem)) is True:
-            return engine, declined
-        declined.append((engine.name, verdict))
-    return None, declined
-
-
-def explain(problem: Problem) -> Explanation:
-    """Say which engine takes the problem, and why those asked before it declined."""
-    engine, declined = _choose(_with_baseline(problem))
-    reasons = tuple((name, str(why or "")) for name, why in declined)
-    try:
-        adjustment = str(problem.adjustment)
-    except InputError as error:  # an estimator that does not adjust may still be valid
-        adjustment = str(error)
-    return Explanation(None if engine is None else engine.name, reasons, adjustment)
-
-
-def solve(problem: Problem) -> Surface:
-    """Compile the problem, and account for every assumption that the engine did not use."""
-    problem = _with_baseline(problem)
-    engine, declined = _choose(problem)
-    if engine is None:
-        reasons = "".join(f"\n  {name}: {why}." for name, why in declined if why)
+    def refusal(self, problem: Problem) -> Refused:
+        """Return the error for a problem that no solver accepts."""
+        reasons = "".join(f"\n  {name}: {why}." for name, why in self.declined if why)
+        if not reasons and len(problem.relaxations) > 1:
+            return Refused(
+                f"{listing(problem.relaxations)} restrict the same unknowns, the counterfactual "
+                "outcomes, each in terms of its own. One after the other they would count the same "
+                "hidden bias twice, and no joint derivation puts them in common terms. Relax one "
+                "at a time, and compare them in a Report."
+            )
         asked = ", ".join(map(repr, (problem.estimand, *problem.relaxations)))
-        raise Refused(f"No method here answers {asked} for this graph and data.{reasons}")
-    surface = engine.compile(problem)
-    basis = surface.basis
-    about_rows = CompleteCases | MissingIndicators | Levels
-    unused = [
-        assumption
-        for assumption in problem.assumptions
-        if assumption not in (*basis.uses, *basis.brings) and not isinstance(assumption, about_rows)
-    ]
-    surface.basis = replace(
-        basis,
-        unused=tuple(dict.fromkeys([*unused, *basis.unused])),
-        notes=tuple(dict.fromkeys([*basis.notes, *problem.notes, *_nil_confounder(problem)])),
-        label=basis.label or problem.estimand.label,
-        null=problem.estimand.null if basis.null is None else basis.null,
-    )
-    return surface
+        return Refused(f"No method here answers {asked} for this graph and data.{reasons}")
 
 
-def _nil_confounder(problem: Problem) -> list[str]:
-    """Say so if a relaxation of confounding starts by denying a confounder that the graph draws."""
-    estimand = problem.estimand
-    weakened = {
-        a for each in problem.relaxations for a in each.weakens(estimand, problem.assumptions)
-    }
-    confounding = any(Unconfounded(t, problem.outcome) in weakened for t in estimand.treatments)
-    adjusts = problem.estimator is None or problem.estimator.adjusts
-    if (
-        not confounding
-        or not adjusts
-        or problem.identified_otherwise
-        or problem.adjustment.identifies
-    ):
-        return []
-    return [
-        "The graph draws an unmeasured confounder. This model starts from no confounding: at its "
-        "neutral point that confounder is nil, and the estimate is the adjusted one."
-    ]
+def outside_engine(problem: Problem) -> Engine | None:
+    """Return the engine registered last among those from outside that accept the whole problem."""
+    latest_first = reversed(list(registered.values()))
+    return next((engine for engine in latest_first if engine.accepts(problem) is True), None)
+
+
+def _in_sets(problem: Problem) -> bool:
+    return isinstance(problem.data, Data) and "sets" in problem.data.roles
+
+
+def _answered(
+    engine: Engine, problem: Problem, solvers: dict[str, Engine], verdicts: dict[str, bool | str]
+) -> bool:
+    """Whether the engine accepts, or one that it defers to does. Verdicts are recorded."""
+    if any(_answered(solvers[name], problem, solvers, verdicts) for name in engine.defers_to):
+        return True
+    if engine.name not in verdicts:
+        # A solver that does not know of matched sets would take their rows to be independent.
+        fits = engine.covers(problem) and (engine.matched or not _in_sets(problem))
+        verdicts[engine.name] = fits and engine.accepts(problem)
+    return verdicts[engine.name] is True
+
+
+def choose(problem: Problem, solve: Solve) -> Choice:
+    """Ask the solvers that take the problem's relaxations, each after those that it defers to."""
+    solvers = {engine.name: engine for family in _FAMILIES for engine in family.engines(solve)}
+    verdicts: dict[str, bool | str] = {}
+    for engine in solvers.values():
+        _answered(engine, problem, solvers, verdicts)
+    accepted = [name for name, verdict in verdicts.items() if verdict is True]
+    assert len(accepted) <= 1, f"one of {accepted} must defer to the other"
+    declined = [(name, why or "") for name, why in verdicts.items() if why is not True]
+    outside = [(name, engine.accepts(problem) or "") for name, engine in registered.items()]
+    reasons = (*outside, *declined, *[_IGNORE_SETS] * (_in_sets(problem) and not accepted))
+    return Choice(solvers[accepted[0]] if accepted else None, reasons)  # type: ignore[arg-type]

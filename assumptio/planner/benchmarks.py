@@ -13,6 +13,7 @@ from assumptio.planner.grid import tabulate
 from assumptio.planner.paths import Ray, benchmark_points
 from assumptio.planner.question import Question
 from assumptio.planner.tipping import tipping_point
+from assumptio.results.protocols import Benchmarks, Headline
 from assumptio.results.robustness import Robustness
 from assumptio.results.surface import Convention, Surface
 from assumptio.results.tipping import TippingPoint
@@ -28,7 +29,7 @@ def benchmark_table(question: Question, covariates: Any, times: Any) -> pd.DataF
         covariates = [{label: names} for label, names in covariates.items()]
     elif covariates is not None:
         covariates = [covariates] if isinstance(covariates, str) else list(covariates)
-    benchmarks = surface.benchmarks(covariates, question.claim)
+    benchmarks = surface.part(Benchmarks).benchmarks(covariates, question.claim)
     if not benchmarks or not multiples.size:
         raise InputError(
             "There is no covariate to benchmark against; type some in with with_benchmarks."
@@ -57,7 +58,7 @@ def benchmark_table(question: Question, covariates: Any, times: Any) -> pd.DataF
 
 def convention_of(surface: Surface) -> Convention | None:
     """Return the family's headline or, with one parameter, that parameter's tipping point."""
-    custom = surface.convention()
+    custom = surface.part(Headline).convention()
     if custom is None and len(surface.parameters) == 1:
         return Convention(f"{surface.names[0]}*", {})
     return custom

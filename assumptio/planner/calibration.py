@@ -27,6 +27,7 @@ from assumptio.problem.problem import Problem
 from assumptio.results.bounds import side_of_null
 from assumptio.results.calibration import Calibration, Verdict
 from assumptio.results.normal import quantile
+from assumptio.results.protocols import Benchmarks, ClosedForms
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Benchmark, Surface
 from assumptio_solvers.arrays import Floats
@@ -51,13 +52,17 @@ class _Against(Surface):
         return self.inner.sets(points)
 
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
-        return self.inner.benchmarks(covariates, claim)
+        return self.inner.part(Benchmarks).benchmarks(covariates, claim)
 
     def ends(self, level: float | None, sides: int) -> tuple[Any, Any] | None:
         """Give closed forms where the margin of error is the same at every point."""
-        if (ends := self.inner.ends(None, sides)) is None or level is None:
+        if (ends := self.inner.part(ClosedForms).ends(None, sides)) is None or level is None:
             return ends
-        if self.ratio or (limits := self.inner.ends(level, sides) if self.noisy else ends) is None:
+        if (
+            self.ratio
+            or (limits := self.inner.part(ClosedForms).ends(level, sides) if self.noisy else ends)
+            is None
+        ):
             return None
         own = [limit - end for limit, end in zip(limits, ends, strict=True)]
         if not all(margin.is_number and margin.is_finite for margin in own):
@@ -70,7 +75,11 @@ class _Against(Surface):
     def exact_tipping(
         self, origin: Floats, direction: Floats, claim: Claim, level: float | None, sides: int
     ) -> float | None:
-        return None if level else self.inner.exact_tipping(origin, direction, claim, None, sides)
+        return (
+            None
+            if level
+            else self.inner.part(ClosedForms).exact_tipping(origin, direction, claim, None, sides)
+        )
 
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
         sets = self.inner.sets(points)

@@ -15,6 +15,7 @@ from assumptio.planner.paths import Path, benchmark_points, routes_of, sliding
 from assumptio.planner.question import Question, parameter_of, position, require_start
 from assumptio.planner.search import search
 from assumptio.results.frontier import Frontier, Overlay
+from assumptio.results.protocols import Benchmarks
 from assumptio.results.tipping import Nearest
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.tracing import Tracer, open_runs
@@ -47,7 +48,11 @@ class _Plane:
         """The strongest benchmarks, if the model has any and they lie in this plane."""
         surface, question = self.surface, self.question
         try:
-            found = surface.benchmarks(None, question.claim) if len(surface.parameters) == 2 else []
+            found = (
+                surface.part(Benchmarks).benchmarks(None, question.claim)
+                if len(surface.parameters) == 2
+                else []
+            )
         except InputError:
             return {}
         if not (found := [each for each in found if each.most > 1]):

@@ -17,6 +17,7 @@ from assumptio.language.declaration import (
     keyword_argument,
 )
 from assumptio.planner.question import point_of, position, require_start
+from assumptio.results.protocols import Benchmarks
 from assumptio.results.surface import Benchmark, Surface
 from assumptio_solvers.arrays import Floats
 
@@ -237,7 +238,7 @@ class Like(Declaration, Path):
             self._store(covariate=check_names("A covariate", self.covariate))
 
     def route(self, surface: Surface, claim: Callable[[], Claim]) -> Route:
-        (benchmark,) = surface.benchmarks([self.covariate], claim())
+        (benchmark,) = surface.part(Benchmarks).benchmarks([self.covariate], claim())
         # The greatest multiple is itself impossible.
         route = Route(
             lambda s: benchmark_points(surface, benchmark, s),

@@ -18,6 +18,7 @@ from assumptio.planner.grid import sets_at
 from assumptio.planner.paths import benchmark_points
 from assumptio.planner.question import Question, parameter_of, position, require_start
 from assumptio.results.posterior import EndLaw, Posterior
+from assumptio.results.protocols import Benchmarks
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Surface
 from assumptio_solvers.arrays import Floats
@@ -53,7 +54,11 @@ class BenchmarkedPrior(Declaration):
         from scipy.stats import truncnorm
 
         question = Question.of(surface, None, None)
-        benchmarks = [each for each in surface.benchmarks(None, question.claim) if each.most > 1]
+        benchmarks = [
+            each
+            for each in surface.part(Benchmarks).benchmarks(None, question.claim)
+            if each.most > 1
+        ]
         if not benchmarks:
             raise InputError("There is no covariate to scale the prior by; use with_benchmarks.")
         points = np.vstack([benchmark_points(surface, each, np.ones(1)) for each in benchmarks])

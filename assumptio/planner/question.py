@@ -11,6 +11,7 @@ from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_level
 from assumptio.language.parameters import Parameter
 from assumptio.results.bounds import check_claim, side_of_null
+from assumptio.results.protocols import ClosedForms, DirectTests, MatchedDesign
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Surface
 from assumptio_solvers.arrays import Floats, Mask
@@ -55,7 +56,7 @@ def default_claim(surface: Surface) -> Claim:
     An empty baseline takes the side of the first set that is not empty as all limits grow.
     """
     root = surface.root
-    if (own := root.side()) is not None:
+    if (own := root.part(MatchedDesign).side()) is not None:
         return own
     growing = np.array([p.kind == "limit" for p in root.parameters], dtype=float)
     greatest = np.array([p.reach[1] for p in root.parameters])
@@ -96,11 +97,15 @@ class Question:
 
     def ends(self) -> tuple[Any, Any] | None:
         """Return the closed form of the sets in question, if it can settle the claim."""
-        return self.surface.ends(self.level, self.sides) if self.claim.zonal else None
+        return (
+            self.surface.part(ClosedForms).ends(self.level, self.sides)
+            if self.claim.zonal
+            else None
+        )
 
     def margins(self, points: Floats) -> Floats:
         """Return how far each set is from overturning the claim; NaN where it is empty."""
-        own = self.surface.margins(points, self.claim, self.level, self.sides)
+        own = self.surface.part(DirectTests).margins(points, self.claim, self.level, self.sides)
         return self.sets(points).margin(self.claim) if own is None else own
 
     def fails(self, margins: Floats) -> Mask:

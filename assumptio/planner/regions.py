@@ -19,6 +19,7 @@ from assumptio.planner.grid import limits_of
 from assumptio.planner.paths import ray_from
 from assumptio.planner.question import Question, parameter_of, position, require_start
 from assumptio.planner.search import search
+from assumptio.results.protocols import Benchmarks, ClosedForms, IntervalMethods
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Benchmark, Surface
 from assumptio.work import Memo
@@ -64,7 +65,7 @@ class Region(Surface):
         """Return what bounds the lower end, and minus the upper one; nothing with no closed form."""
 
         def build() -> list[Any]:
-            if (ends := self.inner.ends(level, sides)) is None:
+            if (ends := self.inner.part(ClosedForms).ends(level, sides)) is None:
                 return []
             from assumptio.planner.enclosure import Floor
 
@@ -141,7 +142,7 @@ class Region(Surface):
 
     def using(self, method: str) -> Surface:
         twin = copy.copy(self)
-        twin.inner, twin._floors = self.inner.using(method), Memo()
+        twin.inner, twin._floors = self.inner.part(IntervalMethods).using(method), Memo()
         return twin
 
 
@@ -234,5 +235,6 @@ class Limited(Region):
 
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         return [
-            replace(b, at=partial(self._sized, b)) for b in self.inner.benchmarks(covariates, claim)
+            replace(b, at=partial(self._sized, b))
+            for b in self.inner.part(Benchmarks).benchmarks(covariates, claim)
         ]

@@ -7,6 +7,7 @@ import numpy as np
 
 from assumptio.planner.paths import Route
 from assumptio.planner.question import Question
+from assumptio.results.protocols import ClosedForms
 from assumptio.results.tipping import Guarantee
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.roots import boundary
@@ -39,7 +40,8 @@ class Walk:
 
     def __init__(self, question: Question, route: Route) -> None:
         self.question, self.route = question, route
-        self.slow = question.level is not None and question.surface.root.slow_confidence
+        root = question.surface.root
+        self.slow = root.slow_sets or (question.level is not None and root.slow_confidence)
 
     def margins(self, s: Floats) -> Floats:
         return self.question.margins(self.route.points(np.asarray(s, dtype=float)))
@@ -119,7 +121,7 @@ def _told(walk: Walk) -> float | None:
     if not question.claim.zonal:
         return None
     for leg in walk.route.legs:
-        steps = question.surface.exact_tipping(
+        steps = question.surface.part(ClosedForms).exact_tipping(
             leg.origin, leg.direction, question.claim, question.level, question.sides
         )
         if steps is None:

@@ -15,6 +15,7 @@ from assumptio.planner.grid import tabulate
 from assumptio.planner.paths import Path, Route, routes_of
 from assumptio.planner.question import Question, default_claim, values_of
 from assumptio.planner.search import Search, search
+from assumptio.results.protocols import DirectTests
 from assumptio.results.surface import Surface
 from assumptio.results.tipping import Curve, Status, TippingPoint
 
@@ -132,7 +133,10 @@ def curve(
     except Refused:
         if (
             level is None
-            or surface.margins(stops[:1], claim or default_claim(surface), level, 2) is None
+            or surface.part(DirectTests).margins(
+                stops[:1], claim or default_claim(surface), level, 2
+            )
+            is None
         ):
             raise
         frame, level = tabulate(surface, stops, None), None  # a test that cannot be inverted

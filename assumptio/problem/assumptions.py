@@ -77,6 +77,16 @@ def _remedies(assumption: Assumption, effect: set[NoConfounding]) -> tuple[str, 
     return next((names for kind, names in by_kind.items() if isinstance(assumption, kind)), ())
 
 
+def relaxed_nodes(problem: Problem) -> AssumptionGraph:
+    """Return the part of the assumption graph that solving walks, with who each is ``relaxed_by``."""
+    graph = AssumptionGraph()
+    for relaxation in problem.relaxations:
+        for node in relaxation.weakens(problem.estimand, problem.assumptions):
+            earlier = graph.nodes[node]["relaxed_by"] if node in graph else ()
+            graph.add_node(node, relaxed_by=(*earlier, relaxation))
+    return graph
+
+
 def assumption_graph(problem: Problem, basis: Basis) -> AssumptionGraph:
     """Return the assumptions from the graph, from the user and from the method."""
     estimand, graph = problem.estimand, AssumptionGraph()
@@ -105,10 +115,10 @@ def assumption_graph(problem: Problem, basis: Basis) -> AssumptionGraph:
     for assumption in (*basis.brings, *basis.unused):
         add(assumption, "method" if assumption in basis.brings else "graph")
     implications = [(a, weaker) for a in list(graph) for weaker in a.implies(estimand)]
-    for relaxation in problem.relaxations:
-        for assumption in relaxation.weakens(estimand, problem.assumptions):
-            add(assumption, "method")
-            graph.nodes[assumption].update(status="relaxed", central=True)
+    for assumption, relaxations in relaxed_nodes(problem).nodes(data="relaxed_by"):
+        add(assumption, "method")
+        graph.nodes[assumption].update(status="relaxed", central=True)
+        for relaxation in relaxations:
             implications += pairwise((assumption, *relaxation.chain()))
     if not problem.relaxations:
         implications += [

@@ -19,6 +19,7 @@ from assumptio.language.assumptions.base import (
     CompleteCases,
     Levels,
     MissingIndicators,
+    Stage,
     Support,
 )
 from assumptio.language.assumptions.missing import MissingAtRandom
@@ -129,6 +130,24 @@ class Problem:
     def relaxed(self, kind: type[_Kind]) -> tuple[_Kind, ...]:
         """Return the relaxations of one kind."""
         return tuple(each for each in self.relaxations if isinstance(each, kind))
+
+    def relaxed_at(self, stage: Stage) -> tuple[Relaxation, ...]:
+        """Return the relaxations that weaken an assumption of one stage."""
+        return tuple(each for each in self.relaxations if self._stage_of(each) == stage)
+
+    def _stage_of(self, relaxation: Relaxation) -> Stage:
+        nodes = relaxation.weakens(self.estimand, self.assumptions)
+        return min((node.stage for node in nodes), default=Stage.IDENTIFICATION)
+
+    def without(self, *relaxations: Relaxation) -> "Problem":
+        """Return the problem less some of its relaxations."""
+        kept = tuple(each for each in self.relaxations if each not in relaxations)
+        return replace(self, relaxations=kept)
+
+    def in_order(self, names: Sequence[str]) -> list[str]:
+        """Return parameters' names in the order in which their relaxations were given."""
+        declared = [parameter.name for parameter in self.parameters]
+        return sorted(names, key=lambda v: declared.index(v) if v in declared else len(declared))
 
     @property
     def support(self) -> tuple[float, float]:

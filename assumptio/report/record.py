@@ -13,6 +13,7 @@ import assumptio
 from assumptio.report.findings import Findings
 from assumptio.report.prose import summarise
 from assumptio.results.bounds import Bounds, Interval
+from assumptio.results.protocols import MatchedDesign
 from assumptio.results.tipping import TippingPoint
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "sympy", "networkx", "cvxpy", "highspy")
@@ -78,7 +79,7 @@ def model_record(found: Findings) -> dict[str, Any]:
     """Return all that was found of one model."""
     model, problem, custom = found.model, found.model.problem, found.convention
     formula = found.formula
-    balance = model.surface.root.balance()
+    balance = model.surface.root.part(MatchedDesign).balance()
     return {
         "title": found.heading,
         "paragraph": summarise(found),

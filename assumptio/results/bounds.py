@@ -16,6 +16,13 @@ from assumptio.language.claims import Above, Below, Claim
 from assumptio.language.declaration import check_choice, check_level
 from assumptio.results.answer import Answer
 from assumptio.results.balance import Balance
+from assumptio.results.protocols import (
+    Diagnostics,
+    DirectTests,
+    IntervalMethods,
+    MatchedDesign,
+    Proofs,
+)
 from assumptio.results.sets import Pieces, Sets
 from assumptio.results.surface import Sharpness, Surface
 from assumptio_solvers.arrays import Floats
@@ -137,7 +144,7 @@ class Bounds(_Union):
     @property
     def diagnostics(self) -> dict[str, float]:
         """Statistics that the method customarily reports, such as a first-stage F."""
-        return dict(self._surface.diagnostics(self._point))
+        return dict(self._surface.part(Diagnostics).diagnostics(self._point))
 
     @property
     def se(self) -> tuple[float, float] | None:
@@ -163,7 +170,9 @@ class Bounds(_Union):
         ways of making intervals.
         """
         level = check_level(level)
-        surface = self._surface if method is None else self._surface.using(method)
+        surface = (
+            self._surface if method is None else self._surface.part(IntervalMethods).using(method)
+        )
         if check_choice("covers", covers, ("set", "parameter")) == "set":
             sets = surface.confidence(self._point[None], level, 2)
         else:
@@ -178,10 +187,14 @@ class Bounds(_Union):
         """
         if claim is None:
             null = self._surface.basis.null
-            claim = self._surface.root.side() or side_of_null(self.lower, self.upper, null)
+            claim = self._surface.root.part(MatchedDesign).side() or side_of_null(
+                self.lower, self.upper, null
+            )
         zone, points = check_claim(claim).zone, self._point[None]
         direct = (
-            self._surface.point_p_value(points, zone.lower) if zone.lower == zone.upper else None
+            self._surface.part(DirectTests).point_p_value(points, zone.lower)
+            if zone.lower == zone.upper
+            else None
         )
         if direct is not None:
             return float(direct[0])
@@ -199,20 +212,22 @@ class Bounds(_Union):
     @property
     def balance(self) -> Balance | None:
         """How alike the matched arms are in their covariates; None if there are no matched sets."""
-        return self._surface.root.balance()
+        return self._surface.root.part(MatchedDesign).balance()
 
     def witness(self, end: str) -> Any:
         """Return a distribution that fits the data and attains the "lower" or "upper" end."""
-        return self._surface.witness(self._point, check_choice("end", end, ("lower", "upper")))
+        return self._surface.part(Proofs).witness(
+            self._point, check_choice("end", end, ("lower", "upper"))
+        )
 
     def certificate(self) -> Any:
         """Return a proof of both ends, which its ``verify()`` checks without the solver."""
-        return self._surface.certificate(self._point)
+        return self._surface.part(Proofs).certificate(self._point)
 
     @property
     def refutation(self) -> Any:
         """Why the set is empty, or None if it is not."""
-        return self._surface.refutation(self._point) if self.empty else None
+        return self._surface.part(Diagnostics).refutation(self._point) if self.empty else None
 
     def headline(self) -> str:
         where = f" at {assignments(self.at)}" if self.at else ""

@@ -1,15 +1,27 @@
-"""Which engine answered, and why the others declined."""
+"""The chain that answers a study, and why other solvers declined."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pandas as pd
 
 from assumptio.results.answer import Answer
 
 
+class Link(NamedTuple):
+    """One ``step`` of a chain, the ``stage`` at which it acts, and the ``relaxations`` it takes."""
+
+    step: str
+    stage: str
+    relaxations: str
+
+    def __str__(self) -> str:
+        return f"{self.stage}: {self.step}" + f", for {self.relaxations}" * bool(self.relaxations)
+
+
 @dataclass(frozen=True, repr=False)
 class Explanation(Answer):
-    """The chosen ``engine``, or None, and each engine's reason for declining.
+    """The ``chain`` from the rows to the set, its solver (``engine``), and those that declined.
 
     >>> asm.Study("t -> y", asm.ATE("t", "y")).explain().engine
     'adjustment'
@@ -18,16 +30,19 @@ class Explanation(Answer):
     engine: str | None
     declined: tuple[tuple[str, str], ...]
     adjustment: str
+    chain: tuple[Link, ...] = ()
 
     def headline(self) -> str:
-        chosen = f"Engine: {self.engine}" if self.engine else "No engine accepts this study"
-        reasons = [f"  {name} declined: {reason}" for name, reason in self.declined if reason]
-        if idle := [name for name, reason in self.declined if not reason]:
-            reasons.append(f"  declined, as the study does not call for them: {'; '.join(idle)}")
-        return "\n".join([chosen, f"Adjustment: {self.adjustment}", *reasons])
+        path = " -> ".join(["rows", *(link.step for link in self.chain), "set"])
+        lines = [f"Chain: {path}" if self.engine else "No solver accepts this study"]
+        lines += [f"  {number}. {link}" for number, link in enumerate(self.chain, 1)]
+        lines.append(f"Adjustment: {self.adjustment}")
+        if reasons := [f"  {name}: {reason}" for name, reason in self.declined if reason]:
+            lines += ["Solvers that declined:", *reasons]
+        return "\n".join(lines)
 
     def to_frame(self) -> pd.DataFrame:
-        chosen = [(self.engine, True, "")] if self.engine else []
+        chosen = [(link.step, True, str(link)) for link in self.chain]
         rows = chosen + [
             (name, False, reason or "the study does not call for it")
             for name, reason in self.declined

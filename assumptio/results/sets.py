@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from assumptio.language.claims import Claim
-from assumptio_solvers.arrays import Floats
+from assumptio_solvers.arrays import Floats, Integers
 
 Pieces = tuple[tuple[float, float], ...]
 
@@ -50,6 +50,11 @@ class Sets:
             return cls.of(batch.pieces(i) for batch in batches for i in range(len(batch.lower)))
         ends = [np.concatenate([getattr(b, end) for b in batches]) for end in ("lower", "upper")]
         return cls(ends[0], ends[1])
+
+    def take(self, places: Integers) -> "Sets":
+        """Return the sets at some places, which may repeat."""
+        parts = None if self.parts is None else [self.parts[place] for place in places]
+        return Sets(self.lower[places], self.upper[places], parts)
 
     def pieces(self, index: int) -> Pieces:
         if self.parts is not None:

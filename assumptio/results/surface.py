@@ -8,25 +8,22 @@ point and one column for each of ``parameters``; a ``point`` is one such row. Va
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
+from functools import partial
+from typing import Any, Literal, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 from scipy import special
 
 from assumptio.errors import Refused
 from assumptio.language.assumptions.base import Assumption
-from assumptio.language.claims import Claim
 from assumptio.language.parameters import Parameter
 from assumptio.results.sets import Sets
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.roots import boundary
 
-if TYPE_CHECKING:
-    from assumptio.results.balance import Balance
-    from assumptio.results.formula import BoundsFormula, Formula
-
+_Protocol = TypeVar("_Protocol")
 Sharpness = Literal["sharp", "conservative", "inferential", "searched"]
 #: The ``points`` at which to ask a surface that has no parameters.
 ONLY_POINT = np.empty((1, 0))
@@ -104,8 +101,8 @@ class Surface(ABC):
     """A sensitivity model, fitted. Only ``parameters``, ``sets`` and ``confidence`` are required.
 
     Fit once whatever does not depend on the parameters, and share resampling draws across them.
-    A surface must pickle, for parallel work. The other methods are optional: each either has a
-    general fallback, returns None, or refuses. The manual's architecture page builds one.
+    A surface must pickle, for parallel work. The other methods here have general fallbacks. What
+    only some families offer, such as a formula, is listed in ``assumptio.results.protocols``.
     """
 
     parameters: tuple[Parameter, ...] = ()
@@ -119,6 +116,8 @@ class Surface(ABC):
     extent: float = 4.0
     #: Whether each confidence set takes many solves, so that thousands cannot be asked for.
     slow_confidence: bool = False
+    #: Whether that is so of the estimated sets too, as when each point refits the study.
+    slow_sets: bool = False
 
     @abstractmethod
     def sets(self, points: Floats) -> Sets:
@@ -144,10 +143,6 @@ class Surface(ABC):
         """Return the ends' standard errors, if they are asymptotically normal."""
         return None
 
-    def using(self, method: str) -> Surface:
-        """Return the same sets with another way of making confidence sets."""
-        raise Refused(f"This model has one way of making intervals, so {method!r} does not apply.")
-
     def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:
         """Return one-sided p-values against "lower end <= value" and "upper end >= value"."""
         reach = 8.0  # normal deviates; beyond them a level rounds to 1
@@ -166,90 +161,13 @@ class Surface(ABC):
 
         return np.array([tail(p, 1) for p in points]), np.array([tail(p, -1) for p in points])
 
-    def point_p_value(self, points: Floats, value: float) -> Floats | None:
-        """Return two-sided p-values of "effect = value", where confidence sets can have gaps."""
-        return None
+    def offer(self, protocol: type, name: str) -> Callable[..., Any] | None:
+        """Return this surface's own version of one method of a protocol, if it has one."""
+        return getattr(self, name, None)
 
-    def margins(
-        self, points: Floats, claim: Claim, level: float | None, sides: int
-    ) -> Floats | None:
-        """Judge a claim directly, as a test can: positive where it holds. None reads the sets."""
-        return None
-
-    def side(self) -> Claim | None:
-        """Return the baseline's side of the null, if its set does not show it."""
-        return None
-
-    def diagnostics(self, point: Floats) -> Mapping[str, float]:
-        """Return statistics that the method customarily reports, such as a first-stage F."""
-        return {}
-
-    def formula(self) -> Formula | BoundsFormula:
-        """Return the closed form, which must evaluate to what :meth:`sets` returns."""
-        self._lacks("closed form")
-
-    def ends(self, level: float | None, sides: int) -> tuple[Any, Any] | None:
-        """Return both ends as sympy expressions in the parameters' symbols alone, if cheap.
-
-        With a level, they are the ends of the confidence interval. The planner then isolates
-        every crossing exactly. The set may be empty only where an end is undefined.
-        """
-        return None
-
-    def exact_tipping(
-        self, origin: Floats, direction: Floats, claim: Claim, level: float | None, sides: int
-    ) -> float | None:
-        """Return the least s >= 0 at which the set is not empty and the claim fails.
-
-        The point is ``origin + s * direction``. Infinity proves that there is no such s, and
-        None leaves the search to the planner.
-        """
-        return None
-
-    def convention(self) -> Convention | None:
-        """Return the family's customary headline. With one parameter, the default is its own."""
-        return None
-
-    def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
-        """Return a benchmark for each covariate (all, if None), turned against the claim.
-
-        An entry is a name, a tuple of names to be taken together, or a {label: names} mapping.
-        """
-        self._lacks("benchmarks from measured covariates; type some in with with_benchmarks")
-
-    def typed_benchmark(
-        self, covariate: str, values: Mapping[str, float], claim: Claim
-    ) -> Benchmark | None:
-        """Read a benchmark copied from a paper. None takes it as a point, scaled along a ray."""
-        return None
-
-    def program(self, point: Floats) -> Any:
-        """Return the cvxpy problems behind the two ends."""
-        self._lacks("optimisation program")
-
-    def witness(self, point: Floats, end: str) -> Any:
-        """Return a distribution that fits the data and the assumptions and attains one end."""
-        self._lacks("witness; only a program has one")
-
-    def certificate(self, point: Floats) -> Any:
-        """Return a proof that no effect lies outside the set."""
-        self._lacks("certificate; only a linear program has one")
-
-    def refutation(self, point: Floats) -> Any:
-        """Explain an empty set, if the method can."""
-        return None
-
-    def subgroups(self, method: Any, claim: Claim | None, one_sided: bool) -> Any:
-        """Return tests of the effect within subgroups."""
-        self._lacks("subgroup tests; they need matched sets and Rosenbaum()")
-
-    def balance(self) -> Balance | None:
-        """Return how alike the arms are in their covariates, if the rows were matched."""
-        return None
-
-    def profile(self) -> Any:
-        """Return the likelihood along the parameter."""
-        self._lacks("likelihood profile; that needs OutcomeSelection()")
+    def part(self, protocol: Callable[..., _Protocol]) -> _Protocol:
+        """Return the surface as one of the optional protocols, whose defaults fill any gaps."""
+        return _Part(self, protocol)  # type: ignore[return-value]
 
     @property
     def root(self) -> Surface:
@@ -269,5 +187,17 @@ class Surface(ABC):
         sets = self.root.sets(self.root.neutral[None])
         return (float(sets.lower[0]) + float(sets.upper[0])) / 2
 
-    def _lacks(self, what: str) -> NoReturn:
-        raise Refused(f"This model has no {what}.")
+
+class _Part:
+    def __init__(self, surface: Surface, protocol: Any) -> None:
+        self._surface = surface
+        self._protocol = protocol
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        default = partial(getattr(self._protocol, name), self._surface)
+        return self._surface.offer(self._protocol, name) or default
+
+
+def lacks(what: str) -> NoReturn:
+    """Refuse a request for something that the model does not have."""
+    raise Refused(f"This model has no {what}.")

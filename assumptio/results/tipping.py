@@ -131,7 +131,7 @@ class Nearest(TippingPoint):
     ``is_global`` says that no nearer one exists; otherwise it is the best found.
 
     >>> a, b = (asm.Parameter(name, neutral=1, lower=1) for name in "ab")
-    >>> model = asm.published(2.5, scale="RR").relax(asm.Bias(2.5 - 2.5 * (a + b - 1) / (a * b)))
+    >>> model = asm.published(2.5, scale="RR").relax(asm.BiasFactor(a * b / (a + b - 1)))
     >>> round(model.nearest("max").at["a"], 2)  # the E-value
     4.44
     """

@@ -42,7 +42,7 @@ def continuous(*assume, estimand=ATE, frame=None):
         (lambda: study(COMPLIANT).relax(asm.Violated(DIRECT)).at(share=1.5), "share"),
         (lambda: study(COMPLIANT).relax(asm.Violated(DIRECT), asm.Violated(DEFIERS)), "rename"),
         (lambda: study(COMPLIANT).relax(asm.Violated(DIRECT), asm.Violated(DIRECT, "b")), "twice"),
-        (lambda: study(COMPLIANT).relax(asm.Violated(DIRECT), asm.PartialR2()), "not with"),
+        (lambda: study(COMPLIANT).relax(asm.Violated(DIRECT), asm.PartialR2()), "same unknowns"),
         (lambda: study(COMPLIANT, asm.Monotone("Y", "X")).bounds(), "does not affect"),
         (lambda: study(COMPLIANT, asm.Instrument("Y")).bounds(), "precede"),
         (lambda: confounded(COUNTS, asm.Restrict(asm.E(Y(X=1)) ** 2 >= 0.2)).bounds(), "convex"),

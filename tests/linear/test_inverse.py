@@ -237,8 +237,8 @@ def test_it_pickles():
     ("options", "relaxations", "message"),
     [
         ({}, [asm.Edge("y", "x")], "cycle"),
-        ({}, [asm.Edge("x", "y", "a"), asm.Edge("x", "y", "b")], "same thing"),
-        ({}, [asm.Correlated("t", "y"), asm.MSM()], "joint derivation"),
+        ({}, [asm.Edge("x", "y", "a"), asm.Edge("x", "y", "b")], "rival models"),
+        ({}, [asm.Correlated("t", "y"), asm.MSM()], "rival models"),
         ({"estimator": asm.Standardized()}, [asm.Correlated("t", "y")], "do not correct"),
         ({"estimator": asm.TwoSLS("x")}, [], "does not make 'x' an instrument"),
         ({"adjust": []}, [asm.Correlated("t", "y")], "not valid"),

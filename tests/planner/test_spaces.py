@@ -81,9 +81,7 @@ def test_a_frontier_is_not_the_edge_of_the_refuted_region(wedge):
 
 def test_the_e_value_is_the_nearest_point_in_the_max_norm():
     a, b = (asm.Parameter(name, neutral=1, lower=1) for name in "ab")
-    found = (
-        asm.published(2.5, scale="RR").relax(asm.Bias(2.5 - 2.5 * (a + b - 1) / (a * b))).nearest()
-    )
+    found = asm.published(2.5, scale="RR").relax(asm.BiasFactor(a * b / (a + b - 1))).nearest()
     assert found.at == pytest.approx(dict.fromkeys("ab", 2.5 + np.sqrt(2.5 * 1.5)), rel=1e-8)
     assert found.is_global
 

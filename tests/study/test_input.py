@@ -51,8 +51,8 @@ def test_bad_questions():
         model.at(lambda_=2)
     with pytest.raises(asm.InputError, match="no smallest violation"):
         asm.published(1).relax(asm.Confounder()).tipping_point()
-    with pytest.raises(asm.Refused, match="no joint derivation"):
-        asm.published(1).relax(asm.Confounder(), asm.Bias(asm.Parameter("b")))
+    with pytest.raises(asm.Refused, match="rival models"):
+        asm.published(1).relax(asm.Confounder(), asm.PartialR2())
     with pytest.raises(asm.Refused, match="no data"):
         asm.Study(GRAPH, EFFECT).bounds()
 

@@ -18,6 +18,7 @@ from assumptio.inference.surface import NormalSurface
 from assumptio.language.estimands import ATE, ATT, Contrast, OddsRatio, RiskRatio
 from assumptio.language.estimators.adjustment import OLS, Standardized
 from assumptio.language.estimators.learned import AIPW, IPW
+from assumptio.problem.engine import Engine, Solve
 from assumptio.problem.problem import Problem
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis, Surface
@@ -50,14 +51,15 @@ class _Zero(NormalSurface):
         return Formula(sympy.S.Zero, notes=(self.reason,))
 
 
-class NoPath:
+class NoPath(Engine):
     """An effect that the graph rules out."""
 
     name = "no causal path"
+    unrelaxed = True
+    signed = True
 
     def accepts(self, problem: Problem) -> bool | str:
-        plain = not problem.relaxations and problem.estimator is None
-        if not plain or not isinstance(problem.estimand, ATE | ATT):
+        if problem.estimator is not None or not isinstance(problem.estimand, ATE | ATT):
             return False
         return problem.outcome not in problem.graph.descendants(problem.treatment)
 
@@ -65,15 +67,18 @@ class NoPath:
         return _Zero(problem)
 
 
-class Adjusting:
+class Adjusting(Engine):
     """The study's estimator on a valid adjustment set, or a published result."""
 
     name = "adjustment"
+    unrelaxed = True
+    defers_to = ("convex program",)
+    signed = True
 
     def accepts(self, problem: Problem) -> bool | str:
         estimand = problem.estimand
         estimator = problem.estimator
-        if problem.relaxations or not (estimator is None or estimator.adjusts):
+        if not (estimator is None or estimator.adjusts):
             return False
         if isinstance(problem.data, Published):
             return True
@@ -105,3 +110,8 @@ class Adjusting:
         if isinstance(problem.estimand, RiskRatio | OddsRatio):
             return RatioSurface(problem, fitted)
         return PointSurface(problem, fitted.moments, fitted.basis, fitted.needs)
+
+
+def engines(solve: Solve) -> tuple[Engine, ...]:
+    """Return this family's engines."""
+    return NoPath(), Adjusting()

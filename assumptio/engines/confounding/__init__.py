@@ -1,7 +1,5 @@
 """An omitted variable, described by its associations with the treatment and the outcome."""
 
-from dataclasses import dataclass
-
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Published
 from assumptio.estimation.omitted import why_not_adjustable
@@ -16,13 +14,14 @@ from assumptio.language.estimands import (
 )
 from assumptio.language.estimators.adjustment import OLS, Standardized
 from assumptio.language.estimators.learned import AIPW, IPW
-from assumptio.language.relaxations.confounding import Confounder, PartialR2, VarianceShares
-from assumptio.problem.engine import Engine, Solve, alone
+from assumptio.language.relaxations.confounding import PartialR2, VarianceShares
+from assumptio.problem.engine import Engine, Solve
 from assumptio.problem.problem import Problem
 from assumptio.results.surface import Surface
 
 
-def _why_not_additive(problem: Problem) -> str | None:
+def why_not_additive(problem: Problem) -> str | None:
+    """Say why a bias cannot be subtracted from this estimand, if it cannot."""
     estimand = problem.estimand
     if (
         isinstance(estimand, RiskRatio | OddsRatio)
@@ -51,39 +50,15 @@ def _why_not_debiased(problem: Problem) -> str | None:
     return why_not_adjustable(problem)
 
 
-@dataclass(frozen=True)
-class LinearConfounder:
-    """The bias ``effect * imbalance`` on an adjusted difference."""
-
-    solve: Solve
-    name: str = "linear confounder"
-
-    def accepts(self, problem: Problem) -> bool | str:
-        if (verdict := alone(problem, Confounder)) is not True:
-            return verdict
-        if isinstance(problem.estimand, Contrast):
-            return "it has one imbalance; for a Contrast use PartialR2() or VarianceShares()"
-        if problem.identified_otherwise or not (
-            problem.estimator is None or problem.estimator.adjusts
-        ):
-            return why_not_adjustable(problem) or True
-        return _why_not_additive(problem) or True
-
-    def compile(self, problem: Problem) -> Surface:
-        from assumptio.engines.confounding.confounder import ConfounderSurface
-
-        return ConfounderSurface(problem, self.solve)
-
-
-class RegressionShares:
+class RegressionShares(Engine):
     """Limits on the partial R² of what a linear regression omits."""
 
     name = "partial R²"
+    takes = (PartialR2,)
+    signed = True
 
     def accepts(self, problem: Problem) -> bool | str:
-        if (verdict := alone(problem, PartialR2)) is not True:
-            return verdict
-        if reason := _why_not_additive(problem) or why_not_adjustable(problem):
+        if reason := why_not_additive(problem) or why_not_adjustable(problem):
             return reason
         data, estimator = problem.data, problem.estimator
         if not isinstance(estimator, OLS | None):
@@ -103,15 +78,15 @@ class RegressionShares:
         return compile_partial_r2(problem)
 
 
-class RieszShares:
+class RieszShares(Engine):
     """Limits on the variance that omitted variables add to a regression and to its weights."""
 
     name = "variance shares"
+    takes = (VarianceShares,)
+    signed = True
 
     def accepts(self, problem: Problem) -> bool | str:
-        if (verdict := alone(problem, VarianceShares)) is not True:
-            return verdict
-        return _why_not_additive(problem) or _why_not_debiased(problem) or True
+        return why_not_additive(problem) or _why_not_debiased(problem) or True
 
     def compile(self, problem: Problem) -> Surface:
         from assumptio.engines.confounding.variance import VarianceSurface
@@ -120,5 +95,5 @@ class RieszShares:
 
 
 def engines(solve: Solve) -> tuple[Engine, ...]:
-    """Return this family's engines, in the order in which they are asked."""
-    return LinearConfounder(solve), RegressionShares(), RieszShares()
+    """Return this family's engines."""
+    return RegressionShares(), RieszShares()

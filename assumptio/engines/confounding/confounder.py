@@ -23,13 +23,14 @@ from assumptio.estimation.omitted import (
     unused_identification,
     why_not_adjustable,
 )
-from assumptio.estimation.shifted import ShiftedSurface
 from assumptio.language.assumptions.base import Working
 from assumptio.language.claims import Claim
-from assumptio.problem.engine import Solve
+from assumptio.language.parameters import Parameter
 from assumptio.problem.problem import Problem
 from assumptio.results.formula import BoundsFormula, Formula
-from assumptio.results.surface import ONLY_POINT, Benchmark
+from assumptio.results.protocols import NO_BENCHMARKS
+from assumptio.results.shifted import Shifted
+from assumptio.results.surface import Benchmark, Surface, lacks
 from assumptio_solvers.arrays import Floats
 
 _ADDITIVE = Working("the confounder adds the same amount to the outcome in every arm and stratum")
@@ -107,14 +108,15 @@ def _from_rows(
         )
 
 
-class ConfounderSurface(ShiftedSurface):
+class ConfounderSurface(Shifted):
     """The baseline minus ``effect * imbalance`` (VanderWeele and Arah 2011)."""
 
-    def __init__(self, problem: Problem, solve: Solve) -> None:
+    def __init__(
+        self, problem: Problem, base: Surface, own: Sequence[Parameter], order: Sequence[str]
+    ) -> None:
         self.problem = problem.baseline()
-        base = solve(self.problem)
-        effect, imbalance = problem.parameters
-        super().__init__(base, effect.symbol * imbalance.symbol, problem.parameters)
+        effect, imbalance = own
+        super().__init__(base, effect.symbol * imbalance.symbol, own, order)
         self.basis = replace(
             base.basis,
             brings=(*base.basis.brings, _ADDITIVE),
@@ -126,13 +128,13 @@ class ConfounderSurface(ShiftedSurface):
         return replace(formula, name="adjusted") if isinstance(formula, Formula) else formula
 
     def _against(self, claim: Claim) -> int:
-        sets = self.base.sets(ONLY_POINT)
+        sets = self.inner.sets(self.inner.neutral[None])
         return facing(claim, float(sets.lower[0] + sets.upper[0]) / 2)[0]
 
     def _benchmark(self, measured: _Measured, sign: int, custom: str) -> Benchmark:
         effect, imbalance = measured.coefficient, measured.imbalance
         bias = effect * imbalance
-        if self.parameters[1].upper == 1:
+        if self.own[1].upper == 1:
             # A binary confounder moves by its whole range, and prevalences differ by 1 at most.
             unit = max(measured.span, abs(imbalance))
             effect, imbalance = effect * unit, imbalance / unit
@@ -146,7 +148,7 @@ class ConfounderSurface(ShiftedSurface):
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         problem = self.problem
         if not isinstance(problem.data, Data | Covariance | Moments):
-            return super().benchmarks(covariates, claim)
+            lacks(NO_BENCHMARKS)
         if reason := why_not_adjustable(problem):
             raise Refused(f"Type benchmarks in with with_benchmarks; to measure them, {reason}.")
         standardised = False
@@ -180,6 +182,6 @@ class ConfounderSurface(ShiftedSurface):
         self, covariate: str, values: Mapping[str, float], claim: Claim
     ) -> Benchmark:
         typed_form(covariate, values, ("effect", "imbalance"))
-        effect, imbalance = (each.check(values[each.name]) for each in self.parameters)
+        effect, imbalance = (each.check(values[each.name]) for each in self.own)
         measured = _Measured(covariate, effect, imbalance)
         return self._benchmark(measured, self._against(claim), "k times the bias")

@@ -34,8 +34,17 @@ from assumptio.language.estimators.adjustment import OLS
 from assumptio.language.relaxations.confounding import PartialR2
 from assumptio.problem.problem import Problem
 from assumptio.results.normal import distribution, quantile
+from assumptio.results.protocols import NO_BENCHMARKS
 from assumptio.results.sets import Sets
-from assumptio.results.surface import ONLY_POINT, Account, Basis, Benchmark, StandardErrors, Surface
+from assumptio.results.surface import (
+    ONLY_POINT,
+    Account,
+    Basis,
+    Benchmark,
+    StandardErrors,
+    Surface,
+    lacks,
+)
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.roots import boundary
 
@@ -138,7 +147,7 @@ class PartialR2Surface(SharesSurface):
 
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         if self.regression is None:
-            return super().benchmarks(covariates, claim)
+            lacks(NO_BENCHMARKS)
         regression = self.regression
         absorbed = set() if self.ols is None else self.ols.absorbed
         if covariates is not None and self.ols is not None:

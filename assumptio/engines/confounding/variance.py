@@ -20,7 +20,8 @@ from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_number
 from assumptio.language.relaxations.confounding import VarianceShares
 from assumptio.problem.problem import Problem
-from assumptio.results.surface import Account, Basis, Benchmark
+from assumptio.results.protocols import NO_BENCHMARKS
+from assumptio.results.surface import Account, Basis, Benchmark, lacks
 from assumptio_solvers.arrays import Floats
 
 if TYPE_CHECKING:
@@ -103,7 +104,7 @@ class VarianceSurface(SharesSurface):
 
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         if self.problem.data is None:
-            return super().benchmarks(covariates, claim)
+            lacks(NO_BENCHMARKS)
         if self.problem.estimator is not None and self.problem.estimator.columns:
             raise Refused(
                 "Supplied predictions cannot be refitted without a covariate. Give the estimator "

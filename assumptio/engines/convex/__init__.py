@@ -54,10 +54,14 @@ def _left_to_adjustment(problem: Problem) -> str | None:
     return None
 
 
-class Programs:
+class Programs(Engine):
     """Linear programs over cell means, potential outcomes or response types."""
 
     name = "convex program"
+    takes = (MSM, Violated)
+    unrelaxed = True
+    defers_to = ("linear model",)
+    missing = True
 
     def __init__(self, solve: Solve) -> None:
         self._solve = solve
@@ -77,7 +81,7 @@ class Programs:
             return reason
         if others := [each for each in problem.relaxations if not _joins(each)]:
             return bool(problem.relaxed(Violated)) and (
-                f"Violated combines with itself and with MSM(), but not with {others[0]!r}"
+                f"Violated shares a program with MSM(), while {others[0]!r} has no program"
             )
         if _adjustment_suffices(problem):
             return "adjustment identifies the effect"
@@ -108,5 +112,5 @@ class Programs:
 
 
 def engines(solve: Solve) -> tuple[Engine, ...]:
-    """Return this family's engines, in the order in which they are asked."""
+    """Return this family's engines."""
     return (Programs(solve),)

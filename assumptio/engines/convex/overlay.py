@@ -19,6 +19,7 @@ from assumptio.language.relaxations.violated import Violated
 from assumptio.language.relaxations.weighting import MSM
 from assumptio.problem.engine import Solve
 from assumptio.problem.problem import Problem
+from assumptio.results.protocols import Benchmarks, Headline
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis, Benchmark, Convention, Surface
 from assumptio_solvers.arrays import Floats
@@ -110,16 +111,20 @@ class Overlay(Surface):
         return self._met(ends[0], ends[1], may_cross=(1 - level) / sides > 0.25)
 
     def convention(self) -> Convention | None:
-        return self.limited.convention() if len(self.parameters) == 1 else None
+        return self.limited.part(Headline).convention() if len(self.parameters) == 1 else None
 
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
-        return self.limited.benchmarks(covariates, claim)
+        return self.limited.part(Benchmarks).benchmarks(covariates, claim)
 
     def typed_benchmark(
         self, covariate: str, values: Mapping[str, float], claim: Claim
     ) -> Benchmark | None:
         alone = set(values) == {"Lambda"}
-        return self.limited.typed_benchmark(covariate, values, claim) if alone else None
+        return (
+            self.limited.part(Benchmarks).typed_benchmark(covariate, values, claim)
+            if alone
+            else None
+        )
 
     def account(self, point: Floats) -> Account:
         return Account(

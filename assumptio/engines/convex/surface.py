@@ -26,8 +26,9 @@ from assumptio.language.declaration import check_choice
 from assumptio.language.relaxations.weighting import MSM
 from assumptio.problem.problem import NO_DATA
 from assumptio.results.normal import distribution, imbens_manski
+from assumptio.results.protocols import NO_BENCHMARKS
 from assumptio.results.sets import Sets
-from assumptio.results.surface import Account, Basis, Benchmark, Convention, Surface
+from assumptio.results.surface import Account, Basis, Benchmark, Convention, Surface, lacks
 from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.linear_programs import feasible
@@ -248,7 +249,7 @@ class ProgramSurface(Surface):
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         plan, problem = self.plan, self.plan.problem
         if plan.odds is None or plan.table is None:
-            return super().benchmarks(covariates, claim)
+            lacks(NO_BENCHMARKS)
         nuisances = nuisances_of(problem, plan.table, None, None)
         treated = plan.variables[plan.treatment].codes(nuisances.table[plan.treatment].values) == 1
         held = tuple(v for v in plan.exchangeable or () if len(plan.table[v].seen) > 1)

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from assumptio.data.columns import Column
     from assumptio.results.formula import Formula
 
-_RELAXATIONS = Edge | Correlated | Mismeasured
 _ESTIMATORS = TwoSLS | FrontDoor | ProductOfCoefficients
 
 
@@ -51,10 +50,14 @@ def _continuous_treatment(problem: Problem) -> bool:
     )
 
 
-class Compliers:
+class Compliers(Engine):
     """The Wald ratio for a binary instrument and treatment, with defiers and a direct effect."""
 
     name = "compliers"
+    takes = (Defiers, Edge)
+    unrelaxed = True
+    defers_to = ("missing outcomes, at their worst",)
+    signed = True
 
     def accepts(self, problem: Problem) -> bool | str:
         estimand, asked = problem.estimand, bool(problem.relaxed(Defiers))
@@ -91,18 +94,18 @@ class Compliers:
         return complier_surface(problem)
 
 
-class LinearModel:
+class LinearModel(Engine):
     """An effect derived from covariances and posited parts of a linear model."""
 
     name = "linear model"
+    takes = (Edge, Correlated, Mismeasured)
+    unrelaxed = True
+    defers_to = ("compliers",)
+    signed = True
 
     def accepts(self, problem: Problem) -> bool | str:
         estimand, estimator = problem.estimand, problem.estimator
-        own = [each for each in problem.relaxations if isinstance(each, _RELAXATIONS)]
-        asked = bool(own) or isinstance(estimator, _ESTIMATORS)
-        if len(own) < len(problem.relaxations):
-            together = listing([*problem.relaxations, *([estimator] if estimator else [])])
-            return asked and f"no joint derivation combines {together}"
+        asked = bool(problem.relaxations) or isinstance(estimator, _ESTIMATORS)
         if not isinstance(estimand, ATE | ATT | LATE | Contrast | Mediated):
             source = "a published result" if isinstance(problem.data, Published) else repr(estimand)
             return asked and f"it needs a graph and a difference in means, not {source}"
@@ -155,7 +158,7 @@ class LinearModel:
 
 
 def engines(solve: Solve) -> tuple[Engine, ...]:
-    """Return this family's engines, in the order in which they are asked."""
+    """Return this family's engines."""
     return Compliers(), LinearModel()
 
 

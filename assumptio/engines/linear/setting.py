@@ -40,9 +40,6 @@ def _posited(problem: Problem) -> Posited:
     edges = {(each.a, each.b): each.name for each in problem.relaxed(Edge)}
     errors = {each.variable: each.name for each in problem.relaxed(Mismeasured)}
     pairs = {pair(each.a, each.b): each for each in problem.relaxed(Correlated)}
-    declared = sum(len(problem.relaxed(kind)) for kind in (Edge, Mismeasured, Correlated))
-    if len(edges) + len(errors) + len(pairs) < declared:
-        raise InputError(f"Two of {listing(problem.relaxations)} posit the same thing; keep one.")
     if hidden := graph.latent & set(errors).union(*pairs, (b for _, b in edges)):
         raise Refused(
             f"{listing(sorted(hidden))} is latent, so the data cannot use what is posited of it. "

@@ -2,12 +2,12 @@
 
 from assumptio.data.sources import Data
 from assumptio.language.relaxations.matched import Rosenbaum
-from assumptio.problem.engine import Engine, Solve, alone
+from assumptio.problem.engine import Engine, Solve
 from assumptio.problem.problem import Problem
 from assumptio.results.surface import Surface
 
 
-class MatchedTests:
+class MatchedTests(Engine):
     """Randomisation inference within matched sets, under hidden bias or none.
 
     It takes every unrelaxed study of matched sets, if only to refuse it, so that no other engine
@@ -15,17 +15,20 @@ class MatchedTests:
     """
 
     name = "matched sets"
+    takes = (Rosenbaum,)
+    unrelaxed = True
+    matched = True
 
     def accepts(self, problem: Problem) -> bool | str:
         matched = isinstance(problem.data, Data) and "sets" in problem.data.roles
         if not problem.relaxations:
             return matched
-        if problem.relaxed(Rosenbaum) and not matched:
+        if not matched:
             return (
                 "Rosenbaum's model needs matched sets; make them with asm.match(study).study, "
                 "or name their column with Data(frame, sets=...)"
             )
-        return alone(problem, Rosenbaum)
+        return True
 
     def compile(self, problem: Problem) -> Surface:
         from assumptio.engines.matched.surface import RosenbaumSurface
@@ -34,5 +37,5 @@ class MatchedTests:
 
 
 def engines(solve: Solve) -> tuple[Engine, ...]:
-    """Return this family's engines, in the order in which they are asked."""
+    """Return this family's engines."""
     return (MatchedTests(),)

@@ -10,7 +10,7 @@ from assumptio.language.estimands import ATE, ATT, Contrast, Mean
 from assumptio.language.estimators.adjustment import OLS, Standardized
 from assumptio.language.estimators.learned import AIPW, IPW
 from assumptio.language.relaxations.missing import OutcomeSelection, OutcomeShift
-from assumptio.problem.engine import Engine, Solve, alone
+from assumptio.problem.engine import Engine, Solve
 from assumptio.problem.problem import Problem
 from assumptio.results.surface import Surface
 
@@ -53,18 +53,19 @@ def _restricted(problem: Problem) -> bool:
     return programmed and declared and not problem.assumed(Linear)
 
 
-class PatternMixture:
+class PatternMixture(Engine):
     """Missingness at random, and shifts of the unrecorded outcomes away from it."""
 
     name = "missing outcomes, by imputed means"
+    takes = (OutcomeShift,)
+    unrelaxed = True
+    defers_to = ("no causal path",)
+    missing = True
+    signed = True
 
     def accepts(self, problem: Problem) -> bool | str:
-        if shifts := problem.relaxed(OutcomeShift):
-            if len(shifts) < len(problem.relaxations):
-                return alone(problem, OutcomeShift)
-        elif (
-            problem.relaxations
-            or MissingAtRandom(problem.outcome) not in problem.assumptions
+        if not problem.relaxations and (
+            MissingAtRandom(problem.outcome) not in problem.assumptions
             or (_restricted(problem) and not problem.outcome_is_missing)
         ):
             return False
@@ -76,14 +77,14 @@ class PatternMixture:
         return ShiftSurface(problem)
 
 
-class Selection:
+class Selection(Engine):
     """The normal selection model."""
 
     name = "selection model"
+    takes = (OutcomeSelection,)
+    missing = True
 
     def accepts(self, problem: Problem) -> bool | str:
-        if (verdict := alone(problem, OutcomeSelection)) is not True:
-            return verdict
         if not isinstance(problem.estimator, OLS | None):
             return "its outcome equation is one regression; declare OLS, or no estimator"
         return _objection(problem) or True
@@ -94,13 +95,16 @@ class Selection:
         return SelectionSurface(problem)
 
 
-class MonotoneRecording:
+class MonotoneRecording(Engine):
     """Lee's bounds on the effect among those always recorded."""
 
     name = "missing outcomes, by trimming"
+    unrelaxed = True
+    defers_to = ("missing outcomes, by imputed means",)
+    missing = True
 
     def accepts(self, problem: Problem) -> bool | str:
-        if problem.relaxations or not (declared := monotone_recording(problem)):
+        if not (declared := monotone_recording(problem)):
             return False
         if not isinstance(problem.estimator, Standardized | None) or problem.errors == "classical":
             return f"under {listing(declared)} it trims within cells, and uses neither OLS nor learners"
@@ -112,14 +116,18 @@ class MonotoneRecording:
         return LeeSurface(problem)
 
 
-class WorstCase:
+class WorstCase(Engine):
     """Horowitz and Manski's bounds, from the outcome's range alone."""
 
     name = "missing outcomes, at their worst"
+    unrelaxed = True
+    defers_to = ("missing outcomes, by trimming",)
+    missing = True
+    signed = True
 
     def accepts(self, problem: Problem) -> bool | str:
         mean = isinstance(problem.estimand, Mean)
-        if problem.relaxations or not (mean or problem.assumed(Support)):
+        if not (mean or problem.assumed(Support)):
             return False
         if not problem.outcome_is_missing or _restricted(problem):
             return False
@@ -143,5 +151,5 @@ class WorstCase:
 
 
 def engines(solve: Solve) -> tuple[Engine, ...]:
-    """Return this family's engines, in the order in which they are asked."""
+    """Return this family's engines."""
     return PatternMixture(), Selection(), MonotoneRecording(), WorstCase()

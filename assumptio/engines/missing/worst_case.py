@@ -19,7 +19,7 @@ from assumptio.language.estimands import Effect
 from assumptio.problem.missingness import missing_note, recorded_rows
 from assumptio.problem.problem import Problem
 from assumptio.results.sets import Sets
-from assumptio.results.surface import Account, Basis
+from assumptio.results.surface import Account, Basis, lacks
 from assumptio_solvers.arrays import Floats
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ class WorstCaseSurface(NormalSurface):
         from assumptio.results.formula import BoundsFormula, Formula, symbol_of
 
         if not self.linear:
-            self._lacks("closed form, since its learners are fitted to each end's outcomes")
+            lacks("closed form, since its learners are fitted to each end's outcomes")
         known, up, down = map(symbol_of, ("recorded", "q_plus", "q_minus"))
         values = dict(zip((known, up, down), (self.known, *self.pulls), strict=True))
         notes = (

@@ -7,7 +7,7 @@ from assumptio.estimation.risks import why_no_risks
 from assumptio.language.assumptions.base import Linear
 from assumptio.language.estimands import ATE, ATT, OddsRatio, RiskRatio
 from assumptio.language.relaxations.confounding import RiskRatioConfounder
-from assumptio.problem.engine import Engine, Solve, alone
+from assumptio.problem.engine import Engine, Solve
 from assumptio.problem.problem import Problem
 from assumptio.results.surface import Surface
 
@@ -26,14 +26,14 @@ def _why_no_ratio(result: Published) -> str | None:
     return None
 
 
-class RatioBounds:
+class RatioBounds(Engine):
     """The bound of Ding and VanderWeele (2016), on a published result or on data."""
 
     name = "risk-ratio confounder"
+    takes = (RiskRatioConfounder,)
+    signed = True
 
     def accepts(self, problem: Problem) -> bool | str:
-        if (verdict := alone(problem, RiskRatioConfounder)) is not True:
-            return verdict
         estimand, by_stratum = problem.estimand, problem.relaxed(RiskRatioConfounder)[0].by_stratum
         if by_stratum and not isinstance(problem.data, Data):
             return "by_stratum needs rows of data"
@@ -63,5 +63,5 @@ class RatioBounds:
 
 
 def engines(solve: Solve) -> tuple[Engine, ...]:
-    """Return this family's engines, in the order in which they are asked."""
+    """Return this family's engines."""
     return (RatioBounds(),)

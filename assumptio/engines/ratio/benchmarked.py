@@ -19,7 +19,8 @@ from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_number
 from assumptio.language.estimands import RiskRatio
 from assumptio.problem.problem import Problem
-from assumptio.results.surface import ONLY_POINT, Account, Benchmark, Convention, Surface
+from assumptio.results.protocols import NO_BENCHMARKS
+from assumptio.results.surface import ONLY_POINT, Account, Benchmark, Convention, Surface, lacks
 from assumptio_solvers.arrays import Floats
 
 _CUSTOM = "both risk ratios to the power k"
@@ -113,7 +114,7 @@ class RiskRatioSurface(Surface):
                 limits = {"dropped_lower": lower, "dropped_upper": upper}
                 found.append(self.typed_benchmark(label, limits, claim))
         else:
-            return super().benchmarks(covariates, claim)
+            lacks(NO_BENCHMARKS)
         if covariates is None:
             found.sort(key=lambda each: -each.details["bias_factor"])
         return found

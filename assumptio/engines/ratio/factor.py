@@ -27,7 +27,7 @@ from assumptio.language.claims import Claim
 from assumptio.problem.problem import NO_DATA, Problem
 from assumptio.results.normal import distribution, quantile
 from assumptio.results.sets import Sets
-from assumptio.results.surface import ONLY_POINT, Basis, StandardErrors
+from assumptio.results.surface import ONLY_POINT, Basis, StandardErrors, lacks
 from assumptio_solvers.arrays import Floats
 
 if TYPE_CHECKING:
@@ -136,9 +136,7 @@ class FactorSurface(RiskRatioSurface):
         from assumptio.results.formula import BoundsFormula
 
         if self.scale.kind == "hazard":
-            self._lacks(
-                "closed form, since a common outcome's hazard ratio is converted back by search"
-            )
+            lacks("closed form, since a common outcome's hazard ratio is converted back by search")
         value = None if self._base is None else self.centre()
         point = estimate_formula(value, self.basis.estimator)
         factor, steps, tex = self.factor_steps()

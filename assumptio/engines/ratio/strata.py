@@ -26,6 +26,7 @@ from assumptio.language.estimands import OddsRatio, RiskRatio
 from assumptio.language.estimators.adjustment import Standardized
 from assumptio.problem.problem import Problem
 from assumptio.results.sets import Sets
+from assumptio.results.surface import lacks
 from assumptio_solvers.arrays import Floats
 
 if TYPE_CHECKING:
@@ -131,7 +132,7 @@ class StratumSurface(RiskRatioSurface, NestedNormalSurface):
         from assumptio.results.formula import BoundsFormula, Formula
 
         if (self.means < 0).any():
-            self._lacks("closed form, since part of an estimated risk is below 0")
+            lacks("closed form, since part of an estimated risk is below 0")
         symbols = [sympy.Symbol(name) for name in ("seen_0", "unseen_0", "seen_1", "unseen_1")]
         values = dict(zip(symbols, self.means.tolist(), strict=True))
         factor, steps, tex = self.factor_steps()

@@ -8,7 +8,7 @@ from assumptio.language.estimands import ATE, ATT, Mean, Query
 from assumptio.language.estimators.adjustment import OLS, Standardized
 from assumptio.language.estimators.learned import AIPW, IPW, PartiallyLinear
 from assumptio.language.relaxations.weighting import MSM, Trimming
-from assumptio.problem.engine import Engine, Solve, alone
+from assumptio.problem.engine import Engine, Solve
 from assumptio.problem.problem import Problem
 from assumptio.results.surface import Surface
 
@@ -28,14 +28,15 @@ def objection(problem: Problem) -> str | None:
     return problem.adjustment.objection
 
 
-class Weighting:
+class Weighting(Engine):
     """Sharp and conservative bounds under the marginal sensitivity model."""
 
     name = "weighting"
+    takes = (MSM,)
+    defers_to = ("convex program",)
+    missing = True
 
     def accepts(self, problem: Problem) -> bool | str:
-        if (verdict := alone(problem, MSM)) is not True:
-            return verdict
         if why := objection(problem):
             return why
         recording = problem.assumed(MissingAtRandom)
@@ -58,14 +59,13 @@ class Weighting:
         return msm_surface(problem)
 
 
-class Trimmed:
+class Trimmed(Engine):
     """The effect among units whose propensity is not extreme."""
 
     name = "trimming"
+    takes = (Trimming,)
 
     def accepts(self, problem: Problem) -> bool | str:
-        if (verdict := alone(problem, Trimming)) is not True:
-            return verdict
         if not isinstance(problem.estimand, ATE | ATT):
             return "it estimates an ATE or an ATT"
         if not isinstance(problem.estimator, AIPW | IPW | None):
@@ -83,5 +83,5 @@ class Trimmed:
 
 
 def engines(solve: Solve) -> tuple[Engine, ...]:
-    """Return this family's engines, in the order in which they are asked."""
+    """Return this family's engines."""
     return Weighting(), Trimmed()

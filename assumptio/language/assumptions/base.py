@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import KW_ONLY
+from enum import IntEnum
 from typing import ClassVar
 
 from assumptio.errors import InputError
@@ -18,6 +19,33 @@ from assumptio.language.declaration import (
 from assumptio.language.estimands import Estimand
 
 
+class Stage(IntEnum):
+    """Where an assumption stands on the way from the rows to the effect.
+
+    References
+    ----------
+    Fox, MacLehose and Lash (2021), Applying Quantitative Bias Analysis to Epidemiologic Data,
+    chapter 12.
+
+    Examples
+    --------
+    >>> asm.MissingAtRandom("y").stage < asm.MTR().stage
+    True
+    """
+
+    ROWS = 0
+    MEASUREMENT = 1
+    SELECTION = 2
+    MISSINGNESS = 3
+    OVERLAP = 4
+    IDENTIFICATION = 5
+    STATED_BIAS = 6
+
+    @property
+    def words(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
 class Assumption(Declaration):
     """Something that a study takes to be true. ``refutable`` says whether data can contradict it.
 
@@ -28,6 +56,7 @@ class Assumption(Declaration):
     refutable: ClassVar[bool] = False
     #: Whether it concerns the rows or the form of the regression, and not the size of the effect.
     about_estimation: ClassVar[bool] = False
+    stage: ClassVar[Stage] = Stage.IDENTIFICATION
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -106,6 +135,7 @@ class Positivity(Assumption):
 
     treatment: str
     refutable = True
+    stage = Stage.OVERLAP
 
     @property
     def words(self) -> str:

@@ -1,6 +1,6 @@
 """Assumptions about which outcomes were recorded."""
 
-from assumptio.language.assumptions.base import Assumption
+from assumptio.language.assumptions.base import Assumption, Stage
 from assumptio.language.declaration import check_name, declaration
 
 
@@ -16,6 +16,7 @@ class MissingAtRandom(Assumption):
 
     outcome: str
     about_estimation = True
+    stage = Stage.MISSINGNESS
 
     def __post_init__(self) -> None:
         check_name("The outcome", self.outcome)

@@ -18,6 +18,10 @@ class Relaxation(Declaration):
 
     #: What the relaxation allows, as a clause for reports.
     words: ClassVar[str] = ""
+    #: Whether several may weaken one assumption, their effects adding up.
+    stacks: ClassVar[bool] = False
+    #: Whether it measures a bias from the study's own estimate, however that was identified.
+    starts_from_estimate: ClassVar[bool] = True
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:

@@ -41,6 +41,7 @@ class Rosenbaum(Relaxation):
     test: Statistic = _CUSTOMARY
     _: KW_ONLY
     adjust: bool = True
+    starts_from_estimate = False
     words = "two units of a matched set differ in their odds of treatment by at most a factor Gamma"
 
     def __post_init__(self) -> None:

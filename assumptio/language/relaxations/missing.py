@@ -16,6 +16,8 @@ from assumptio.language.terms import check_event
 class NotAtRandom(Relaxation):
     """A way in which recording the outcome may depend on its value."""
 
+    starts_from_estimate = False
+
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
         return [MissingAtRandom(estimand.outcome)]
 
@@ -38,6 +40,7 @@ class OutcomeShift(NotAtRandom):
     _: KW_ONLY
     where: Any = None
     name: str = "shift"
+    stacks = True
     words = "unrecorded outcomes differ on average from recorded ones with the same covariates"
 
     def __post_init__(self) -> None:

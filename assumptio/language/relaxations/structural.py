@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY
 from assumptio.errors import InputError
 from assumptio.language.assumptions import shape
 from assumptio.language.assumptions.base import Assumption, NoConfounding, NoEdge, Working
+from assumptio.language.assumptions.sampling import NoMeasurementError
 from assumptio.language.declaration import check_choice, check_name, declaration
 from assumptio.language.estimands import LATE, Estimand
 from assumptio.language.parameters import Parameter
@@ -16,6 +17,7 @@ from assumptio.language.relaxations.base import Relaxation
 class _Pair(Relaxation):
     a: str
     b: str
+    starts_from_estimate = False
 
     def __post_init__(self) -> None:
         if check_name("A variable", self.a) == check_name("A variable", self.b):
@@ -97,6 +99,7 @@ class Mismeasured(Relaxation):
 
     variable: str
     name: str = "error_variance"
+    starts_from_estimate = False
     words = "a variable is recorded with independent error of a stated variance"
 
     def __post_init__(self) -> None:
@@ -112,7 +115,7 @@ class Mismeasured(Relaxation):
         return (Parameter(self.name, 0, 0, unit=f"{self.variable} x {self.variable}"),)
 
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
-        return [Working(f"{self.variable} is recorded without error")]
+        return [NoMeasurementError(self.variable)]
 
 
 def monotonicity(estimand: LATE, declared: tuple[Assumption, ...]) -> Assumption:
@@ -135,6 +138,7 @@ class Defiers(Relaxation):
     """
 
     words = "some units take the treatment only when the instrument discourages it"
+    starts_from_estimate = False
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:

@@ -40,6 +40,7 @@ class Violated(Relaxation):
 
     assumption: Assumption
     name: str | None = None
+    starts_from_estimate = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.assumption, ON_UNITS | ON_MEANS):

@@ -52,6 +52,7 @@ class MSM(Relaxation):
     augmented: bool | None = None
     draws: int | None = None
     benchmark_quantile: float = 1.0
+    starts_from_estimate = False
     words = "hidden variables move a unit's odds of treatment by at most a factor Lambda"
 
     def __post_init__(self) -> None:
@@ -104,6 +105,7 @@ class Trimming(Relaxation):
     _: KW_ONLY
     augmented: bool | None = None
     words = "units whose propensity is within alpha of 0 or 1 are left out, which changes the population"
+    starts_from_estimate = False
 
     def __post_init__(self) -> None:
         check_choice("augmented", self.augmented, (None, False, True))

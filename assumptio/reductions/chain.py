@@ -1,0 +1,154 @@
+"""Solve a problem as a chain: steps before the solver, the solver, and steps after it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from assumptio import engines
+from assumptio.errors import InputError, Refused, listing
+from assumptio.estimation.omitted import unused_identification
+from assumptio.language.assumptions.base import (
+    CompleteCases,
+    Levels,
+    MissingIndicators,
+    NoConfounding,
+    Stage,
+)
+from assumptio.language.estimands import ATE, ATT, Contrast, OddsRatio, RiskRatio
+from assumptio.problem.problem import Problem
+from assumptio.reductions import walk
+from assumptio.reductions.base import Reduction
+from assumptio.results.explanation import Explanation, Link
+from assumptio.results.surface import ONLY_POINT, Surface
+
+
+def register(method: Any) -> None:
+    """Add a step or a solver from outside the package.
+
+    Parameters
+    ----------
+    method : Reduction subclass, or engine
+        A step takes its place in every chain that calls for it. An engine has a ``name``,
+        ``accepts(problem)`` and ``compile(problem)``, and is asked before the built-in ones.
+
+    Examples
+    --------
+    >>> class Idle:
+    ...     name = "idle"
+    ...     def accepts(self, problem): return False
+    ...     def compile(self, problem): raise NotImplementedError
+    >>> asm.register(Idle())
+    """
+    if isinstance(method, type) and issubclass(method, Reduction):
+        walk.registered[method.name or method.__name__] = method
+    elif not isinstance(method, type) and hasattr(method, "accepts"):
+        engines.registered[method.name] = method
+    else:
+        raise InputError(f"register takes a subclass of Reduction, or an engine; got {method!r}")
+
+
+def _with_baseline(problem: Problem) -> Problem:
+    """Mark a problem whose own estimate gets around confounding, for a relaxation to start from."""
+    built_in = isinstance(problem.estimand, ATE | ATT | RiskRatio | OddsRatio | Contrast)
+    starts_there = any(each.starts_from_estimate for each in problem.relaxations)
+    if not (built_in and starts_there) or problem.estimator is not None or problem.data is None:
+        return problem
+    if problem.adjustment.identifies or not unused_identification(problem):
+        return problem
+    try:
+        sets = solve(replace(problem, relaxations=())).sets(ONLY_POINT)
+    except Refused:
+        return problem
+    point = np.isfinite(sets.lower[0]) and np.isclose(sets.lower[0], sets.upper[0], 1e-9, 1e-12)
+    return replace(problem, identified_otherwise=True) if point else problem
+
+
+def _require(step: Reduction, problem: Problem) -> None:
+    if (verdict := step.accepts(problem)) is not True:
+        what = listing(step.relaxations) or step.name
+        raise Refused(f"{what} does not apply to {problem.estimand!r} here: {verdict}.")
+
+
+def _link(step: Reduction) -> Link:
+    return Link(step.name, step.nodes[0].stage.words, ", ".join(map(repr, step.relaxations)))
+
+
+def _solver_link(problem: Problem, name: str) -> Link:
+    return Link(name, Stage.IDENTIFICATION.words, ", ".join(map(repr, problem.relaxations)))
+
+
+def _unaccounted(problem: Problem) -> Surface:
+    if (outside := engines.outside_engine(problem)) is not None:
+        return outside.compile(problem)
+    steps = walk.walk(problem)
+    if steps and (last := steps[-1]).after:
+        _require(last, problem)
+        return last.invert(problem, solve(last.apply(problem, {})))
+    choice = engines.choose(problem, solve)
+    if choice.engine is not None:
+        return choice.engine.compile(problem)
+    if steps:
+        _require(steps[0], problem)
+        if (own := steps[0].compile(problem, solve)) is not None:
+            return own
+    raise choice.refusal(problem)
+
+
+def solve(problem: Problem) -> Surface:
+    """Compile the problem, and account for every assumption that the chain did not use."""
+    problem = _with_baseline(problem)
+    surface = _unaccounted(problem)
+    basis = surface.basis
+    about_rows = CompleteCases | MissingIndicators | Levels
+    unused = [
+        assumption
+        for assumption in problem.assumptions
+        if assumption not in (*basis.uses, *basis.brings) and not isinstance(assumption, about_rows)
+    ]
+    surface.basis = replace(
+        basis,
+        unused=tuple(dict.fromkeys([*unused, *basis.unused])),
+        notes=tuple(dict.fromkeys([*basis.notes, *problem.notes, *_nil_confounder(problem)])),
+        label=basis.label or problem.estimand.label,
+        null=problem.estimand.null if basis.null is None else basis.null,
+    )
+    return surface
+
+
+def explain(problem: Problem) -> Explanation:
+    """Return the chain that answers the problem, and why other solvers declined."""
+    problem = _with_baseline(problem)
+    try:
+        adjustment = str(problem.adjustment)
+    except InputError as error:  # an estimator that does not adjust may still be valid
+        adjustment = str(error)
+    if (outside := engines.outside_engine(problem)) is not None:
+        return Explanation(outside.name, (), adjustment, (_solver_link(problem, outside.name),))
+    steps = walk.walk(problem)
+    if steps and (last := steps[-1]).after:
+        inner = explain(last.apply(problem, {}))
+        return replace(inner, adjustment=adjustment, chain=(*inner.chain, _link(last)))
+    choice = engines.choose(problem, solve)
+    if choice.engine is None:
+        return Explanation(None, choice.declined, adjustment)
+    name = choice.engine.name
+    return Explanation(name, choice.declined, adjustment, (_solver_link(problem, name),))
+
+
+def _nil_confounder(problem: Problem) -> list[str]:
+    """Say so if a relaxation starts by denying a confounder that the graph draws."""
+    estimand = problem.estimand
+    weakened = {
+        a for each in problem.relaxations for a in each.weakens(estimand, problem.assumptions)
+    }
+    denies = any(NoConfounding(t, problem.outcome) in weakened for t in estimand.treatments)
+    if not problem.relaxed_at(Stage.IDENTIFICATION) and estimand.treatments:
+        denies = any(each.starts_from_estimate for each in problem.relaxations)
+    adjusts = problem.estimator is None or problem.estimator.adjusts
+    if not denies or not adjusts or problem.identified_otherwise or problem.adjustment.identifies:
+        return []
+    return [
+        "The graph draws an unmeasured confounder. This model starts from no confounding: at its "
+        "neutral point that confounder is nil, and the estimate is the adjusted one."
+    ]

@@ -1,0 +1,53 @@
+"""Walk the assumption graph from the rows to the effect, and so put a problem's steps in order.
+
+Each relaxed node belongs to a stage: measurement, selection, missingness, overlap, identification,
+stated bias. The walk takes them in that order, except that a step waits for any other that restores
+a variable that it needs.
+"""
+
+import networkx as nx
+
+from assumptio.errors import Refused, listing
+from assumptio.problem.assumptions import relaxed_nodes
+from assumptio.problem.problem import Problem
+from assumptio.reductions.base import Reduction
+from assumptio.reductions.stated import LinearConfounder, StatedBias, StatedFactor, StatedGap
+
+BUILT_IN: tuple[type[Reduction], ...] = (LinearConfounder, StatedBias, StatedFactor, StatedGap)
+registered: dict[str, type[Reduction]] = {}
+
+
+def _refuse_rivals(graph: nx.DiGraph) -> None:
+    """Refuse two models of one node, unless they are of a kind whose effects add up."""
+    for node, rivals in graph.nodes(data="relaxed_by"):
+        if len(rivals) > 1 and not all(each.stacks for each in rivals):
+            raise Refused(
+                f"{listing(rivals)} are rival models of one doubt, namely of the assumption that "
+                f"{node.words}. Together they would count the same bias twice. Relax one at a "
+                "time, and compare them in a Report."
+            )
+
+
+def walk(problem: Problem) -> list[Reduction]:
+    """Return the steps that the problem calls for: those before the solver, then those after it."""
+    graph = relaxed_nodes(problem)
+    _refuse_rivals(graph)
+    kinds = (*registered.values(), *BUILT_IN)
+    steps = [step for kind in kinds for step in kind.find(problem)]
+    places = {node: place for place, node in enumerate(graph)}
+
+    def usual_place(step: Reduction) -> tuple[bool, int, int]:
+        stage = min(node.stage for node in step.nodes)
+        return step.after, stage, min(places.get(node, len(places)) for node in step.nodes)
+
+    order = nx.DiGraph()
+    order.add_nodes_from(steps)
+    order.add_edges_from((a, b) for a in steps for b in steps if a is not b and b.follows(a))
+    if not nx.is_directed_acyclic_graph(order):
+        circle = [first.relaxations or first.nodes for first, _ in nx.find_cycle(order)]
+        raise Refused(
+            f"No order undoes {listing([each[0] for each in circle])}: each is stated in terms of "
+            "a variable that another has yet to restore. State one of them in terms of fewer "
+            "variables, or of variables as they were recorded."
+        )
+    return list(nx.lexicographical_topological_sort(order, key=usual_place))
