@@ -76,6 +76,7 @@ from .language.relaxations.base import Relaxation as Relaxation
 from .language.relaxations.bias import Bias as Bias
 from .language.relaxations.bias import BiasFactor as BiasFactor
 from .language.relaxations.bias import FixedGap as FixedGap
+from .language.relaxations.confounding import BinaryConfounder as BinaryConfounder
 from .language.relaxations.confounding import Confounder as Confounder
 from .language.relaxations.confounding import PartialR2 as PartialR2
 from .language.relaxations.confounding import RiskRatioConfounder as RiskRatioConfounder
@@ -83,6 +84,8 @@ from .language.relaxations.confounding import VarianceShares as VarianceShares
 from .language.relaxations.matched import Rosenbaum as Rosenbaum
 from .language.relaxations.missing import OutcomeSelection as OutcomeSelection
 from .language.relaxations.missing import OutcomeShift as OutcomeShift
+from .language.relaxations.records import Misclassified as Misclassified
+from .language.relaxations.records import Selected as Selected
 from .language.relaxations.structural import Correlated as Correlated
 from .language.relaxations.structural import Defiers as Defiers
 from .language.relaxations.structural import Edge as Edge
@@ -104,6 +107,7 @@ from .planner.paths import Through as Through
 from .planner.posterior import BenchmarkedPrior as BenchmarkedPrior
 from .reductions.base import Reduction as Reduction
 from .reductions.chain import register as register
+from .reductions.rows import rewritten as rewritten
 from .report.document import Report as Report
 from .report.section import Section as Section
 from .results.bounds import Bounds as Bounds

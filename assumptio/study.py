@@ -27,6 +27,7 @@ from assumptio.problem import subsets
 from assumptio.problem.assumptions import assumption_graph
 from assumptio.problem.problem import Problem
 from assumptio.reductions import chain
+from assumptio.reductions.walk import resolved
 from assumptio.results.assumption_graph import AssumptionGraph
 from assumptio.results.bounds import Bounds
 from assumptio.results.explanation import Explanation
@@ -153,7 +154,7 @@ class Study:
         """Return the sensitivity model that weakens the study's assumptions in these ways at once."""
         for each in relaxations:
             _checked(each, Relaxation, "a relaxation, such as asm.MSM()")
-        problem = replace(self._problem, relaxations=relaxations).check()
+        problem = resolved(replace(self._problem, relaxations=relaxations))
         return Model(problem, chain.solve(problem), chain.solve, chain.explain)
 
     @cached_property

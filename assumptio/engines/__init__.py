@@ -71,10 +71,14 @@ def _answered(
     return verdicts[engine.name] is True
 
 
-def choose(problem: Problem, solve: Solve) -> Choice:
-    """Ask the solvers that take the problem's relaxations, each after those that it defers to."""
+def choose(problem: Problem, solve: Solve, *, missing: bool = False) -> Choice:
+    """Ask the solvers that take the problem's relaxations, each after those that it defers to.
+
+    If outcomes are ``missing``, only the solvers that deal with that themselves are asked.
+    """
     solvers = {engine.name: engine for family in _FAMILIES for engine in family.engines(solve)}
-    verdicts: dict[str, bool | str] = {}
+    unfit = [name for name, engine in solvers.items() if missing and not engine.missing]
+    verdicts: dict[str, bool | str] = dict.fromkeys(unfit, False)
     for engine in solvers.values():
         _answered(engine, problem, solvers, verdicts)
     accepted = [name for name, verdict in verdicts.items() if verdict is True]

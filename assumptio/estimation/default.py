@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from assumptio.data.rewritten import RewrittenData
 from assumptio.data.table import Table
 from assumptio.errors import InputError, Refused, listing
 from assumptio.estimation.adjusted import FittedEstimator, PlainMean
@@ -156,7 +157,8 @@ def fit_estimator(
     covariates = tuple(name for name in problem.covariates if name not in without)
     linear = declares_linearity(problem)
     arms = nuisances.comparison is not None and not linear
-    checked = checked and not without and not split
+    # The rows as they were recorded have been checked already.
+    checked = checked and not (without or split or isinstance(problem.data, RewrittenData))
 
     weights = isinstance(chosen, AIPW | IPW) and not isinstance(chosen.propensity, tuple)
     needs_overlap = weights or (isinstance(chosen, OLS) and not linear)

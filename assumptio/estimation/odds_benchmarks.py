@@ -26,15 +26,17 @@ _CUSTOM = "k as an exponent on the covariate's Lambda"
 _CERTAIN = 20.0  # a logit; in a fit with no maximum, those beyond it are really infinite
 
 
-def _power(factor: float, times: Floats) -> dict[str, Floats]:
-    return {"Lambda": factor**times}
+def _power(name: str, factor: float, times: Floats) -> dict[str, Floats]:
+    return {name: factor**times}
 
 
-def typed_odds_benchmark(covariate: str, values: Mapping[str, float]) -> Benchmark:
-    """Read a covariate's Lambda, as a paper gives it."""
-    typed_form(covariate, values, ("Lambda",))
-    factor = check_number(f"Lambda of {covariate!r}", values["Lambda"], 1)
-    return Benchmark(covariate, partial(_power, factor), _CUSTOM)
+def typed_odds_benchmark(
+    covariate: str, values: Mapping[str, float], name: str = "Lambda"
+) -> Benchmark:
+    """Read a covariate's Lambda, as a paper gives it. ``name`` is what the model calls it."""
+    typed_form(covariate, values, (name,))
+    factor = check_number(f"{name} of {covariate!r}", values[name], 1)
+    return Benchmark(covariate, partial(_power, name, factor), _CUSTOM)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,7 @@ class OddsBenchmarks:
     covariates: tuple[str, ...]
     events: Sequence[Mask]
     quantile: float = 1.0
+    name: str = "Lambda"
 
     @cached_property
     def _design(self) -> Design:
@@ -103,12 +106,12 @@ class OddsBenchmarks:
         which = "largest" if self.quantile == 1 else f"{self.quantile:g} quantile of the"
         custom = f"{_CUSTOM}, the {which} factor by which it moves a unit's odds"
         details = {"Lambda_95": usual, "Lambda_max": most}
-        return Benchmark(label, partial(_power, own), custom, details=details)
+        return Benchmark(label, partial(_power, self.name, own), custom, details=details)
 
     def __call__(self, covariates: Sequence[Any] | None) -> list[Benchmark]:
         """Take names, tuples of names, and mappings from labels to names; None means each one."""
         groups = covariate_groups(covariates, self.covariates, self._design.absorbed)
         found = [self._benchmark(label, names) for label, names in groups]
         if covariates is None:
-            found.sort(key=lambda each: -each.at(np.ones(1))["Lambda"][0])
+            found.sort(key=lambda each: -each.at(np.ones(1))[self.name][0])
         return found

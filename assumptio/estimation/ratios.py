@@ -5,7 +5,7 @@ from scipy import special
 
 from assumptio.errors import InputError, Refused
 from assumptio.inference.estimate import Estimate
-from assumptio.language.estimands import Estimand, OddsRatio
+from assumptio.language.estimands import Estimand, OddsRatio, RiskRatio
 from assumptio_solvers.arrays import Floats
 
 
@@ -16,6 +16,15 @@ def link(estimand: Estimand, risks: Floats) -> tuple[Floats, Floats]:
             capped = np.minimum(risks, 1.0)
             return special.logit(capped), np.where(capped < 1, 1 / (risks * (1 - capped)), 0.0)
         return np.log(risks), 1 / risks
+
+
+def contrast_of(estimand: Estimand, risks: Floats) -> tuple[Floats, Floats]:
+    """Return the difference, or the log ratio, of each pair of risks; and its two derivatives."""
+    signs = np.array([-1.0, 1.0])
+    if not isinstance(estimand, RiskRatio | OddsRatio):
+        return risks[:, 1] - risks[:, 0], np.broadcast_to(signs, risks.shape)
+    linked, slopes = link(estimand, risks)
+    return linked[:, 1] - linked[:, 0], slopes * signs
 
 
 def log_ratio(estimand: Estimand, control: Estimate, treated: Estimate) -> Estimate:

@@ -78,7 +78,7 @@ class Problem:
             selected = self.graph.tagged("selected")
             measured = [name for name in self.graph.observed if name not in selected]
             self.data.columns([*measured, *self._extra_columns])
-            self._check_values(self._read([v for v in self.estimand.variables if v in measured]))
+            self._check_values(self.read([v for v in self.estimand.variables if v in measured]))
         elif isinstance(self.data, Covariance):
             self.data.covariances(list(self.graph.observed))
         elif isinstance(self.data, Moments):
@@ -144,6 +144,11 @@ class Problem:
         kept = tuple(each for each in self.relaxations if each not in relaxations)
         return replace(self, relaxations=kept)
 
+    def swapping(self, old: Relaxation, new: Relaxation) -> "Problem":
+        """Return the problem with one relaxation in the place of another."""
+        relaxations = tuple(new if each is old else each for each in self.relaxations)
+        return replace(self, relaxations=relaxations)
+
     def in_order(self, names: Sequence[str]) -> list[str]:
         """Return parameters' names in the order in which their relaxations were given."""
         declared = [parameter.name for parameter in self.parameters]
@@ -185,7 +190,8 @@ class Problem:
             return plain
         return replace(plain, graph=self.adjustment.graph, adjust=self.adjustment.variables)
 
-    def _read(self, names: Sequence[str]) -> Table:
+    def read(self, names: Sequence[str]) -> Table:
+        """Return some columns at all rows, missing values kept."""
         if not isinstance(self.data, Data):
             kind = type(self.data).__name__
             raise Refused(NO_DATA if self.data is None else f"This needs rows of data, not {kind}.")
@@ -225,7 +231,14 @@ class Problem:
         """Whether some rows lack the outcome."""
         if not isinstance(self.data, Data) or self.outcome in self.graph.latent:
             return False
-        return bool(self._read([self.outcome])[self.outcome].missing.any())
+        return bool(self.read([self.outcome])[self.outcome].missing.any())
+
+    @property
+    def keeps_missing_outcomes(self) -> bool:
+        """Whether rows that lack the outcome are analysed, and not dropped."""
+        if MissingAtRandom(self.outcome) in self.assumptions or self.relaxed_at(Stage.MISSINGNESS):
+            return True
+        return bool(self.assumed(Support)) and not self.assumed(CompleteCases)
 
     def table(
         self,
@@ -248,7 +261,7 @@ class Problem:
             others += [v for v in self.estimand.variables if v != self.outcome] + [self.outcome]
             names = [*sorted(held), *(v for v in others if v not in self.graph.latent)]
             names += self._extra_columns
-            table = self._read(list(dict.fromkeys(names)))
+            table = self.read(list(dict.fromkeys(names)))
             table = self._cover_gaps(table, held, missing_outcome)
             table = table if whole else self._subgroup(table)
             self._check_values(table)

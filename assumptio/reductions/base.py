@@ -35,6 +35,10 @@ class Reduction:
         The relaxations that call for it.
     after : bool
         Whether it acts on the solver's set, and not on the rows.
+    widens : bool
+        Whether it turns one distribution into a set of them, as a limit does.
+    splits : bool
+        Whether its rows come in pieces, of which some may have negative weight.
     preserves : {"distribution", "covariances", "mean"}
         How much of the true outcome's behaviour its rows restore. A solver that needs more refuses.
 
@@ -52,6 +56,10 @@ class Reduction:
     name: ClassVar[str] = ""
     takes: ClassVar[tuple[type, ...]] = ()
     after: ClassVar[bool] = False
+    widens: bool = False
+    splits: ClassVar[bool] = False
+    #: Whether it is answered by its rows even when it is the only relaxation, having no solver.
+    refits_alone: ClassVar[bool] = True
     preserves: Literal["distribution", "covariances", "mean"] = "distribution"
 
     def __init__(self, problem: Problem, *relaxations: Relaxation) -> None:
@@ -62,6 +70,11 @@ class Reduction:
     def find(cls, problem: Problem) -> list[Reduction]:
         """Return the steps of this kind that a problem calls for: one for each relaxation taken."""
         return [cls(problem, each) for each in problem.relaxations if isinstance(each, cls.takes)]
+
+    @classmethod
+    def resolve(cls, problem: Problem) -> Problem:
+        """Fill in what the step's relaxations leave to the graph or the data, such as levels."""
+        return problem
 
     @property
     def nodes(self) -> tuple[Assumption, ...]:
@@ -74,6 +87,16 @@ class Reduction:
     def parameters(self) -> tuple[Parameter, ...]:
         return tuple(parameter for each in self.relaxations for parameter in each.parameters)
 
+    @property
+    def uses(self) -> tuple[Assumption, ...]:
+        """The declared assumptions that the step takes care of."""
+        return ()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What results should say of it, as sentences."""
+        return ()
+
     def follows(self, other: Reduction) -> bool:
         """Whether ``other`` must come first, whatever the usual order of their nodes."""
         return False
@@ -82,9 +105,13 @@ class Reduction:
         """Return True, or why the step cannot be taken. It fits nothing."""
         return True
 
+    def simplified(self, problem: Problem) -> Problem:
+        """Return the problem as the next step sees it, but for its rows."""
+        return problem.without(*self.relaxations)
+
     def apply(self, problem: Problem, values: Mapping[str, float]) -> Problem:
         """Return the simpler problem at these values of the step's parameters."""
-        return problem.without(*self.relaxations)
+        return self.simplified(problem)
 
     def invert(self, problem: Problem, surface: Surface) -> Surface:
         """Return the surface of ``problem``, given that of the simpler one."""

@@ -15,10 +15,16 @@ from assumptio.language.assumptions.base import (
     NoConfounding,
     Stage,
 )
+from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.estimands import ATE, ATT, Contrast, OddsRatio, RiskRatio
+from assumptio.language.relaxations.weighting import MSM
 from assumptio.problem.problem import Problem
 from assumptio.reductions import walk
+from assumptio.reductions.assembly import assemble
 from assumptio.reductions.base import Reduction
+from assumptio.reductions.correction import Correction
+from assumptio.reductions.missing import CompleteOutcomes
+from assumptio.reductions.routes import Route, choose_route
 from assumptio.results.explanation import Explanation, Link
 from assumptio.results.surface import ONLY_POINT, Surface
 
@@ -78,6 +84,26 @@ def _solver_link(problem: Problem, name: str) -> Link:
     return Link(name, Stage.IDENTIFICATION.words, ", ".join(map(repr, problem.relaxations)))
 
 
+def _answer(problem: Problem, steps: list[Reduction]) -> engines.Choice | Route:
+    """Return the solver that takes the steps before it on itself, or else the way to one."""
+    if steps and not isinstance(steps[0], Correction) and not steps[0].relaxations:
+        return Route.of(problem, steps[:1], by_rows=True)
+    missing = any(isinstance(step, CompleteOutcomes) for step in steps)
+    choice = engines.choose(problem, solve, missing=missing)
+    lone_limit = len(problem.relaxations) == 1 and problem.relaxed(MSM)
+    if choice.engine is not None or not (steps or lone_limit):
+        return choice
+    try:
+        for step in steps:
+            _require(step, problem)
+        return choose_route(problem, steps, solve)
+    except Refused as refusal:
+        if not any(reason for _, reason in choice.declined):
+            raise
+        reasons = (*choice.declined, ("a chain of steps", str(refusal).rstrip(".")))
+        return replace(choice, declined=reasons)
+
+
 def _unaccounted(problem: Problem) -> Surface:
     if (outside := engines.outside_engine(problem)) is not None:
         return outside.compile(problem)
@@ -85,14 +111,15 @@ def _unaccounted(problem: Problem) -> Surface:
     if steps and (last := steps[-1]).after:
         _require(last, problem)
         return last.invert(problem, solve(last.apply(problem, {})))
-    choice = engines.choose(problem, solve)
-    if choice.engine is not None:
-        return choice.engine.compile(problem)
-    if steps:
+    if steps and type(steps[0]).compile is not Reduction.compile:
         _require(steps[0], problem)
         if (own := steps[0].compile(problem, solve)) is not None:
             return own
-    raise choice.refusal(problem)
+    if isinstance(answer := _answer(problem, steps), Route):
+        return assemble(problem, answer, solve)
+    if answer.engine is None:
+        raise answer.refusal(problem)
+    return answer.engine.compile(problem)
 
 
 def solve(problem: Problem) -> Surface:
@@ -101,11 +128,10 @@ def solve(problem: Problem) -> Surface:
     surface = _unaccounted(problem)
     basis = surface.basis
     about_rows = CompleteCases | MissingIndicators | Levels
-    unused = [
-        assumption
-        for assumption in problem.assumptions
-        if assumption not in (*basis.uses, *basis.brings) and not isinstance(assumption, about_rows)
-    ]
+    used = [*basis.uses, *basis.brings]
+    if problem.assumed(MissingAtRandom) and not problem.outcome_is_missing:
+        used.append(MissingAtRandom(problem.outcome))
+    unused = [a for a in problem.assumptions if a not in used and not isinstance(a, about_rows)]
     surface.basis = replace(
         basis,
         unused=tuple(dict.fromkeys([*unused, *basis.unused])),
@@ -129,11 +155,25 @@ def explain(problem: Problem) -> Explanation:
     if steps and (last := steps[-1]).after:
         inner = explain(last.apply(problem, {}))
         return replace(inner, adjustment=adjustment, chain=(*inner.chain, _link(last)))
-    choice = engines.choose(problem, solve)
-    if choice.engine is None:
-        return Explanation(None, choice.declined, adjustment)
-    name = choice.engine.name
-    return Explanation(name, choice.declined, adjustment, (_solver_link(problem, name),))
+    try:
+        answer = _answer(problem, steps)
+    except Refused as refusal:
+        return Explanation(None, (("the chain", str(refusal)),), adjustment)
+    if not isinstance(answer, Route):
+        name = None if answer.engine is None else answer.engine.name
+        chain = () if name is None else (_solver_link(problem, name),)
+        return Explanation(name, answer.declined, adjustment, chain)
+    before = tuple(map(_link, answer.steps))
+    if answer.by_rows:
+        values = {each.name: each.start for each in problem.parameters}
+        for step in answer.steps:
+            problem = step.apply(problem, values)
+        inner = explain(problem)
+        return replace(inner, chain=(*before, *inner.chain))
+    name = (
+        "adjustment of the corrected distribution" if before else "adjustment of the distribution"
+    )
+    return Explanation(name, (), adjustment, (*before, _solver_link(answer.left, name)))
 
 
 def _nil_confounder(problem: Problem) -> list[str]:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from assumptio.language.assumptions.base import Stage
-from assumptio.language.estimands import Contrast
+from assumptio.language.assumptions.base import Stage, Support
+from assumptio.language.estimands import LATE, Contrast
 from assumptio.language.relaxations.bias import Bias, BiasFactor, FixedGap
 from assumptio.language.relaxations.confounding import Confounder
 from assumptio.problem.problem import Problem
@@ -32,9 +32,13 @@ class AfterSolver(Reduction):
     def apply(self, problem: Problem, values: Mapping[str, float]) -> Problem:
         simpler = problem.without(*self.relaxations)
         others = simpler.relaxed_at(Stage.IDENTIFICATION)
-        if others or problem.graph.tagged("selected"):
+        if others or problem.graph.tagged("selected") or isinstance(problem.estimand, LATE):
             return simpler
-        return replace(simpler.baseline(), relaxations=simpler.relaxations)
+        plain = simpler.baseline()
+        # A range bounds missing outcomes, whatever the bias.
+        ranges = [each for each in simpler.assumed(Support) if each not in plain.assumptions]
+        assumptions = (*plain.assumptions, *ranges * simpler.outcome_is_missing)
+        return replace(plain, relaxations=simpler.relaxations, assumptions=assumptions)
 
     def order(self, problem: Problem, surface: Surface) -> list[str]:
         """Return the parameters' names, in the order in which their relaxations were given."""

@@ -11,9 +11,24 @@ from assumptio.errors import Refused, listing
 from assumptio.problem.assumptions import relaxed_nodes
 from assumptio.problem.problem import Problem
 from assumptio.reductions.base import Reduction
+from assumptio.reductions.misclassification import Misclassification
+from assumptio.reductions.mismeasurement import RemoveNoise
+from assumptio.reductions.missing import CompleteOutcomes
+from assumptio.reductions.selection import UndoSelection
 from assumptio.reductions.stated import LinearConfounder, StatedBias, StatedFactor, StatedGap
+from assumptio.reductions.trimming import Trim
 
-BUILT_IN: tuple[type[Reduction], ...] = (LinearConfounder, StatedBias, StatedFactor, StatedGap)
+BUILT_IN: tuple[type[Reduction], ...] = (
+    Misclassification,
+    RemoveNoise,
+    UndoSelection,
+    CompleteOutcomes,
+    Trim,
+    LinearConfounder,
+    StatedBias,
+    StatedFactor,
+    StatedGap,
+)
 registered: dict[str, type[Reduction]] = {}
 
 
@@ -28,6 +43,14 @@ def _refuse_rivals(graph: nx.DiGraph) -> None:
             )
 
 
+def resolved(problem: Problem) -> Problem:
+    """Return the problem with all that its relaxations leave to the graph or the data filled in."""
+    problem.graph.resolve([name for each in problem.relaxations for name in each.variables])
+    for kind in (*registered.values(), *BUILT_IN):
+        problem = kind.resolve(problem)
+    return problem.check()
+
+
 def walk(problem: Problem) -> list[Reduction]:
     """Return the steps that the problem calls for: those before the solver, then those after it."""
     graph = relaxed_nodes(problem)
@@ -36,9 +59,10 @@ def walk(problem: Problem) -> list[Reduction]:
     steps = [step for kind in kinds for step in kind.find(problem)]
     places = {node: place for place, node in enumerate(graph)}
 
-    def usual_place(step: Reduction) -> tuple[bool, int, int]:
+    def usual_place(step: Reduction) -> tuple[bool, int, bool, int]:
         stage = min(node.stage for node in step.nodes)
-        return step.after, stage, min(places.get(node, len(places)) for node in step.nodes)
+        place = min(places.get(node, len(places)) for node in step.nodes)
+        return step.after, stage, step.widens, place
 
     order = nx.DiGraph()
     order.add_nodes_from(steps)

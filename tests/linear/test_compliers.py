@@ -116,7 +116,7 @@ def test_moments():
     ("graph", "estimand", "more", "message"),
     [
         (GRAPH, asm.ATE("t", "y"), [], "concerns a LATE"),
-        (GRAPH, LATE, [asm.Mismeasured("y")], "no joint derivation"),
+        (GRAPH, LATE, [asm.Mismeasured("y")], "restores only the covariances"),
         (GRAPH + "; z -> y", LATE, [], "does not make 'z' an instrument"),
         ("z <-> t; t -> y; t <-> y", LATE, [], "Compliers are defined"),
     ],

@@ -214,7 +214,7 @@ def test_the_ways_of_doubting_nest():
     frame = drawn().assign(y=lambda f: f["y"].clip(-3, 3))
     graph = "site -> {t y}; t -> y"
     at_random = study(frame, graph, EFFECT)
-    limited = at_random.relax(asm.MSM())
+    limited = at_random.relax(asm.MSM(of=asm.MissingAtRandom("y")))
     worst = bounds(frame, asm.Support(-3, 3), graph=graph)
     assert limited.baseline.lower == pytest.approx(at_random.bounds().lower)
     assert worst.lower < limited.at(Lambda=50).lower < limited.at(Lambda=50).upper < worst.upper

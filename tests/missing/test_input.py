@@ -36,17 +36,12 @@ def test_messages(relaxation, frame, graph, message):
         study(frame, graph).relax(relaxation)
 
 
-@BOTH
-def test_what_is_not_used_is_refused(relaxation):
-    with pytest.raises(asm.Refused, match="cannot use Standardized|one regression"):
-        study(
-            FRAME,
-            "z -> {t y}; t -> y",
-            asm.ATE("t", "y"),
-            estimator=asm.Standardized(logistic=True),
-        ).relax(relaxation)
+def test_what_the_selection_model_cannot_use_is_refused():
+    by_arm = study(FRAME, "z -> {t y}; t -> y", asm.ATE("t", "y"), estimator=asm.Standardized())
+    with pytest.raises(asm.Refused, match="one regression"):
+        by_arm.relax(asm.OutcomeSelection())
     with pytest.raises(asm.Refused, match="no joint derivation"):
-        study(FRAME).relax(relaxation, asm.PartialR2())
+        study(FRAME).relax(asm.OutcomeSelection(), asm.PartialR2())
 
 
 @BOTH
@@ -101,8 +96,6 @@ def test_a_graph_that_denies_missingness_at_random():
     assert "the link is nil" in model.baseline.reason
 
 
-def test_other_methods_say_that_they_cannot_use_it():
-    with pytest.raises(asm.Refused, match="cannot use Support"):
-        study(FRAME, "t -> y", asm.ATE("t", "y"), assume=asm.Support(-9, 9)).relax(asm.MSM())
-    with pytest.raises(asm.Refused, match="assume MissingAtRandom"):
+def test_missing_outcomes_need_an_assumption():
+    with pytest.raises(asm.InputError, match="MissingAtRandom or Support covers"):
         study(FRAME, GRAPH, asm.Mean("y"), assume=()).bounds()

@@ -208,7 +208,7 @@ def test_a_continuous_dose(study_of):
 def test_an_effect_with_missing_outcomes_on_cells(study_of, kind):
     table = cell_table(3, outcomes=(0, 1, 4, np.nan))
     data, recording = asm.Data(table, counts="n"), asm.MissingAtRandom("y")
-    model = study_of(data, kind("z", "y"), assume=recording).relax(asm.MSM("dvds"))
+    model = study_of(data, kind("z", "y"), assume=recording).relax(asm.MSM("dvds", of=recording))
     target = (table if kind is asm.ATE else table[table["z"] == 1]).groupby("x")["n"].sum()
     expected = 0
     for (x, z), cell in table.groupby(["x", "z"]):
@@ -223,7 +223,7 @@ def test_missing_outcomes_with_a_covariate(study_of, gaussian, estimand):
     frame = gaussian(30_000)
     chance = special.expit(0.5 + frame["x"] - 0.5 * frame["z"])
     hidden = frame.assign(y=frame["y"].where(np.random.default_rng(9).random(30_000) < chance))
-    model = study_of(hidden, estimand, assume=asm.MissingAtRandom("y")).relax(asm.MSM())
+    model = study_of(hidden, estimand).relax(asm.MSM(of=asm.MissingAtRandom("y")))
     if isinstance(estimand, asm.Mean):
         centre, lost = 0.5, (1 - chance).mean()
     else:

@@ -62,8 +62,7 @@ def test_refusals(study_of, frame):
     with pytest.raises(asm.Refused, match="two levels"):
         study_of(frame.assign(z=frame["e"])).overlap()
     confounded = asm.Study("x -> {z y}; z -> y; z <-> y", asm.ATE("z", "y"), data=frame)
-    with pytest.raises(asm.Refused, match="confounding remains"):
-        confounded.trimming()
+    assert confounded.trimming().at(alpha=0.1).pieces == ((-np.inf, np.inf),)
     assert np.isnan(confounded.overlap().weighted_estimate)
 
 

@@ -15,7 +15,7 @@ from assumptio.estimation.point import PointSurface
 from assumptio.estimation.published import PublishedSurface
 from assumptio.estimation.risks import RatioSurface, why_no_risks
 from assumptio.inference.surface import NormalSurface
-from assumptio.language.estimands import ATE, ATT, Contrast, OddsRatio, RiskRatio
+from assumptio.language.estimands import ATE, ATT, Contrast, Mean, OddsRatio, RiskRatio
 from assumptio.language.estimators.adjustment import OLS, Standardized
 from assumptio.language.estimators.learned import AIPW, IPW
 from assumptio.problem.engine import Engine, Solve
@@ -56,6 +56,7 @@ class NoPath(Engine):
 
     name = "no causal path"
     unrelaxed = True
+    missing = True
     signed = True
 
     def accepts(self, problem: Problem) -> bool | str:
@@ -82,8 +83,8 @@ class Adjusting(Engine):
             return False
         if isinstance(problem.data, Published):
             return True
-        if not isinstance(estimand, ATE | ATT | Contrast | RiskRatio | OddsRatio):
-            return f"it estimates an ATE, an ATT, a ratio or a Contrast, not {estimand!r}"
+        if not isinstance(estimand, ATE | ATT | Contrast | RiskRatio | OddsRatio | Mean):
+            return f"it estimates a Mean, an ATE, an ATT, a ratio or a Contrast, not {estimand!r}"
         if isinstance(estimand, Contrast) and isinstance(estimator, Standardized | AIPW | IPW):
             return f"{estimator!r} compares two arms; use OLS or PartiallyLinear for a Contrast"
         if isinstance(estimator, OLS) and estimator.proxy:

@@ -28,6 +28,11 @@ if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula
 
 
+def strength_of(treatment: Floats, outcome: Floats) -> Floats:
+    """Return the factor on the scale, for the treatment's share and the outcome's."""
+    return np.sqrt(outcome * treatment / (1 - treatment))
+
+
 class SharesSurface(NestedNormalSurface):
     """The sets, and intervals from the joint normal law of the estimate and the scale.
 
@@ -64,8 +69,7 @@ class SharesSurface(NestedNormalSurface):
         return points.T[self._order]
 
     def _strength(self, points: Floats) -> Floats:
-        treatment, outcome = self._shares(points)
-        return self.rho * np.sqrt(outcome * treatment / (1 - treatment))
+        return self.rho * strength_of(*self._shares(points))
 
     def sets(self, points: Floats) -> Sets:
         bias = self.scale * self._strength(points)

@@ -6,7 +6,6 @@ from assumptio.engines.convex.plan import Plan
 from assumptio.engines.convex.reading import RESTRICTING, Unjoined, read
 from assumptio.errors import InputError, Refused
 from assumptio.language.assumptions.base import Linear
-from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.estimands import ATE, ATT, Effect, OddsRatio, Query, Reported, RiskRatio
 from assumptio.language.relaxations.base import Relaxation
 from assumptio.language.relaxations.violated import Violated
@@ -62,6 +61,7 @@ class Programs(Engine):
     unrelaxed = True
     defers_to = ("linear model",)
     missing = True
+    signed = True
 
     def __init__(self, solve: Solve) -> None:
         self._solve = solve
@@ -75,7 +75,10 @@ class Programs(Engine):
             return False
         if isinstance(data, Moments) and all(key.node.op == "cov" for key, _ in data.values):
             return False
-        if any(problem.relaxed(MSM)) and any(problem.assumed(MissingAtRandom)):
+        limits = problem.relaxed(MSM)
+        if any(each.of for each in limits) or (
+            limits and problem.keeps_missing_outcomes and problem.outcome_is_missing
+        ):
             return False
         if reason := _left_to_adjustment(problem):
             return reason

@@ -6,7 +6,7 @@ from assumptio.estimation.omitted import why_not_adjustable
 from assumptio.estimation.risks import why_no_risks
 from assumptio.language.assumptions.base import Linear
 from assumptio.language.estimands import ATE, ATT, OddsRatio, RiskRatio
-from assumptio.language.relaxations.confounding import RiskRatioConfounder
+from assumptio.language.relaxations.confounding import BinaryConfounder, RiskRatioConfounder
 from assumptio.problem.engine import Engine, Solve
 from assumptio.problem.problem import Problem
 from assumptio.results.surface import Surface
@@ -62,6 +62,41 @@ class RatioBounds(Engine):
         return FactorSurface(problem)
 
 
+class BinaryRisks(Engine):
+    """A binary confounder whose ratio and prevalences are stated."""
+
+    name = "binary confounder"
+    takes = (BinaryConfounder,)
+    signed = True
+
+    def accepts(self, problem: Problem) -> bool | str:
+        data = problem.data
+        if isinstance(data, Published):
+            rare = data.scale in ("OR", "HR") and data.rare
+            return (
+                data.scale == "RR"
+                or bool(rare)
+                or (
+                    "it divides a risk ratio, or an odds or hazard ratio with rare=True; for a "
+                    "difference use Confounder(binary=True)"
+                )
+            )
+        if not isinstance(problem.estimand, RiskRatio | OddsRatio | ATE | ATT):
+            return f"it applies to a ratio or a difference of risks, not {problem.estimand!r}"
+        if problem.assumed(Linear) and problem.covariates and problem.estimand.null == 0:
+            return "it needs each arm's risk, which OLS under Linear() does not give; drop Linear()"
+        if reason := why_no_risks(problem):
+            return reason
+        two = len(problem.read([problem.treatment])[problem.treatment].seen) == 2
+        return two or "it states the prevalence in two arms; keep the rows of the two to compare"
+
+    def compile(self, problem: Problem) -> Surface:
+        from assumptio.engines.ratio.binary import BinarySurface, published_binary
+
+        published = isinstance(problem.data, Published)
+        return published_binary(problem) if published else BinarySurface(problem)
+
+
 def engines(solve: Solve) -> tuple[Engine, ...]:
     """Return this family's engines."""
-    return (RatioBounds(),)
+    return RatioBounds(), BinaryRisks()

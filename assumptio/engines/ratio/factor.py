@@ -15,6 +15,7 @@ from assumptio.engines.ratio.scales import (
     bias_factor,
     steps_to_factor,
 )
+from assumptio.engines.ratio.strata import ONE_RATIO
 from assumptio.errors import InputError, Refused
 from assumptio.estimation.default import fit_estimator
 from assumptio.estimation.omitted import facing, unused_identification
@@ -22,7 +23,6 @@ from assumptio.estimation.point import estimate_formula
 from assumptio.estimation.published import PublishedSurface
 from assumptio.estimation.risks import RatioSurface
 from assumptio.estimation.terms import adjusting
-from assumptio.language.assumptions.base import Working
 from assumptio.language.claims import Claim
 from assumptio.problem.problem import NO_DATA, Problem
 from assumptio.results.normal import distribution, quantile
@@ -33,7 +33,6 @@ from assumptio_solvers.arrays import Floats
 if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula
 
-_COMMON = Working("the observed risk ratio is the same in every stratum of the covariates")
 _CUSTOMARY_LIMITS = "Its 95% limits are the customary exp(0.91 d ± 1.78 se)."
 
 
@@ -65,12 +64,12 @@ class FactorSurface(RiskRatioSurface):
             basis, self.needs = fitted.basis, fitted.needs
         self.basis = replace(
             basis,
-            brings=basis.brings + (_COMMON,) * bool(problem.covariates),
+            brings=basis.brings + (ONE_RATIO,) * bool(problem.covariates),
             unused=unused_identification(problem),
         )
         if problem.covariates and not isinstance(problem.data, Published):
             self.needs += (
-                f" The factor is applied as if {_COMMON.words}; by_stratum=True does without."
+                f" The factor is applied as if {ONE_RATIO.words}; by_stratum=True does without."
             )
 
     @property

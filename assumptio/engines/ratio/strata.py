@@ -7,7 +7,7 @@ Those who did not take a level would have had between 1/B and B times the risk o
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,11 +16,12 @@ from assumptio.engines.ratio.scales import bias_factor, steps_to_factor
 from assumptio.estimation.arms import ArmContrast
 from assumptio.estimation.default import fit_estimator
 from assumptio.estimation.omitted import facing, first_root, unused_identification
-from assumptio.estimation.ratios import link, require_events
+from assumptio.estimation.ratios import contrast_of, require_events
 from assumptio.estimation.risks import observed_risks
 from assumptio.inference.estimate import Estimate
 from assumptio.inference.intervals import Uncertainty
 from assumptio.inference.surface import NestedNormalSurface
+from assumptio.language.assumptions.base import Working
 from assumptio.language.claims import Claim
 from assumptio.language.estimands import OddsRatio, RiskRatio
 from assumptio.language.estimators.adjustment import Standardized
@@ -30,8 +31,9 @@ from assumptio.results.surface import lacks
 from assumptio_solvers.arrays import Floats
 
 if TYPE_CHECKING:
-    from assumptio.results.formula import BoundsFormula
+    from assumptio.results.formula import BoundsFormula, Formula
 
+ONE_RATIO = Working("the observed risk ratio is the same in every stratum of the covariates")
 _GREATEST = 1e100  # stands for an infinite factor, whose product with a zero risk must be zero
 _CLEAR = 4.0  # standard errors from zero
 
@@ -49,18 +51,17 @@ def _seen_and_unseen(fitted: ArmContrast) -> Estimate:
     return Estimate.stack(parts).with_dof(fitted.representer)
 
 
-class StratumSurface(RiskRatioSurface, NestedNormalSurface):
-    """Its ends are normal: a difference as it stands, and a ratio by its logarithm."""
+class ArmRisks:
+    """The four means, from which follows the effect under any factors on the two unseen risks."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.parameters = problem.parameters
+        self.estimand = problem.estimand
         self.logarithmic = isinstance(problem.estimand, RiskRatio | OddsRatio)
         fitted = fit_estimator(problem, None if problem.covariates else Standardized())
         assert isinstance(fitted, ArmContrast)
+        self.fitted = fitted
         parts = _seen_and_unseen(fitted)
         self.moments = (parts.without_skew() if self.logarithmic else parts).moments
-        self.dof = self.moments.dof
         self.means = np.where(
             np.abs(parts.value) < 1e-14 * np.abs(parts.value).max(), 0, parts.value
         )
@@ -69,22 +70,64 @@ class StratumSurface(RiskRatioSurface, NestedNormalSurface):
             require_events(problem.estimand, observed_risks(fitted), risks)
         # Noise can put an estimated risk a little under 0, where the factor has nothing to move.
         self.movable = np.maximum(self.means, 0) * [0, 1, 0, 1]
-        self.needs = fitted.needs
-        self.basis = replace(fitted.basis, unused=unused_identification(problem))
+
+    def effect(self, control: Floats, treated: Floats) -> tuple[Floats, Floats]:
+        """Return the effect, or a ratio's logarithm, with its gradients in the four means."""
+        one = np.ones(len(control))
+        weights = np.column_stack([one, control, one, treated])
+        risks = (self.means + (weights - 1) * self.movable).reshape(-1, 2, 2).sum(axis=2)
+        values, slopes = contrast_of(self.estimand, risks)
+        return values, weights * np.repeat(slopes, 2, axis=1)
+
+    def formula(self, control: Any, treated: Any) -> Formula:
+        """Return :meth:`effect`, on the effect's own scale, for factors that are sympy expressions."""
+        import sympy
+
+        from assumptio.results.formula import Formula
+
+        if (self.means < 0).any():
+            lacks("closed form, since part of an estimated risk is below 0")
+        symbols = [sympy.Symbol(name) for name in ("seen_0", "unseen_0", "seen_1", "unseen_1")]
+        note = (
+            "seen_t: E[Y; T = t]. unseen_t: E[E(Y | T = t, X); T is not t]. "
+            f"Both from: {self.fitted.name}."
+        )
+        low = symbols[0] + symbols[1] * control
+        high = symbols[2] + symbols[3] * treated
+        if isinstance(self.estimand, OddsRatio):
+            low, high = (risk / sympy.Max(1 - risk, 0) for risk in (low, high))
+        values = dict(zip(symbols, self.means.tolist(), strict=True))
+        return Formula(high / low if self.logarithmic else high - low, values=values, notes=(note,))
+
+
+def extreme_factors(rr_tu: Any, rr_uy: Any, side: int) -> tuple[Floats, Floats]:
+    """Return what multiplies the two unseen risks at the lower end (-1) or the upper (1)."""
+    factor = np.minimum(bias_factor(rr_tu, rr_uy), _GREATEST) ** side
+    return 1 / factor, factor
+
+
+class StratumSurface(RiskRatioSurface, NestedNormalSurface):
+    """Its ends are normal: a difference as it stands, and a ratio by its logarithm."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.parameters = problem.parameters
+        self.risks = ArmRisks(problem)
+        self.logarithmic = self.risks.logarithmic
+        self.moments = self.risks.moments
+        self.means = self.risks.means
+        self.dof = self.moments.dof
+        self.needs = self.risks.fitted.needs
+        self.basis = replace(self.risks.fitted.basis, unused=unused_identification(problem))
         # A limit can only turn back if a risk that the factor moves is itself within noise of zero.
         known = self.moments.obstacle is None
-        self.monotone_confidence = known and bool((self.means >= _CLEAR * parts.se).all())
+        self.monotone_confidence = known and bool(
+            (self.means >= _CLEAR * self.moments.each.se).all()
+        )
 
     def _end(self, points: Floats, side: int) -> tuple[Floats, Floats]:
         """Return the lower end (-1) or the upper (1), with its gradients in the four means."""
-        factor = np.minimum(bias_factor(*points.T), _GREATEST) ** side
-        one = np.ones(len(points))
-        weights = np.column_stack([one, 1 / factor, one, factor])
-        risks = (self.means + (weights - 1) * self.movable).reshape(-1, 2, 2).sum(axis=2)
-        if not self.logarithmic:
-            return risks[:, 1] - risks[:, 0], weights * [-1, -1, 1, 1]
-        linked, slopes = link(self.problem.estimand, risks)
-        return linked[:, 1] - linked[:, 0], weights * np.repeat(slopes * [-1, 1], 2, axis=1)
+        return self.risks.effect(*extreme_factors(points[:, 0], points[:, 1], side))
 
     def shown(self, sets: Sets) -> Sets:
         ends = np.array([sets.lower, sets.upper])
@@ -129,25 +172,14 @@ class StratumSurface(RiskRatioSurface, NestedNormalSurface):
     def formula(self) -> BoundsFormula:
         import sympy
 
-        from assumptio.results.formula import BoundsFormula, Formula
+        from assumptio.results.formula import BoundsFormula
 
-        if (self.means < 0).any():
-            lacks("closed form, since part of an estimated risk is below 0")
-        symbols = [sympy.Symbol(name) for name in ("seen_0", "unseen_0", "seen_1", "unseen_1")]
-        values = dict(zip(symbols, self.means.tolist(), strict=True))
         factor, steps, tex = self.factor_steps()
-        notes = (
-            "seen_t: E[Y; T = t]. unseen_t: E[E(Y | T = t, X); T is not t]. "
-            f"Both from: {self.basis.estimator}.",
-        )
 
         def end(side: int) -> Formula:
-            control = symbols[0] + symbols[1] * factor**-side
-            treated = symbols[2] + symbols[3] * factor**side
-            if isinstance(self.problem.estimand, OddsRatio):
-                control, treated = (r / sympy.Max(1 - r, 0) for r in (control, treated))
+            plain = self.risks.formula(factor**-side, factor**side)
             cap = sympy.Min if side > 0 else sympy.Max
-            expr = treated / control if self.logarithmic else cap(treated - control, side)
-            return Formula(expr, steps, values, notes=notes, tex=tex)
+            expr = plain.expr if self.logarithmic else cap(plain.expr, side)
+            return replace(plain, expr=expr, steps=steps, tex=tex)
 
         return BoundsFormula(end(-1), end(1))

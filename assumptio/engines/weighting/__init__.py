@@ -37,20 +37,23 @@ class Weighting(Engine):
     missing = True
 
     def accepts(self, problem: Problem) -> bool | str:
+        limit, *others = problem.relaxed(MSM)
+        if others or (
+            limit.of is None and problem.keeps_missing_outcomes and problem.outcome_is_missing
+        ):
+            return False  # a step before the solver must deal with the missing outcomes
+        if limit.of not in (None, MissingAtRandom(problem.outcome)):
+            return False
         if why := objection(problem):
             return why
-        recording = problem.assumed(MissingAtRandom)
-        if any(each.outcome != problem.outcome for each in recording):
-            return f"it relaxes MissingAtRandom for the outcome, {problem.outcome!r}, alone"
-        if isinstance(problem.estimand, Mean):
-            if not recording:
-                return f"for a mean it relaxes MissingAtRandom({problem.outcome!r}); assume that"
-        elif not isinstance(problem.estimand, ATE | ATT | Query) or not comparison_of(
-            problem.estimand
+        recording = problem.relaxed(MSM)[0].of is not None
+        if not isinstance(problem.estimand, Mean) and (
+            not isinstance(problem.estimand, ATE | ATT | Query)
+            or not comparison_of(problem.estimand)
         ):
             return "it bounds an ATE, an ATT, or the mean under one level of the treatment"
         if recording and not problem.adjustment.identifies:
-            return "under MissingAtRandom it relaxes recording, and the graph has confounding too"
+            return "it doubts recording, and the graph has confounding too; add MSM() for that"
         return True
 
     def compile(self, problem: Problem) -> Surface:

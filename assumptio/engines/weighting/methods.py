@@ -200,7 +200,7 @@ def _dose(problem: Problem, relaxation: MSM) -> LambdaSurface:
     comparison = comparison_of(problem.estimand)
     assert comparison is not None
     treatment = comparison.treatment
-    if comparison.on_treated or problem.assumed(MissingAtRandom):
+    if comparison.on_treated or relaxation.of is not None:
         raise Refused(
             f"{treatment!r} is continuous; for a dose the MSM bounds only an ATE or the mean at "
             "one dose, with every outcome recorded."
@@ -276,7 +276,7 @@ def _by_arms(problem: Problem, relaxation: MSM) -> LambdaSurface:
     levels = 2 if start.recording else len(nuisances.table[problem.treatment].seen)
     events = [part.event for part in start.parts][-1 if levels == 2 else 0 :]
     surface.covariate_benchmarks = OddsBenchmarks(
-        nuisances, start.variables, events, relaxation.benchmark_quantile
+        nuisances, start.variables, events, relaxation.benchmark_quantile, relaxation.name
     )
     surface.shares_odds = levels > 2 and len(start.parts) > 1
     surface.bracketed = levels == 2 and not start.recording
@@ -286,17 +286,18 @@ def _by_arms(problem: Problem, relaxation: MSM) -> LambdaSurface:
 def msm_surface(problem: Problem) -> LambdaSurface:
     """Fit the method that the relaxation, the estimator and the data call for."""
     (relaxation,) = problem.relaxed(MSM)
-    recording = problem.assumed(MissingAtRandom)
-    table = problem.table(missing_outcome=bool(recording))
+    recording = relaxation.of is not None
+    table = problem.table(missing_outcome=recording)
     dose = bool(problem.estimand.treatments) and arms_compared(problem, table) is None
     if dose and table[problem.treatment].discrete:
         dose = not isinstance(problem.estimator, AIPW | IPW | Standardized)
     surface = (_dose if dose else _by_arms)(problem, relaxation)
+    surface.parameters = relaxation.parameters
     basis = surface.basis
     # A range adds nothing: a value that an arm never shows gets no counterfactual mass either.
     surface.basis = replace(
         basis,
-        uses=(*basis.uses, *problem.assumed(Support), *recording),
+        uses=(*basis.uses, *problem.assumed(Support), *problem.assumed(MissingAtRandom)),
         brings=tuple(dict.fromkeys(basis.brings)),
         unused=() if recording else unused_identification(problem),
         notes=tuple(dict.fromkeys(basis.notes)),

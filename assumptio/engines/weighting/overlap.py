@@ -141,7 +141,7 @@ class TwoArms:
         return contrast.with_dof(treated / treated.sum() - control / control.sum())
 
 
-def within(propensity: Floats, alpha: float) -> Mask:
+def within(propensity: Floats, alpha: Floats | float) -> Mask:
     """Return the rows with min(e, 1 - e) >= alpha; 1 - 0.9 counts as 0.1."""
     return np.minimum(propensity, 1 - propensity) >= alpha - 1e-15
 

@@ -21,7 +21,6 @@ from assumptio.estimation.nuisances import Names, Nuisances
 from assumptio.estimation.standardizers import CellMeans
 from assumptio.inference.estimate import Estimate
 from assumptio.language.assumptions.base import Linear
-from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.estimators.learned import IPW
 from assumptio.language.relaxations.weighting import MSM
 from assumptio.problem.problem import Problem
@@ -90,7 +89,7 @@ def _brought(problem: Problem, relaxation: MSM) -> IPW | None:
         return None
     if relaxation.method == "hajek" or relaxation.balance is not None or problem.terms is not None:
         return IPW()
-    table = problem.table(missing_outcome=bool(problem.assumed(MissingAtRandom)))
+    table = problem.table(missing_outcome=relaxation.of is not None)
     comparison = comparison_of(problem.estimand)
     if comparison is None:
         return IPW() if strata_of(table, problem.covariates) is None else None
@@ -101,7 +100,7 @@ def _brought(problem: Problem, relaxation: MSM) -> IPW | None:
 def start_of(problem: Problem, relaxation: MSM) -> Start:
     """Fit the study's estimator, and list the means that it takes from other rows."""
     brought = _brought(problem, relaxation)
-    if not problem.assumed(MissingAtRandom):
+    if relaxation.of is None:
         fitted = fit_estimator(problem, brought, ordered=True)
         nuisances = fitted.nuisances
         on_cells = isinstance(fitted, CellContrast) or (not problem.covariates and fitted.linear)
@@ -112,14 +111,14 @@ def start_of(problem: Problem, relaxation: MSM) -> Start:
 
     if not problem.outcome_is_missing:
         raise InputError(
-            f"No value of {problem.outcome!r} is missing, and under MissingAtRandom the MSM limits "
-            "the odds of being recorded. Drop that assumption to limit the odds of treatment."
+            f"No value of {problem.outcome!r} is missing, so there are no odds of being recorded "
+            "to limit. Keep the rows that lack it or, to limit the odds of treatment, drop of=."
         )
     if problem.estimand.treatments and relaxation.method not in (None, "dvds"):
         raise Refused("With missing outcomes, an effect is bounded by method='dvds' alone.")
     imputation, notes = impute(problem, brought, ordered=True)
     on_cells = all(isinstance(each, CellMeans) for each in imputation.imputers)
-    notes += ("Lambda limits the odds of being recorded, not those of treatment.",)
+    notes += (f"{relaxation.name} limits the odds of being recorded, not those of treatment.",)
     basis = Basis(imputation.name, brings=imputation.brings, notes=notes)
     parts = unseen_outcomes(imputation)
     return Start(

@@ -23,8 +23,10 @@ class LambdaSurface(Surface):
 
     def convention(self) -> Convention:
         bracket = "; Rosenbaum's Γ* for the same estimand lies between Λ* and its square"
-        meaning = "the least Lambda at which the marginal sensitivity model overturns the claim"
-        return Convention("Lambda*", {}, meaning + bracket * self.bracketed)
+        meaning = (
+            f"the least {self.names[0]} at which the marginal sensitivity model overturns the claim"
+        )
+        return Convention(f"{self.names[0]}*", {}, meaning + bracket * self.bracketed)
 
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         if self.covariate_benchmarks is None:
@@ -37,4 +39,4 @@ class LambdaSurface(Surface):
     def typed_benchmark(
         self, covariate: str, values: Mapping[str, float], claim: Claim
     ) -> Benchmark | None:
-        return typed_odds_benchmark(covariate, values)
+        return typed_odds_benchmark(covariate, values, self.names[0])

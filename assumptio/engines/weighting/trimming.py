@@ -21,7 +21,7 @@ from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis
 from assumptio_solvers.arrays import Floats, Mask
 
-_POPULATION = (
+POPULATION = (
     "Trimming changes the population: each alpha has its own effect, not a bound on the first."
 )
 _AS_KNOWN = "Propensities are not refitted, and intervals treat them as known."
@@ -68,9 +68,9 @@ class TrimmedSurface(NormalSurface):
             basis.estimator,
             uses=problem.assumed(Support),
             brings=basis.brings,
-            notes=(_POPULATION, _AS_KNOWN, *basis.notes),
+            notes=(POPULATION, _AS_KNOWN, *basis.notes),
             label=f"{problem.estimand.label} in the trimmed population",
-            caveat=_POPULATION,
+            caveat=POPULATION,
         )
 
     def _among(self, kept: Mask) -> Estimate | None:

@@ -135,3 +135,39 @@ class RiskRatioConfounder(Relaxation):
     def parameters(self) -> tuple[Parameter, ...]:
         names = "rr_tu", "rr_uy"
         return tuple(Parameter(name, 1, 1, kind="limit", unit="risk ratio") for name in names)
+
+
+@declaration
+class BinaryConfounder(Relaxation):
+    """An unmeasured 0/1 variable multiplies the risk by ``risk_ratio``, in both arms and all strata.
+
+    Its prevalence, given the covariates, is ``prevalence_control`` in one arm and
+    ``prevalence_treated`` in the other.
+
+    Notes
+    -----
+    With k_t = 1 + (risk_ratio - 1) prevalence_t, those who did not take level t would have had
+    k_(1-t) / k_t times the risk of those who did. That is applied within each stratum. A published
+    risk ratio is divided by k_1 / k_0, which takes it to be the same in all strata. The set is empty
+    where some risk would have to exceed 1.
+
+    References
+    ----------
+    Schlesselman (1978), American Journal of Epidemiology 108, 3-8.
+
+    Examples
+    --------
+    >>> model = asm.published(1.27, scale="RR").relax(asm.BinaryConfounder())
+    >>> round(model.at(risk_ratio=1.8, prevalence_control=0.2, prevalence_treated=0.6).lower, 3)
+    0.995
+    """
+
+    words = "an unmeasured binary variable multiplies the risk, and differs in prevalence by arm"
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return (
+            Parameter("risk_ratio", 1, 0, open=True, unit="risk ratio"),
+            Parameter("prevalence_control", 0, 0, 1, unit="probability"),
+            Parameter("prevalence_treated", 0, 0, 1, unit="probability"),
+        )

@@ -5,11 +5,11 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 from assumptio.errors import InputError
-from assumptio.language.assumptions.base import Assumption, Positivity, Working
-from assumptio.language.assumptions.missing import MissingAtRandom
+from assumptio.language.assumptions.base import Assumption, Positivity, Stage, Working
 from assumptio.language.declaration import (
     check_choice,
     check_count,
+    check_name,
     check_names,
     check_number,
     declaration,
@@ -26,8 +26,10 @@ class MSM(Relaxation):
     """The marginal sensitivity model (Tan 2006).
 
     Hidden variables move a unit's odds of treatment by at most a factor ``Lambda`` from the odds
-    given its covariates. For a continuous dose the limit is on its density (Jesson et al. 2022),
-    and under ``MissingAtRandom`` on the odds of being recorded.
+    given its covariates. For a continuous dose the limit is on its density (Jesson et al. 2022).
+
+    ``of=MissingAtRandom(y)`` limits the odds of being recorded instead, which is all that there is
+    to doubt of a ``Mean``. The parameter is called ``name``, so that one model can have both.
 
     ``method`` is by default exact on discrete cells, and otherwise ``"dvds"``:
 
@@ -48,15 +50,22 @@ class MSM(Relaxation):
 
     method: str | None = None
     _: KW_ONLY
+    of: Assumption | None = None
+    name: str = "Lambda"
     balance: Any = None
     augmented: bool | None = None
     draws: int | None = None
     benchmark_quantile: float = 1.0
     starts_from_estimate = False
-    words = "hidden variables move a unit's odds of treatment by at most a factor Lambda"
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, (None, "dvds", "balancing", "hajek"))
+        check_name("name", self.name)
+        if self.of is not None and getattr(self.of, "stage", None) != Stage.MISSINGNESS:
+            raise InputError(
+                "of= names an assumption about which outcomes were recorded, such as "
+                f"asm.MissingAtRandom('y'); got {self.of!r}. Leave it out to doubt confounding."
+            )
         check_choice("augmented", self.augmented, (None, False, True))
         for option, method in (
             ("balance", "balancing"),
@@ -77,18 +86,24 @@ class MSM(Relaxation):
         self._store(benchmark_quantile=quantile)
 
     @property
+    def words(self) -> str:  # type: ignore[override]
+        event = "treatment" if self.of is None else "being recorded"
+        return f"hidden variables move a unit's odds of {event} by at most a factor {self.name}"
+
+    @property
     def parameters(self) -> tuple[Parameter, ...]:
-        return (Parameter("Lambda", 1, 1, kind="limit", unit="odds ratio"),)
+        return (Parameter(self.name, 1, 1, kind="limit", unit="odds ratio"),)
 
     @property
     def variables(self) -> tuple[str, ...]:
         return self.balance if isinstance(self.balance, tuple) else ()
 
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
-        recording = [each for each in declared if isinstance(each, MissingAtRandom)]
-        return recording or super().weakens(estimand, declared)
+        return super().weakens(estimand, declared) if self.of is None else [self.of]
 
     def chain(self) -> tuple[Assumption, ...]:
+        if self.of is not None:
+            return ()
         return tuple(map(Working, ("Rosenbaum(Γ)", "MSM(Λ = Γ)", "Rosenbaum(Γ²)")))
 
 

@@ -1,0 +1,201 @@
+"""The surface of a chain whose steps all act on one fitted distribution.
+
+Nothing is refitted as the parameters move. The steps correct the distribution, a functional reads
+the two ends off it, and dual numbers carry the influence values through both.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from assumptio.engines.ratio.binary import TOO_RISKY
+from assumptio.errors import Refused
+from assumptio.inference.surface import NormalSurface
+from assumptio.language.estimands import OddsRatio, RiskRatio
+from assumptio.language.parameters import Parameter
+from assumptio.reductions.correction import MAX_CORNERS, Correction
+from assumptio.reductions.distribution import Distribution, Values
+from assumptio.reductions.functionals import Functional
+from assumptio.reductions.recorded import Recorded
+from assumptio.results.infeasible import Infeasible
+from assumptio.results.sets import Sets
+from assumptio.results.surface import Account
+from assumptio.results.wrapper import distinct
+from assumptio.work import Memo
+from assumptio_solvers.arrays import Floats
+
+_BLOCK = 40_000  # points times rows at once, so that the arrays stay in cache
+_MANY_ROWS = 500
+_NO_MASS = Infeasible("No unit is left in the population, or in one of its arms.")
+
+
+class _Averaged(NamedTuple):
+    """For each point: both ends' averages and covariances, and how the steps' checks came out."""
+
+    averages: Floats
+    covariances: Floats
+    limits: Floats
+    p_values: Floats
+    unbounded: Any
+
+    @classmethod
+    def joined(cls, parts: Sequence["_Averaged"]) -> "_Averaged":
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class CorrectedSurface(NormalSurface):
+    """Large-sample ends and errors. A set is not emptied here: see :meth:`p_values`."""
+
+    def __init__(
+        self,
+        recorded: Recorded,
+        steps: Sequence[Correction],
+        functional: Functional,
+        parameters: tuple[Parameter, ...],
+    ) -> None:
+        self.recorded = recorded
+        self.steps = steps
+        self.functional = functional
+        self.parameters = parameters
+        self.logarithmic = isinstance(functional.estimand, RiskRatio | OddsRatio)
+        self.dof = recorded.dof
+        self.widens = any(step.widens for step in steps)
+        outcome = (recorded.problem.outcome,)
+        mixing = [step.mixes_outcomes and step.restores != outcome for step in steps]
+        self._mixed_later = [any(mixing[at + 1 :]) for at in range(len(steps))]
+        #: Whether the limits move masses, and not outcomes alone.
+        self.mixed = any(
+            step.widens and (later or step.restores != outcome)
+            for step, later in zip(steps, self._mixed_later, strict=True)
+        )
+        if self.mixed:
+            functional.late = ()
+        self._early = [at for at, name in enumerate(self.names) if name not in functional.late]
+        self._rows = len(recorded.distribution.rows.table)
+        self.slow_sets = self._rows > _MANY_ROWS
+        self._by_point: Memo[_Averaged] = Memo(50_000)
+        self._by_batch: Memo[tuple[Sets, Floats, Floats]] = Memo(4)
+
+    def _values(self, points: Floats, columns: Sequence[int]) -> Values:
+        return {self.names[column]: points[:, [at]] for at, column in enumerate(columns)}
+
+    def _cases(self, values: Values) -> list[Distribution]:
+        cases = [self.recorded.distribution]
+        for step, later in zip(self.steps, self._mixed_later, strict=True):
+            apart = later if step.widens else len(cases) > 1
+            cases = [each for case in cases for each in step.correct(case, values, apart=apart)]
+            if not self.mixed and len(cases) > 2:
+                cases = [cases[0], cases[-1]]
+            if len(cases) > MAX_CORNERS:
+                raise Refused(
+                    f"Together these limits have more than {MAX_CORNERS} extreme cases at each "
+                    "value of the covariates. State some of them as values."
+                )
+        return cases
+
+    def _average(self, points: Floats) -> _Averaged:
+        values = self._values(points, self._early)
+        cases = self._cases(values)
+        low, high = (cases, cases) if self.mixed else (cases[:1], cases[-1:])
+        two = self.widens or (self.functional.widens and not self.functional.late)
+        count = len(points)
+        averages = []
+        covariances = []
+        for side in (-1, 1)[: 1 + two]:
+            found = self.functional.averages(low, high, values, side)
+            averages.append(np.column_stack([np.broadcast_to(a.value, count) for a in found]))
+            lines = [np.broadcast_to(a.influence, (count, self._rows)) for a in found]
+            covariances.append(self.recorded.covariance(np.stack(lines, axis=1)))
+        p_values = np.full(count, np.nan)
+        for check in cases[0].checks:
+            p_values = np.fmin(p_values, check.p_values)
+        limits = self.functional.limits(low)
+        return _Averaged(
+            np.stack(averages, axis=1),
+            np.stack(covariances, axis=1),
+            np.broadcast_to(limits, (count, limits.shape[1])),
+            p_values,
+            np.broadcast_to(cases[0].unbounded, count),
+        )
+
+    def _averaged(self, points: Floats) -> _Averaged:
+        """Average once for each distinct value of the parameters that act before averaging."""
+        few, places = distinct(points[:, self._early])
+        if self.slow_sets:
+            parts = [self._by_point.get(p.tobytes(), partial(self._average, p[None])) for p in few]
+        else:
+            size = _BLOCK // self._rows
+            parts = [self._average(few[at : at + size]) for at in range(0, len(few), size)]
+        return _Averaged(*(field[places] for field in _Averaged.joined(parts)))
+
+    def _evaluate(self, points: Floats) -> tuple[Sets, Floats, Floats]:
+        if not len(points):
+            return Sets(np.empty(0), np.empty(0)), np.empty((2, 0)), np.empty(0)
+        values = self._values(points, range(len(self.names)))
+        with np.errstate(all="ignore"):  # values that no population fits are judged apart
+            found = self._averaged(points)
+            ends = []
+            errors = []
+            for column, side in ((0, -1), (-1, 1)):
+                end, gradients = self.functional.end(found.averages[:, column], values, side)
+                variance = np.einsum(
+                    "pi,pij,pj->p", gradients, found.covariances[:, column], gradients
+                )
+                # A ratio's risk may be at or below 0, where its logarithm has no bound.
+                endless = found.unbounded | ~np.isfinite(end)
+                ends.append(np.where(endless, side * np.inf, end))
+                errors.append(np.where(endless, 0.0, np.sqrt(np.maximum(variance, 0))))
+        possible = ~np.isnan(found.averages).any(axis=(1, 2)) & self.functional.fits(
+            found.limits, values
+        )
+        p_values = np.where(possible, found.p_values, 0.0)
+        return Sets(np.minimum(*ends), np.maximum(*ends)), np.array(errors), p_values
+
+    def _at(self, points: Floats) -> tuple[Sets, Floats, Floats]:
+        return self._by_batch.get((len(points), points.tobytes()), lambda: self._evaluate(points))
+
+    def sets(self, points: Floats) -> Sets:
+        return self.shown(self._at(points)[0])
+
+    def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
+        if obstacle := self.recorded.nuisances.design.obstacle:
+            raise Refused(obstacle)
+        sets, errors, _ = self._at(points)
+        return sets, errors[0], errors[1]
+
+    def p_values(self, points: Floats) -> Floats:
+        """Return NaN where some population fits the point, and otherwise the p-value against it."""
+        return self._at(points)[2]
+
+    def refutation(self, point: Floats) -> Infeasible:
+        with np.errstate(all="ignore"):
+            values = self._values(point[None], range(len(point)))
+            failed = [c for c in self._cases(values)[0].checks if not np.isnan(c.p_values[0])]
+            if failed:
+                return min(failed, key=lambda check: check.p_values[0]).explain()
+            return _NO_MASS if np.isnan(self._averaged(point[None]).averages).any() else TOO_RISKY
+
+    def account(self, point: Floats) -> Account:
+        sets = self._at(point[None])[0]
+        fitted = " The estimate further needs predictions that come near the true means."
+        needs = fitted * (not self.recorded.on_strata)
+        if sets.upper[0] - sets.lower[0] <= 1e-12 * max(abs(sets.upper[0]), 1):
+            return Account(
+                "sharp", f"The stated values fix the distribution, so it is a point.{needs}"
+            )
+        if self.mixed:
+            return Account(
+                "conservative",
+                "The limits move the shares of the arms or of the strata too, and each share is "
+                f"taken at its own worst, which one population may not attain.{needs}",
+            )
+        sharpness, reason = self.functional.account
+        if not (self.recorded.distribution.rows.binary or self.recorded.exact_quantiles):
+            needs += " It is sharp if only the outcome's mean and spread vary with the covariates."
+        extremes = (
+            "The effect rises with every outcome under treatment and falls with every one under "
+            "control, so the steps' extreme distributions attain its ends. "
+        )
+        return Account(sharpness, f"{extremes * self.widens}{reason}{needs}".strip())
