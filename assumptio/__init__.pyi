@@ -5,7 +5,9 @@ from .data.summaries import Moments as Moments
 from .errors import GraphSyntaxError as GraphSyntaxError
 from .errors import InputError as InputError
 from .errors import Refused as Refused
+from .estimation.default import fit_estimator as fit_estimator
 from .graph import Graph as Graph
+from .inference.estimate import Estimate as Estimate
 from .inference.surface import NormalSurface as NormalSurface
 from .language.assumptions.base import Assumption as Assumption
 from .language.assumptions.base import CompleteCases as CompleteCases
@@ -72,6 +74,7 @@ from .language.matched import SubmaxPlus as SubmaxPlus
 from .language.matched import UStatistic as UStatistic
 from .language.matched import Wilcoxon as Wilcoxon
 from .language.parameters import Parameter as Parameter
+from .language.priors import Trapezoid as Trapezoid
 from .language.relaxations.base import Relaxation as Relaxation
 from .language.relaxations.bias import Bias as Bias
 from .language.relaxations.bias import BiasFactor as BiasFactor
@@ -84,6 +87,10 @@ from .language.relaxations.confounding import VarianceShares as VarianceShares
 from .language.relaxations.matched import Rosenbaum as Rosenbaum
 from .language.relaxations.missing import OutcomeSelection as OutcomeSelection
 from .language.relaxations.missing import OutcomeShift as OutcomeShift
+from .language.relaxations.ratio_bounds import (
+    RiskRatioMisclassification as RiskRatioMisclassification,
+)
+from .language.relaxations.ratio_bounds import RiskRatioSelection as RiskRatioSelection
 from .language.relaxations.records import Misclassified as Misclassified
 from .language.relaxations.records import Selected as Selected
 from .language.relaxations.structural import Correlated as Correlated
@@ -105,6 +112,8 @@ from .planner.paths import Like as Like
 from .planner.paths import Ray as Ray
 from .planner.paths import Through as Through
 from .planner.posterior import BenchmarkedPrior as BenchmarkedPrior
+from .problem.engine import Engine as Engine
+from .problem.problem import Problem as Problem
 from .reductions.base import Reduction as Reduction
 from .reductions.chain import register as register
 from .reductions.rows import rewritten as rewritten
@@ -112,12 +121,16 @@ from .report.document import Report as Report
 from .report.section import Section as Section
 from .results.bounds import Bounds as Bounds
 from .results.formula import Formula as Formula
+from .results.moved import Moved as Moved
 from .results.posterior import Posterior as Posterior
 from .results.sets import Sets as Sets
 from .results.surface import Account as Account
 from .results.surface import Basis as Basis
+from .results.surface import Benchmark as Benchmark
+from .results.surface import Convention as Convention
 from .results.surface import Surface as Surface
 from .results.tipping import TippingPoint as TippingPoint
+from .shortcuts.checks import check_surface as check_surface
 from .shortcuts.evalue import evalue as evalue
 from .shortcuts.fitted import fitted as fitted
 from .shortcuts.matching import match as match

@@ -202,9 +202,42 @@ class Model:
         """
         return frontier.frontier(Question.of(self.surface, claim, level), x, y, over, points)
 
-    def posterior(self, prior: Any, *, n_jobs: int | None = None) -> Posterior:
-        """Return the effect's distribution under {name: scipy distribution} or a BenchmarkedPrior."""
-        return posterior.posterior(self.surface, prior, n_jobs)
+    def posterior(
+        self,
+        prior: Any,
+        *,
+        correlation: Mapping[tuple[str, str], float] | None = None,
+        n_jobs: int | None = None,
+    ) -> Posterior:
+        """Return the effect's distribution under a prior: a probabilistic bias analysis.
+
+        Parameters
+        ----------
+        prior : mapping or BenchmarkedPrior
+            For each parameter a number, a scipy distribution or a ``Trapezoid``. The others stay
+            neutral.
+        correlation : mapping, optional
+            For pairs of parameters, the correlation of their normal scores, as in
+            ``{("a", "b"): 0.8}``. A correlation of 1 gives the two one shared draw.
+        n_jobs : int, optional
+            The number of workers.
+
+        Returns
+        -------
+        Posterior
+
+        References
+        ----------
+        Fox, MacLehose and Lash (2021), Applying Quantitative Bias Analysis to Epidemiologic Data.
+
+        Examples
+        --------
+        >>> model = asm.published(2.0).relax(asm.Bias(asm.Parameter("a") + asm.Parameter("b")))
+        >>> prior = dict.fromkeys("ab", asm.Trapezoid(0, 0, 1, 1))
+        >>> [round(v, 2) for v in model.posterior(prior, correlation={("a", "b"): 1}).interval(0.5)]
+        [0.5, 1.5]
+        """
+        return posterior.posterior(self.surface, prior, correlation, n_jobs)
 
     def decide(self, loss: Loss | Barrier, /, *, criterion: str = "worst", **values: float) -> Any:
         """Return the action with the least "worst" loss, or "regret", over the set at one point.

@@ -16,6 +16,10 @@ measured = "{sex race age education smokeintensity smokeyrs exercise active wt71
 graph = f"{measured} -> {{qsmk wt82_71}}; qsmk -> wt82_71"
 weighed = asm.CompleteCases()  # 63 of the 1,629 were not weighed again
 weight = asm.Study(graph, asm.ATE("qsmk", "wt82_71"), data=frame, assume=weighed)
+# Those who dropped out are kept here, so that confounding and dropout can be doubted together.
+at_random = asm.MissingAtRandom("wt82_71")
+everyone = asm.Study(graph, asm.ATE("qsmk", "wt82_71"), data=frame, assume=at_random)
+two_doubts = everyone.relax(asm.MSM(), asm.MSM(of=at_random, name="dropout"))
 # The book's own regression, which gives 3.463 kg.
 regression = asm.Study(
     graph,
@@ -47,6 +51,7 @@ report = asm.Report(
     regression.relax(asm.PartialR2()),
     weight.relax(asm.VarianceShares()),
     weight.relax(asm.MSM()),
+    asm.Section(two_doubts, path=asm.Ray(Lambda=1, dropout=4), title="Confounding and dropout"),
     gain.relax(asm.RiskRatioConfounder()),
     death,
     death.assuming(never_harms),

@@ -20,7 +20,7 @@ PAGES = {
 def run(tmp_path, monkeypatch):
     def run(code):
         (tmp_path / "page.py").write_text("\n".join(code), encoding="utf-8")
-        return runpy.run_path("page.py")
+        return runpy.run_path("page.py", run_name="page")
 
     monkeypatch.chdir(tmp_path)
     yield run
@@ -37,6 +37,16 @@ def test_each_counterpart_of_a_peers_call_runs(run):
     found = run([*BLOCK.findall(PAGES["peers"]), f"results = [({'), ('.join(calls)})]"])
     assert len(found["results"]) == PAGES["peers"].count("` |\n")
     assert all(result is not None for result in found["results"])
+
+
+def test_a_step_from_outside_combines_with_the_others(run):
+    found = run(BLOCK.findall(PAGES["architecture"]))
+    study, asm = found["study"], found["asm"]
+    alone = study.relax(asm.MSM()).at(Lambda=2)
+    bounds = found["combined"].at(overstatement=0.5, Lambda=2, other=0.1)
+    assert bounds.pieces[0] == pytest.approx((alone.lower - 0.6, alone.upper - 0.6))
+    assert bounds.ci().lower == pytest.approx(alone.ci().lower - 0.6)
+    assert found["both"].upper == pytest.approx(2 * (study.bounds().lower - 0.5))
 
 
 def test_a_method_from_outside_gets_curves_tipping_points_and_a_report(run):

@@ -75,6 +75,22 @@ MODELS = {
     "rosenbaum": (matched, {"Gamma": 1.5}),
     "outcome shift": (relax(ADJUSTED, asm.OutcomeShift(), **RECORDED), {"shift": 0.5}),
     "outcome selection": (relax(ADJUSTED, asm.OutcomeSelection(), **RECORDED), {"c_y": 0.5}),
+    "misread and confounded": (
+        relax(ADJUSTED, asm.Misclassified("y"), asm.BinaryConfounder(), change=binary),
+        {
+            "specificity": 0.99,
+            "sensitivity": 0.99,
+            "risk_ratio": 1.05,
+            "prevalence_control": 0.1,
+            "prevalence_treated": 0.6,
+        },
+    ),
+    "dropout and confounding": (
+        relax(
+            ADJUSTED, asm.MSM(), asm.MSM(of=asm.MissingAtRandom("y"), name="dropout"), change=lossy
+        ),
+        {"Lambda": 1.5, "dropout": 1.3},
+    ),
 }
 pytestmark = pytest.mark.parametrize("kind", MODELS)
 
@@ -97,6 +113,11 @@ def test_row_order_and_pickling_change_nothing(kind):
     assert numbers(MODELS[kind][0](shuffled), at) == pytest.approx(numbers(model, at), **CLOSE)
     assert numbers(pickle.loads(pickle.dumps(model)), at) == pytest.approx(numbers(model, at))
     pd.testing.assert_frame_equal(shuffled, before)
+
+
+def test_it_passes_the_checks_put_to_outside_methods(kind):
+    model, at = fitted(kind)
+    asm.check_surface(model, [at])
 
 
 def test_the_formula_and_the_grid_are_the_computation(kind):

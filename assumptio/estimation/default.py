@@ -148,6 +148,18 @@ def fit_estimator(
         Whether the caller will deal folds, and so needs the rows in canonical order.
     checked : bool
         Whether to test what the library, and not the user, assumed: overlap and straight lines.
+
+    Returns
+    -------
+    FittedEstimator
+        Its ``estimate`` is an :class:`Estimate`, and ``apply(values)`` gives one for other outcomes.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"t": [0, 0, 1, 1], "y": [1.0, 2.0, 4.0, 5.0]})
+    >>> problem = asm.Study("t -> y", asm.ATE("t", "y"), data=frame).problem
+    >>> float(asm.fit_estimator(problem).estimate.value.round(9))
+    3.0
     """
     table = problem.table() if table is None else table
     chosen = problem.estimator or estimator or default_estimator(problem, table)

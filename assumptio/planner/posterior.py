@@ -4,7 +4,6 @@ The data say nothing about a sensitivity parameter, so its posterior is its prio
 prior on the identified part, each end's posterior is its confidence distribution.
 """
 
-import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,18 +12,17 @@ from scipy import special
 
 from assumptio.errors import InputError, Refused
 from assumptio.language.declaration import Declaration, check_choice, check_number, declaration
-from assumptio.language.parameters import Parameter
 from assumptio.planner.grid import sets_at
 from assumptio.planner.paths import benchmark_points
-from assumptio.planner.question import Question, parameter_of, position, require_start
-from assumptio.results.posterior import EndLaw, Posterior
+from assumptio.planner.priors import Correlation, draws
+from assumptio.planner.question import Question
+from assumptio.results.mixture import EndDistribution
+from assumptio.results.posterior import Posterior
 from assumptio.results.protocols import Benchmarks
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Surface
 from assumptio_solvers.arrays import Floats
-from assumptio_solvers.boxes import sobol
 
-_REACH = 7.0  # normal scores; the prior's mass beyond them is 3e-12
 _ANCHORS = 29
 
 
@@ -75,48 +73,6 @@ class BenchmarkedPrior(Declaration):
         }
 
 
-def _nodes(dimension: int, costly: bool) -> tuple[Floats, Floats]:
-    """Return points of the unit cube, and weights, that integrate over it.
-
-    In one or two dimensions they are evenly spread normal scores, for which the error falls
-    geometrically when sampling noise smooths the integrand. Beyond that they are Sobol's.
-    """
-    if dimension == 0:
-        return np.empty((1, 0)), np.ones(1)
-    if dimension > 2:
-        unit = sobol(dimension, 13 if costly else 16)
-        return unit, np.ones(len(unit))
-    sizes = ((384, 1), (4181, 2584)) if costly else ((32_768, 1), (196_418, 121_393))  # Fibonacci
-    count, stride = sizes[dimension - 1]
-    spread = (np.outer(np.arange(count), [1, stride][:dimension]) % count + 0.5) / count
-    scores = _REACH * (2 * spread - 1)
-    scores = scores[np.square(scores).sum(axis=1) <= _REACH**2]
-    return special.ndtr(scores), np.exp(-np.square(scores).sum(axis=1) / 2)
-
-
-def _quantiles(parameter: Parameter, law: Any, unit: Floats) -> Floats:
-    inverse = getattr(law, "ppf", None) or getattr(law, "icdf", None)
-    if inverse is not None and callable(law):
-        family = getattr(law, "name", None) or getattr(law, "__name__", "given")
-        raise InputError(
-            f"The prior on {parameter.name} is the family {family}, not one distribution. Call it "
-            f"with its parameters, as in scipy.stats.{family}(...)."
-        )
-    if inverse is None:
-        raise InputError(
-            f"The prior on {parameter.name} must be a number or a scipy distribution, such as "
-            f"scipy.stats.norm(0, 1); got {law!r}"
-        )
-    values = np.asarray(inverse(unit), dtype=float)
-    least, most = np.asarray(inverse([1e-6, 1 - 1e-6]), dtype=float)
-    if not parameter.lower <= least <= most <= parameter.upper:
-        raise InputError(
-            f"The prior on {parameter.name} reaches from {least:g} to {most:g}, but the parameter lies "
-            f"between {parameter.lower:g} and {parameter.upper:g}. Use a prior within that range."
-        )
-    return np.clip(values, *parameter.reach)
-
-
 def _noise(
     surface: Surface, points: Floats, costly: bool, n_jobs: int | None
 ) -> tuple[Floats, Floats, Floats]:
@@ -155,27 +111,18 @@ def _borrowed_noise(
     return scores, lowers, uppers
 
 
-def posterior(surface: Surface, prior: Any, n_jobs: int | None) -> Posterior:
-    """Integrate over independent priors; a parameter without one stays neutral."""
+def posterior(
+    surface: Surface, prior: Any, correlation: Correlation | None, n_jobs: int | None
+) -> Posterior:
+    """Integrate over the prior, less the part of it that the data refute."""
     if prior is BenchmarkedPrior:
         raise InputError("Call the prior to make one: BenchmarkedPrior().")
     if isinstance(prior, BenchmarkedPrior):
         prior = prior.on(surface)
     if not isinstance(prior, Mapping) or not prior:
         raise InputError("A prior is {name: scipy distribution}, or BenchmarkedPrior().")
-    random = [name for name, law in prior.items() if not isinstance(law, numbers.Real)]
     costly = any(parameter.kind == "limit" for parameter in surface.parameters)
-    unit, weights = _nodes(len(random), costly)
-    points = np.tile(surface.neutral, (len(unit), 1))
-    for name, law in prior.items():
-        parameter = parameter_of(surface, name)
-        values = (
-            _quantiles(parameter, law, unit[:, sorted(random).index(name)])
-            if name in random
-            else parameter.check(law)
-        )
-        points[:, position(surface, name)] = values
-    require_start(surface, prior)
+    points, weights, unit = draws(surface, prior, correlation)
     sets = sets_at(surface, points, None, n_jobs=n_jobs)
     fits = ~np.isnan(sets.lower)
     if not fits.any():
@@ -185,7 +132,8 @@ def posterior(surface: Surface, prior: Any, n_jobs: int | None) -> Posterior:
         refuted > 5e-4
     )
     lower, upper, weights = sets.lower[fits], sets.upper[fits], weights[fits] / weights[fits].sum()
-    point = not costly and np.array_equal(lower, upper)
+    point = not costly and np.allclose(lower, upper, rtol=1e-12, atol=1e-15)
+    exact = EndDistribution.of_points(weights, lower), EndDistribution.of_points(weights, upper)
     try:
         if surface.root.slow_confidence and len(weights) > _ANCHORS:
             scores, lowers, uppers = _borrowed_noise(
@@ -200,8 +148,9 @@ def posterior(surface: Surface, prior: Any, n_jobs: int | None) -> Posterior:
             mirrors = tables[::-1] if point else 2 * centres - tables[..., ::-1]
         tables = np.where(np.isnan(tables), mirrors, tables)
         lowers, uppers = np.where(np.isnan(tables), centres, tables)
+        total = EndDistribution(weights, scores, lowers), EndDistribution(weights, scores, uppers)
     except Refused as reason:
-        scores, lowers, uppers = np.array([-1.0, 1.0]), np.c_[lower, lower], np.c_[upper, upper]
+        total = exact
         notes.append(f"Sampling noise is left out. {reason}")
-    laws = EndLaw(weights, scores, lowers), EndLaw(weights, scores, uppers)
-    return Posterior(*laws, point, refuted, surface.basis.label, surface.basis.null, tuple(notes))
+    basis = surface.basis
+    return Posterior(*total, point, refuted, basis.label, basis.null, tuple(notes), exact)

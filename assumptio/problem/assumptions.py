@@ -13,6 +13,7 @@ from assumptio.language.assumptions.base import (
     Shape,
 )
 from assumptio.language.assumptions.missing import MissingAtRandom
+from assumptio.language.assumptions.sampling import NoMeasurementError, NoOtherBias, NoSelection
 from assumptio.language.estimands import NDE, NIE, Reported
 from assumptio.language.relaxations.weighting import MSM
 from assumptio.problem.problem import Problem
@@ -20,7 +21,7 @@ from assumptio.results.assumption_graph import AssumptionGraph
 from assumptio.results.surface import Basis
 
 _CONFOUNDING = (
-    "Confounder", "Bias", "PartialR2", "VarianceShares", "RiskRatioConfounder", "MSM", "FixedGap",
+    "Confounder", "BinaryConfounder", "PartialR2", "VarianceShares", "RiskRatioConfounder", "MSM",
     "Rosenbaum", "Correlated",
 )  # fmt: skip
 
@@ -72,7 +73,10 @@ def _remedies(assumption: Assumption, effect: set[NoConfounding]) -> tuple[str, 
         NoEdge: ("Edge", "Violated"),
         Shape: ("Violated",),
         Positivity: ("Study.trimming",),
-        MissingAtRandom: ("OutcomeShift", "OutcomeSelection", "MSM"),
+        MissingAtRandom: ("OutcomeShift", "OutcomeSelection", "MSM(of=)"),
+        NoMeasurementError: ("Misclassified", "Mismeasured", "RiskRatioMisclassification"),
+        NoSelection: ("Selected", "RiskRatioSelection"),
+        NoOtherBias: ("Bias", "BiasFactor", "FixedGap"),
     }
     return next((names for kind, names in by_kind.items() if isinstance(assumption, kind)), ())
 
@@ -110,6 +114,11 @@ def assumption_graph(problem: Problem, basis: Basis) -> AssumptionGraph:
         and NoConfounding(estimand.mediator, problem.outcome) in graph
     ):
         add(CrossWorld(estimand.mediator), "graph")
+    measured = (name for name in estimand.variables if name not in problem.graph.latent)
+    for assumption in (*map(NoMeasurementError, measured), NoOtherBias()):
+        add(assumption, "method", central=False)
+    if not problem.graph.tagged("selected"):
+        add(NoSelection(), "graph", central=False)
     for assumption in problem.assumptions:
         add(assumption, "declared")
     for assumption in (*basis.brings, *basis.unused):

@@ -28,6 +28,13 @@ class Engine:
         Whether it deals with missing outcomes itself. If not, a step before it does.
     signed : bool
         Whether it is right on corrected rows: pieces of units, some of negative weight.
+
+    Examples
+    --------
+    >>> class Idle(asm.Engine):
+    ...     name = "idle"
+    ...     def accepts(self, problem): return False
+    >>> asm.register(Idle())
     """
 
     name: ClassVar[str]

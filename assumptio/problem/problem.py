@@ -37,7 +37,13 @@ NO_DATA = "This study has no data, so it gives formulas alone. Pass data= to Stu
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A study and its relaxations: what an engine is asked to accept and compile."""
+    """A study and its relaxations: what a step rewrites, and what a solver accepts and compiles.
+
+    Examples
+    --------
+    >>> asm.Study("x -> {t y}; t -> y", asm.ATE("t", "y")).problem.covariates
+    ('x',)
+    """
 
     graph: Graph
     estimand: Estimand

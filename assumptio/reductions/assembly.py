@@ -21,7 +21,7 @@ from assumptio.reductions.base import Reduction
 from assumptio.reductions.chained import Chained
 from assumptio.reductions.corrected import CorrectedSurface
 from assumptio.reductions.distribution import level_codes
-from assumptio.reductions.functionals import FUNCTIONALS, Functional
+from assumptio.reductions.functionals import functional_for
 from assumptio.reductions.recorded import Recorded
 from assumptio.reductions.refitted import Refitted
 from assumptio.reductions.routes import Route, analysed_rows, misread_covariates, restricts_effect
@@ -94,7 +94,7 @@ def _corrected(problem: Problem, route: Route) -> CorrectedSurface:
         codes = level_codes(recorded.nuisances.table[problem.treatment])
         arms = tuple(int(codes[arm.rows][0]) for arm in recorded.design.arms)
     declared = next(iter(route.left.relaxations), None)
-    kind = Functional if declared is None else FUNCTIONALS[type(declared)]
+    kind = functional_for(route.left.relaxations)
     return CorrectedSurface(
         recorded, steps, kind(problem.estimand, arms, declared), problem.parameters
     )

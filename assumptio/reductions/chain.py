@@ -23,6 +23,7 @@ from assumptio.reductions import walk
 from assumptio.reductions.assembly import assemble
 from assumptio.reductions.base import Reduction
 from assumptio.reductions.correction import Correction
+from assumptio.reductions.functionals import functional_for
 from assumptio.reductions.missing import CompleteOutcomes
 from assumptio.reductions.routes import Route, choose_route
 from assumptio.results.explanation import Explanation, Link
@@ -170,9 +171,7 @@ def explain(problem: Problem) -> Explanation:
             problem = step.apply(problem, values)
         inner = explain(problem)
         return replace(inner, chain=(*before, *inner.chain))
-    name = (
-        "adjustment of the corrected distribution" if before else "adjustment of the distribution"
-    )
+    name = functional_for(answer.left.relaxations).name
     return Explanation(name, (), adjustment, (*before, _solver_link(answer.left, name)))
 
 

@@ -95,6 +95,7 @@ class Functional:
     A subclass's ``late`` parameters act only on the averages, so sweeping them refits nothing.
     """
 
+    name = "standardisation"
     widens = False
     late: tuple[str, ...] = ()
     convention: Convention | None = None
@@ -190,6 +191,7 @@ def _worst_weights(
 class OddsLimited(Functional):
     """The marginal sensitivity model."""
 
+    name = "marginal sensitivity bounds"
     widens = True
     account = Account(
         "sharp",
@@ -236,6 +238,7 @@ class Multiplied(Functional):
 class RatioLimited(Multiplied):
     """The bound of Ding and VanderWeele (2016), within each stratum."""
 
+    name = "risk-ratio confounder"
     widens = True
     late: tuple[str, ...] = ("rr_tu", "rr_uy")
     convention = Convention(
@@ -253,6 +256,7 @@ class RatioLimited(Multiplied):
 class BinaryStated(Multiplied):
     """A binary confounder whose ratio and prevalences are stated."""
 
+    name = "binary confounder"
     _NAMES = ("risk_ratio", "prevalence_control", "prevalence_treated")
     late: tuple[str, ...] = _NAMES
 
@@ -287,6 +291,7 @@ class BinaryStated(Multiplied):
 class SharesLimited(Functional):
     """The bound of Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis (2022)."""
 
+    name = "variance shares"
     widens = True
     late = ("cf_y", "cf_d")
     convention = Convention(
@@ -336,3 +341,8 @@ FUNCTIONALS: dict[type[Relaxation], type[Functional]] = {
     BinaryConfounder: BinaryStated,
     VarianceShares: SharesLimited,
 }
+
+
+def functional_for(relaxations: Sequence[Relaxation]) -> type[Functional]:
+    """Return the functional that answers for no relaxation, or for one of confounding."""
+    return FUNCTIONALS[type(relaxations[0])] if relaxations else Functional

@@ -242,7 +242,7 @@ def _floored(corrected: Distribution, recorded: Distribution) -> Distribution:
 class LimitedMisclassification(Misclassification):
     """Let each cell be misread at any rates within the limits."""
 
-    name = "misclassification, within limits"
+    name = "misclassification within limits"
     widens = True
 
     def accepts(self, problem: Problem) -> bool | str:

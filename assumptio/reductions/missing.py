@@ -246,7 +246,7 @@ def _in_proportion(recorded: Distribution, levels: tuple[int, ...], mass: Dual) 
 class TiltOutcomes(CompleteOutcomes):
     """The marginal sensitivity model of being recorded."""
 
-    name = "missing outcomes, within a limit on their odds"
+    name = "missing outcomes within limits"
     widens = True
 
     def accepts(self, problem: Problem) -> bool | str:
@@ -271,7 +271,7 @@ class TiltOutcomes(CompleteOutcomes):
 class WorstOutcomes(CompleteOutcomes):
     """Horowitz and Manski's (2000) bounds, from the outcome's range alone."""
 
-    name = "missing outcomes, at the ends of their range"
+    name = "missing outcomes at their worst"
     widens = True
 
     def _range(self) -> tuple[float, float]:

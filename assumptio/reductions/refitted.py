@@ -59,7 +59,7 @@ class Refitted(Surface):
         self._rest = [self.names.index(name) for name in self.start.names]
         self.basis = self.start.basis
         self.slow_sets = bool(own)
-        self.slow_confidence = self.start.slow_confidence
+        self.slow_confidence = bool(own) or self.start.slow_confidence
         if all(parameter.kind == "value" for parameter in own):
             self.monotone = self.start.monotone
             self.monotone_confidence = self.start.monotone_confidence

@@ -203,6 +203,8 @@ def _by_rows(problem: Problem, steps: Sequence[Reduction], solve: Solve) -> Rout
         left = route.left
         if not later and left.outcome_is_missing:  # by then they will have been filled in
             left = replace(left, assumptions=(*left.assumptions, CompleteCases()))
+        if not later and engines.outside_engine(left) is not None:
+            return route
         choice = engines.choose(left, solve, missing=bool(later))
         if choice.engine is not None:
             return _why_not_on_pieces(route, choice.engine) or route

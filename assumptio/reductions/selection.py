@@ -159,7 +159,7 @@ class _FromOddsRatio(Moved):
 class SelectionOddsRatio(Reduction):
     """Divide one table's odds ratio by that of the chances of selection."""
 
-    name = "selection, by its odds ratio"
+    name = "selection odds ratio"
     after = True
 
     def accepts(self, problem: Problem) -> bool | str:

@@ -14,6 +14,7 @@ from assumptio.reductions.base import Reduction
 from assumptio.reductions.misclassification import Misclassification
 from assumptio.reductions.mismeasurement import RemoveNoise
 from assumptio.reductions.missing import CompleteOutcomes
+from assumptio.reductions.ratio_bounds import BoundRatio
 from assumptio.reductions.selection import UndoSelection
 from assumptio.reductions.stated import LinearConfounder, StatedBias, StatedFactor, StatedGap
 from assumptio.reductions.trimming import Trim
@@ -24,6 +25,7 @@ BUILT_IN: tuple[type[Reduction], ...] = (
     UndoSelection,
     CompleteOutcomes,
     Trim,
+    BoundRatio,
     LinearConfounder,
     StatedBias,
     StatedFactor,

@@ -47,7 +47,9 @@ class AssumptionGraph(nx.DiGraph):
     def _brief(self) -> tuple[pd.DataFrame, str]:
         frame = self.to_frame(central=True)
         rest = len(self) - len(frame)
-        caption = "Assumptions" + (f" ({rest} more absent edges are in to_frame())" if rest else "")
+        caption = "Assumptions" + (
+            f" ({rest} more, mostly absent edges, are in to_frame())" if rest else ""
+        )
         stated = frame[frame["origin"] != "implied"]
         return stated[["meaning", "origin", "status", "relaxations"]], caption
 

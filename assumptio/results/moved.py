@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from assumptio.language.parameters import Parameter
+from assumptio.language.relaxations.ratio_bounds import RISK_RATIO
 from assumptio.results.protocols import (
     Benchmarks,
     ClosedForms,
@@ -31,11 +32,17 @@ from assumptio_solvers.arrays import Floats
 if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula, Formula
 
-RISK_RATIO = "risk ratio"
-
 
 class Moved(Wrapper):
-    """The sets of ``inner``, moved by the parameters ``own``. ``order`` lists all the names."""
+    """The sets of ``inner``, moved by the parameters ``own``. ``order`` lists all the names.
+
+    A step after the solver returns a subclass, which defines the four abstract methods.
+
+    Examples
+    --------
+    >>> isinstance(asm.published(2.0).relax(asm.FixedGap(1)).surface, asm.Moved)
+    True
+    """
 
     passes = (Diagnostics, Benchmarks)
     #: Whether the two ends move apart, and the more so as the parameters grow.

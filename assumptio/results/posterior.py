@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from assumptio.display.tables import interval
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_level
 from assumptio.results.answer import Answer
 from assumptio.results.bounds import check_claim, side_of_null
-from assumptio_solvers.arrays import Floats
-from assumptio_solvers.roots import boundary
+from assumptio.results.mixture import EndDistribution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,61 +27,13 @@ class Span(NamedTuple):
     upper: float
 
 
-@dataclass(frozen=True, eq=False)
-class EndLaw:
-    """A mixture. Row i, of weight ``weights[i]``, has ``quantiles[i]`` at the normal ``scores``."""
-
-    weights: Floats
-    scores: Floats
-    quantiles: Floats
-
-    def below(self, value: float, *, strict: bool = False) -> float:
-        """Return the probability of at most ``value``, or of less."""
-        if np.isinf(value):
-            return float(value > 0)
-        passed = (self.quantiles < value if strict else self.quantiles <= value).sum(axis=1)
-        right, rows = np.clip(passed, 1, len(self.scores) - 1), np.arange(len(passed))
-        a, b = self.quantiles[rows, right - 1], self.quantiles[rows, right]
-        with np.errstate(all="ignore"):
-            score = self.scores[right - 1] + (value - a) / (b - a) * np.diff(self.scores)[right - 1]
-        # A flat or endless stretch has no slope to follow.
-        stepped = np.concatenate([[-np.inf], self.scores[:-1], [np.inf]])[passed]
-        return float(self.weights @ special.ndtr(np.where(np.isfinite(score), score, stepped)))
-
-    def quantile(self, share: float) -> float:
-        finite = self.quantiles[np.isfinite(self.quantiles)]
-        if not finite.size:
-            return float(self.quantiles[0, 0])
-        margin = 2 * np.ptp(finite) + 1e-12 * np.abs(finite).max() + 1e-300
-        ends = np.array([[finite.min() - margin], [finite.max() + margin]])
-
-        def probe(value: Floats, _: Any = None) -> tuple[Floats, Any]:
-            shortfall = special.ndtri(share) - special.ndtri([min(self.below(value[0]), 1.0)])
-            return shortfall, shortfall > 0
-
-        (start, short), (stop, still) = probe(ends[0]), probe(ends[1])
-        if not short[0] or still[0]:
-            return np.inf if still[0] else -np.inf
-        return float(boundary(probe, ends[0], ends[1], start, stop, 1e-14 * margin)[1][0])
-
-    def moment(self, power: int, about: float = 0.0) -> float:
-        """Integrate each row's quantile function by Gauss-Hermite quadrature."""
-        nodes, masses = special.roots_hermitenorm(2 * len(self.scores))
-        right = np.clip(np.searchsorted(self.scores, nodes), 1, len(self.scores) - 1)
-        share = (nodes - self.scores[right - 1]) / np.diff(self.scores)[right - 1]
-        a, b = self.quantiles[:, right - 1], self.quantiles[:, right]
-        with np.errstate(invalid="ignore"):
-            values = np.where(a == b, a, a + share * (b - a))
-            return float(self.weights @ (values - about) ** power @ masses / masses.sum())
-
-
 @dataclass(frozen=True, repr=False, eq=False)
 class Posterior(Answer):
     """An effect's distribution, sampling noise included (McCandless, Gustafson and Levy 2007).
 
     Where the model gives a set and not a point, the prior does not say where in it the effect
     lies, so ``mean`` and ``probability`` are (lower, upper) pairs. ``refuted`` is the share of
-    the prior that the data rule out.
+    the prior that the data rule out; the rest is rescaled, but not otherwise updated.
 
     >>> from scipy import stats
     >>> model = asm.published(2.0, se=0.6).relax(asm.Bias(asm.Parameter("b")))
@@ -91,13 +41,23 @@ class Posterior(Answer):
     [-0.96, 2.96]
     """
 
-    _lower: EndLaw
-    _upper: EndLaw
+    _lower: EndDistribution
+    _upper: EndDistribution
     _point: bool
     refuted: float
     label: str
     null: float | None
     notes: tuple[str, ...]
+    _exact: tuple[EndDistribution, EndDistribution]
+
+    @cached_property
+    def systematic(self) -> Posterior:
+        """The distribution of the corrected estimate alone, with no sampling noise."""
+        notes = tuple(note for note in self.notes if not note.startswith("Sampling noise"))
+        lower, upper = self._exact
+        return replace(
+            self, _lower=lower, _upper=upper, notes=(*notes, "Sampling noise is left out.")
+        )
 
     def _either(self, lower: float, upper: float) -> Any:
         return lower if self._point else Span(lower, upper)
@@ -114,6 +74,12 @@ class Posterior(Answer):
             *(law.moment(2, law.moment(1)) ** 0.5 for law in (self._lower, self._upper))
         )
 
+    @property
+    def median(self) -> Any:
+        """The median of the effect, or of each end of its set."""
+        lower = self._lower.quantile(0.5)
+        return lower if self._point else Span(lower, self._upper.quantile(0.5))
+
     def interval(self, level: float = 0.95) -> Span:
         """Return the equal-tailed interval, which has at least this probability."""
         tail = (1 - check_level(level)) / 2
@@ -126,7 +92,7 @@ class Posterior(Answer):
         """Return the probability that the whole set, and that some of it, meets the claim."""
         zone = check_claim(self._default_claim() if claim is None else claim).zone
 
-        def clear(above: EndLaw, under: EndLaw) -> float:
+        def clear(above: EndDistribution, under: EndDistribution) -> float:
             high = 1 - above.below(zone.upper, strict=not zone.closed)
             return float(np.clip(high + under.below(zone.lower, strict=zone.closed), 0, 1))
 

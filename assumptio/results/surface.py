@@ -73,6 +73,9 @@ class Benchmark:
     ``at`` maps an array of multiples to each parameter's values, and is neutral at 0 unless the
     bias is nil there anyway. ``custom`` says how this family counts multiples. Multiples from
     ``most`` on are impossible. ``details`` become further columns of the benchmark table.
+
+    >>> asm.Benchmark("age", lambda k: {"drift": 1.2**k}, "k as an exponent").at(2)
+    {'drift': 1.44}
     """
 
     covariate: str
@@ -89,6 +92,9 @@ class Convention:
     Its value is that of the direction's first parameter at the tipping point. ``definition``
     says what must be quoted with it. ``level`` is the default for a family, such as a test, that
     has no headline without one.
+
+    >>> asm.Convention("E-value", {"rr_tu": 1, "rr_uy": 1}).name
+    'E-value'
     """
 
     name: str

@@ -1,5 +1,6 @@
 """The E-value of a published result, in one line."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +9,13 @@ import pandas as pd
 from assumptio.data.summaries import Published
 from assumptio.display.tables import number
 from assumptio.engines.ratio.scales import Scale
+from assumptio.errors import InputError
 from assumptio.language.claims import Above, Below
 from assumptio.language.declaration import check_number
 from assumptio.language.estimands import RATIO_SCALES
+from assumptio.language.relaxations.base import Relaxation
 from assumptio.language.relaxations.confounding import RiskRatioConfounder
+from assumptio.language.relaxations.ratio_bounds import RatioBound
 from assumptio.results.answer import Answer
 from assumptio.shortcuts.published import published
 
@@ -46,6 +50,18 @@ class EValue(Answer):
         return pd.DataFrame([{name: getattr(self, name) for name in fields}])
 
 
+def _checked(biases: Sequence[Relaxation] | None) -> Sequence[Relaxation]:
+    if biases is None:
+        return [RiskRatioConfounder()]
+    listed = biases if isinstance(biases, Sequence) else [biases]
+    if not listed or not all(isinstance(each, RiskRatioConfounder | RatioBound) for each in listed):
+        raise InputError(
+            "biases= takes RiskRatioConfounder(), RiskRatioSelection() and "
+            f"RiskRatioMisclassification(); got {biases!r}"
+        )
+    return listed
+
+
 def evalue(
     estimate: float,
     ci: tuple[float, float] | None = None,
@@ -56,6 +72,7 @@ def evalue(
     sd: float | None = None,
     target: float | None = None,
     level: float = 0.95,
+    biases: Sequence[Relaxation] | None = None,
 ) -> EValue:
     """Return how strong a confounder must be to move an estimate, and its interval, to ``target``.
 
@@ -64,6 +81,13 @@ def evalue(
     ``target`` is on the estimate's own scale, and defaults to no effect. An "OR" or "HR" needs
     ``rare``, and a "difference" the outcome's ``sd``. For a ratio, ``se`` is that of its logarithm.
 
+    ``biases`` lists any of ``RiskRatioConfounder()``, ``RiskRatioSelection()`` and
+    ``RiskRatioMisclassification()``. The E-value is then the least ratio that all their parameters
+    must reach together (Smith, Mathur and VanderWeele 2021).
+
+    >>> several = [asm.RiskRatioConfounder(), asm.RiskRatioSelection(same_direction=True)]
+    >>> round(asm.evalue(6.75, biases=several).value, 3)
+    4.636
     >>> asm.evalue(0.524, (0.422, 0.649), "HR", rare=True)
     E-value to reach 1: 3.225 for the estimate; 2.454 for the upper 95% limit, 0.649.
     The outcome is rare, so its hazard ratio is treated as a risk ratio.
@@ -73,7 +97,8 @@ def evalue(
     assert isinstance(result, Published)
     target = float(ratio) if target is None else target
     target = check_number("target", target, 0 if ratio else -np.inf, strict=True)
-    model, above = study.relax(RiskRatioConfounder()), estimate >= target
+    model = study.relax(*_checked(biases))
+    above = estimate >= target
     claim = Above(target) if above else Below(target)
     ci_value = limit = side = None
     if ci is not None or se is not None:

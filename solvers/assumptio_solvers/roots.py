@@ -36,7 +36,7 @@ def boundary(
             fraction = fa[live] / (fa[live] - fb[live])
         secant = left + np.where((fraction >= 0) & (fraction <= 1), fraction, 0.5) * (right - left)
         # Overshooting a little toward the middle closes the bracket from both sides.
-        nudge = np.maximum(0.1 * width**2 / first_width[live], 0.45 * tol)
+        nudge = np.maximum(0.1 * width * (width / first_width[live]), 0.45 * tol)
         radius = np.maximum(tol * 2 ** (budget[live] - step - 1) - width / 2, 0)
         offset = np.clip(np.abs(secant - middle) - nudge, 0, radius)
         x = middle + np.sign(secant - middle) * offset

@@ -12,7 +12,8 @@ from assumptio.problem.problem import Problem
 from assumptio.results.surface import Surface
 
 
-def _why_no_ratio(result: Published) -> str | None:
+def why_no_ratio(result: Published) -> str | None:
+    """Say why a published result cannot be read as a risk ratio, if it cannot."""
     if result.scale in ("OR", "HR") and result.rare is None:
         return (
             f"an {result.scale} is near a risk ratio only if the outcome is rare (under about "
@@ -38,7 +39,7 @@ class RatioBounds(Engine):
         if by_stratum and not isinstance(problem.data, Data):
             return "by_stratum needs rows of data"
         if isinstance(problem.data, Published):
-            return _why_no_ratio(problem.data) or True
+            return why_no_ratio(problem.data) or True
         if not isinstance(estimand, RiskRatio | OddsRatio | ATE | ATT):
             return (
                 f"it applies to a risk ratio, an odds ratio or a risk difference, not {estimand!r}; "
