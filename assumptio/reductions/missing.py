@@ -85,17 +85,19 @@ class CompleteOutcomes(Correction):
 
     @classmethod
     def resolve(cls, problem: Problem) -> Problem:
-        """Point a Mean's MSM at missingness, and declare whatever an MSM is said to be ``of``."""
+        """Point a Mean's MSM at missingness, and declare the assumption that is relaxed."""
         assumption = MissingAtRandom(problem.outcome)
         for each in problem.relaxed(MSM):
             if each.of is None and not problem.estimand.treatments:
                 problem = problem.swapping(each, replace(each, of=assumption))
-        for each in problem.relaxed(MSM):
-            if isinstance(each.of, MissingAtRandom) and each.of != assumption:
+            elif isinstance(each.of, MissingAtRandom) and each.of != assumption:
                 raise InputError(f"{each!r} must name the outcome, {problem.outcome!r}.")
-            if each.of is not None and each.of not in problem.assumptions:
-                problem = replace(problem, assumptions=(*problem.assumptions, each.of))
-        return problem
+        relaxed = [
+            node
+            for each in problem.relaxed_at(Stage.MISSINGNESS)
+            for node in each.weakens(problem.estimand, problem.assumptions)
+        ]
+        return replace(problem, assumptions=tuple(dict.fromkeys([*problem.assumptions, *relaxed])))
 
     @classmethod
     def find(cls, problem: Problem) -> list[Reduction]:

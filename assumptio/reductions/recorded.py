@@ -7,7 +7,7 @@ product of the study's own cross-fitted regressions,
 """
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -111,7 +111,7 @@ class Recorded:
         self.on_strata = has_strata(problem, table, variables)
         estimator = Standardized() if self.on_strata else self._learners(table)
         self.nuisances: Nuisances = nuisances_for(problem, table, estimator)
-        self.design = replace(self.nuisances.design, errors="HC1")
+        self.design = self.nuisances.design
         self._frequencies: Floats | None = None
         table = self.nuisances.table
         if not self.on_strata:
@@ -123,6 +123,14 @@ class Recorded:
         self.exact_quantiles = self.on_strata and all(
             cell.outcome.atoms or cell.outcome is MISSING for cell in self.distribution.masses
         )
+
+    @cached_property
+    def _inflation(self) -> Floats:
+        """Each row's correction for its leverage in the mean of its own cell, in each grouping."""
+        held = (*self.variables, *self.covariates * self.on_strata)
+        cells = self.nuisances.table.strata(held)[0]
+        factors = self.design.inflation(np.ones(len(cells)), cells)
+        return np.broadcast_to(np.maximum(factors, 1), (len(factors), len(cells)))
 
     def _learners(self, table: Table) -> AIPW:
         chosen = default_estimator(self.problem, table)
@@ -182,12 +190,12 @@ class Recorded:
         if design.sampling.exact:
             return np.zeros((count, count))
         if not design.clustered:
-            return np.diag(np.bincount(codes, design.unit_scale**2))
+            return np.diag(np.bincount(codes, (design.unit_scale * self._inflation[0]) ** 2))
         share = np.bincount(codes, design.sampling.share)[:, None]
 
         def influence(rows: slice) -> Floats:
             lines = (codes[rows] == np.arange(count)[:, None]) - share
-            return np.repeat(lines[:, None], len(design.groupings), axis=1)
+            return lines[:, None] * self._inflation[:, rows]
 
         return design.covariance(influence, count)
 
@@ -283,8 +291,8 @@ class Recorded:
             )
             return np.einsum("pir,pjr->pij", weighted, influence) * design.correction()
         # With two ways of clustering the sum of the two is an upper bound.
-        ways = range(min(len(design.groupings), 2))
-        scores = np.concatenate([design.scores(influence, way) for way in ways], axis=-1)
+        ways = enumerate(self._inflation[:2])
+        scores = np.concatenate([design.scores(influence * f, way) for way, f in ways], axis=-1)
         return scores @ scores.swapaxes(1, 2) * design.correction()
 
     @property
@@ -292,4 +300,4 @@ class Recorded:
         """The degrees of freedom of a contrast of the arms' recorded means."""
         sampling = self.design.sampling
         seen = [arm.rows & self.nuisances.recorded for arm in self.design.arms]
-        return self.nuisances.design.dof(sum(rows / sampling.mean(rows) for rows in seen))  # type: ignore[arg-type]
+        return self.design.dof(sum(rows / sampling.mean(rows) for rows in seen))  # type: ignore[arg-type]
