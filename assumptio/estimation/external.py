@@ -164,6 +164,20 @@ def _fit(
     return predict
 
 
+def _as_classes(
+    matrix: Floats, risks: Floats, sampling: Sampling
+) -> tuple[Floats, Floats, Sampling]:
+    """Write a row with an imputed risk as two, an event and none, weighted by their chances."""
+    chances = np.concatenate([risks, 1 - risks])
+    kept = np.flatnonzero(chances > 0)
+    rows = kept % len(risks)
+    return (
+        matrix[rows],
+        (kept < len(risks)) * 1.0,
+        Sampling(len(rows), weights=sampling.mass[rows] * chances[kept]),
+    )
+
+
 def fit_learner(
     learner: Any,
     matrix: Floats,
@@ -188,7 +202,7 @@ def fit_learner(
     sampling : Sampling
         Its unequal masses are passed as ``sample_weight``.
     probability : bool
-        Whether ``target`` holds only 0 and 1.
+        Whether ``target`` holds only 0 and 1, or risks in place of some.
 
     Returns
     -------
@@ -199,9 +213,11 @@ def fit_learner(
     check_learner(role, learner, probability)
     kind = type(_last_step(learner)).__name__
     if _is_classifier(learner) and (target != np.round(target)).any():
-        raise InputError(
-            f"{kind} is a classifier, but its target holds fractions; use a regressor."
-        )
+        if not probability:
+            raise InputError(
+                f"{kind} is a classifier, but its target holds fractions; use a regressor."
+            )
+        matrix, target, sampling = _as_classes(matrix, target, sampling)
     if np.ptp(target) == 0:  # a classifier cannot be fitted to one class
         return lambda rows: np.full(len(rows), float(target[0]))
 

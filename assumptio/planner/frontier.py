@@ -119,7 +119,7 @@ class _Plane:
         nested = question.monotone and all(
             parameter_of(self.surface, n).kind == "limit" for n in self.names
         )
-        nodes = np.linspace(0, 1, 21 if nested else 81)
+        nodes = np.linspace(0, 1, 21 if nested or self.surface.root.slow_sets else 81)
         field = partial(self.margins, question)
         values = field(np.stack(np.meshgrid(nodes, nodes), axis=-1).reshape(-1, 2))
         return Tracer(field, question.claim.holds, values.reshape(len(nodes), -1))

@@ -77,8 +77,8 @@ def _by_rows(problem: Problem, route: Route, solve: Solve) -> Surface:
     surface = Chained(tied, refitted)
     surface.measured = start.part(Benchmarks).benchmarks
     surface.typed = start
-    if surface.names == start.names:
-        surface.headline = start.part(Headline).convention()
+    if (headline := start.part(Headline).convention()) is not None:
+        surface.headline = headline.among(start.names, surface.names)
     surface.basis = _described(refitted.basis, problem, route.steps)
     return surface
 
@@ -146,8 +146,8 @@ def _by_distribution(problem: Problem, route: Route, solve: Solve) -> Surface:
             recorded.nuisances, problem.covariates, events, quantile, declared.name
         )
         surface.measured = partial(_measure_odds, odds)
-    if not any(step.parameters for step in route.steps):
-        surface.headline = corrected.functional.convention
+    if (headline := corrected.functional.convention) is not None:
+        surface.headline = headline.among([p.name for p in declared.parameters], surface.names)
 
     basis = _own_basis(problem, recorded) if base is None else base.basis
     uses = (*basis.uses, *problem.assumed(Support))

@@ -37,8 +37,8 @@ class Reduction:
         Whether it acts on the solver's set, and not on the rows.
     widens : bool
         Whether it turns one distribution into a set of them, as a limit does.
-    splits : bool
-        Whether its rows come in pieces, of which some may have negative weight.
+    signed : bool
+        Whether some of its rows may have negative weight.
     preserves : {"distribution", "covariances", "mean"}
         How much of the true outcome's behaviour its rows restore. A solver that needs more refuses.
 
@@ -57,7 +57,7 @@ class Reduction:
     takes: ClassVar[tuple[type, ...]] = ()
     after: ClassVar[bool] = False
     widens: bool = False
-    splits: ClassVar[bool] = False
+    signed: bool = False
     #: Whether it is answered by its rows even when it is the only relaxation, having no solver.
     refits_alone: ClassVar[bool] = True
     preserves: Literal["distribution", "covariances", "mean"] = "distribution"

@@ -9,6 +9,7 @@ import numpy as np
 from assumptio.data.sources import Data
 from assumptio.errors import InputError, Refused
 from assumptio.language.declaration import Level
+from assumptio.language.estimands import Effect
 from assumptio.problem.problem import Problem
 from assumptio.reductions.base import Reduction
 from assumptio.reductions.distribution import Cell, Distribution, Values, level_name, level_values
@@ -30,6 +31,19 @@ def levels_of(problem: Problem, name: str, role: str) -> tuple[Level, ...]:
             f"{role} names {name!r}, which takes {len(column.seen):,} values. Each needs a "
             f"parameter, so the limit is {MAX_LEVELS}; group them in a new column."
         )
+    estimand = problem.estimand
+    if isinstance(estimand, Effect) and name == estimand.treatment and not column.binary:
+        control, treated = map(column.find, estimand.contrast)
+        if (
+            len(column.seen) == 2
+            and control is not None
+            and treated is not None
+            and treated < control
+        ):
+            raise InputError(
+                f"{role} would number the treated level of {name!r} 0, and the control level 1. "
+                f"Assume Levels({name!r}, {list(estimand.contrast)}) to put them in order."
+            )
     return tuple(level_name(column, code) for code in range(len(level_values(column))))
 
 
@@ -62,6 +76,10 @@ class Correction(Reduction):
             return "corrected rows are no longer matched; use the unmatched data"
         if problem.errors == "classical":
             return "corrected rows do not have equal variances; drop errors="
+        table = problem.table(missing_outcome=problem.keeps_missing_outcomes, whole=True)
+        for name in self.variables:
+            if name != problem.outcome and table[name].missing.any():
+                return f"it needs every value of {name!r}, and an indicator cannot stand in for one"
         return True
 
     def correct(self, recorded: Distribution, values: Values, *, apart: bool) -> list[Distribution]:

@@ -19,8 +19,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from assumptio.engines.confounding.shares import strength_of
+from assumptio.engines.ratio.benchmarked import E_VALUE
 from assumptio.engines.ratio.binary import risks_fit, surely_above, unseen_factors
 from assumptio.engines.ratio.strata import extreme_factors
+from assumptio.engines.weighting.surface import lambda_convention
 from assumptio.estimation.ratios import contrast_of
 from assumptio.language.estimands import ATT, Estimand
 from assumptio.language.relaxations.base import Relaxation
@@ -198,6 +200,10 @@ class OddsLimited(Functional):
         "Some hidden variable within the limit attains each end (Dorn and Guo 2023).",
     )
 
+    def __init__(self, estimand: Estimand, arms: tuple[int | None, ...], declared: Any) -> None:
+        super().__init__(estimand, arms, declared)
+        self.convention = lambda_convention(declared.name)
+
     def unseen(self, seen: Outcome, position: int, values: Values, side: int) -> Dual:
         return unseen_mean(seen, values[self.declared.name], side)
 
@@ -241,9 +247,7 @@ class RatioLimited(Multiplied):
     name = "risk-ratio confounder"
     widens = True
     late: tuple[str, ...] = ("rr_tu", "rr_uy")
-    convention = Convention(
-        "E-value", {"rr_tu": 1.0, "rr_uy": 1.0}, "the least rr_tu = rr_uy that overturns the claim"
-    )
+    convention = E_VALUE
     account = Account(
         "conservative",
         "The bias factor is attained only where the risks that it implies stay below 1.",

@@ -72,7 +72,7 @@ class Misclassification(Correction):
 
     name = "misclassification"
     takes = (Misclassified,)
-    splits = True
+    signed = True
     relaxations: tuple[Misclassified, ...]
 
     def __init__(self, problem: Problem, *relaxations: Misclassified) -> None:
@@ -232,7 +232,7 @@ def _floored(corrected: Distribution, recorded: Distribution) -> Distribution:
             floor = np.minimum(0.5 / rows.stratum_units, _LEAST_SHARE * before.value)
         if not (deficit := np.maximum(floor - after.value, 0)).any():
             continue
-        scale = deficit / np.maximum(before.value, 1e-300)
+        scale = deficit / np.where(before.value > 0, before.value, np.inf)
         for cell in (cell for cell in recorded.masses if cell.levels == levels):
             added = recorded.masses[cell].value * scale
             masses[cell] = masses[cell] + Dual(added, -added)

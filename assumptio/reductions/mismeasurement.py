@@ -27,7 +27,7 @@ class RemoveNoise(Reduction):
 
     name = "measurement error"
     takes = (Mismeasured,)
-    splits = True
+    signed = True
     refits_alone = False
 
     def __init__(self, problem: Problem, relaxation: Mismeasured) -> None:
@@ -67,6 +67,10 @@ class RemoveNoise(Reduction):
         if isinstance(data, Covariance):
             names = list(problem.graph.observed)
             matrix = data.covariances(names) - variance * np.diag([v == name for v in names])
+            if np.linalg.eigvalsh(matrix)[0] <= 0:
+                raise Refused(
+                    f"The other variables leave {name!r} less variance than {variance:g}."
+                )
             corrected = Covariance(dict(zip(names, matrix.T, strict=True)), n=data.n)
             return replace(simpler, data=corrected)
 
@@ -76,6 +80,8 @@ class RemoveNoise(Reduction):
         others = recorded.design([v for v in used if v != name]).matrix
         others = others[:, independent_columns(others, recorded.sampling.share)]
         fit = least_squares(others, recorded[name].numbers(), recorded.sampling)
+        if not table.sampling.exact:  # the parameter is in terms of variances with divisor n - 1
+            variance *= 1 - 1 / table.sampling.units
         if variance >= (most := float(fit.residual_variance)):
             reason = f"The other variables leave {name} a variance of only {most:.4g} to be noise."
             return rewritten(simpler, table, impossible=reason)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from assumptio.data.sources import Data
 from assumptio.errors import InputError
 from assumptio.estimation.cells import strata_of, uncovered
 from assumptio.estimation.nuisances import Names
@@ -74,7 +75,6 @@ class CompleteOutcomes(Correction):
     """Missingness at random, or shifts away from it."""
 
     name = "missing outcomes"
-    splits = True
     refits_alone = False
 
     def __init__(self, problem: Problem, *relaxations: Any) -> None:
@@ -82,6 +82,8 @@ class CompleteOutcomes(Correction):
         self.restores = (problem.outcome,)
         self.shifts = tuple(each for each in relaxations if isinstance(each, OutcomeShift))
         self.variables = tuple(v for each in self.shifts for v in each.variables)
+        if self.shifts and isinstance(problem.data, Data):
+            self.signed = problem.read([problem.outcome])[problem.outcome].binary
 
     @classmethod
     def resolve(cls, problem: Problem) -> Problem:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from assumptio.errors import InputError
+from assumptio.errors import InputError, Refused
 from assumptio.problem.engine import Solve
 from assumptio.problem.problem import Problem
 from assumptio.reductions.base import Reduction
@@ -25,6 +25,7 @@ from assumptio.results.wrapper import distinct
 from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats
 
+_TOO_NEGATIVE = "At these values the corrected rows have too much negative weight for a regression."
 _KEPT = 32  # fitted solvers, each of which holds its rows
 
 
@@ -92,6 +93,8 @@ class Refitted(Surface):
                 return _Solved(self.solve(problem), getattr(problem.data, "split", False))
         except InputError as error:
             return _Solved(None, False, error)
+        except np.linalg.LinAlgError:
+            return _Solved(None, False, Refused(_TOO_NEGATIVE))
 
     def _at(self, values: Floats) -> _Solved:
         return self._solved.get(values.tobytes(), partial(self._solve, values))

@@ -125,7 +125,11 @@ def _why_out_of_reach(problem: Problem, steps: Sequence[Any]) -> str | None:
     """Name a variable that the steps need, and that the fitted distribution does not hold."""
     imputes = any(type(s) is not WorstOutcomes for s in steps if isinstance(s, CompleteOutcomes))
     if imputes and (more := auxiliary(problem).names):
-        return f"recording depends on {listing(more)}, which the effect is not adjusted for"
+        return (
+            f"recording may depend on {listing(more)}, which the effect is not adjusted for, so the "
+            "missing outcomes cannot be bounded within its strata. If recording does not, draw the "
+            "column that marks the recorded rows, with its causes"
+        )
     held = {*problem.estimand.treatments, problem.outcome, *problem.covariates}
     if stray := [name for step in steps for name in step.variables if name not in held]:
         return f"{listing(stray)} is neither the treatment, the outcome nor adjusted for"
@@ -181,7 +185,7 @@ def _why_not_on_pieces(route: Route, engine: Engine) -> str | None:
                 f"{listing(step.relaxations)} restores only the {step.preserves}, and "
                 f"{listing(needy)} needs more of the distribution than that"
             )
-    if not engine.signed and any(step.splits and step.relaxations for step in route.steps):
+    if not engine.signed and any(step.signed for step in route.steps):
         return f"corrected rows have negative weights, which the solver {engine.name!r} cannot take"
     return None
 

@@ -97,6 +97,15 @@ class UndoSelection(Correction):
     def mixes_outcomes(self) -> bool:
         return self.problem.outcome in self.variables
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        digits = []
+        for name in self.variables:
+            levels = levels_of(self.problem, name, "Selected")
+            labels = ", ".join(f"{digit} for {level}" for digit, level in enumerate(levels))
+            digits.append(name if levels == tuple(range(len(levels))) else f"{name} ({labels})")
+        return (f"The digits of a chance of selection are the levels of {', then '.join(digits)}.",)
+
     def follows(self, other: Reduction) -> bool:
         restored = set(getattr(other, "restores", ()))
         if any(isinstance(each, Misclassified) for each in other.relaxations):

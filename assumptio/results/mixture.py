@@ -77,7 +77,7 @@ class EndDistribution:
         """Return the least value with at least this probability at or below it."""
         if self._ordered is not None:
             values, reached = self._ordered
-            return float(values[min(np.searchsorted(reached, share), len(values) - 1)])
+            return float(values[min(int(np.searchsorted(reached, share)), len(values) - 1)])
         if self._range is None:
             return float(self.quantiles[0, 0])
         score = special.ndtri(share)

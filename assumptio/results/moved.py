@@ -22,6 +22,7 @@ from assumptio.results.protocols import (
     ClosedForms,
     Diagnostics,
     DirectTests,
+    Headline,
     IntervalMethods,
 )
 from assumptio.results.sets import Sets
@@ -139,7 +140,8 @@ class Moved(Wrapper):
     def convention(self) -> Convention | None:
         limits = all(p.kind == "limit" and p.unit == RISK_RATIO for p in self.parameters)
         if not limits:
-            return None
+            own = self.inner.part(Headline).convention()
+            return None if own is None else own.among(self.inner.names, self.names)
         definition = (
             f"the least risk ratio that {', '.join(self.names)} must all reach for the biases "
             "together to overturn the claim"

@@ -8,8 +8,8 @@ point and one column for each of ``parameters``; a ``point`` is one such row. Va
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple, NoReturn, TypeVar
 
@@ -101,6 +101,13 @@ class Convention:
     direction: Mapping[str, float]
     definition: str = ""
     level: float | None = None
+
+    def among(self, own: Sequence[str], names: Sequence[str]) -> Convention:
+        """Return the headline of the parameters ``own``, in a model that has more ``names``."""
+        if len(names) == len(own):
+            return self
+        definition = f"{self.definition}, with the other parameters held".lstrip(", ")
+        return replace(self, direction=self.direction or {own[0]: 1.0}, definition=definition)
 
 
 class Surface(ABC):

@@ -23,6 +23,9 @@ from assumptio.results.protocols import NO_BENCHMARKS
 from assumptio.results.surface import ONLY_POINT, Account, Benchmark, Convention, Surface, lacks
 from assumptio_solvers.arrays import Floats
 
+E_VALUE = Convention(
+    "E-value", {"rr_tu": 1.0, "rr_uy": 1.0}, "the least rr_tu = rr_uy that overturns the claim"
+)
 _CUSTOM = "both risk ratios to the power k"
 
 
@@ -53,8 +56,7 @@ class RiskRatioSurface(Surface):
         )
 
     def convention(self) -> Convention:
-        definition = "the least rr_tu = rr_uy that overturns the claim"
-        return Convention("E-value", {"rr_tu": 1.0, "rr_uy": 1.0}, definition)
+        return E_VALUE
 
     def factor_steps(self) -> tuple[Any, tuple[tuple[Any, Any], ...], dict[Any, str]]:
         """Return the bias factor's symbol, the step that defines it, and the ratios' LaTeX."""

@@ -10,6 +10,13 @@ from assumptio.language.relaxations.weighting import MSM
 from assumptio.results.surface import Benchmark, Convention, Surface
 
 
+def lambda_convention(name: str, *, bracketed: bool = False) -> Convention:
+    """Return the headline of a limit on odds, ``bracketed`` if they are those of a binary treatment."""
+    bracket = "; Rosenbaum's Γ* for the same estimand lies between Λ* and its square"
+    meaning = f"the least {name} at which the marginal sensitivity model overturns the claim"
+    return Convention(f"{name}*", {}, meaning + bracket * bracketed)
+
+
 class LambdaSurface(Surface):
     """A surface over Lambda. ``covariate_benchmarks`` is None where no odds are modelled."""
 
@@ -22,11 +29,7 @@ class LambdaSurface(Surface):
     shares_odds = False
 
     def convention(self) -> Convention:
-        bracket = "; Rosenbaum's Γ* for the same estimand lies between Λ* and its square"
-        meaning = (
-            f"the least {self.names[0]} at which the marginal sensitivity model overturns the claim"
-        )
-        return Convention(f"{self.names[0]}*", {}, meaning + bracket * self.bracketed)
+        return lambda_convention(self.names[0], bracketed=self.bracketed)
 
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         if self.covariate_benchmarks is None:
