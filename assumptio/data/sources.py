@@ -42,7 +42,9 @@ class Data:
     sets : str, optional
         The column that labels matched sets.
     unit : str, optional
-        The column that identifies units, where matched sets reuse some.
+        The column that identifies units, in a panel or where matched sets reuse some.
+    time : str, optional
+        The column that gives each row's period. With ``unit``, it makes the data a panel.
     factors : str or iterable of str, optional
         Columns whose values are labels, whatever they look like.
     decimal : {".", ","}, optional
@@ -72,6 +74,7 @@ class Data:
         cluster: str | Sequence[str] | None = None,
         sets: str | None = None,
         unit: str | None = None,
+        time: str | None = None,
         factors: str | Iterable[str] = (),
         decimal: str | None = None,
         sheet: str | None = None,
@@ -98,9 +101,13 @@ class Data:
             **dict(zip(("cluster", "second_cluster"), clusters, strict=False)),
             "sets": sets,
             "unit": unit,
+            "time": time,
         }
-        if unit is not None and sets is None:
-            raise InputError("unit= identifies units that matched sets reuse; give sets= too.")
+        if unit is not None and sets is None and time is None:
+            raise InputError(
+                "unit= identifies units in a panel, or units that matched sets reuse; "
+                "give time= or sets= too."
+            )
         self.roles = {
             role: check_name(f"{role} (a column)", name)
             for role, name in given.items()
@@ -113,7 +120,8 @@ class Data:
     @property
     def identifiers(self) -> frozenset[str]:
         """The design's columns that label groups or units."""
-        return frozenset(name for role, name in self.roles.items() if role not in _MASSES)
+        numeric = (*_MASSES, "time")
+        return frozenset(name for role, name in self.roles.items() if role not in numeric)
 
     def _contents(self, path: Path, names: tuple[str, ...]) -> Contents:
         """Read a file's columns, unless an earlier reading has them all."""
