@@ -80,7 +80,7 @@ def canonical_order(
     later = [(column.factor, _ranks(column.values)) for column in rest]
     masses = (sampling.counts, sampling.weights)
     later += [(False, _ranks(values)) for values in masses if values is not None]
-    clusters = (sampling.cluster, sampling.second_cluster)
+    clusters = (sampling.cluster, sampling.second_cluster, sampling.survey_key)
     later += [(True, _ranks(codes)) for codes in clusters if codes is not None]
 
     def hashed(start: Hashes, columns: list[tuple[bool, Integers]]) -> Hashes:

@@ -13,6 +13,7 @@ from assumptio.data.columns import Column, read_column
 from assumptio.data.contents import Contents, Request
 from assumptio.data.files import read_file
 from assumptio.data.frames import snapshot
+from assumptio.data.surveys import Replicates, SurveyColumns
 from assumptio.data.table import Table
 from assumptio.errors import InputError, listing, suggestion
 from assumptio.language.declaration import check_choice, check_name, check_names
@@ -39,6 +40,16 @@ class Data:
         The column of sampling weights.
     cluster : str or pair of str, optional
         The column that labels groups sampled together, or two for two-way clustering.
+    strata : str, optional
+        The column that labels a survey's strata. ``cluster`` then labels the primary sampling
+        units (PSUs) within each; without it, each row is one.
+    fpc : str, optional
+        The column that gives the number of PSUs in each stratum's population, or the share of
+        them that was sampled. It suits questions about that finite population alone.
+    lonely : {"adjust", "average", "certainty"}, optional
+        What a stratum with one PSU adds to a variance. By default it is refused.
+    replicates : Replicates, optional
+        A survey's replicate weights, in place of its strata and PSUs.
     sets : str, optional
         The column that labels matched sets.
     unit : str, optional
@@ -64,6 +75,7 @@ class Data:
     """
 
     exact = False
+    survey: SurveyColumns | None = None
 
     def __init__(
         self,
@@ -72,6 +84,10 @@ class Data:
         counts: str | None = None,
         weights: str | None = None,
         cluster: str | Sequence[str] | None = None,
+        strata: str | None = None,
+        fpc: str | None = None,
+        lonely: str | None = None,
+        replicates: Replicates | None = None,
         sets: str | None = None,
         unit: str | None = None,
         time: str | None = None,
@@ -99,6 +115,7 @@ class Data:
             "counts": counts,
             "weights": weights,
             **dict(zip(("cluster", "second_cluster"), clusters, strict=False)),
+            "strata": strata,
             "sets": sets,
             "unit": unit,
             "time": time,
@@ -113,6 +130,7 @@ class Data:
             for role, name in given.items()
             if name is not None
         }
+        self.survey = SurveyColumns.checked(self.roles, fpc, lonely, replicates)
         self._read: dict[tuple[str, ...], Contents] = {}
         self.value_labels: dict[str, Mapping[float, str]] = {}
         self._recent: dict[tuple[str, ...], Table] = {}
@@ -136,7 +154,8 @@ class Data:
 
     def columns(self, names: Sequence[str]) -> dict[str, pd.Series]:
         """Return the columns ``names`` and those of the design. Do not change them."""
-        wanted = tuple(dict.fromkeys([*names, *self.roles.values(), *self.factors]))
+        design = [*self.roles.values(), *(self.survey.numeric if self.survey else ())]
+        wanted = tuple(dict.fromkeys([*names, *design, *self.factors]))
         whole = self._source
         if isinstance(whole, Path):
             whole = self._contents(whole, wanted).frame
@@ -175,6 +194,7 @@ class Data:
         other = Data(frame.assign(**{target: frame[source]}))
         other.exact = self.exact
         other.roles = self.roles
+        other.survey = self.survey
         other.factors = tuple(name for name in self.factors if name != target and name in frame)
         other.value_labels = {k: v for k, v in self.value_labels.items() if k != target}
         if source in self.factors:
@@ -202,7 +222,7 @@ class Data:
     def _cluster_codes(self, frame: Mapping[str, pd.Series], role: str) -> Integers | None:
         if (cluster := self._role(frame, role)) is None:
             return None
-        if len(cluster.seen) < 2:
+        if len(cluster.seen) < 2 and "strata" not in self.roles:
             raise InputError(f"{cluster.name!r} has one cluster; errors need two or more.")
         return cluster.values.astype(np.int64)
 
@@ -235,6 +255,8 @@ class Data:
             second_cluster=self._cluster_codes(frame, "second_cluster"),
             exact=self.exact,
         )
+        if self.survey is not None:
+            sampling = self.survey.design(frame, sampling, self._role(frame, "strata"))
         sets = self._role(frame, "sets")
         columns = {name: self.encode(name, frame[name]) for name in names}
         table = Table(columns, sampling, np.arange(rows), sets, self._notes)
@@ -246,6 +268,8 @@ class Data:
         options: dict[str, object] = dict(self.roles)
         if "second_cluster" in options:
             options["cluster"] = (options["cluster"], options.pop("second_cluster"))
+        if self.survey is not None:
+            options |= {name: v for name, v in vars(self.survey).items() if v is not None}
         if self.factors:
             options["factors"] = self.factors
         roles = "".join(f", {option}={value!r}" for option, value in options.items())

@@ -135,6 +135,8 @@ class Table:
             sampling.second_cluster,
         ):
             digest.update(b"-" if values is None else values.astype("<f8").tobytes())
+        if sampling.survey is not None:
+            digest.update(np.asarray(sampling.survey_key).astype("<f8").tobytes())
         digest.update(b"-" if table.sets is None else table.sets.values.astype("<f8").tobytes())
         return digest.hexdigest()
 

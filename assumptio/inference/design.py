@@ -13,6 +13,9 @@ with q_g the sum of a_i^2 over cluster g, those are about (sum q)^2 / sum q^2 - 
 
 With two ways of clustering, V = V_1 + V_2 - V_12, the last being clustered on their cells (Cameron,
 Gelbach and Miller 2011). That can be far too small, so it is raised to the greater of V_1 and V_2.
+
+A survey's variance is in :mod:`assumptio.inference.survey`, and ``"HC1"`` leaves it as it is. It
+already makes up for a leverage of 1 / G in each of G PSUs, so the other kinds correct for the rest.
 """
 
 from collections.abc import Callable
@@ -22,6 +25,7 @@ from typing import Any
 
 import numpy as np
 
+from assumptio.inference.survey import SurveyVariance, survey_variance
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.sampling import Sampling, group_sums, renumber
 
@@ -62,6 +66,10 @@ class SamplingDesign:
         return self.sampling.cluster is not None
 
     @cached_property
+    def survey(self) -> SurveyVariance | None:
+        return survey_variance(self.sampling)
+
+    @cached_property
     def groupings(self) -> tuple[Integers | None, ...]:
         """The independent groups of each variance: units (None), clusters, or V_1, V_2 and V_12."""
         first = self.sampling.cluster_codes
@@ -82,6 +90,11 @@ class SamplingDesign:
             return None
         if self.clusters == 1:
             return "All the rows are in one cluster, which shows nothing of how clusters vary."
+        if self.survey is not None and self.survey.dof < 1:
+            return (
+                "No stratum has two PSUs among the rows analysed, so the design has no degrees of "
+                "freedom. Merge strata, or analyse more rows."
+            )
         for arm in self.arms:
             if self.errors != "classical" and self.sampling.row_units @ arm.rows == 1:
                 return (
@@ -122,6 +135,9 @@ class SamplingDesign:
         sampling = self.sampling
         if sampling.exact:
             return np.zeros((*influence.shape[:-1], 1))
+        if self.survey is not None:
+            totals = (influence * sampling.share).reshape(-1, sampling.rows)
+            return self.survey.scores(totals).reshape(*influence.shape[:-1], -1)
         if (groups := self.groupings[way]) is not None:
             return group_sums(groups, influence * sampling.share)
         return influence * self.unit_scale
@@ -147,6 +163,9 @@ class SamplingDesign:
         matrix is at least as large as each candidate in every direction.
         """
         sampling = self.sampling
+        if self.survey is not None:
+            scores = self.scores(influence(slice(None))[:, 0])
+            return scores @ scores.T
         size = max(1, _BLOCK // count)
         totals: list[Any] = [0.0] * len(self.groupings)
         for start in range(0, sampling.rows, size):
@@ -169,6 +188,8 @@ class SamplingDesign:
             return 1.0
         if units <= coefficients or self.clusters == 1:
             return np.inf
+        if self.survey is not None:
+            return (1 - 1 / (self.clusters or units)) ** (2 * self.power)
         if self.power:
             return 1.0
         if self.clusters is None:
@@ -179,6 +200,8 @@ class SamplingDesign:
         """Return the plain degrees of freedom; None asks for the normal law, clusters aside."""
         if self.sampling.exact:
             return np.inf
+        if self.survey is not None:
+            return max(self.survey.dof, 1.0)
         if self.clusters is not None:
             return self.clusters - 1.0
         return np.inf if coefficients is None else self.sampling.units - coefficients
@@ -189,6 +212,8 @@ class SamplingDesign:
         if not self.power or not representer.any():
             return plain
         squares = (representer * self.unit_scale) ** 2
+        if self.survey is not None:
+            plain = min(plain, self.survey.satterthwaite(squares))
         for groups in self.groupings[:2]:
             if groups is None:
                 fourth = squares @ (squares / self.sampling.row_units)

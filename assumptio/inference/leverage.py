@@ -151,6 +151,11 @@ class Leverage:
         design = self.design
         if not design.power:
             return design.residual_dof(coefficients)
+        unstratified = self._unstratified_dof(representer)
+        return unstratified if design.survey is None else min(unstratified, design.dof(representer))
+
+    def _unstratified_dof(self, representer: Floats) -> float:
+        design = self.design
         # Outcomes are taken to have equal variances, whatever their sampling weights.
         lines = self.corrected(representer) * design.unit_scale
         if not design.clustered:

@@ -14,8 +14,31 @@ from assumptio_solvers.arrays import Floats, Integers, Mask
 
 
 @dataclass(frozen=True, eq=False)
+class Strata:
+    """A survey's strata: each row's code, and each stratum's PSUs and factor on its variance.
+
+    A stratum whose totals are measured from zero, not from their mean, has infinitely many ``psus``.
+    """
+
+    codes: Integers
+    psus: Floats
+    scale: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class ReplicateWeights:
+    """A survey's replicates: sqrt(c_r) (w_ri / w_i - 1) for each row i and replicate r."""
+
+    changes: Floats
+    dof: float
+
+
+@dataclass(frozen=True, eq=False)
 class Sampling:
-    """Counts, weights and cluster codes for ``rows`` rows. ``exact`` rows have no sampling error."""
+    """Counts, weights and cluster codes for ``rows`` rows. ``exact`` rows have no sampling error.
+
+    A ``survey`` describes the whole sample, in which ``survey_rows`` are these rows' positions.
+    """
 
     rows: int
     counts: Floats | None = None
@@ -23,6 +46,8 @@ class Sampling:
     cluster: Integers | None = None
     exact: bool = False
     second_cluster: Integers | None = None
+    survey: Strata | ReplicateWeights | None = None
+    survey_rows: Integers | None = None
 
     @property
     def plain(self) -> bool:
@@ -57,11 +82,19 @@ class Sampling:
     def clusters(self) -> int | None:
         return None if self.cluster_codes is None else int(self.cluster_codes.max()) + 1
 
+    @property
+    def survey_key(self) -> Floats | None:
+        """A number for each row that tells apart rows which the survey's design treats apart."""
+        if isinstance(self.survey, ReplicateWeights):
+            changes = self.survey.changes[self.survey_rows]
+            return (changes * np.sqrt(np.arange(changes.shape[1]) + np.pi)).sum(axis=1)
+        return None if self.survey is None else self.survey.codes[self.survey_rows] * 1.0
+
     def take(self, rows: Integers | Mask) -> "Sampling":
         """Return the sampling of some rows, or of the rows in another order."""
         arrays = {
             name: values[rows]
-            for name in ("counts", "weights", "cluster", "second_cluster")
+            for name in ("counts", "weights", "cluster", "second_cluster", "survey_rows")
             if (values := getattr(self, name)) is not None
         }
         taken = np.count_nonzero(rows) if rows.dtype == bool else len(rows)
@@ -83,6 +116,8 @@ class Sampling:
 
         The draws follow the order of the rows, so put these in a canonical order first.
         """
+        if self.survey is not None:
+            raise ValueError("These draws would ignore the survey's design.")
         generator = np.random.default_rng(seed)
         size = self.clusters or self.rows
         weights = 1.0 if self.weights is None else self.weights
