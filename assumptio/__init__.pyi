@@ -2,6 +2,7 @@ from .data.sources import Data as Data
 from .data.sources import Population as Population
 from .data.summaries import Covariance as Covariance
 from .data.summaries import Moments as Moments
+from .data.surveys import Replicates as Replicates
 from .engines import register as register
 from .errors import GraphSyntaxError as GraphSyntaxError
 from .errors import InputError as InputError

@@ -204,7 +204,7 @@ class Estimate:
         standard error treat the groups apart already.
         """
         design = self.design
-        if design.power or design.clustered or design.sampling.exact:
+        if design.power or design.clustered or design.survey or design.sampling.exact:
             return self
         factors = np.ones(design.sampling.rows)
         dof = design.residual_dof(1)

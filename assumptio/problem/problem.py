@@ -74,6 +74,8 @@ class Problem:
         if isinstance(self.data, Data):
             if self.errors == "classical" and "cluster" in self.data.roles:
                 raise InputError("Classical errors ignore clusters; drop errors= or cluster=.")
+            if self.errors == "classical" and self.data.survey is not None:
+                raise InputError("Classical errors ignore the survey's design; drop errors=.")
             selected = self.graph.tagged("selected")
             measured = [name for name in self.graph.observed if name not in selected]
             self.data.columns([*measured, *self._extra_columns])

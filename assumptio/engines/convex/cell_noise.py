@@ -43,6 +43,15 @@ def _of_clusters(design: SamplingDesign, rows: CellRows, arm: Integers) -> list[
     return blocks
 
 
+def _of_survey(design: SamplingDesign, rows: CellRows, arm: Integers) -> sparse.csr_array:
+    """Return the block of a survey's PSUs or replicates."""
+    assert design.survey is not None
+    mass = design.sampling.mass * design.inflation(np.ones(len(arm)), arm)[0]
+    where = np.append(rows.cell, rows.size + rows.cell), np.tile(np.arange(len(arm)), 2)
+    totals = sparse.csr_array((np.append(mass, mass * rows.y), where), (2 * rows.size, len(arm)))
+    return design.survey.root(totals) * np.sqrt(design.correction())
+
+
 def _made_up_units(sampling: Sampling, rows: CellRows, binary: bool) -> list[tuple[Floats, Floats]]:
     """Return, for each kind of made-up unit, the count of real ones like it and its outcome."""
     cell, y, size = rows.cell, rows.y, rows.size
@@ -68,7 +77,9 @@ def _of_cells(sampling: Sampling, rows: CellRows, binary: bool) -> sparse.csr_ar
     cell = np.concatenate([rows.cell, *(every for _ in extra)])
     y = np.concatenate([rows.y, *(values for _, values in extra)])
     made_up = (typical * np.maximum(1 - count / _SPARSE, 0) for count, _ in extra)
-    own = np.concatenate([squares * (sampling.cluster is None), *made_up])
+    own = np.concatenate(
+        [squares * (sampling.cluster is None and sampling.survey is None), *made_up]
+    )
 
     weight = group_sums(cell, own, size)
     middle = group_sums(cell, own * y, size) / np.where(weight > 0, weight, 1)
@@ -86,9 +97,10 @@ def covariance_root(
     design: SamplingDesign, rows: CellRows, arm: Integers, *, binary: bool
 ) -> sparse.csr_array:
     """Return R. The statistics are shares within each ``arm``, which sets a cluster's leverage."""
-    if design.obstacle and design.clustered:
+    if design.obstacle and (design.clustered or design.survey):
         raise Refused(design.obstacle)
-    blocks = [*_of_clusters(design, rows, arm), _of_cells(design.sampling, rows, binary)]
+    groups = [_of_survey(design, rows, arm)] if design.survey else _of_clusters(design, rows, arm)
+    blocks = [*groups, _of_cells(design.sampling, rows, binary)]
     return sparse.hstack(blocks, format="csr")
 
 

@@ -138,6 +138,11 @@ def check_design(problem: Problem, needs: str) -> tuple[float | str, float | str
         )
     if not isinstance(data, Data) or data.exact:
         raise Refused(f"{needs} needs a sample with one row for each unit; pass a frame as data=.")
+    if data.survey is not None:
+        raise Refused(
+            f"{needs} takes each row as one independent unit, so it cannot follow a survey's "
+            "design. Use another method, such as MSM()."
+        )
     if roles := [role for role in data.roles if role in ("counts", "weights", "cluster")]:
         raise Refused(
             f"{needs} takes each row as one independent unit, so it cannot use {roles[0]}=. "

@@ -116,6 +116,11 @@ class Bootstrap:
                 or "The bootstrap draws one kind of cluster, not two. Drop draws=, and the interval "
                 "comes from influence values."
             )
+        if design.survey is not None:
+            raise Refused(
+                "The bootstrap would ignore the survey's design. Drop draws=, and the interval "
+                "comes from influence values."
+            )
         size = max(1, _BLOCK_CELLS // self.sampling.rows)
         with progress("Resampling", self.draws) as advance:
             for masses in self.sampling.resample(self.draws, self.nuisances.seed, size):
@@ -130,7 +135,8 @@ class Bootstrap:
     def warnings(self) -> list[str]:
         """Count the draws that went wrong. Only a small group of rows can make one."""
         sampling = self.sampling
-        if self.nuisances.design.obstacle or len(self.nuisances.design.groupings) > 1:
+        design = self.nuisances.design
+        if design.obstacle or design.survey or len(design.groupings) > 1:
             return []
         columns = self.nuisances.equation(self.arms[0].part.variables).design.matrix
         rarest = np.inf

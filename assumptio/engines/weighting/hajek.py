@@ -33,6 +33,8 @@ def _suits_bootstrap(nuisances: Nuisances, envelope: Envelope) -> bool:
     design = nuisances.design
     if len(nuisances.table) > MAX_BOOTSTRAP_ROWS or len(design.groupings) > 1 or design.obstacle:
         return False
+    if design.survey is not None:
+        return False
     if not design.power:
         return True
     units = design.sampling.row_units * nuisances.recorded
