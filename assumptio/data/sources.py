@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,9 @@ class Data:
         What a stratum with one PSU adds to a variance. By default it is refused.
     replicates : Replicates, optional
         A survey's replicate weights, in place of its strata and PSUs.
+    imputation : str, optional
+        The column that numbers stacked, completed data sets. Each is analysed by itself, and the
+        results are pooled by Rubin's rules.
     sets : str, optional
         The column that labels matched sets.
     unit : str, optional
@@ -88,6 +92,7 @@ class Data:
         fpc: str | None = None,
         lonely: str | None = None,
         replicates: Replicates | None = None,
+        imputation: str | None = None,
         sets: str | None = None,
         unit: str | None = None,
         time: str | None = None,
@@ -116,6 +121,7 @@ class Data:
             "weights": weights,
             **dict(zip(("cluster", "second_cluster"), clusters, strict=False)),
             "strata": strata,
+            "imputation": imputation,
             "sets": sets,
             "unit": unit,
             "time": time,
@@ -124,6 +130,11 @@ class Data:
             raise InputError(
                 "unit= identifies units in a panel, or units that matched sets reuse; "
                 "give time= or sets= too."
+            )
+        if imputation is not None and sets is not None:
+            raise InputError(
+                "Tests in matched sets have no standard errors to pool, so sets= cannot be used "
+                "with imputation=. Use a method that adjusts for the covariates, such as MSM()."
             )
         self.roles = {
             role: check_name(f"{role} (a column)", name)
@@ -226,6 +237,28 @@ class Data:
             raise InputError(f"{cluster.name!r} has one cluster; errors need two or more.")
         return cluster.values.astype(np.int64)
 
+    @cached_property
+    def imputations(self) -> tuple[Column, list[Integers]]:
+        """The column that numbers the completed data sets, and the rows of each."""
+        frame = self.columns(())
+        number = self._role(frame, "imputation")
+        assert number is not None
+        sets = [np.flatnonzero(number.values == each) for each in number.seen]
+        if len(sets) < 2:
+            raise InputError(
+                f"{number.name!r} numbers one data set; pooling needs two or more imputations."
+            )
+        counts = self._role(frame, "counts")
+        sizes = np.array([len(r) if counts is None else counts.numbers()[r].sum() for r in sets])
+        if sizes.min() < sizes.max():
+            least, most = (number.label(number.seen[at]) for at in (sizes.argmin(), sizes.argmax()))
+            raise InputError(
+                f"The completed data sets differ in size: {sizes.min():,.0f} units where "
+                f"{number.name} = {least}, and {sizes.max():,.0f} where {number.name} = {most}. "
+                "Each must hold the same units; stack them whole, and take any subgroup with given=."
+            )
+        return number, sets
+
     def table(self, names: Sequence[str]) -> Table:
         """Return checked columns, missing values kept, without the rows that have no mass."""
         if (table := self._recent.get(key := tuple(names))) is None:
@@ -255,7 +288,9 @@ class Data:
             second_cluster=self._cluster_codes(frame, "second_cluster"),
             exact=self.exact,
         )
-        if self.survey is not None:
+        if "imputation" in self.roles:
+            sampling = replace(sampling, copies=len(self.imputations[1]))
+        elif self.survey is not None:
             sampling = self.survey.design(frame, sampling, self._role(frame, "strata"))
         sets = self._role(frame, "sets")
         columns = {name: self.encode(name, frame[name]) for name in names}

@@ -88,6 +88,8 @@ class SamplingDesign:
         """Say why no interval can be right, if that is so."""
         if self.sampling.exact:
             return None
+        if self.sampling.copies > 1:
+            return "These rows are stacked imputations, whose errors as one sample are too small."
         if self.clusters == 1:
             return "All the rows are in one cluster, which shows nothing of how clusters vary."
         if self.survey is not None and self.survey.dof < 1:

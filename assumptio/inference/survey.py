@@ -46,7 +46,7 @@ class Linearisation:
         self.psu = rows if clusters is None else clusters
         count = int(self.psu.max()) + 1
         #: The number of like PSUs that each stands for, which is more than 1 for a row of counts.
-        self.copies = sampling.row_units if clusters is None else np.ones(count)
+        self.alike = sampling.row_units if clusters is None else np.ones(count)
         codes = np.zeros(count, dtype=np.int64)
         codes[self.psu] = strata.codes[sampling.survey_rows]
         self.stratum = renumber(codes)
@@ -54,7 +54,7 @@ class Linearisation:
         self.sampled = strata.psus[occupied]
         self.scale = strata.scale[occupied]
 
-        reached = np.bincount(self.stratum, self.copies)
+        reached = np.bincount(self.stratum, self.alike)
         self.dof = float(reached.sum() - len(reached))
         self.centring = (1 - np.sqrt(np.maximum(1 - reached / self.sampled, 0))) / reached
         self._by_psu = sparse.csr_array((np.ones(len(rows)), (rows, self.psu)))
@@ -65,20 +65,20 @@ class Linearisation:
         if by_psu.shape[0] * by_psu.shape[1] <= _MOST_DENSE:
             return sparse.csr_array(self._centred(by_psu.toarray()))
         # Centring would fill the matrix. Leaving it out forgoes what stratifying gains.
-        return by_psu @ sparse.diags_array(np.sqrt(self.scale[self.stratum] / self.copies))
+        return by_psu @ sparse.diags_array(np.sqrt(self.scale[self.stratum] / self.alike))
 
     def scores(self, totals: Floats) -> Floats:
         return self._centred(totals @ self._by_psu)
 
     def _centred(self, by_psu: Floats) -> Floats:
         centres = (by_psu @ self._by_stratum * self.centring)[:, self.stratum]
-        scale = np.sqrt(self.scale[self.stratum] / self.copies)
-        return np.asarray((by_psu - self.copies * centres) * scale)
+        scale = np.sqrt(self.scale[self.stratum] / self.alike)
+        return np.asarray((by_psu - self.alike * centres) * scale)
 
     def satterthwaite(self, squares: Floats) -> float:
         by_psu = np.bincount(self.psu, squares)
         total = np.bincount(self.stratum, by_psu)
-        fourth = np.bincount(self.stratum, by_psu**2 / self.copies)
+        fourth = np.bincount(self.stratum, by_psu**2 / self.alike)
         trace = self.scale @ (total * (1 - 1 / self.sampled))
         square = self.scale**2 @ (fourth * (1 - 2 / self.sampled) + (total / self.sampled) ** 2)
         return float(trace**2 / square) if square > 0 else np.inf

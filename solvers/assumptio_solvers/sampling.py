@@ -38,6 +38,7 @@ class Sampling:
     """Counts, weights and cluster codes for ``rows`` rows. ``exact`` rows have no sampling error.
 
     A ``survey`` describes the whole sample, in which ``survey_rows`` are these rows' positions.
+    Stacked imputations hold several ``copies`` of each unit, and are no sample.
     """
 
     rows: int
@@ -48,6 +49,7 @@ class Sampling:
     second_cluster: Integers | None = None
     survey: Strata | ReplicateWeights | None = None
     survey_rows: Integers | None = None
+    copies: int = 1
 
     @property
     def plain(self) -> bool:
