@@ -129,3 +129,6 @@ from .shortcuts.rosenbaum import truncated_product as truncated_product
 from .study import Study as Study
 
 __version__: str
+from .language.assumptions.censoring import IndependentCensoring as IndependentCensoring
+from .language.events import RestrictedMean as RestrictedMean
+from .language.events import Risk as Risk

@@ -71,7 +71,10 @@ class FittedEstimator(ABC):
         """Return how fast each arm's variance grows with its mean, for small arms' intervals."""
         if not self.design.power:
             return np.zeros(len(self.design.arms))
-        return outcome_slopes(self.design, values, self.residuals(values), self.nuisances.recorded)
+        nuisances = self.nuisances
+        binary = nuisances.binary and values is nuisances.outcome
+        residuals = self.residuals(values)
+        return outcome_slopes(self.design, values, residuals, nuisances.recorded, binary=binary)
 
     def estimate_of(self, values: Floats) -> Estimate:
         """Return :meth:`apply`, with an interval that allows for skewness."""

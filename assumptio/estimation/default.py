@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from assumptio.data.derived import COX_MEANS
 from assumptio.data.table import Table
 from assumptio.errors import InputError, Refused, listing
 from assumptio.estimation.adjusted import FittedEstimator, PlainMean
@@ -160,6 +161,8 @@ def fit_estimator(
 
     weights = isinstance(chosen, AIPW | IPW) and not isinstance(chosen.propensity, tuple)
     needs_overlap = weights or (isinstance(chosen, OLS) and not linear)
+    if chosen.columns[:2] == COX_MEANS:  # a regression that the user declared, by terms=
+        needs_overlap = False
     if checked and needs_overlap and covariates and nuisances.comparison is not None:
         require_overlap(nuisances, covariates)
     absorb = bool(nuisances.recorded.all())

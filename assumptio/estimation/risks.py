@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from assumptio.data.derived import PseudoOutcome
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Published
 from assumptio.errors import Refused
@@ -55,7 +56,7 @@ def why_no_risks(problem: Problem) -> str | None:
             "PartialR2(), VarianceShares(), Confounder() or MSM(), or standardise it with "
             "published(..., sd=)"
         )
-    if (outcome.numbers() < 0).any():
+    if (outcome.numbers() < 0).any() and not isinstance(outcome, PseudoOutcome):
         return f"a ratio needs an outcome that is never negative, which {problem.outcome!r} is not"
     return None
 

@@ -33,9 +33,17 @@ def variance_slope(sampling: Sampling, residuals: Floats, rows: Mask, *, test: b
 
 
 def outcome_slopes(
-    design: SamplingDesign, outcome: Floats, residuals: Floats, known: Mask | None = None
+    design: SamplingDesign,
+    outcome: Floats,
+    residuals: Floats,
+    known: Mask | None = None,
+    *,
+    binary: bool = False,
 ) -> Floats:
-    """Return each arm's slope, from the rows whose outcome is ``known``."""
+    """Return each arm's slope, from the rows whose outcome is ``known``.
+
+    ``binary`` says that the outcome stands for a 0/1 one, whatever its values.
+    """
     sampling = design.sampling
     slopes = np.zeros(len(design.arms))
     if not design.power or not design.arms:
@@ -43,8 +51,8 @@ def outcome_slopes(
     arms = [arm.rows if known is None else arm.rows & known for arm in design.arms]
     everyone = np.any(arms, axis=0)
     seen = outcome[everyone]
-    low, high = seen.min(), seen.max()
-    if not ((seen > low) & (seen < high)).any():
+    low, high = (0.0, 1.0) if binary else (seen.min(), seen.max())
+    if binary or not ((seen > low) & (seen < high)).any():
         if low == high:  # no events at all, or else nothing that could vary
             low, high = (0.0, 1.0) if low in (0, 1) else (low, high)
         means = [(sampling.mass * rows) @ outcome / (sampling.mass @ rows or 1.0) for rows in arms]

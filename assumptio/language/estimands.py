@@ -1,7 +1,7 @@
 """What a study asks about. Each estimand owns its null and can write itself as a quantity."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar
 
 from assumptio.errors import InputError
@@ -14,6 +14,7 @@ from assumptio.language.declaration import (
     check_value,
     declaration,
 )
+from assumptio.language.events import EventOutcome
 from assumptio.language.terms import E, Event, Node, P, Quantity, Term, Var, check_event
 
 RATIO_SCALES = ("RR", "OR", "HR")
@@ -25,12 +26,28 @@ class Estimand(Declaration):
 
     Every estimand has an ``outcome``, ``treatments``, a ``quantity``, a ``given`` (the tree of
     the event that picks a subgroup, or None) and a ``null`` (the value of "no effect", or None).
+    Where the outcome was given as a ``Risk`` or a ``RestrictedMean``, that is its ``event``, and
+    ``outcome`` names the time.
     """
 
     _null: ClassVar[float | None] = 0.0
     # Set by subclasses, as fields or as properties.
     outcome: Any
     given: Any
+    event: Any = None
+
+    @property
+    def uncensored(self) -> "Estimand":
+        """The same question of an ordinary outcome, held in the time's column."""
+        return self if self.event is None else replace(self, event=None)  # type: ignore[type-var]
+
+    @property
+    def _outcome_words(self) -> str:
+        return str(self.outcome if self.event is None else self.event.label)
+
+    def _check_event(self) -> None:
+        if isinstance(self.outcome, EventOutcome):
+            self._store(event=self.outcome, outcome=self.outcome.time)
 
     @property
     def null(self) -> float | None:
@@ -70,12 +87,14 @@ class Effect(Estimand):
     """An estimand that compares two levels of one treatment, as ``contrast=(control, treated)``."""
 
     treatment: str
-    outcome: str
+    outcome: Any
     _: KW_ONLY
     contrast: tuple[Level, Level] = (0, 1)
     given: Any = None
+    event: EventOutcome | None = None
 
     def __post_init__(self) -> None:
+        self._check_event()
         if check_name("The treatment", self.treatment) == check_name("The outcome", self.outcome):
             raise InputError(f"{self.outcome!r} cannot be both the treatment and the outcome.")
         if not isinstance(self.contrast, tuple | list) or len(self.contrast) != 2:
@@ -94,7 +113,7 @@ class Effect(Estimand):
     def label(self) -> str:
         among = "" if self.given is None else f" where {self.given}"
         levels = "" if self.contrast == (0, 1) else " ({1} against {0})".format(*self.contrast)
-        return f"{type(self).__name__} of {self.treatment}{levels} on {self.outcome}{among}"
+        return f"{type(self).__name__} of {self.treatment}{levels} on {self._outcome_words}{among}"
 
     def _under(self, arm: int, **others: Any) -> Term:
         return Var(self.outcome)(**{self.treatment: self.contrast[arm]}, **others)
@@ -357,11 +376,13 @@ class Mean(Estimand):
     """
 
     _null = None
-    outcome: str
+    outcome: Any
     _: KW_ONLY
     given: Any = None
+    event: EventOutcome | None = None
 
     def __post_init__(self) -> None:
+        self._check_event()
         check_name("The outcome", self.outcome)
         self._check_given()
 
@@ -371,7 +392,8 @@ class Mean(Estimand):
 
     @property
     def label(self) -> str:
-        return f"mean of {self.outcome}" + ("" if self.given is None else f" where {self.given}")
+        words = f"mean of {self._outcome_words}".replace("mean of the risk", "risk", 1)
+        return words + ("" if self.given is None else f" where {self.given}")
 
 
 @declaration

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from assumptio.data.follow_up import check_follow_up
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Covariance, Moments, Summary
 from assumptio.data.table import Table
@@ -81,6 +82,8 @@ class Problem:
             measured = [name for name in self.graph.observed if name not in selected]
             self.data.columns([*measured, *self._extra_columns])
             self._check_values(self._read([v for v in self.estimand.variables if v in measured]))
+            if (event := self.estimand.event) is not None:
+                check_follow_up(self._read([event.time, event.status]), event)
         elif isinstance(self.data, Covariance):
             self.data.covariances(list(self.graph.observed))
         elif isinstance(self.data, Moments):
@@ -107,8 +110,9 @@ class Problem:
 
     @property
     def _extra_columns(self) -> tuple[str, ...]:
-        """Columns of the data that are no nodes: predictions, and terms already computed."""
+        """Columns of the data that are no nodes: predictions, a status, and computed terms."""
         own = self.estimator.columns if self.estimator else ()
+        own += (self.estimand.event.status,) if self.estimand.event else ()
         return (*own, *(self.terms.columns if self.terms else ()))
 
     @property
@@ -320,6 +324,7 @@ class Problem:
         named = [*self.estimand.variables, *(v for a in self.assumptions for v in a.variables)]
         nodes = self.graph.ancestors([*named, *(self.adjust or ())])
         nodes |= {name for table in self._tables.values() for name in table.columns if as_read}
+        nodes |= {self.estimand.event.status} if self.estimand.event else set()
         table = self.data.table(sorted(nodes - self.graph.latent - self.graph.tagged("selected")))
         return len(table), table.digest()
 

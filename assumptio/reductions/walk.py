@@ -11,9 +11,18 @@ from assumptio.errors import Refused, listing
 from assumptio.problem.assumptions import relaxed_nodes
 from assumptio.problem.problem import Problem
 from assumptio.reductions.base import Reduction
+from assumptio.reductions.censoring import Censoring
+from assumptio.reductions.imputations import MultipleImputation
 from assumptio.reductions.stated import LinearConfounder, StatedBias, StatedFactor, StatedGap
 
-BUILT_IN: tuple[type[Reduction], ...] = (LinearConfounder, StatedBias, StatedFactor, StatedGap)
+BUILT_IN: tuple[type[Reduction], ...] = (
+    MultipleImputation,
+    Censoring,
+    LinearConfounder,
+    StatedBias,
+    StatedFactor,
+    StatedGap,
+)
 registered: dict[str, type[Reduction]] = {}
 
 
