@@ -19,7 +19,7 @@ class _Derived(Data):
     """Data with the design of ``parent``, whose source is read only once."""
 
     def __init__(self, parent: Data) -> None:
-        vars(self).update(vars(parent), _recent={})
+        vars(self).update(vars(parent), _recent={}, exact=parent.exact)
         self.parent = parent
 
     def __repr__(self) -> str:

@@ -82,11 +82,12 @@ class Replicates(Declaration):
             if check_number("fay", self.fay, 0, 1) == 1:
                 raise InputError("fay must be below 1.")
         elif isinstance(self.scale, Iterable) and not isinstance(self.scale, str):
-            self._store(scale=tuple(check_number("scale", each, 0) for each in self.scale))
-            if len(self.scale) != len(self.columns):
+            scale = tuple(check_number("scale", each, 0) for each in self.scale)
+            if len(scale) != len(self.columns):
                 raise InputError(
-                    f"scale= has {len(self.scale)} constants for {len(self.columns)} replicates."
+                    f"scale= has {len(scale)} constants for {len(self.columns)} replicates."
                 )
+            self._store(scale=scale)
         else:
             self._store(scale=check_number("scale", self.scale, 0, strict=True))
 
@@ -158,10 +159,10 @@ class SurveyColumns:
 
         stratum = np.zeros(sampling.rows, np.int64) if strata is None else strata.values.astype(int)
         if sampling.cluster is None:
-            psus = np.bincount(stratum, sampling.row_units)
+            psus: Floats = np.bincount(stratum, sampling.row_units).astype(float)
         else:
             cluster = renumber(stratum * (sampling.cluster.max() + 1) + sampling.cluster)
-            psus = np.bincount(stratum[np.unique(cluster, return_index=True)[1]]) * 1.0
+            psus = np.bincount(stratum[np.unique(cluster, return_index=True)[1]]).astype(float)
             sampling = replace(sampling, cluster=cluster)
         unsampled = 1 - self._fractions(frame, stratum, psus, strata)
         return replace(sampling, survey=self._strata(stratum, psus, unsampled, strata))
@@ -205,7 +206,7 @@ class SurveyColumns:
         if self.lonely != "adjust":
             scale[lonely] = 0.0
         if self.lonely == "average":
-            scale *= np.count_nonzero(psus) / max(np.count_nonzero(psus * ~lonely), 1)
+            scale *= (psus > 0).sum() / max(int((~lonely[psus > 0]).sum()), 1)
         return Strata(stratum, np.where(lonely, np.inf, np.maximum(psus, 1)), scale)
 
 

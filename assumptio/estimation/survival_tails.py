@@ -106,11 +106,14 @@ class SurvivalTails:
         """Return how far informative censoring moves each of the outcome's lines, either way."""
         return self.widths @ (self._risks(dropout) - self._risks(1.0))
 
-    def by_confounding(self, line: int, limit: float, dropout: float) -> Floats:
-        """Return how much further confounding moves the pseudo-outcomes, and one line of means."""
+    def by_confounding(self, line: int, means: Floats, limit: float, dropout: float) -> Floats:
+        """Return how much further confounding moves the pseudo-outcomes, and one line's means.
+
+        A risk is moved from the ``means`` given, which may come from a better regression.
+        """
         own = [0, line]
         if self.is_risk:
-            outcome = self.models.outcome[own]
+            outcome = np.array([self.models.outcome[0], means])
             lines = np.array([1 - outcome, outcome])
             if dropout > 1:
                 lines += self.by_censoring(dropout)[:, own]
@@ -123,3 +126,8 @@ class SurvivalTails:
             for risks in (self._risks(dropout), self._risks(1.0))
         )
         return losses + self.widths @ (there - start)
+
+
+def tails_of(models: EventModels) -> SurvivalTails:
+    """Return the moves of these models' outcome, which all of a study's models share."""
+    return models.nuisances.once(("tails", models), partial(SurvivalTails, models))

@@ -2,13 +2,11 @@
 
 Each arm's mean is the study's own, moved as :mod:`assumptio.estimation.survival_tails` says. The
 effect's lower end takes the treated arm's least mean and the control arm's greatest.
-
-With two parameters, the second has a ladder of values too, and answers between its rungs are
-interpolated. On cells the estimated set and its standard errors are exact at every point.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,19 +31,29 @@ from assumptio.estimation.ratios import log_ratio, require_events
 from assumptio.estimation.risks import observed_risks
 from assumptio.estimation.standardizers import AugmentedWeighting, CellMeans, Standardizer
 from assumptio.estimation.survival import EventModels
-from assumptio.estimation.survival_tails import SurvivalTails
+from assumptio.estimation.survival_tails import tails_of
 from assumptio.inference.estimate import Estimate
 from assumptio.language.claims import Claim
 from assumptio.language.estimands import OddsRatio, RiskRatio
 from assumptio.language.estimators.adjustment import Standardized
 from assumptio.language.events import Risk
+from assumptio.language.parameters import Parameter
+from assumptio.language.relaxations.weighting import MSM
 from assumptio.problem.problem import Problem
+from assumptio.reductions.dropout import FARTHEST, LIMITED_LEAVERS, DropoutLadder
 from assumptio.results.protocols import NO_BENCHMARKS
 from assumptio.results.sets import Sets
-from assumptio.results.surface import Account, Benchmark, Convention, StandardErrors, Surface, lacks
+from assumptio.results.surface import (
+    Account,
+    Basis,
+    Benchmark,
+    Convention,
+    StandardErrors,
+    Surface,
+    lacks,
+)
 from assumptio_solvers.arrays import Floats
 
-_FAR = 2.0**19
 _OUTWARD = np.array([-1.0, 1.0])
 _LEAST_MEAN = 1e-12  # of the outcome's range; a ratio needs the logarithm
 
@@ -90,11 +98,14 @@ def _fit(simpler: Problem) -> FittedEstimator:
 class _MovedArms:
     """The estimand's ends, as logarithms for a ratio, at any ``Lambda`` and ``dropout``."""
 
-    def __init__(self, simpler: Problem, models: EventModels, *, confounded: bool) -> None:
+    def __init__(self, simpler: Problem, models: EventModels) -> None:
+        self.problem = simpler
         self.estimand = simpler.estimand
         self.ratio = isinstance(self.estimand, RiskRatio | OddsRatio)
         self.fitted = fitted = _fit(simpler)
-        self.tails = models.nuisances.once(("tails", models), lambda: SurvivalTails(models))
+        self.tails = tails_of(models)
+        #: Whether the estimates are cells' own, and so nested as they stand.
+        self.on_cells = models.on_cells and not isinstance(fitted, AIPWContrast | IPWContrast)
         self.top = 1.0 if isinstance(models.event, Risk) else models.event.horizon
         places = np.zeros(models.table.origin.max() + 1, dtype=np.int64)
         places[models.table.origin] = np.arange(len(models.table))
@@ -102,6 +113,7 @@ class _MovedArms:
         self.rows = places[fitted.table.origin]
         self.lines = [models.line_of(arm) for arm in range(len(fitted.design.arms))]
         self.shifts: list[_KnownLosses] = []
+        self.fitted_means: dict[int, Floats] = {}
         if not isinstance(fitted, ArmContrast):
             self.means = [fitted.estimate]
             return
@@ -109,9 +121,35 @@ class _MovedArms:
         if self.ratio:
             risks = np.array([mean.value for mean in self.means])
             require_events(self.estimand, observed_risks(fitted), risks)
-        for part in unseen_arms(fitted.nuisances, fitted.covariates) if confounded else ():
-            residuals = (models.outcome[0] - models.outcome[self.lines[part.arm]])[self.rows]
-            self.shifts.append(_KnownLosses(fitted, part, residuals))
+        for part in unseen_arms(fitted.nuisances, fitted.covariates) if simpler.relaxations else ():
+            means = models.outcome[self.lines[part.arm]].copy()
+            if self.tails.is_risk and not isinstance(fitted, CellContrast):
+                # Where a risk's bound bends, means fitted in sample would make the set too narrow.
+                means[self.rows] = np.clip(part.mean(), 0, 1)
+            self.fitted_means[part.arm] = means
+            self.shifts.append(_KnownLosses(fitted, part, (models.outcome[0] - means)[self.rows]))
+
+    @property
+    def basis(self) -> Basis:
+        fitted = self.fitted
+        modelled = bool(self.shifts) and not isinstance(fitted, CellContrast)
+        notes = (*fitted.notes, *(note for each in self.shifts for note in each.notes))
+        return replace(
+            fitted.basis,
+            estimator=f"Sharp bounds from survival curves, around {fitted.name}",
+            brings=(*fitted.brings, *(EITHER_IS_RIGHT,) * modelled),
+            unused=unused_identification(self.problem) if self.shifts else (),
+            notes=tuple(dict.fromkeys(notes)),
+        )
+
+    def shown(self, ends: Sets) -> Sets:
+        """Leave the scale of logarithms, or cut back to the range that the effect can have."""
+        if self.ratio:
+            with np.errstate(over="ignore"):
+                return Sets(np.exp(ends.lower), np.exp(ends.upper))
+        start = float(self.fitted.estimate.value)
+        limits = min(-self.top * (len(self.means) - 1), start), max(self.top, start)
+        return Sets(np.clip(ends.lower, *limits), np.clip(ends.upper, *limits))
 
     def _censored(self, arm: int, moves: Floats) -> Estimate:
         if not isinstance(self.fitted, ArmContrast):
@@ -131,7 +169,10 @@ class _MovedArms:
             arms = [each + self._censored(arm, moves) * _OUTWARD for arm, each in enumerate(arms)]
         for shifts in self.shifts if limit > 1 else ():
             arm = shifts.part.arm
-            losses = self.tails.by_confounding(self.lines[arm], limit, dropout)[..., self.rows]
+            means = self.fitted_means[arm]
+            losses = self.tails.by_confounding(self.lines[arm], means, limit, dropout)[
+                ..., self.rows
+            ]
             arms[arm] = arms[arm] + shifts.at(limit, losses)[0]
         arms = [self._in_range(a, float(m.value)) for a, m in zip(arms, self.means, strict=True)]
         fitted = self.fitted
@@ -161,132 +202,95 @@ class _Along:
 
 
 class CensoredMSM(Surface):
-    """The surface of ``problem``, which is ``simpler`` once censoring has been undone.
+    """The surface along one ``parameter``: that of confounding at a fixed ``dropout``, or dropout.
 
-    ``simpler`` keeps the MSM of confounding, if there is one.
+    If ``interpolated``, its answers come from a ladder of values even on cells.
     """
 
     reaches_infinity = monotone = True
 
-    def __init__(self, problem: Problem, simpler: Problem, models: EventModels) -> None:
-        self.parameters = problem.parameters
-        self.confounded = bool(simpler.relaxations)
-        self.both = len(self.parameters) == 2
-        # The ladders run along the first of these, and there is one for each rung of the second.
-        inner = [each.name for each in simpler.parameters]
-        self.columns = np.argsort([name not in inner for name in self.names])
-        self.arms = arms = _MovedArms(simpler, models, confounded=self.confounded)
-        fitted = arms.fitted
-        self.exact = models.on_cells and not isinstance(fitted, AIPWContrast | IPWContrast)
-        afresh = self.exact and not self.both
-        self.grid = Grid("nothing" if afresh else "everything", self.exact, _FAR)
-        self.monotone_confidence = not afresh
-        self._rungs = self.grid.rungs()
-        self._ladders: dict[int, LadderSurface] = {}
-        self._ladder(0)
-
-        modelled = self.confounded and not isinstance(fitted, CellContrast)
-        notes = (*fitted.notes, *(note for each in arms.shifts for note in each.notes))
-        self.basis = replace(
-            fitted.basis,
-            estimator=f"Sharp bounds from survival curves, around {fitted.name}",
-            brings=(*fitted.brings, *(EITHER_IS_RIGHT,) * modelled),
-            unused=unused_identification(simpler) if self.confounded else (),
-            notes=tuple(dict.fromkeys(notes)),
-        )
-        self.odds: OddsBenchmarks | None = None
-        self.shares_odds = False
-        for relaxation in simpler.relaxations:
-            levels = len(fitted.table[simpler.treatment].seen)
-            events = [each.part.event for each in arms.shifts][-1 if levels == 2 else 0 :]
-            quantile = relaxation.benchmark_quantile  # type: ignore[attr-defined]
-            self.odds = OddsBenchmarks(fitted.nuisances, fitted.covariates, events, quantile)
-            self.shares_odds = levels > 2
-
-    def _ladder(self, rung: int) -> LadderSurface:
-        if rung not in self._ladders:
-            along: Any = _Along(self.arms, float(self._rungs[rung]) if self.confounded else None)
-            self._ladders.setdefault(rung, LadderSurface(along, self.grid, ""))
-        return self._ladders[rung]
-
-    def _shown(self, lower: Floats, upper: Floats) -> Sets:
-        """Leave the scale of logarithms, and cut back to the range that the effect can have."""
-        if self.arms.ratio:
-            with np.errstate(over="ignore"):
-                return Sets(np.exp(lower), np.exp(upper))
-        top = self.arms.top
-        start = self._ladder(0).sets(np.ones((1, 1))).lower[0]
-        limits = min(-top * (len(self.arms.means) - 1), start), max(top, start)
-        return Sets(np.clip(lower, *limits), np.clip(upper, *limits))
-
-    def _asked(self, ask: Callable[[Surface, Floats], Sets], points: Floats) -> Sets:
-        limits = np.minimum(points[:, self.columns], _FAR)
-        if not self.both:
-            sets = ask(self._ladder(0), limits)
-            return self._shown(sets.lower, sets.upper)
-        rungs = self._rungs
-        dropout = limits[:, 1]
-        below = np.searchsorted(rungs, dropout, side="right") - 1
-        above = below + (dropout > rungs[below])
-        outward = np.full((above.max() + 1, len(points), 2), -np.inf)
-        for rung, line in enumerate(outward):
-            needed = above >= rung
-            sets = ask(self._ladder(rung), limits[needed, :1])
-            line[needed] = np.column_stack([-sets.lower, sets.upper])
-        hull = np.maximum.accumulate(outward, axis=0)
-        low, high = (hull[rung, np.arange(len(points))] for rung in (below, above))
-        span = np.log(rungs[above] / rungs[below])
-        share = np.log(dropout / rungs[below]) / np.where(span > 0, span, 1.0)
-        ends = low + share[:, None] * (high - low)
-        return self._shown(-ends[:, 0], ends[:, 1])
-
-    def _ends(self, point: Floats) -> Ends:
-        limits = np.minimum(point[self.columns], _FAR).tolist()
-        if self.both:
-            return self.arms.ends(*limits)
-        return self._ladder(0).envelope.at(limits[0])
+    def __init__(
+        self, arms: _MovedArms, parameter: Parameter, interpolated: bool, dropout: float | None
+    ) -> None:
+        self.arms = arms
+        self.parameters = (parameter,)
+        self.basis = arms.basis
+        self.monotone_confidence = interpolated or not arms.on_cells
+        grid = Grid("everything" if self.monotone_confidence else "nothing", reach=FARTHEST)
+        along: Any = _Along(arms, dropout)
+        self._ladder = LadderSurface(along, grid, "")
 
     def sets(self, points: Floats) -> Sets:
-        if not (self.both and self.exact):
-            return self._asked(lambda ladder, limits: ladder.sets(limits), points)
-        lower, upper = np.array([self._ends(point).values for point in points]).T
-        return self._shown(lower, upper)
+        return self.arms.shown(self._ladder.sets(np.minimum(points, FARTHEST)))
 
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
-        if self.arms.fitted.table.sampling.exact:
-            return self.sets(points)
-        return self._asked(lambda ladder, limits: ladder.confidence(limits, level, sides), points)
+        return self.arms.shown(self._ladder.confidence(np.minimum(points, FARTHEST), level, sides))
+
+    def parameter_confidence(self, points: Floats, level: float) -> Sets:
+        limits = np.minimum(points, FARTHEST)
+        return self.arms.shown(self._ladder.parameter_confidence(limits, level))
 
     def standard_errors(self, point: Floats) -> StandardErrors | None:
-        moments = self._ends(point).moments
+        moments = self._ladder.envelope.at(min(float(point[0]), FARTHEST)).moments
         lower, upper = moments.each.se.tolist()
         return StandardErrors(lower, upper, moments.dof)
 
+    @property
+    def _levels(self) -> int:
+        return len(self.arms.fitted.table[self.arms.problem.treatment].seen)
+
     def account(self, point: Floats) -> Account:
-        if self.shares_odds and point[self.columns[0]] > 1:
+        if self.arms.shifts and point[0] > 1 and self._levels > 2:
             reason = "With a third level, one hidden variable may not attain both arms' bounds."
             return Account("conservative", reason)
-        reason = (
-            "Tilting each stratum's survival curve as far as the limits allow attains each end."
-        )
-        if not self.exact:
-            reason += " The estimate needs the fitted curves to be right."
-        if len(self.parameters) > self.confounded:
-            reason += " Those censored have a density ratio within the limit to those who stay."
-        return Account("sharp", reason)
+        reasons = ["Tilting each stratum's survival curve as far as is allowed attains each end."]
+        if not self.arms.on_cells:
+            reasons.append("The estimate needs the fitted curves to be right.")
+        if not self.arms.shifts:
+            reasons.append(LIMITED_LEAVERS)
+        return Account("sharp", " ".join(reasons))
 
-    def convention(self) -> Convention | None:
-        if self.both:
-            return None
-        meaning = f"the least {self.names[0]} at which the model overturns the claim"
-        return Convention(f"{self.names[0]}*", {}, meaning)
+    def convention(self) -> Convention:
+        (name,) = self.names
+        return Convention(f"{name}*", {name: 1.0}, f"the least {name} that overturns the claim")
 
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
-        if self.odds is None:
+        arms = self.arms
+        if not arms.shifts or self.names != ["Lambda"]:
             lacks(NO_BENCHMARKS)
-        return self.odds(covariates)
+        events = [each.part.event for each in arms.shifts][-1 if self._levels == 2 else 0 :]
+        quantile = arms.problem.relaxed(MSM)[0].benchmark_quantile
+        fitted = arms.fitted
+        return OddsBenchmarks(fitted.nuisances, fitted.covariates, events, quantile)(covariates)
 
     def typed_benchmark(
         self, covariate: str, values: Mapping[str, float], claim: Claim
     ) -> Benchmark | None:
         return typed_odds_benchmark(covariate, values) if list(values) == ["Lambda"] else None
+
+
+class _BothOnCells(DropoutLadder):
+    """On cells, the estimated set is exact at every point; only its limits are interpolated."""
+
+    inner: CensoredMSM
+
+    def sets(self, points: Floats) -> Sets:
+        arms = self.inner.arms
+        limits = np.minimum(points[:, [1 - self.column, self.column]], FARTHEST).tolist()
+        return arms.shown(Sets(*np.array([arms.ends(*each).values for each in limits]).T))
+
+    def confidence(self, points: Floats, level: float, sides: int) -> Sets:
+        exact = self.inner.arms.fitted.table.sampling.exact
+        return self.sets(points) if exact else super().confidence(points, level, sides)
+
+
+def censored_msm(problem: Problem, simpler: Problem, models: EventModels) -> Surface:
+    """Return the surface of ``problem``, which is ``simpler`` once censoring has been undone.
+
+    ``simpler`` keeps the MSM of confounding, if there is one.
+    """
+    arms = _MovedArms(simpler, models)
+    if len(problem.parameters) == 1:
+        return CensoredMSM(arms, problem.parameters[0], False, 1.0 if arms.shifts else None)
+    at = partial(CensoredMSM, arms, simpler.parameters[0], True)
+    return (_BothOnCells if arms.on_cells else DropoutLadder)(problem.parameters, at)

@@ -26,6 +26,7 @@ from assumptio.estimation.gaps import describe_gaps, gaps_of
 from assumptio.estimation.point import PointSurface
 from assumptio.estimation.store import nuisances_of
 from assumptio.estimation.survival import EventModels
+from assumptio.estimation.survival_tails import tails_of
 from assumptio.language.assumptions.base import Assumption, Linear, Working
 from assumptio.language.assumptions.censoring import IndependentCensoring
 from assumptio.language.estimands import ATE, ATT, Mean, OddsRatio, RiskRatio
@@ -37,6 +38,8 @@ from assumptio.language.relaxations.weighting import MSM, Trimming
 from assumptio.problem.engine import Solve
 from assumptio.problem.problem import Problem
 from assumptio.reductions.base import Reduction
+from assumptio.reductions.censored_msm import censored_msm
+from assumptio.reductions.dropout import DropoutLadder
 from assumptio.results.paired import PairedEnds
 from assumptio.results.surface import Basis, Surface
 from assumptio_solvers.arrays import Floats
@@ -80,14 +83,15 @@ class Censoring(Reduction):
 
     @classmethod
     def find(cls, problem: Problem) -> list[Reduction]:
-        if problem.estimand.event is None:
-            return []
+        estimand = problem.estimand
         doubts = [
             each
             for each in problem.relaxations
-            if IndependentCensoring() in each.weakens(problem.estimand, problem.assumptions)
+            if IndependentCensoring() in each.weakens(estimand, problem.assumptions)
         ]
-        return [cls(problem, *doubts)]
+        if estimand.event is not None and not estimand.treatments:
+            doubts = doubts or list(problem.relaxed(MSM))  # a mean has no confounding to doubt
+        return [cls(problem, *doubts)] if doubts or estimand.event is not None else []
 
     @property
     def nodes(self) -> tuple[Assumption, ...]:
@@ -102,6 +106,8 @@ class Censoring(Reduction):
         return bool(self.relaxations or problem.assumed(IndependentCensoring))
 
     def accepts(self, problem: Problem) -> bool | str:
+        if problem.estimand.event is None:
+            return "only a Risk or a RestrictedMean is censored; give one as the outcome"
         if not isinstance(problem.data, Data) or "sets" in problem.data.roles:
             return "it needs rows of data, with no matched sets"
         if not isinstance(problem.estimand, ATE | ATT | RiskRatio | OddsRatio | Mean):
@@ -116,10 +122,12 @@ class Censoring(Reduction):
                 f"it restores the outcome's mean alone, and {listing(stray)} needs more. Use MSM(), "
                 "RiskRatioConfounder(), Confounder() or Bias"
             )
-        if self.relaxations and (stray := [each for each in rest if not isinstance(each, MSM)]):
-            return f"informative censoring combines with MSM() and Bias, not {listing(stray)}"
+        if self.relaxations and problem.relaxed(Trimming):
+            return "trimming changes the population; take the rows kept as a subgroup, with given="
         if any(each.method not in (None, "dvds") for each in problem.relaxed(MSM)):
             return "the MSM is worked out from the survival curves; drop its method="
+        if problem.graph.tagged("selected") or problem.adjustment.objection:
+            return problem.adjustment.objection or "the sample is selected on a node"
         if not (rest or problem.adjustment.identifies):
             return (
                 "no adjustment set exists, and after censoring an effect is found by adjustment "
@@ -131,10 +139,10 @@ class Censoring(Reduction):
         by_arms = by_arms and not (problem.assumed(Linear) and problem.covariates)
         if problem.estimand.treatments:
             by_arms = by_arms and arms_compared(problem, problem.table()) is not None
-        if not (by_arms or self._modelled(problem)):
+        if not by_arms and (self.relaxations or not problem.assumed(IndependentCensoring)):
             return (
-                "worst-case bounds compare arms by their means; assume IndependentCensoring() for "
-                "a dose or a regression"
+                "bounds for those censored compare arms by their means; a dose or a regression "
+                "needs IndependentCensoring(), not relaxed"
             )
         return True
 
@@ -164,28 +172,47 @@ class Censoring(Reduction):
         fit = partial(EventModels, nuisances, self.event, problem.covariates, cells=cells)
         return nuisances.once(("event models", problem.covariates), fit)
 
-    def _pseudo_data(self, problem: Problem, models: EventModels) -> Data:
+    def _pseudo_data(self, problem: Problem, models: EventModels, lines: Floats) -> Data:
         assert isinstance(problem.data, Data)
         time = self.event.time
         kind = PseudoRisk if isinstance(self.event, Risk) else PseudoOutcome
         whole = partial(self._column, problem, models.table)
-        columns: dict[str, Column] = {time: kind(time, whole(models.outcome[0]))}
+        columns: dict[str, Column] = {time: kind(time, whole(lines[0]))}
         for arm, name in zip(range(len(models.nuisances.design.arms)), COX_MEANS, strict=False):
-            columns[name] = Column(name, whole(models.outcome[models.line_of(arm)]))
+            columns[name] = Column(name, whole(lines[models.line_of(arm)]))
         return WithColumns(problem.data, columns)
 
     def apply(self, problem: Problem, values: Mapping[str, float]) -> Problem:
         models = self.models(problem)
         key = ("pseudo-outcomes", problem.covariates)
-        data = models.nuisances.once(key, partial(self._pseudo_data, problem, models))
+        build = partial(self._pseudo_data, problem, models, models.outcome)
+        return self._on_pseudo_outcomes(problem, models.nuisances.once(key, build))
+
+    def _on_pseudo_outcomes(self, problem: Problem, data: Data) -> Problem:
         simpler = self._with_outcome(problem, data)
         estimator = default_estimator(problem, problem.table())
-        if problem.terms is None or not models.by:
+        if problem.terms is None or not self.models(problem).by:
             return simpler
         if isinstance(estimator, AIPW) and estimator.outcome is None:
             # Under the study's terms, the Cox model is its regression of the outcome.
             return replace(simpler, estimator=replace(estimator, outcome=COX_MEANS))
         return simpler
+
+    def _at_dropout(self, problem: Problem, solve: Solve, dropout: float) -> Surface:
+        """Solve once with the arms' means moved together by censoring, and once with them apart."""
+        if dropout == 1:
+            return solve(self.apply(problem, {}))
+        models = self.models(problem)
+        falls, rises = tails_of(models).by_censoring(dropout)
+        control = np.zeros(models.outcome.shape, dtype=bool)
+        control[0] = models.nuisances.design.arms[0].rows
+        control[models.line_of(0)] = True
+        ends = []
+        for raised in (control, ~control):
+            lines = models.outcome + np.where(raised, rises, -falls)
+            data = self._pseudo_data(problem, models, lines)
+            ends.append(solve(self._on_pseudo_outcomes(problem.without_fits(), data)))
+        return PairedEnds(*ends)
 
     def _extreme(self, problem: Problem, side: int) -> Problem:
         """Return the problem in which each censored row moves the effect furthest to one side."""
@@ -209,16 +236,19 @@ class Censoring(Reduction):
         time = table[self.event.time].numbers()
         censored = ((exits(table, self.event) == CENSORED) & (time < self.event.horizon)).any()
         surface: Surface
+        notes: tuple[str, ...]
+        brings: tuple[Assumption, ...] = ()
         if not censored and not self.relaxations:
             surface = _solved(self._extreme(problem, 1), solve)
-            notes, brings = ("No one was censored before the horizon.",), ()
+            notes = ("No one was censored before the horizon.",)
         elif not self._modelled(problem):
             lower, upper = (_solved(self._extreme(problem, side), solve) for side in (-1, 1))
             surface = PairedEnds(lower, upper)
-            notes, brings = (_WORST_CASE,), ()
+            notes = (_WORST_CASE,)
         else:
             surface = self._under_model(problem, solve)
-            notes, brings = self.models(problem).notes, self.models(problem).brings
+            notes = self.models(problem).notes
+            brings = self.models(problem).brings
         basis = surface.basis
         surface.basis = replace(
             basis,
@@ -232,10 +262,10 @@ class Censoring(Reduction):
     def _under_model(self, problem: Problem, solve: Solve) -> Surface:
         simpler = self.apply(problem, {})
         surface: Surface
-        if problem.relaxed(MSM):
-            from assumptio.reductions.censored_msm import CensoredMSM
-
-            surface = CensoredMSM(problem, simpler, self.models(problem))
+        if problem.relaxed(MSM) and len(problem.relaxed(MSM)) == len(problem.relaxations):
+            surface = censored_msm(problem, simpler, self.models(problem))
+        elif self.relaxations:
+            surface = DropoutLadder(problem.parameters, partial(self._at_dropout, problem, solve))
         else:
             surface = _solved(simpler, solve)
         if simpler.estimator is not None and simpler.estimator.columns[:2] == COX_MEANS:
