@@ -167,7 +167,7 @@ def _control_problem(problem: Problem, name: str) -> tuple[Problem, list[str]]:
     kept = tuple(each for each in problem.assumptions if _carries_over(problem, each))
     if isinstance(estimand, Contrast):  # the control's effect is zero, whatever a move costs
         estimand = replace(estimand, cost=0.0)
-    return replace(problem, estimand=estimand, data=swapped, assumptions=kept), notes
+    return replace(problem, estimand=estimand.uncensored, data=swapped, assumptions=kept), notes
 
 
 def _on_control(

@@ -143,6 +143,11 @@ def check_design(problem: Problem, needs: str) -> tuple[float | str, float | str
             f"{needs} takes each row as one independent unit, so it cannot follow a survey's "
             "design. Use another method, such as MSM()."
         )
+    if "imputation" in data.roles or estimand.event is not None:
+        raise Refused(
+            f"{needs} needs one sample with every outcome known, so it takes neither stacked "
+            "imputations nor a censored time. Use another method, such as MSM()."
+        )
     if roles := [role for role in data.roles if role in ("counts", "weights", "cluster")]:
         raise Refused(
             f"{needs} takes each row as one independent unit, so it cannot use {roles[0]}=. "

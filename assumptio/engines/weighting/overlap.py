@@ -181,6 +181,8 @@ def _summary(arms: TwoArms, arm: Arm, kept: Mask) -> dict[str, object]:
 
 def overlap(problem: Problem, augmented: bool | None = None) -> Overlap:
     """Describe the propensities, which are not clipped here."""
+    if problem.table(missing_outcome=True).sampling.copies > 1:
+        raise Refused("Overlap describes one sample, not stacked imputations; give one of them.")
     arms = TwoArms.of(problem, augmented, missing_outcome=True)
     table = arms.nuisances.table
     sampling = table.sampling
@@ -198,7 +200,7 @@ def overlap(problem: Problem, augmented: bool | None = None) -> Overlap:
     weighted = None
     outcome = table[problem.outcome]
     numeric = not outcome.missing.any() and (not outcome.factor or outcome.scores is not None)
-    if problem.adjustment.identifies and numeric and kept.any():
+    if problem.adjustment.identifies and numeric and not problem.estimand.event and kept.any():
         learned = augmented is None and isinstance(arms.estimator, AIPW)
         means = arms.means(is_augmented(problem, augmented) or learned)
         weights = np.where(arms.treated, 1 - propensity, propensity)
