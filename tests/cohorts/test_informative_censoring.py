@@ -114,7 +114,7 @@ def test_confounding_with_informative_censoring_and_their_frontier():
 
 @pytest.mark.parametrize("name", OUTCOMES)
 def test_cox_models_agree_with_cells_where_both_are_right(name):
-    frame = cohort(8000, 1).eval("time = time * 4").assign(x=lambda f: (f["x"] > 0) * 1)
+    frame = cohort(5000, 1, two_levels=True).eval("time = time * 4")
     estimand = asm.ATE("t", OUTCOMES[name][0])
     exact, fitted = (
         asm.Study(GRAPH, estimand, data=frame, assume=INDEPENDENT, terms=terms)

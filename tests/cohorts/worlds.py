@@ -10,10 +10,11 @@ INDEPENDENT = asm.IndependentCensoring()
 DROPOUT = asm.MSM(of=INDEPENDENT, name="dropout")
 
 
-def cohort(rows, seed, bent=None):
+def cohort(rows, seed, bent=None, *, two_levels=False):
     """Follow a cohort for 2 years. Hazards are log-linear in x, except one that is ``bent``."""
     rng = np.random.default_rng(seed)
     x = rng.uniform(-2, 2, rows)
+    x = np.sign(x) if two_levels else x
     t = (rng.random(rows) < expit(x / 2)) * 1
     event = rng.exponential(size=rows) / np.exp(0.5 * x - 0.6 * t - 0.3)
     leaving = rng.exponential(size=rows) / np.exp(0.5 * x + 0.4 * t - 1)
