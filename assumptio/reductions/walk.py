@@ -13,11 +13,21 @@ from assumptio.problem.problem import Problem
 from assumptio.reductions.base import Reduction
 from assumptio.reductions.censoring import Censoring
 from assumptio.reductions.imputations import MultipleImputation
+from assumptio.reductions.misclassification import Misclassification
+from assumptio.reductions.mismeasurement import RemoveNoise
+from assumptio.reductions.missing import CompleteOutcomes
+from assumptio.reductions.selection import UndoSelection
 from assumptio.reductions.stated import LinearConfounder, StatedBias, StatedFactor, StatedGap
+from assumptio.reductions.trimming import Trim
 
 BUILT_IN: tuple[type[Reduction], ...] = (
     MultipleImputation,
     Censoring,
+    Misclassification,
+    RemoveNoise,
+    UndoSelection,
+    CompleteOutcomes,
+    Trim,
     LinearConfounder,
     StatedBias,
     StatedFactor,
@@ -37,6 +47,14 @@ def _refuse_rivals(graph: nx.DiGraph) -> None:
             )
 
 
+def resolved(problem: Problem) -> Problem:
+    """Return the problem with all that its relaxations leave to the graph or the data filled in."""
+    problem.graph.resolve([name for each in problem.relaxations for name in each.variables])
+    for kind in (*registered.values(), *BUILT_IN):
+        problem = kind.resolve(problem)
+    return problem.check()
+
+
 def walk(problem: Problem) -> list[Reduction]:
     """Return the steps that the problem calls for: those before the solver, then those after it."""
     graph = relaxed_nodes(problem)
@@ -45,9 +63,10 @@ def walk(problem: Problem) -> list[Reduction]:
     steps = [step for kind in kinds for step in kind.find(problem)]
     places = {node: place for place, node in enumerate(graph)}
 
-    def usual_place(step: Reduction) -> tuple[bool, int, int]:
+    def usual_place(step: Reduction) -> tuple[bool, int, bool, int]:
         stage = min(node.stage for node in step.nodes)
-        return step.after, stage, min(places.get(node, len(places)) for node in step.nodes)
+        place = min(places.get(node, len(places)) for node in step.nodes)
+        return step.after, stage, step.widens, place
 
     order = nx.DiGraph()
     order.add_nodes_from(steps)
