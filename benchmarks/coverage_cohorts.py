@@ -33,10 +33,10 @@ class Cohort:
     A ``bent`` cohort's event hazards are neither proportional nor log-linear in x.
     """
 
-    def __init__(self, rows, *, treated=0.0, rate=-0.3, bent=False, cells=False, competing=0.0):
+    def __init__(self, rows, *, treated=0.0, rate=-0.3, bent=False, cells=None, competing=0.0):
         self.rows, self.treated, self.rate = rows, treated, rate
         self.bent, self.competing = bent, competing
-        self.grid = np.array([-1.0, 0, 1]) if cells else np.linspace(-1.99, 1.99, 200)
+        self.grid = np.linspace(-1.99, 1.99, 200) if cells is None else np.array(cells, float)
 
     def propensity(self, x):
         return expit(x / 2 + self.treated)
@@ -97,6 +97,21 @@ def timed(cohort, outcome=RISK, kind=asm.ATE, limit=1, dropout=1, **options):
         return relaxed(study, limit, dropout)
 
     return bounds, partial(cohort.truth, kind, outcome, limit, dropout)
+
+
+def monotone_selection(cohort):
+    """A program: with no covariate measured, the treated are assumed to be at no lower risk."""
+
+    def bounds(rng):
+        options = {"data": cohort.draw(rng), "assume": [INDEPENDENT, asm.MTS()]}
+        return asm.Study("t -> time; t <-> time", asm.ATE("t", RISK), **options).bounds()
+
+    def truth():
+        share = cohort.propensity(cohort.grid[0])
+        control, treated = (cohort.risks(t, 1, 1, 1)[-1] for t in (0, 1))
+        return share * (treated - 1) - (1 - share) * control, treated - control
+
+    return bounds, truth
 
 
 def survey_sample(rng, strata, psus, treated, spread):
@@ -169,12 +184,13 @@ DESIGNS = {
     "risk ratio, event model wrong": timed(Cohort(800, bent=True), kind=asm.RiskRatio),
     "risk, 35 treated": timed(Cohort(400, treated=-2.5)),
     "restricted mean, 35 treated": timed(Cohort(400, treated=-2.5), LIVED),
-    "risk of 3%, cells": timed(Cohort(400, rate=-3.3, cells=True)),
+    "risk of 3%, cells": timed(Cohort(400, rate=-3.3, cells=(-1, 0, 1))),
     "competing causes": timed(Cohort(400, competing=0.4), FIRST_CAUSE),
     "risk, MSM": timed(Cohort(400), limit=2),
     "restricted mean, MSM": timed(Cohort(400), LIVED, limit=2),
-    "risk, informative censoring, cells": timed(Cohort(400, cells=True), dropout=2),
+    "risk, informative censoring, cells": timed(Cohort(400, cells=(-1, 0, 1)), dropout=2),
     "risk, both MSMs, Cox": timed(Cohort(400), limit=1.4, dropout=1.4),
+    "risk, a program, 40 treated": monotone_selection(Cohort(300, treated=-1.9, cells=[0])),
     "survey, 8 strata of 2 PSUs": surveyed(8),
     "survey, uneven weights": surveyed(15, spread=1.5),
     "survey, 8% treated": surveyed(8, treated=-2.5),

@@ -1,6 +1,7 @@
 """Data that a step derives from the user's: one completed data set, or other columns."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,6 @@ from assumptio.data.columns import Column
 from assumptio.data.sources import Data
 from assumptio.data.table import Table
 from assumptio.errors import InputError
-from assumptio_solvers.arrays import Floats
 
 #: The columns that hold each arm's fitted mean, after the censoring step.
 COX_MEANS = ("(Cox mean under control)", "(Cox mean under treatment)")
@@ -81,24 +81,26 @@ class PseudoRisk(PseudoOutcome):
 
 
 class WithColumns(_Derived):
-    """The parent's tables, with columns put in or replaced. Their values follow its source's rows."""
+    """The parent's tables, with some columns put in or replaced, for the rows of one ``table``.
 
-    def __init__(self, parent: Data, columns: Mapping[str, Column]) -> None:
+    They are 0 in the other rows of ``whole``, which a subgroup leaves out. In any further rows,
+    which were dropped as incomplete, they are missing.
+    """
+
+    def __init__(
+        self, parent: Data, columns: Mapping[str, Column], table: Table, whole: Table
+    ) -> None:
         super().__init__(parent)
         self.given = columns
+        self._origins = table.origin, whole.origin
 
-    def columns(self, names: Sequence[str]) -> dict[str, pd.Series]:
-        found = self.parent.columns([name for name in names if name not in self.given])
-        index = next((series.index for series in found.values()), None)
-        own = [name for name in names if name in self.given]
-        return found | {name: pd.Series(self.given[name].values, index) for name in own}
-
-    def encode(self, name: str, series: pd.Series) -> Column:
-        return self.given[name] if name in self.given else self.parent.encode(name, series)
-
-
-def spread(values: Floats, table: Table, elsewhere: Floats) -> Floats:
-    """Return values of a table's rows at those rows of its source, and ``elsewhere`` at the rest."""
-    whole = elsewhere.copy()
-    whole[table.origin] = values
-    return whole
+    def _table(self, names: Sequence[str]) -> Table:
+        table = self.parent.table([name for name in names if name not in COX_MEANS])
+        own, complete = (np.searchsorted(table.origin, origin) for origin in self._origins)
+        columns = dict(table.columns)
+        for name, column in self.given.items():
+            values = np.full(len(table), np.nan)
+            values[complete] = 0.0
+            values[own] = column.values
+            columns[name] = replace(column, values=values)
+        return replace(table, columns={name: columns[name] for name in names})

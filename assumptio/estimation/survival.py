@@ -10,6 +10,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from assumptio.data.follow_up import exits, last_censored, past_follow_up
+from assumptio.errors import InputError
 from assumptio.estimation.cells import strata_of
 from assumptio.estimation.nuisances import Names, Nuisances
 from assumptio.language.assumptions.base import Assumption, Working
@@ -43,6 +44,8 @@ class EventModels:
     groups : list of masks
         The rows at each level of the treatment, which are fitted apart; or else all the rows.
     on_cells : bool
+    outcome : array
+        :meth:`transformed` for the study's own outcome, under independent censoring.
     """
 
     def __init__(
@@ -70,7 +73,16 @@ class EventModels:
         self.on_cells = strata is not None and not self._ends_early((*self.by, *self.variables), 0)
         #: Each row's covariate profile, of which every group's model knows the hazards.
         self.profile = strata if self.on_cells and strata is not None else np.arange(len(table))
-        self.models = self._models(max(_MOST_HAZARDS // (self.profile.max() + 1), _FEWEST_TIMES))
+        most_times = max(_MOST_HAZARDS // (self.profile.max() + 1), _FEWEST_TIMES)
+        worth = _risk if isinstance(event, Risk) else _restricted
+        try:
+            self.models = self._models(most_times)
+            self.outcome = self.transformed(self.models, partial(worth, event.horizon))
+        except ArithmeticError:
+            raise InputError(
+                "The corrected rows leave fewer than no one at risk before the horizon: too few "
+                "were followed that long for these rates. Choose an earlier horizon."
+            ) from None
 
     def _ends_early(self, names: Names, fewest: int) -> tuple[float, int] | None:
         """Return the last time and a row of some group whose curve stops short of the horizon."""
@@ -108,13 +120,15 @@ class EventModels:
         mass = sampling.mass[rows] / sampling.mass[rows].sum()
         mass *= min(sampling.effective_units(rows), 1e12)
         time, exit = self.time[rows], self.exit[rows]
-        whole = FollowUp.of(time, exit, mass, np.inf, len(time))
+        # Late in follow-up, the few pieces of units still at risk may add up to less than nothing.
+        end = self.event.horizon if mass.min() < 0 else np.inf
+        whole = FollowUp.of(time, exit, mass, end, len(time))
         columns = self._columns
         # A ridge that expects the log hazard ratios to have a variance of about 2 in all.
         penalty = columns.shape[1] / 2 if self.nuisances.problem.terms is None else 0.0
         scores = {}
         for way in {EVENT, CENSORED, *exit[exit == COMPETING][:1].tolist()}:
-            fails = (exit == way) & ((way != CENSORED) | (time < self.event.horizon))
+            fails = (whole.exit == way) & ((way != CENSORED) | (time < self.event.horizon))
             coefficients = cox(columns[rows], whole.at_risk_until(way), fails, mass, penalty)
             scores[way] = risk_scores(columns, coefficients)
         return scores
@@ -153,13 +167,6 @@ class EventModels:
             lines[0, rows], fitted = censoring.transform(model, payoff, limit)
             line[:] = fitted[self.profile]
         return lines
-
-    @cached_property
-    def outcome(self) -> Floats:
-        """:meth:`transformed` for the study's own outcome, under independent censoring."""
-        if isinstance(self.event, Risk):
-            return self.transformed(self.models, partial(_risk, self.event.horizon))
-        return self.transformed(self.models, partial(_restricted, self.event.horizon))
 
     def line_of(self, arm: int) -> int:
         """Return which line of :meth:`transformed` holds the means of one of the design's arms."""

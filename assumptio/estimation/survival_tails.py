@@ -74,7 +74,7 @@ class SurvivalTails:
         if (lines := self._kept.get((name, limit))) is None:
             lines = compute(limit)
             if len(self._kept) * lines.nbytes > _KEPT_BYTES:
-                self._kept = {key: kept for key, kept in self._kept.items() if key[1] == 1}
+                self._kept = {key: v for key, v in list(self._kept.items()) if key[1] == 1}
             self._kept[name, limit] = lines
         return lines
 

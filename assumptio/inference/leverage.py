@@ -143,6 +143,8 @@ class Leverage:
         """Whether leaving out some cluster leaves the estimate with these weights undetermined."""
         if self.design.sampling.exact or not self.design.clustered:
             return False
+        if self._share.min() < 0:  # leverage has no meaning for signed pieces of units
+            return False
         weighted = representer * np.sqrt(self._share)
         return any(blocks.saturated_share(weighted) > 1e-6 for blocks in self._blocks[:2])
 

@@ -256,17 +256,20 @@ class CensoredMSM(Surface):
 
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         arms = self.arms
-        if not arms.shifts or self.names != ["Lambda"]:
+        if not arms.shifts:
             lacks(NO_BENCHMARKS)
         events = [each.part.event for each in arms.shifts][-1 if self._levels == 2 else 0 :]
         quantile = arms.problem.relaxed(MSM)[0].benchmark_quantile
         fitted = arms.fitted
-        return OddsBenchmarks(fitted.nuisances, fitted.covariates, events, quantile)(covariates)
+        odds = OddsBenchmarks(fitted.nuisances, fitted.covariates, events, quantile, self.names[0])
+        return odds(covariates)
 
     def typed_benchmark(
         self, covariate: str, values: Mapping[str, float], claim: Claim
     ) -> Benchmark | None:
-        return typed_odds_benchmark(covariate, values) if list(values) == ["Lambda"] else None
+        if list(values) != self.names:
+            return None
+        return typed_odds_benchmark(covariate, values, self.names[0])
 
 
 class _BothOnCells(DropoutLadder):

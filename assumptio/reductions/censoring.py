@@ -1,9 +1,9 @@
 """The step that turns a censored time into an outcome that the solvers can take.
 
 Under independent censoring, each row gets a pseudo-outcome whose mean, given the treatment and the
-covariates, is that of the risk or the restricted mean. It keeps nothing else of the distribution.
-So only methods that rest on those means may see it, and the MSM is worked out from the survival
-curves instead (:mod:`assumptio.reductions.censored_msm`).
+covariates, is that of the risk or the restricted mean. It keeps nothing else of the distribution, so
+only methods that rest on those means see it. The MSM is worked out from the survival curves
+(:mod:`assumptio.reductions.censored_msm`). Any other solver takes a risk as rows in signed pieces.
 
 With no assumption, those censored may have had the event at once, or never.
 """
@@ -14,39 +14,41 @@ from functools import partial
 
 import numpy as np
 
-from assumptio.data.columns import Column
-from assumptio.data.derived import COX_MEANS, PseudoOutcome, PseudoRisk, WithColumns, spread
-from assumptio.data.follow_up import exits
+from assumptio import engines
+from assumptio.data.derived import COX_MEANS
 from assumptio.data.sources import Data
-from assumptio.data.table import Table
-from assumptio.errors import listing
-from assumptio.estimation.comparison import comparison_of
-from assumptio.estimation.default import arms_compared, default_estimator, fit_estimator
+from assumptio.errors import InputError, Refused, listing
+from assumptio.estimation.default import arms_compared, fit_estimator
 from assumptio.estimation.gaps import describe_gaps, gaps_of
 from assumptio.estimation.point import PointSurface
-from assumptio.estimation.store import nuisances_of
 from assumptio.estimation.survival import EventModels
 from assumptio.estimation.survival_tails import tails_of
-from assumptio.language.assumptions.base import Assumption, Linear, Working
+from assumptio.language.assumptions.base import Assumption, Linear, Stage, Working
 from assumptio.language.assumptions.censoring import IndependentCensoring
+from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.estimands import ATE, ATT, Mean, OddsRatio, RiskRatio
 from assumptio.language.estimators.adjustment import Standardized
 from assumptio.language.estimators.learned import AIPW, IPW
-from assumptio.language.events import EventOutcome, Risk
-from assumptio.language.relaxations.confounding import RiskRatioConfounder
+from assumptio.language.events import Risk
+from assumptio.language.relaxations.confounding import (
+    BinaryConfounder,
+    RiskRatioConfounder,
+    VarianceShares,
+)
+from assumptio.language.relaxations.records import Misclassified, Selected
 from assumptio.language.relaxations.weighting import MSM, Trimming
 from assumptio.problem.engine import Solve
 from assumptio.problem.problem import Problem
+from assumptio.reductions import censored_rows as rows
 from assumptio.reductions.base import Reduction
 from assumptio.reductions.censored_msm import censored_msm
 from assumptio.reductions.dropout import DropoutLadder
+from assumptio.reductions.widened import Widened
 from assumptio.results.paired import PairedEnds
 from assumptio.results.surface import Basis, Surface
-from assumptio_solvers.arrays import Floats
-from assumptio_solvers.censoring import CENSORED, EVENT
 
-#: The relaxations of confounding that need only each arm's mean, given the covariates.
-_ON_MEANS = (RiskRatioConfounder, Trimming)
+#: The relaxations of later stages that need only each arm's mean, given the covariates.
+_ON_MEANS = (RiskRatioConfounder, BinaryConfounder, Trimming)
 _EXTRAPOLATES = Working("the Cox model of the event holds where an arm never occurs")
 _WORST_CASE = (
     "Nothing is assumed of those censored before the horizon, who may have had the event at once "
@@ -66,13 +68,52 @@ def _with_cox_means(problem: Problem, basis: Basis) -> Basis:
     """Name the regression of the outcome, and say so if it is carried across a gap in overlap."""
     basis = replace(basis, estimator=f"{basis.estimator}, with the Cox models' means")
     nuisances = fit_estimator(problem).nuisances
-    if not problem.covariates or not any(gaps := gaps_of(nuisances, problem.covariates)):
+    signed = nuisances.table.sampling.mass.min() < 0
+    if signed or not problem.covariates or not any(gaps := gaps_of(nuisances, problem.covariates)):
         return basis
     note = (
         f"{describe_gaps(nuisances, gaps)} The Cox model on the study's terms is extrapolated there, "
         "and the interval leaves out its error."
     )
     return replace(basis, brings=(*basis.brings, _EXTRAPOLATES), notes=(*basis.notes, note))
+
+
+def _at_dropout(problem: Problem, solve: Solve, dropout: float) -> Surface:
+    """Solve once with the arms' means moved together by censoring, and once with them apart."""
+    if dropout == 1:
+        return solve(rows.on_pseudo_outcomes(problem))
+    models = rows.event_models(problem)
+    falls, rises = tails_of(models).by_censoring(dropout)
+    control = np.zeros(models.outcome.shape, dtype=bool)
+    control[0] = models.nuisances.design.arms[0].rows
+    control[models.line_of(0)] = True
+    ends = []
+    for raised in (control, ~control):
+        lines = models.outcome + np.where(raised, rises, -falls)
+        ends.append(solve(rows.on_pseudo_outcomes(problem, lines).without_fits()))
+    return PairedEnds(*ends)
+
+
+def _why_not_adjusted(problem: Problem) -> str | None:
+    """Say why what follows the step is no function of the arms' adjusted means, if it is not."""
+    if not isinstance(problem.estimand, ATE | ATT | RiskRatio | OddsRatio | Mean):
+        return f"{type(problem.estimand).__name__} is no contrast of adjusted means"
+    later = [*problem.relaxed_at(Stage.OVERLAP), *problem.relaxed_at(Stage.IDENTIFICATION)]
+    if stray := [each for each in later if not isinstance(each, (MSM, *_ON_MEANS))]:
+        return f"{listing(stray)} needs more than each arm's mean"
+    if problem.estimator is not None and not problem.estimator.adjusts:
+        return f"{problem.estimator!r} does not adjust for covariates"
+    if not (problem.relaxed_at(Stage.IDENTIFICATION) or problem.adjustment.identifies):
+        return "no adjustment set exists"
+    return problem.adjustment.objection
+
+
+def _compares_arms(problem: Problem) -> bool:
+    if not isinstance(problem.estimator, Standardized | AIPW | IPW | None):
+        return False
+    if problem.assumed(Linear) and problem.covariates:
+        return False
+    return not problem.estimand.treatments or arms_compared(problem, problem.table()) is not None
 
 
 class Censoring(Reduction):
@@ -82,192 +123,167 @@ class Censoring(Reduction):
     preserves = "mean"
 
     @classmethod
+    def resolve(cls, problem: Problem) -> Problem:
+        """Point a Mean's MSM at censoring, and refuse what would take the time for an outcome."""
+        if (event := problem.estimand.event) is None:
+            return problem
+        for limit in problem.relaxed(MSM):
+            if limit.of is None and not problem.estimand.treatments:
+                problem = problem.swapping(limit, replace(limit, of=IndependentCensoring()))
+        if problem.assumed(MissingAtRandom) or rows.uncensored(problem).relaxed_at(
+            Stage.MISSINGNESS
+        ):
+            raise InputError(
+                f"A row with no {event.time!r} is one censored at the start: give it a time and a "
+                "status of 0, and use IndependentCensoring() in place of MissingAtRandom."
+            )
+        for each in (*problem.relaxed_at(Stage.MEASUREMENT), *problem.relaxed_at(Stage.SELECTION)):
+            restores = isinstance(each, Misclassified | Selected)
+            if not restores or {event.time, event.status}.intersection(each.variables):
+                raise Refused(
+                    f"{each!r} does not restore the survival curves. Before censoring, only "
+                    "Misclassified and Selected apply, to the treatment and the covariates."
+                )
+        return problem
+
+    @classmethod
     def find(cls, problem: Problem) -> list[Reduction]:
-        estimand = problem.estimand
-        doubts = [
-            each
-            for each in problem.relaxations
-            if IndependentCensoring() in each.weakens(estimand, problem.assumptions)
-        ]
-        if estimand.event is not None and not estimand.treatments:
-            doubts = doubts or list(problem.relaxed(MSM))  # a mean has no confounding to doubt
-        return [cls(problem, *doubts)] if doubts or estimand.event is not None else []
+        step = cls(problem, *problem.relaxed(MSM))
+        return [step] if step.doubts or problem.estimand.event is not None else []
+
+    @property
+    def doubts(self) -> list[MSM]:
+        """The relaxations of independent censoring. The step answers for any other MSM too."""
+        return [each for each in self.problem.relaxed(MSM) if each.of == IndependentCensoring()]
 
     @property
     def nodes(self) -> tuple[Assumption, ...]:
         return (IndependentCensoring(),)
 
-    @property
-    def event(self) -> EventOutcome:
-        assert self.problem.estimand.event is not None
-        return self.problem.estimand.event
-
-    def _modelled(self, problem: Problem) -> bool:
-        return bool(self.relaxations or problem.assumed(IndependentCensoring))
+    def _is_complete(self, problem: Problem) -> bool:
+        """Whether every outcome is known, so that any solver may take them as they are."""
+        return not (self.doubts or rows.lost_rows(problem).any())
 
     def accepts(self, problem: Problem) -> bool | str:
-        if problem.estimand.event is None:
+        if (event := problem.estimand.event) is None:
             return "only a Risk or a RestrictedMean is censored; give one as the outcome"
         if not isinstance(problem.data, Data) or "sets" in problem.data.roles:
             return "it needs rows of data, with no matched sets"
-        if not isinstance(problem.estimand, ATE | ATT | RiskRatio | OddsRatio | Mean):
-            return "it serves an ATE, an ATT, a RiskRatio, an OddsRatio or a Mean"
-        if isinstance(problem.estimand, OddsRatio) and not isinstance(self.event, Risk):
+        if problem.graph.tagged("selected") and not problem.relaxed_at(Stage.SELECTION):
+            return "the sample is selected on a node; add Selected()"
+        if isinstance(problem.estimand, OddsRatio) and not isinstance(event, Risk):
             return "an odds ratio needs a Risk"
-        if (problem.table().sampling.mass < 0).any():
-            return "rows corrected for misclassification have no survival curves"
-        rest = problem.without(*self.relaxations).relaxations
-        if stray := [each for each in rest if not isinstance(each, (MSM, *_ON_MEANS))]:
-            return (
-                f"it restores the outcome's mean alone, and {listing(stray)} needs more. Use MSM(), "
-                "RiskRatioConfounder(), Confounder() or Bias"
-            )
-        if self.relaxations and problem.relaxed(Trimming):
+        if self._is_complete(problem):
+            return True
+        for each in problem.relaxed(MSM):
+            if each.method not in (None, "dvds") or getattr(each, "exempt", False):
+                return f"the MSM is worked out from the survival curves, so {each!r} has no options"
+        bounded = bool(self.doubts) or not problem.assumed(IndependentCensoring)
+        if why := _why_not_adjusted(problem):
+            return self._accepts_pieces(problem, why, bounded=bounded)
+        if bounded and problem.relaxed(Trimming):
             return "trimming changes the population; take the rows kept as a subgroup, with given="
-        if any(each.method not in (None, "dvds") for each in problem.relaxed(MSM)):
-            return "the MSM is worked out from the survival curves; drop its method="
-        if problem.graph.tagged("selected") or problem.adjustment.objection:
-            return problem.adjustment.objection or "the sample is selected on a node"
-        if not (rest or problem.adjustment.identifies):
-            return (
-                "no adjustment set exists, and after censoring an effect is found by adjustment "
-                "alone; relax the confounding, as with MSM()"
-            )
-        if problem.estimator is not None and not problem.estimator.adjusts:
-            return f"it is followed by adjustment for covariates, not by {problem.estimator!r}"
-        by_arms = isinstance(problem.estimator, Standardized | AIPW | IPW | None)
-        by_arms = by_arms and not (problem.assumed(Linear) and problem.covariates)
-        if problem.estimand.treatments:
-            by_arms = by_arms and arms_compared(problem, problem.table()) is not None
-        if not by_arms and (self.relaxations or not problem.assumed(IndependentCensoring)):
+        if problem.relaxed_at(Stage.OVERLAP) and self.relaxations:
+            return "the MSM cannot follow trimming here; take the rows kept as a subgroup"
+        if bounded and not _compares_arms(problem):
             return (
                 "bounds for those censored compare arms by their means; a dose or a regression "
                 "needs IndependentCensoring(), not relaxed"
             )
         return True
 
-    def _with_outcome(self, problem: Problem, data: Data) -> Problem:
-        """Return the problem of an ordinary outcome, less restrictions that it might not meet."""
-        kept = [each for each in problem.assumptions if each.about_estimation]
-        return replace(
-            problem.without(*self.relaxations),
-            estimand=problem.estimand.uncensored,
-            data=data,
-            assumptions=tuple(each for each in kept if each != IndependentCensoring()),
-        )
+    def _accepts_pieces(self, problem: Problem, why: str, *, bounded: bool) -> bool | str:
+        event = problem.estimand.event
+        if not isinstance(event, Risk):
+            return (
+                f"a restricted mean is restored in its mean alone, and {why}. Ask for a Risk, or "
+                "doubt confounding with MSM(), RiskRatioConfounder() or Confounder()"
+            )
+        if bounded:
+            return f"{why}, so censoring must be independent: assume IndependentCensoring() alone"
+        later = problem.graph.descendants(event.time) - {event.time} - problem.graph.latent
+        if later:
+            return f"{why}, and {listing(sorted(later))} follows the time; take it out of the graph"
+        return True
 
-    def _column(self, problem: Problem, table: Table, values: Floats) -> Floats:
-        """Spread values over the source's rows. One with no time or status stays missing."""
-        assert isinstance(problem.data, Data)
-        event = self.event
-        source = problem.data.frame([event.time, event.status])
-        gaps = source[[event.time, event.status]].isna().any(axis=1).to_numpy()
-        return spread(values, table, np.where(gaps, np.nan, 0.0))
-
-    def models(self, problem: Problem) -> EventModels:
-        """Return the study's models of the event and of censoring, fitting them if need be."""
-        table = problem.table()
-        nuisances = nuisances_of(problem, table, arms_compared(problem, table), AIPW(folds=1))
-        cells = problem.terms is None
-        fit = partial(EventModels, nuisances, self.event, problem.covariates, cells=cells)
-        return nuisances.once(("event models", problem.covariates), fit)
-
-    def _pseudo_data(self, problem: Problem, models: EventModels, lines: Floats) -> Data:
-        assert isinstance(problem.data, Data)
-        time = self.event.time
-        kind = PseudoRisk if isinstance(self.event, Risk) else PseudoOutcome
-        whole = partial(self._column, problem, models.table)
-        columns: dict[str, Column] = {time: kind(time, whole(lines[0]))}
-        for arm, name in zip(range(len(models.nuisances.design.arms)), COX_MEANS, strict=False):
-            columns[name] = Column(name, whole(lines[models.line_of(arm)]))
-        return WithColumns(problem.data, columns)
+    def simplified(self, problem: Problem) -> Problem:
+        return rows.uncensored(problem)
 
     def apply(self, problem: Problem, values: Mapping[str, float]) -> Problem:
-        models = self.models(problem)
-        key = ("pseudo-outcomes", problem.covariates)
-        build = partial(self._pseudo_data, problem, models, models.outcome)
-        return self._on_pseudo_outcomes(problem, models.nuisances.once(key, build))
-
-    def _on_pseudo_outcomes(self, problem: Problem, data: Data) -> Problem:
-        simpler = self._with_outcome(problem, data)
-        estimator = default_estimator(problem, problem.table())
-        if problem.terms is None or not self.models(problem).by:
-            return simpler
-        if isinstance(estimator, AIPW) and estimator.outcome is None:
-            # Under the study's terms, the Cox model is its regression of the outcome.
-            return replace(simpler, estimator=replace(estimator, outcome=COX_MEANS))
-        return simpler
-
-    def _at_dropout(self, problem: Problem, solve: Solve, dropout: float) -> Surface:
-        """Solve once with the arms' means moved together by censoring, and once with them apart."""
-        if dropout == 1:
-            return solve(self.apply(problem, {}))
-        models = self.models(problem)
-        falls, rises = tails_of(models).by_censoring(dropout)
-        control = np.zeros(models.outcome.shape, dtype=bool)
-        control[0] = models.nuisances.design.arms[0].rows
-        control[models.line_of(0)] = True
-        ends = []
-        for raised in (control, ~control):
-            lines = models.outcome + np.where(raised, rises, -falls)
-            data = self._pseudo_data(problem, models, lines)
-            ends.append(solve(self._on_pseudo_outcomes(problem.without_fits(), data)))
-        return PairedEnds(*ends)
-
-    def _extreme(self, problem: Problem, side: int) -> Problem:
-        """Return the problem in which each censored row moves the effect furthest to one side."""
-        assert isinstance(problem.data, Data)
-        table = problem.table()
-        event = self.event
-        time, exit = table[event.time].numbers(), exits(table, event)
-        high = np.full(len(table), side > 0)
-        if (comparison := comparison_of(problem.estimand)) is not None:
-            high ^= comparison.arms(table)[0].rows
-        lost = (exit == CENSORED) & (time < event.horizon)
-        if isinstance(event, Risk):
-            outcome = 1.0 * np.where(lost, high, (exit == EVENT) & (time <= event.horizon))
-        else:
-            outcome = np.where(lost & high, event.horizon, np.minimum(time, event.horizon))
-        column = Column(event.time, self._column(problem, table, outcome))
-        return self._with_outcome(problem, WithColumns(problem.data, {event.time: column}))
+        """Return a problem that takes the solver which :meth:`compile` does, for ``explain()``."""
+        if self.accepts(problem) is not True:
+            return self.simplified(problem)
+        if self._is_complete(problem) or not problem.assumed(IndependentCensoring):
+            return rows.completed(problem, 1)
+        if _why_not_adjusted(problem):
+            return rows.in_pieces(problem)
+        simpler = rows.on_pseudo_outcomes(problem)
+        return simpler.baseline() if simpler.relaxed(MSM) else simpler
 
     def compile(self, problem: Problem, solve: Solve) -> Surface:
-        table = problem.table()
-        time = table[self.event.time].numbers()
-        censored = ((exits(table, self.event) == CENSORED) & (time < self.event.horizon)).any()
-        surface: Surface
+        try:
+            return self._compiled(problem, solve)
+        except np.linalg.LinAlgError:
+            if problem.table().sampling.mass.min() >= 0:
+                raise
+            raise InputError(
+                "These rates give so much negative weight to the corrected rows that no regression "
+                "fits them. State rates nearer to 1."
+            ) from None
+
+    def _compiled(self, problem: Problem, solve: Solve) -> Surface:
+        models: EventModels | None = None
         notes: tuple[str, ...]
-        brings: tuple[Assumption, ...] = ()
-        if not censored and not self.relaxations:
-            surface = _solved(self._extreme(problem, 1), solve)
+        if self._is_complete(problem):
+            surface = _solved(self.apply(problem, {}), solve)
             notes = ("No one was censored before the horizon.",)
-        elif not self._modelled(problem):
-            lower, upper = (_solved(self._extreme(problem, side), solve) for side in (-1, 1))
-            surface = PairedEnds(lower, upper)
+        elif not problem.assumed(IndependentCensoring):
+            extremes = (rows.completed(problem, side) for side in (-1, 1))
+            surface = PairedEnds(*(_solved(rows.for_adjustment(each), solve) for each in extremes))
             notes = (_WORST_CASE,)
+        elif _why_not_adjusted(problem):
+            surface = self._on_pieces(problem, solve)
+            models = rows.event_models(problem, rows.earlier_variables(problem))
         else:
-            surface = self._under_model(problem, solve)
-            notes = self.models(problem).notes
-            brings = self.models(problem).brings
+            surface = self._on_means(problem, solve)
+            models = rows.event_models(problem)
         basis = surface.basis
         surface.basis = replace(
             basis,
             uses=(*basis.uses, IndependentCensoring()),
-            brings=(*basis.brings, *brings),
-            notes=(*notes, *basis.notes),
+            brings=(*basis.brings, *(() if models is None else models.brings)),
+            notes=(*(notes if models is None else models.notes), *basis.notes),
             label=basis.label.replace(problem.estimand.uncensored.label, problem.estimand.label),
         )
         return surface
 
-    def _under_model(self, problem: Problem, solve: Solve) -> Surface:
-        simpler = self.apply(problem, {})
+    def _on_means(self, problem: Problem, solve: Solve) -> Surface:
+        simpler = rows.on_pseudo_outcomes(problem)
         surface: Surface
-        if problem.relaxed(MSM) and len(problem.relaxed(MSM)) == len(problem.relaxations):
-            surface = censored_msm(problem, simpler, self.models(problem))
-        elif self.relaxations:
-            surface = DropoutLadder(problem.parameters, partial(self._at_dropout, problem, solve))
+        if problem.relaxations and problem.relaxed(MSM) == problem.relaxations:
+            surface = censored_msm(problem, simpler, rows.event_models(problem))
+        elif self.doubts:
+            surface = DropoutLadder(problem.parameters, partial(_at_dropout, problem, solve))
         else:
             surface = _solved(simpler, solve)
         if simpler.estimator is not None and simpler.estimator.columns[:2] == COX_MEANS:
             surface.basis = _with_cox_means(simpler, surface.basis)
         return surface
+
+    def _on_pieces(self, problem: Problem, solve: Solve) -> Surface:
+        pieces = rows.in_pieces(problem)
+        choice = engines.choose(pieces, solve)
+        if choice.engine is None:
+            raise choice.refusal(problem)
+        if not choice.engine.signed:
+            raise Refused(
+                f"Rows corrected for censoring have negative weights, which the solver "
+                f"{choice.engine.name!r} cannot take."
+            )
+        models = rows.event_models(problem, rows.earlier_variables(problem))
+        if problem.relaxed(VarianceShares) and not models.on_cells:
+            raise Refused(
+                "VarianceShares() would refit the study's regressions on corrected rows, and so "
+                "start from another estimate. Use PartialR2(), MSM() or RiskRatioConfounder()."
+            )
+        return Widened(solve(pieces), models.nuisances.design, models.outcome[0])

@@ -54,7 +54,7 @@ class FollowUp:
         exit = np.where(survived, SURVIVED, exit)
         times, place = np.unique(time[~survived], return_inverse=True)
         if grouped := len(times) > most:
-            times, place = _grouped(times, place, exit[~survived], mass[~survived], most)
+            times, place = _grouped(times, place, exit[~survived], np.abs(mass[~survived]), most)
         position = np.full(len(time), len(times))
         position[~survived] = place
         return cls(times, position, exit, mass, grouped)
@@ -144,6 +144,8 @@ class KaplanMeier(HazardModel):
         leaving = np.bincount(flat, follow_up.mass[rows], np.prod(shape)).reshape(shape)
         followed = np.cumsum(leaving.sum(axis=0)[:, ::-1], axis=1)[:, ::-1]
         censored, event, competing, _ = leaving[..., :-1]
+        if followed.min() < 0 or (followed[:, 1:] + censored < 0).any():
+            raise ArithmeticError("Signed masses leave less than nothing at risk.")
         at_start = np.maximum(followed[:, :-1], 1e-300)
         after_events = np.maximum(followed[:, 1:] + censored, 1e-300)
         return Hazards(event / at_start, competing / at_start, censored / after_events)

@@ -45,11 +45,14 @@ def cox(columns: Floats, last: Integers, fails: Mask, mass: Floats, penalty: flo
 
     def objective(trial: Floats) -> float:
         totals = at_risk(last, mass * risk_scores(columns, trial), len(times))
+        if totals.min() <= 0:  # possible only with signed masses
+            return -np.inf
         return float(
             failures_total @ trial - failing @ np.log(totals) - penalty * trial @ trial / 2
         )
 
-    current = objective(coefficients)
+    if np.isinf(current := objective(coefficients)):
+        raise ArithmeticError("Signed masses leave less than nothing at risk.")
     for _ in range(_STEPS):
         weights = mass * risk_scores(columns, coefficients)
         totals = at_risk(last, weights, len(times))
@@ -77,8 +80,10 @@ def baseline_hazard(scores: Floats, last: Integers, fails: Mask, mass: Floats, s
     """
     failing = np.bincount(last[fails], mass[fails], size)
     totals = at_risk(last, mass * scores, size)
+    if (totals[failing != 0] <= 0).any():
+        raise ArithmeticError("Signed masses leave less than nothing at risk.")
     rises = failing / np.where(totals > 0, totals, 1.0)
-    for position in np.flatnonzero(failing > _HEAVY_TIES * at_risk(last, mass, size)):
+    for position in np.flatnonzero(failing > _HEAVY_TIES * at_risk(last, np.abs(mass), size)):
         present = last >= position
         weights = mass[present]
         for _ in range(_STEPS):

@@ -42,6 +42,13 @@ def test_linearised_errors_match_the_survey_package():
     assert (aipw.lower, aipw.se[0]) == pytest.approx(list(answers["aipw"].values()))
 
 
+def test_a_file_gives_the_frames_design(tmp_path):
+    recorded().rename(columns=str.upper).to_csv(
+        tmp_path / "s.csv", sep=";", decimal=",", index=False
+    )
+    assert bounds(tmp_path / "s.csv", FINITE).se == pytest.approx(bounds(recorded(), FINITE).se)
+
+
 def test_a_domain_keeps_every_psu():
     answers = expected("survey-linearised")["domain_ols"]
     domain = bounds(recorded(), FINITE, None, f"{GRAPH}; domain", asm.Var("domain") == 1)

@@ -305,7 +305,7 @@ def test_bad_follow_up_is_an_error(change, message):
 
 def test_what_needs_more_than_a_mean_is_refused():
     study = study_of(cohort(300, 9), LIVED)
-    with pytest.raises(asm.Refused, match="mean alone"):
+    with pytest.raises(asm.Refused, match="in its mean alone"):
         study.relax(asm.PartialR2())
     with pytest.raises(asm.Refused, match="survival curves"):
         study.relax(asm.MSM("hajek"))
