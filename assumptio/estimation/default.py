@@ -159,7 +159,9 @@ def fit_estimator(
     linear = declares_linearity(problem)
     arms = nuisances.comparison is not None and not linear
     # The rows as they were recorded have been checked already.
-    checked = checked and not (without or split or isinstance(problem.data, RewrittenData))
+    sources = problem.data, getattr(problem.data, "parent", None)
+    rewritten = any(isinstance(each, RewrittenData) for each in sources)
+    checked = checked and not (without or split or rewritten)
 
     weights = isinstance(chosen, AIPW | IPW) and not isinstance(chosen.propensity, tuple)
     needs_overlap = weights or (isinstance(chosen, OLS) and not linear)

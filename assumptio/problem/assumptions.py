@@ -12,6 +12,7 @@ from assumptio.language.assumptions.base import (
     Positivity,
     Shape,
 )
+from assumptio.language.assumptions.censoring import IndependentCensoring
 from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.estimands import NDE, NIE, Reported
 from assumptio.language.relaxations.weighting import MSM
@@ -72,6 +73,7 @@ def _remedies(assumption: Assumption, effect: set[NoConfounding]) -> tuple[str, 
         NoEdge: ("Edge", "Violated"),
         Shape: ("Violated",),
         Positivity: ("Study.trimming",),
+        IndependentCensoring: ("MSM",),
         MissingAtRandom: ("OutcomeShift", "OutcomeSelection", "MSM"),
     }
     return next((names for kind, names in by_kind.items() if isinstance(assumption, kind)), ())

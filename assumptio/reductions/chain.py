@@ -155,6 +155,11 @@ def explain(problem: Problem) -> Explanation:
     if steps and (last := steps[-1]).after:
         inner = explain(last.apply(problem, {}))
         return replace(inner, adjustment=adjustment, chain=(*inner.chain, _link(last)))
+    if steps and type(first := steps[0]).compile is not Reduction.compile:
+        if (verdict := first.accepts(problem)) is not True:
+            return Explanation(None, ((first.name, str(verdict)),), adjustment)
+        inner = explain(first.apply(problem, {}))
+        return replace(inner, engine=inner.engine or first.name, chain=(_link(first), *inner.chain))
     try:
         answer = _answer(problem, steps)
     except Refused as refusal:

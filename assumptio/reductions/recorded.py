@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from assumptio.data.derived import PseudoOutcome
 from assumptio.data.table import Table
 from assumptio.errors import InputError, Refused
 from assumptio.estimation.cells import strata_of, uncovered
@@ -44,7 +45,7 @@ _FEW_EVENTS = 10  # with fewer, a probability is taken to be constant
 
 def design_effect(design: SamplingDesign, values: Floats) -> float:
     """Return how much clustering multiplies the variance of the mean of some values; at least 1."""
-    if not design.clustered or not np.ptp(values):
+    if not (design.clustered or design.survey) or not np.ptp(values):
         return 1.0
     influence = Estimate.mean(replace(design, errors="HC1"), values).influence[0]
     independent = np.square(influence * design.unit_scale).sum()
@@ -148,6 +149,7 @@ class Recorded:
     def _by_strata(self, rows: CovariateRows) -> Distribution:
         outcome = rows.table[rows.outcome]
         atoms = outcome.discrete or rows.table.sampling.exact
+        atoms = atoms and not isinstance(outcome, PseudoOutcome)
         if atoms:
             rows = replace(rows, table=self._merged(rows.table))
         table = rows.table
@@ -181,7 +183,7 @@ class Recorded:
         design = self.design
         if design.sampling.exact:
             return np.zeros((count, count))
-        if not design.clustered:
+        if not (design.clustered or design.survey):
             return np.diag(np.bincount(codes, design.unit_scale**2))
         share = np.bincount(codes, design.sampling.share)[:, None]
 

@@ -198,6 +198,8 @@ def _by_rows(problem: Problem, steps: Sequence[Reduction], solve: Solve) -> Rout
         later = steps[count:]
         if not isinstance(step, Correction) and step.preserves == "distribution":
             return route  # the chain goes on from its rows
+        if later and type(later[0]).compile is not Reduction.compile:
+            return route  # the next step answers in its own way, from these rows
         if len(later) > 1 or (later and not isinstance(later[0], CompleteOutcomes)):
             continue
         left = route.left

@@ -6,6 +6,7 @@ from typing import Any
 
 from assumptio.errors import InputError
 from assumptio.language.assumptions.base import Assumption, Positivity, Stage, Working
+from assumptio.language.assumptions.censoring import IndependentCensoring
 from assumptio.language.declaration import (
     check_choice,
     check_count,
@@ -88,6 +89,8 @@ class MSM(Relaxation):
     @property
     def words(self) -> str:  # type: ignore[override]
         event = "treatment" if self.of is None else "being recorded"
+        if isinstance(self.of, IndependentCensoring):
+            event = "being censored"
         return f"hidden variables move a unit's odds of {event} by at most a factor {self.name}"
 
     @property
