@@ -35,6 +35,7 @@ from assumptio.language.relaxations.confounding import (
     RiskRatioConfounder,
     VarianceShares,
 )
+from assumptio.language.relaxations.ratio_bounds import RatioBound
 from assumptio.language.relaxations.records import Misclassified, Selected
 from assumptio.language.relaxations.weighting import MSM, Trimming
 from assumptio.problem.engine import Solve
@@ -138,6 +139,8 @@ class Censoring(Reduction):
                 "status of 0, and use IndependentCensoring() in place of MissingAtRandom."
             )
         for each in (*problem.relaxed_at(Stage.MEASUREMENT), *problem.relaxed_at(Stage.SELECTION)):
+            if isinstance(each, RatioBound):  # it widens the answer, and reads no rows
+                continue
             restores = isinstance(each, Misclassified | Selected)
             if not restores or {event.time, event.status}.intersection(each.variables):
                 raise Refused(

@@ -8,7 +8,6 @@ value)^2. For a normal end that is its variance. For any other, the pooled inter
 allowance the method made for skewness or for a minimum over cells.
 """
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -168,8 +167,8 @@ class PooledSurface(Surface):
 
     def using(self, method: str) -> Surface:
         parts = [part.part(IntervalMethods).using(method) for part in self.parts]
-        twin = copy.copy(self)
-        twin.parts = parts
+        twin = PooledSurface(parts, ratio=self.logarithmic)
+        twin.basis = replace(self.basis, estimator=twin.basis.estimator)
         return twin
 
 

@@ -161,3 +161,22 @@ def test_what_would_take_the_time_for_the_outcome_is_refused(relaxation):
     study = asm.Study("x -> {t time}; t -> time", estimand, data=cohort(300, 1), assume=INDEPENDENT)
     with pytest.raises(asm.InputError):
         study.relax(relaxation)
+
+
+@pytest.mark.parametrize("imputed", [False, True], ids=["one sample", "imputed"])
+@pytest.mark.parametrize(
+    "relaxations",
+    [
+        [asm.MSM(), DROPOUT],
+        [DROPOUT, asm.RiskRatioConfounder()],
+        [asm.RiskRatioConfounder(), asm.RiskRatioSelection()],
+    ],
+    ids=["two limits", "an e-value", "two biases"],
+)
+def test_the_promises_of_a_surface_hold(imputed, relaxations):
+    frame = cohort(500, 2, two_levels=True)
+    other = frame.assign(m=2, x=frame["x"].mask(frame.index % 9 == 0, 1))
+    data = asm.Data(pd.concat([frame.assign(m=1), other]), imputation="m") if imputed else frame
+    estimand = asm.RiskRatio("t", asm.Risk("time", "status", by=1))
+    study = asm.Study("x -> {t time}; t -> time", estimand, data=data, assume=INDEPENDENT)
+    asm.check_surface(study.relax(*relaxations))
