@@ -2,6 +2,7 @@ from .data.sources import Data as Data
 from .data.sources import Population as Population
 from .data.summaries import Covariance as Covariance
 from .data.summaries import Moments as Moments
+from .data.surveys import Replicates as Replicates
 from .errors import GraphSyntaxError as GraphSyntaxError
 from .errors import InputError as InputError
 from .errors import Refused as Refused
@@ -145,3 +146,6 @@ from .shortcuts.rosenbaum import truncated_product as truncated_product
 from .study import Study as Study
 
 __version__: str
+from .language.assumptions.censoring import IndependentCensoring as IndependentCensoring
+from .language.events import RestrictedMean as RestrictedMean
+from .language.events import Risk as Risk

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from assumptio.data.columns import Column, read_column
 from assumptio.data.contents import Contents, Request
 from assumptio.data.files import read_file
 from assumptio.data.frames import snapshot
+from assumptio.data.surveys import Replicates, SurveyColumns
 from assumptio.data.table import Table
 from assumptio.errors import InputError, listing, suggestion
 from assumptio.language.declaration import check_choice, check_name, check_names
@@ -39,10 +41,25 @@ class Data:
         The column of sampling weights.
     cluster : str or pair of str, optional
         The column that labels groups sampled together, or two for two-way clustering.
+    strata : str, optional
+        The column that labels a survey's strata. ``cluster`` then labels the primary sampling
+        units (PSUs) within each; without it, each row is one.
+    fpc : str, optional
+        The column that gives the number of PSUs in each stratum's population, or the share of
+        them that was sampled. It suits questions about that finite population alone.
+    lonely : {"adjust", "average", "certainty"}, optional
+        What a stratum with one PSU adds to a variance. By default it is refused.
+    replicates : Replicates, optional
+        A survey's replicate weights, in place of its strata and PSUs.
+    imputation : str, optional
+        The column that numbers stacked, completed data sets. Each is analysed by itself, and the
+        results are pooled by Rubin's rules.
     sets : str, optional
         The column that labels matched sets.
     unit : str, optional
-        The column that identifies units, where matched sets reuse some.
+        The column that identifies units, in a panel or where matched sets reuse some.
+    time : str, optional
+        The column that gives each row's period. With ``unit``, it makes the data a panel.
     factors : str or iterable of str, optional
         Columns whose values are labels, whatever they look like.
     decimal : {".", ","}, optional
@@ -62,6 +79,7 @@ class Data:
     """
 
     exact = False
+    survey: SurveyColumns | None = None
 
     def __init__(
         self,
@@ -70,8 +88,14 @@ class Data:
         counts: str | None = None,
         weights: str | None = None,
         cluster: str | Sequence[str] | None = None,
+        strata: str | None = None,
+        fpc: str | None = None,
+        lonely: str | None = None,
+        replicates: Replicates | None = None,
+        imputation: str | None = None,
         sets: str | None = None,
         unit: str | None = None,
+        time: str | None = None,
         factors: str | Iterable[str] = (),
         decimal: str | None = None,
         sheet: str | None = None,
@@ -96,16 +120,28 @@ class Data:
             "counts": counts,
             "weights": weights,
             **dict(zip(("cluster", "second_cluster"), clusters, strict=False)),
+            "strata": strata,
+            "imputation": imputation,
             "sets": sets,
             "unit": unit,
+            "time": time,
         }
-        if unit is not None and sets is None:
-            raise InputError("unit= identifies units that matched sets reuse; give sets= too.")
+        if unit is not None and sets is None and time is None:
+            raise InputError(
+                "unit= identifies units in a panel, or units that matched sets reuse; "
+                "give time= or sets= too."
+            )
+        if imputation is not None and sets is not None:
+            raise InputError(
+                "Tests in matched sets have no standard errors to pool, so sets= cannot be used "
+                "with imputation=. Use a method that adjusts for the covariates, such as MSM()."
+            )
         self.roles = {
             role: check_name(f"{role} (a column)", name)
             for role, name in given.items()
             if name is not None
         }
+        self.survey = SurveyColumns.checked(self.roles, fpc, lonely, replicates)
         self._read: dict[tuple[str, ...], Contents] = {}
         self.value_labels: dict[str, Mapping[float, str]] = {}
         self._recent: dict[tuple[str, ...], Table] = {}
@@ -113,7 +149,8 @@ class Data:
     @property
     def identifiers(self) -> frozenset[str]:
         """The design's columns that label groups or units."""
-        return frozenset(name for role, name in self.roles.items() if role not in _MASSES)
+        numeric = (*_MASSES, "time")
+        return frozenset(name for role, name in self.roles.items() if role not in numeric)
 
     def _contents(self, path: Path, names: tuple[str, ...]) -> Contents:
         """Read a file's columns, unless an earlier reading has them all."""
@@ -128,7 +165,8 @@ class Data:
 
     def columns(self, names: Sequence[str]) -> dict[str, pd.Series]:
         """Return the columns ``names`` and those of the design. Do not change them."""
-        wanted = tuple(dict.fromkeys([*names, *self.roles.values(), *self.factors]))
+        design = [*self.roles.values(), *(self.survey.numeric if self.survey else ())]
+        wanted = tuple(dict.fromkeys([*names, *design, *self.factors]))
         whole = self._source
         if isinstance(whole, Path):
             whole = self._contents(whole, wanted).frame
@@ -167,6 +205,7 @@ class Data:
         other = Data(frame.assign(**{target: frame[source]}))
         other.exact = self.exact
         other.roles = self.roles
+        other.survey = self.survey
         other.factors = tuple(name for name in self.factors if name != target and name in frame)
         other.value_labels = {k: v for k, v in self.value_labels.items() if k != target}
         if source in self.factors:
@@ -194,9 +233,31 @@ class Data:
     def _cluster_codes(self, frame: Mapping[str, pd.Series], role: str) -> Integers | None:
         if (cluster := self._role(frame, role)) is None:
             return None
-        if len(cluster.seen) < 2:
+        if len(cluster.seen) < 2 and "strata" not in self.roles:
             raise InputError(f"{cluster.name!r} has one cluster; errors need two or more.")
         return cluster.values.astype(np.int64)
+
+    @cached_property
+    def imputations(self) -> tuple[Column, list[Integers]]:
+        """The column that numbers the completed data sets, and the rows of each."""
+        frame = self.columns(())
+        number = self._role(frame, "imputation")
+        assert number is not None
+        sets = [np.flatnonzero(number.values == each) for each in number.seen]
+        if len(sets) < 2:
+            raise InputError(
+                f"{number.name!r} numbers one data set; pooling needs two or more imputations."
+            )
+        counts = self._role(frame, "counts")
+        sizes = np.array([len(r) if counts is None else counts.numbers()[r].sum() for r in sets])
+        if sizes.min() < sizes.max():
+            least, most = (number.label(number.seen[at]) for at in (sizes.argmin(), sizes.argmax()))
+            raise InputError(
+                f"The completed data sets differ in size: {sizes.min():,.0f} units where "
+                f"{number.name} = {least}, and {sizes.max():,.0f} where {number.name} = {most}. "
+                "Each must hold the same units; stack them whole, and take any subgroup with given=."
+            )
+        return number, sets
 
     def table(self, names: Sequence[str]) -> Table:
         """Return checked columns, missing values kept, without the rows that have no mass."""
@@ -227,6 +288,10 @@ class Data:
             second_cluster=self._cluster_codes(frame, "second_cluster"),
             exact=self.exact,
         )
+        if "imputation" in self.roles:
+            sampling = replace(sampling, copies=len(self.imputations[1]))
+        elif self.survey is not None:
+            sampling = self.survey.design(frame, sampling, self._role(frame, "strata"))
         sets = self._role(frame, "sets")
         columns = {name: self.encode(name, frame[name]) for name in names}
         table = Table(columns, sampling, np.arange(rows), sets, self._notes)
@@ -238,6 +303,8 @@ class Data:
         options: dict[str, object] = dict(self.roles)
         if "second_cluster" in options:
             options["cluster"] = (options["cluster"], options.pop("second_cluster"))
+        if self.survey is not None:
+            options |= {name: v for name, v in vars(self.survey).items() if v is not None}
         if self.factors:
             options["factors"] = self.factors
         roles = "".join(f", {option}={value!r}" for option, value in options.items())

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from assumptio.data.derived import COX_MEANS
 from assumptio.data.rewritten import RewrittenData
 from assumptio.data.table import Table
 from assumptio.errors import InputError, Refused, listing
@@ -170,10 +171,14 @@ def fit_estimator(
     linear = declares_linearity(problem)
     arms = nuisances.comparison is not None and not linear
     # The rows as they were recorded have been checked already.
-    checked = checked and not (without or split or isinstance(problem.data, RewrittenData))
+    sources = problem.data, getattr(problem.data, "parent", None)
+    rewritten = any(isinstance(each, RewrittenData) for each in sources)
+    checked = checked and not (without or split or rewritten)
 
     weights = isinstance(chosen, AIPW | IPW) and not isinstance(chosen.propensity, tuple)
     needs_overlap = weights or (isinstance(chosen, OLS) and not linear)
+    if chosen.columns[:2] == COX_MEANS:  # a regression that the user declared, by terms=
+        needs_overlap = False
     if checked and needs_overlap and covariates and nuisances.comparison is not None:
         require_overlap(nuisances, covariates)
     absorb = bool(nuisances.recorded.all())

@@ -143,6 +143,8 @@ class Leverage:
         """Whether leaving out some cluster leaves the estimate with these weights undetermined."""
         if self.design.sampling.exact or not self.design.clustered:
             return False
+        if self._share.min() < 0:  # leverage has no meaning for signed pieces of units
+            return False
         weighted = representer * np.sqrt(self._share)
         return any(blocks.saturated_share(weighted) > 1e-6 for blocks in self._blocks[:2])
 
@@ -151,6 +153,11 @@ class Leverage:
         design = self.design
         if not design.power:
             return design.residual_dof(coefficients)
+        unstratified = self._unstratified_dof(representer)
+        return unstratified if design.survey is None else min(unstratified, design.dof(representer))
+
+    def _unstratified_dof(self, representer: Floats) -> float:
+        design = self.design
         # Outcomes are taken to have equal variances, whatever their sampling weights.
         lines = self.corrected(representer) * design.unit_scale
         if not design.clustered:

@@ -12,6 +12,7 @@ from assumptio.language.assumptions.base import (
     Positivity,
     Shape,
 )
+from assumptio.language.assumptions.censoring import IndependentCensoring
 from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.assumptions.sampling import NoMeasurementError, NoOtherBias, NoSelection
 from assumptio.language.estimands import NDE, NIE, Reported
@@ -73,6 +74,7 @@ def _remedies(assumption: Assumption, effect: set[NoConfounding]) -> tuple[str, 
         NoEdge: ("Edge", "Violated"),
         Shape: ("Violated",),
         Positivity: ("Study.trimming",),
+        IndependentCensoring: ("MSM(of=)",),
         MissingAtRandom: ("OutcomeShift", "OutcomeSelection", "MSM(of=)"),
         NoMeasurementError: ("Misclassified", "Mismeasured", "RiskRatioMisclassification"),
         NoSelection: ("Selected", "RiskRatioSelection"),

@@ -11,6 +11,8 @@ from assumptio.errors import Refused, listing
 from assumptio.problem.assumptions import relaxed_nodes
 from assumptio.problem.problem import Problem
 from assumptio.reductions.base import Reduction
+from assumptio.reductions.censoring import Censoring
+from assumptio.reductions.imputations import MultipleImputation
 from assumptio.reductions.misclassification import Misclassification
 from assumptio.reductions.mismeasurement import RemoveNoise
 from assumptio.reductions.missing import CompleteOutcomes
@@ -20,6 +22,8 @@ from assumptio.reductions.stated import LinearConfounder, StatedBias, StatedFact
 from assumptio.reductions.trimming import Trim
 
 BUILT_IN: tuple[type[Reduction], ...] = (
+    MultipleImputation,
+    Censoring,
     Misclassification,
     RemoveNoise,
     UndoSelection,
