@@ -19,7 +19,8 @@ Heights = NDArray[np.float32]
 
 
 @lru_cache(maxsize=8)
-def _directions(dimension: int) -> Heights:
+def sphere_points(dimension: int) -> Heights:
+    """Return evenly spread unit vectors, one in each column."""
     from scipy.stats import qmc
 
     cube = qmc.Sobol(dimension, rng=np.random.default_rng(0)).random(_POINTS)
@@ -76,7 +77,7 @@ class MaxNormal:
         if like is not None and like.rank == self.rank:
             left, _, right = np.linalg.svd(self.factor.T @ like.factor)
             self.factor = self.factor @ left @ right
-        self.heights = self.factor.astype(np.float32) @ _directions(self.rank)
+        self.heights = self.factor.astype(np.float32) @ sphere_points(self.rank)
 
     def _tail(self, members: Integers, top: Heights, bottom: Heights) -> _Tail:
         members = np.sort(members)
