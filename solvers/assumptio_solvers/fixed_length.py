@@ -94,7 +94,9 @@ class FixedLength:
         slope = tilt * limits * growth + by_deviation * (across + share * curvature) / deviation
         return deviation * critical, slope
 
-    def intervals(self, coefficients: Floats, limits: Floats, alpha: float) -> tuple[Floats, Floats]:
+    def intervals(
+        self, coefficients: Floats, limits: Floats, alpha: float
+    ) -> tuple[Floats, Floats]:
         """Return the ends of the shortest interval at each finite limit."""
 
         def probe(places: Floats, which: Integers) -> tuple[Floats, Mask]:

@@ -1,0 +1,89 @@
+"""Difference-in-differences: event studies, and limits on how far trends may part."""
+
+from assumptio.data.event_studies import TypedEventStudy
+from assumptio.data.sources import Data
+from assumptio.errors import Refused, listing
+from assumptio.language.declaration import check_level
+from assumptio.language.estimators.adjustment import Standardized
+from assumptio.language.panel import DynamicATT, ParallelTrends, TrendRelaxation
+from assumptio.problem.engine import Engine, Solve
+from assumptio.problem.problem import Problem
+from assumptio.results.event_study import EventStudy
+from assumptio.results.surface import Surface
+
+
+def _has_periods(problem: Problem) -> bool:
+    return isinstance(problem.data, Data) and "time" in problem.data.roles
+
+
+def concerns(problem: Problem) -> bool:
+    """Whether no other family may answer: it would take a unit's rows to be independent."""
+    unclustered = _has_periods(problem) and "cluster" not in problem.data.roles  # type: ignore[union-attr]
+    return unclustered or isinstance(problem.estimand, DynamicATT)
+
+
+def _why_no_event_study(problem: Problem) -> str | None:
+    if not isinstance(problem.estimand, DynamicATT):
+        return (
+            f"it estimates a DynamicATT, not {problem.estimand!r}; to pool a panel's rows instead, "
+            "give Data cluster= as well"
+        )
+    is_panel = _has_periods(problem) and "unit" in problem.data.roles  # type: ignore[union-attr]
+    if not (is_panel or isinstance(problem.data, TypedEventStudy | None)):
+        return "it needs a panel, as in Data(frame, unit='state', time='year'), or event_study()"
+    estimator = problem.estimator
+    if estimator is not None and (not isinstance(estimator, Standardized) or estimator.logistic):
+        return (
+            f"it compares cohorts' changes, by Standardized() alone; drop estimator={estimator!r}"
+        )
+    if problem.errors == "classical":
+        return "classical errors would take a unit's periods to be independent; drop errors="
+    return None
+
+
+class EventStudies:
+    """A dynamic effect under parallel trends, or under one limit on their failure."""
+
+    name = "event study"
+
+    def accepts(self, problem: Problem) -> bool | str:
+        relaxations = problem.relaxed(TrendRelaxation)
+        if not (concerns(problem) or relaxations):
+            return False
+        if why := _why_no_event_study(problem):
+            return why
+        if len(relaxations) > 1:
+            return f"{listing(relaxations)} each describe how trends part; relax one at a time"
+        if len(problem.relaxations) > len(relaxations):
+            return (
+                "an event study rests on parallel trends; relax that, with RelativeMagnitudes(), "
+                "Smoothness() or BoundedVariation()"
+            )
+        if not relaxations and not problem.assumed(ParallelTrends):
+            return "nothing identifies a DynamicATT; declare assume=asm.ParallelTrends()"
+        return True
+
+    def compile(self, problem: Problem) -> Surface:
+        from assumptio.engines.panel.fitting import coefficients_of
+        from assumptio.engines.panel.surface import ParallelSurface, TrendSurface
+
+        assert isinstance(problem.estimand, DynamicATT)
+        coefficients = coefficients_of(problem)
+        line = coefficients.line(problem.estimand.weights)
+        if relaxations := problem.relaxed(TrendRelaxation):
+            return TrendSurface(coefficients, line, *relaxations)
+        return ParallelSurface(coefficients, line)
+
+
+def event_study(problem: Problem, level: float) -> EventStudy:
+    """Return the coefficient at each event time."""
+    from assumptio.engines.panel.fitting import event_study_of
+
+    if why := _why_no_event_study(problem):
+        raise Refused(f"This study has no event study: {why}.")
+    return event_study_of(problem, check_level(level))
+
+
+def engines(solve: Solve) -> tuple[Engine, ...]:
+    """Return this family's engines, in the order in which they are asked."""
+    return (EventStudies(),)
