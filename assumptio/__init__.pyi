@@ -68,6 +68,11 @@ from .language.matched import Submax as Submax
 from .language.matched import SubmaxPlus as SubmaxPlus
 from .language.matched import UStatistic as UStatistic
 from .language.matched import Wilcoxon as Wilcoxon
+from .language.panel import BoundedVariation as BoundedVariation
+from .language.panel import DynamicATT as DynamicATT
+from .language.panel import ParallelTrends as ParallelTrends
+from .language.panel import RelativeMagnitudes as RelativeMagnitudes
+from .language.panel import Smoothness as Smoothness
 from .language.parameters import Parameter as Parameter
 from .language.relaxations.base import Relaxation as Relaxation
 from .language.relaxations.bias import Bias as Bias
@@ -109,6 +114,7 @@ from .results.surface import Basis as Basis
 from .results.surface import Surface as Surface
 from .results.tipping import TippingPoint as TippingPoint
 from .shortcuts.evalue import evalue as evalue
+from .shortcuts.event_study import event_study as event_study
 from .shortcuts.fitted import fitted as fitted
 from .shortcuts.matching import match as match
 from .shortcuts.msm import cvar_gap as cvar_gap

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from assumptio import engines
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Summary
-from assumptio.engines import linear
+from assumptio.engines import linear, panel
 from assumptio.errors import InputError, Refused
 from assumptio.graph import Graph
 from assumptio.inference.design import LEVERAGE_POWERS
@@ -29,6 +29,7 @@ from assumptio.problem.assumptions import assumption_graph
 from assumptio.problem.problem import Problem
 from assumptio.results.assumption_graph import AssumptionGraph
 from assumptio.results.bounds import Bounds
+from assumptio.results.event_study import EventStudy
 from assumptio.results.explanation import Explanation
 from assumptio.results.lattice import Lattice
 from assumptio.results.surface import Basis
@@ -225,6 +226,10 @@ class Study:
         from assumptio.engines.weighting.overlap import overlap
 
         return overlap(self._problem, augmented)
+
+    def event_study(self, level: float = 0.95) -> EventStudy:
+        """Return the coefficient at each event time of a study of a DynamicATT, to print or plot."""
+        return panel.event_study(self._problem, level)
 
     def trimming(self, *, augmented: bool | None = None) -> Model:
         """Return the effect among units whose propensity is within ``alpha`` of neither 0 nor 1.

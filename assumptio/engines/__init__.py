@@ -12,6 +12,7 @@ from assumptio.engines import (
     linear,
     matched,
     missing,
+    panel,
     posited,
     ratio,
     weighting,
@@ -62,7 +63,9 @@ def _engines(problem: Problem) -> list[Engine]:
     if isinstance(problem.data, Data) and "sets" in problem.data.roles:
         # The other methods would take the rows of a matched set to be independent.
         return [*_registered, *posited.engines(solve), *matched.engines(solve), _MatchedSets()]
-    families = (posited, matched, missing, confounding, ratio, linear, convex, weighting)
+    if panel.concerns(problem):
+        return [*_registered, *posited.engines(solve), *panel.engines(solve)]
+    families = (posited, panel, matched, missing, confounding, ratio, linear, convex, weighting)
     built_in = [engine for family in families for engine in family.engines(solve)]
     return [*_registered, baseline.NoPath(), *built_in, baseline.Adjusting()]
 

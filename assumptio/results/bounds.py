@@ -155,17 +155,21 @@ class Bounds(_Union):
         return None if errors is None else float(errors.dof)
 
     def ci(
-        self, level: float = 0.95, covers: str = "set", *, method: str | None = None
+        self, level: float = 0.95, covers: str | None = None, *, method: str | None = None
     ) -> Interval:
         """Return a two-sided confidence set for the whole set, or for the effect itself.
 
-        The second can be shorter (Imbens and Manski 2004). ``method`` picks among a family's
-        ways of making intervals.
+        The second can be shorter (Imbens and Manski 2004). The first is the default, except in
+        an event study. ``method`` picks among a family's ways of making intervals.
         """
         level = check_level(level)
         surface = self._surface if method is None else self._surface.using(method)
-        if check_choice("covers", covers, ("set", "parameter")) == "set":
+        customary = surface.root.covers
+        covers = check_choice("covers", covers or customary, ("set", "parameter"))
+        if covers == customary:
             sets = surface.confidence(self._point[None], level, 2)
+        elif covers == "set":  # to cover both of its ends is to cover it
+            sets = surface.confidence(self._point[None], (1 + level) / 2, 2)
         else:
             sets = surface.parameter_confidence(self._point[None], level)
         return Interval(sets.pieces(0), level, covers)

@@ -119,6 +119,9 @@ class Surface(ABC):
     extent: float = 4.0
     #: Whether each confidence set takes many solves, so that thousands cannot be asked for.
     slow_confidence: bool = False
+    #: What two-sided confidence sets cover. It is "parameter" where a field's customary interval
+    #: covers the effect wherever in the set it lies, but not the whole set.
+    covers: str = "set"
 
     @abstractmethod
     def sets(self, points: Floats) -> Sets:
