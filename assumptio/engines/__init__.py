@@ -14,6 +14,7 @@ from assumptio.engines import (
     linear,
     matched,
     missing,
+    panel,
     ratio,
     weighting,
 )
@@ -21,10 +22,15 @@ from assumptio.errors import Refused, listing
 from assumptio.problem.engine import Engine, Solve
 from assumptio.problem.problem import Problem
 
-_FAMILIES = (baseline, confounding, convex, linear, matched, missing, ratio, weighting)
+_FAMILIES = (baseline, confounding, convex, linear, matched, missing, panel, ratio, weighting)
 #: Engines from outside the package, by name.
 registered: dict[str, Engine] = {}
 _IGNORE_SETS = ("other methods", "they ignore matched sets; use Rosenbaum(), or the unmatched data")
+_IGNORE_PERIODS = (
+    "other methods",
+    "they ignore a panel's periods; a DynamicATT rests on parallel trends, which "
+    "RelativeMagnitudes(), Smoothness() and BoundedVariation() relax",
+)
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,7 @@ def _answered(
     if engine.name not in verdicts:
         # A solver that does not know of matched sets would take their rows to be independent.
         fits = engine.covers(problem) and (engine.matched or not _in_sets(problem))
+        fits = fits and (engine.panel or not panel.concerns(problem))
         verdicts[engine.name] = fits and engine.accepts(problem)
     return verdicts[engine.name] is True
 
@@ -82,4 +89,5 @@ def choose(problem: Problem, solve: Solve) -> Choice:
     declined = [(name, why or "") for name, why in verdicts.items() if why is not True]
     outside = [(name, engine.accepts(problem) or "") for name, engine in registered.items()]
     reasons = (*outside, *declined, *[_IGNORE_SETS] * (_in_sets(problem) and not accepted))
+    reasons += (_IGNORE_PERIODS,) * (panel.concerns(problem) and not accepted)
     return Choice(solvers[accepted[0]] if accepted else None, reasons)  # type: ignore[arg-type]

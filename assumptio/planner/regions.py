@@ -48,6 +48,7 @@ class Region(Surface):
     """
 
     def __init__(self, inner: Surface, moving: int) -> None:
+        self.covers = inner.covers
         if moving > MAX_DIMENSIONS:
             raise InputError(f"A region may span at most {MAX_DIMENSIONS} parameters; fix some.")
         self.inner, self.basis = inner, inner.basis

@@ -24,6 +24,8 @@ class Engine:
         More specific solvers. It is asked only if they decline, as do all that they defer to.
     matched : bool
         Whether it allows for matched sets.
+    panel : bool
+        Whether it allows for a panel's periods.
     missing : bool
         Whether it deals with missing outcomes itself. If not, a step before it does.
     signed : bool
@@ -35,6 +37,7 @@ class Engine:
     unrelaxed: ClassVar[bool] = False
     defers_to: ClassVar[tuple[str, ...]] = ()
     matched: ClassVar[bool] = False
+    panel: ClassVar[bool] = False
     missing: ClassVar[bool] = False
     signed: ClassVar[bool] = False
 

@@ -16,6 +16,7 @@ from assumptio.language.assumptions.base import (
     Stage,
 )
 from assumptio.language.estimands import ATE, ATT, Contrast, OddsRatio, RiskRatio
+from assumptio.language.panel import DynamicATT
 from assumptio.problem.problem import Problem
 from assumptio.reductions import walk
 from assumptio.reductions.base import Reduction
@@ -50,6 +51,8 @@ def register(method: Any) -> None:
 
 def _with_baseline(problem: Problem) -> Problem:
     """Mark a problem whose own estimate gets around confounding, for a relaxation to start from."""
+    if isinstance(problem.estimand, DynamicATT):
+        return replace(problem, identified_otherwise=True)
     built_in = isinstance(problem.estimand, ATE | ATT | RiskRatio | OddsRatio | Contrast)
     starts_there = any(each.starts_from_estimate for each in problem.relaxations)
     if not (built_in and starts_there) or problem.estimator is not None or problem.data is None:

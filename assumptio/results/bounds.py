@@ -162,19 +162,23 @@ class Bounds(_Union):
         return None if errors is None else float(errors.dof)
 
     def ci(
-        self, level: float = 0.95, covers: str = "set", *, method: str | None = None
+        self, level: float = 0.95, covers: str | None = None, *, method: str | None = None
     ) -> Interval:
         """Return a two-sided confidence set for the whole set, or for the effect itself.
 
-        The second can be shorter (Imbens and Manski 2004). ``method`` picks among a family's
-        ways of making intervals.
+        The second can be shorter (Imbens and Manski 2004). The first is the default, except where
+        a field's custom is the second, as in event studies. ``method`` picks among a family's ways
+        of making intervals.
         """
         level = check_level(level)
         surface = (
             self._surface if method is None else self._surface.part(IntervalMethods).using(method)
         )
-        if check_choice("covers", covers, ("set", "parameter")) == "set":
+        covers = check_choice("covers", covers or surface.covers, ("set", "parameter"))
+        if covers == surface.covers:
             sets = surface.confidence(self._point[None], level, 2)
+        elif covers == "set":  # to cover both of its ends is to cover it
+            sets = surface.confidence(self._point[None], (1 + level) / 2, 2)
         else:
             sets = surface.parameter_confidence(self._point[None], level)
         return Interval(sets.pieces(0), level, covers)

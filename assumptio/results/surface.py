@@ -118,6 +118,9 @@ class Surface(ABC):
     slow_confidence: bool = False
     #: Whether that is so of the estimated sets too, as when each point refits the study.
     slow_sets: bool = False
+    #: What two-sided confidence sets cover. It is "parameter" where a field's customary interval
+    #: covers the effect wherever in the set it lies, but not the whole set.
+    covers: str = "set"
 
     @abstractmethod
     def sets(self, points: Floats) -> Sets:

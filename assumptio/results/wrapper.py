@@ -32,6 +32,7 @@ class Wrapper(Surface):
         self.monotone_confidence = inner.monotone_confidence
         self.slow_confidence = inner.slow_confidence
         self.slow_sets = inner.slow_sets
+        self.covers = inner.covers
 
     def offer(self, protocol: type, name: str) -> Callable[..., Any] | None:
         if (own := super().offer(protocol, name)) is not None or protocol not in self.passes:
