@@ -160,6 +160,19 @@ def test_a_long_study_drops_a_restriction_from_the_interval_and_says_so():
     assert restricted.ci().pieces == built.relax(asm.Smoothness()).at(M=1).ci().pieces
 
 
+def test_a_stated_bias_moves_the_set_and_its_interval():
+    built = typed(0)[0]
+    alone = built.relax(asm.RelativeMagnitudes())
+    both = built.relax(asm.RelativeMagnitudes(), asm.Bias(asm.Parameter("b")))
+    moved = both.at(Mbar=1, b=0.25)
+    np.testing.assert_allclose(moved.ci().pieces, np.array(alone.at(Mbar=1).ci().pieces) - 0.25)
+    assert moved.ci().covers == "parameter"
+    assert "no confounding" not in moved.reason
+    lost = alone.tipping_point(claim=asm.Above(0.25)).at["Mbar"]
+    assert both.fix(b=0.25).tipping_point().at["Mbar"] == pytest.approx(lost)
+    assert both.frontier("Mbar", "b", points=10).to_frame()["b"].max() > 0.5
+
+
 def test_plots_and_reports(tmp_path):
     built = study(panel([3] * 20 + [5] * 20 + [None] * 30))
     ax = built.event_study().plot()

@@ -2,7 +2,7 @@
 
 from assumptio.data.event_studies import TypedEventStudy
 from assumptio.data.sources import Data
-from assumptio.errors import Refused, listing
+from assumptio.errors import Refused
 from assumptio.language.declaration import check_level
 from assumptio.language.estimators.adjustment import Standardized
 from assumptio.language.panel import DynamicATT, ParallelTrends, TrendRelaxation
@@ -41,25 +41,20 @@ def _why_no_event_study(problem: Problem) -> str | None:
     return None
 
 
-class EventStudies:
+class EventStudies(Engine):
     """A dynamic effect under parallel trends, or under one limit on their failure."""
 
     name = "event study"
+    takes = (TrendRelaxation,)
+    unrelaxed = True
+    panel = True
 
     def accepts(self, problem: Problem) -> bool | str:
-        relaxations = problem.relaxed(TrendRelaxation)
-        if not (concerns(problem) or relaxations):
+        if not (concerns(problem) or problem.relaxations):
             return False
         if why := _why_no_event_study(problem):
             return why
-        if len(relaxations) > 1:
-            return f"{listing(relaxations)} each describe how trends part; relax one at a time"
-        if len(problem.relaxations) > len(relaxations):
-            return (
-                "an event study rests on parallel trends; relax that, with RelativeMagnitudes(), "
-                "Smoothness() or BoundedVariation()"
-            )
-        if not relaxations and not problem.assumed(ParallelTrends):
+        if not problem.relaxations and not problem.assumed(ParallelTrends):
             return "nothing identifies a DynamicATT; declare assume=asm.ParallelTrends()"
         return True
 
@@ -85,5 +80,5 @@ def event_study(problem: Problem, level: float) -> EventStudy:
 
 
 def engines(solve: Solve) -> tuple[Engine, ...]:
-    """Return this family's engines, in the order in which they are asked."""
+    """Return this family's engines."""
     return (EventStudies(),)

@@ -20,7 +20,7 @@ from assumptio.language.panel import TrendRelaxation
 from assumptio.results.bounds import side_of_null
 from assumptio.results.event_study import TrendConflict
 from assumptio.results.sets import Sets
-from assumptio.results.surface import Account, Convention, Surface
+from assumptio.results.surface import Account, Convention, Surface, lacks
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.trends import TrendRestriction
 
@@ -193,5 +193,5 @@ class TrendSurface(Surface):
         from assumptio.engines.panel.formulas import bounds_formula
 
         if self.trend.shape_rows.size:
-            self._lacks("closed form: with sign= or monotone=, each end is a linear program")
+            lacks("closed form: with sign= or monotone=, each end is a linear program")
         return bounds_formula(self.coefficients, self.trend, self.parameters[0])
