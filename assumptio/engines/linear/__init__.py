@@ -12,6 +12,7 @@ from assumptio.language.estimands import ATE, ATT, LATE, Contrast, Mediated
 from assumptio.language.estimators.adjustment import OLS, Standardized
 from assumptio.language.estimators.base import Estimator
 from assumptio.language.estimators.structural import FrontDoor, ProductOfCoefficients, TwoSLS
+from assumptio.language.relaxations.confounding import PartialR2
 from assumptio.language.relaxations.structural import Correlated, Defiers, Edge, Mismeasured
 from assumptio.problem.engine import Engine, Solve
 from assumptio.problem.problem import Problem
@@ -157,9 +158,32 @@ class LinearModel(Engine):
         return LinearSurface(derivation, observed)
 
 
+class InstrumentShares(Engine):
+    """Limits on the partial R² of what confounds an instrument."""
+
+    name = "partial R² of an instrument"
+    takes = (PartialR2,)
+    defers_to = ("partial R²",)
+
+    def accepts(self, problem: Problem) -> bool | str:
+        if not isinstance(problem.estimand, ATE | ATT | LATE):
+            return False
+        if problem.estimator is not None:
+            return isinstance(problem.estimator, TwoSLS)
+        if isinstance(problem.estimand, LATE):
+            return True
+        instruments = problem.graph.instruments(problem.treatment, problem.outcome)
+        return problem.identified_otherwise and bool(instruments)
+
+    def compile(self, problem: Problem) -> Surface:
+        from assumptio.engines.linear.omitted import InstrumentSharesSurface
+
+        return InstrumentSharesSurface(problem)
+
+
 def engines(solve: Solve) -> tuple[Engine, ...]:
     """Return this family's engines."""
-    return Compliers(), LinearModel()
+    return Compliers(), LinearModel(), InstrumentShares()
 
 
 def bias(problem: Problem, estimator: Estimator) -> Formula:

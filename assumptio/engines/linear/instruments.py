@@ -66,6 +66,18 @@ class Stages:
         keys = [("cov", str(j), other) for other in others for j in range(self.count)]
         return self.moments.spread(keys, robust, self.lost)
 
+    @property
+    def correlation_terms(self) -> Floats:
+        """With one instrument: the first stage, the residuals' covariances, and Q^-1."""
+        residuals = self.moments.matrix[1:, 1:][np.triu_indices(2)]
+        return np.array([self.first[0], *residuals, self.precision[0, 0]])
+
+    def correlation_spread(self) -> Floats:
+        """Return the covariance of the reduced form and the ``correlation_terms``."""
+        keys = [("cov", *ends) for ends in ("0u", "0v", "uu", "uv", "vv", "00")]
+        signs = np.array([1, 1, 1, 1, 1, -1])  # a precision falls as its variance rises
+        return self.moments.spread(keys, self.robust, self.lost) * np.outer(signs, signs)
+
     def first_stage(self, robust: bool) -> float:
         """Return the F statistic for the instruments in the treatment's regression."""
         if not self.testable:
@@ -142,9 +154,7 @@ class AndersonRubinSurface(InvertedTest, WaldSurface):
     def _blocks(self) -> Floats:
         stages = self.stages
         if stages.posited.correlations:
-            keys = [("cov", *ends) for ends in ("0u", "0v", "uu", "uv", "vv", "00")]
-            signs = np.array([1, 1, 1, 1, 1, -1])  # a precision falls as its variance rises
-            return stages.moments.spread(keys, stages.robust, stages.lost) * np.outer(signs, signs)
+            return stages.correlation_spread()
         others = ["v", "u", *map(str, self._confounded)]
         return stages.spread(others, stages.robust).reshape(len(others), self.count, -1, self.count)
 
@@ -153,11 +163,9 @@ class AndersonRubinSurface(InvertedTest, WaldSurface):
         direct, shared = self.posits(points)
         top = stages.reduced - direct - shared @ stages.precision
         if name := stages.posited.correlations.get(pair(stages.names[0], stages.outcome)):
-            rho, residuals = points[:, self.names.index(name)], stages.moments.matrix[1:, 1:]
-            values = np.array(
-                [stages.first[0], *residuals[np.triu_indices(2)], stages.precision[0, 0]]
-            )
-            return CorrelatedRatioTest(top[:, 0], rho / np.sqrt(1 - rho**2), values, blocks)
+            rho = points[:, self.names.index(name)]
+            odds = rho / np.sqrt(1 - rho**2)
+            return CorrelatedRatioTest(top[:, 0], odds, stages.correlation_terms, blocks)
         weights = np.column_stack([np.ones(len(points)), shared[:, self._confounded]])
         return RatioTest(
             top,

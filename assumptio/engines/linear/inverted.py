@@ -20,6 +20,17 @@ def f_tail(statistic: Floats | float, count: int, dof: float) -> Floats:
     return np.asarray(special.fdtrc(count, dof, np.maximum(statistic, 0) / count))
 
 
+def ratio_sets(lower: Floats, upper: Floats) -> Sets:
+    """Return the sets between some ends or, where those are reversed, outside them."""
+    if not (rays := lower > upper).any():
+        return Sets(lower, upper)
+    parts = [
+        ((-np.inf, b), (a, np.inf)) if a > b else ((a, b),) * (a <= b)
+        for a, b in zip(lower.tolist(), upper.tolist(), strict=True)
+    ]
+    return Sets(np.where(rays, -np.inf, lower), np.where(rays, np.inf, upper), parts)
+
+
 class InvertedTest(Surface):
     """Anderson-Rubin sets from ``test``, whose ``count`` moments are judged on F(count, freedom)."""
 
@@ -51,14 +62,7 @@ class InvertedTest(Surface):
         if self.count > 1 or not isinstance(test, RatioTest):
             found = zip(test.accepted(critical), allowed, strict=True)
             return Sets.of(pieces if kept else [] for pieces, kept in found)
-        lower, upper = np.where(allowed, test.roots(critical), np.nan)
-        if not (rays := lower > upper).any():
-            return Sets(lower, upper)
-        parts = [
-            ((-np.inf, b), (a, np.inf)) if a > b else ((a, b),) * (a <= b)
-            for a, b in zip(lower.tolist(), upper.tolist(), strict=True)
-        ]
-        return Sets(np.where(rays, -np.inf, lower), np.where(rays, np.inf, upper), parts)
+        return ratio_sets(*np.where(allowed, test.roots(critical), np.nan))
 
     def parameter_confidence(self, points: Floats, level: float) -> Sets:
         return self.confidence(points, level, 2)
