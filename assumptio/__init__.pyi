@@ -88,6 +88,8 @@ from .language.relaxations.confounding import VarianceShares as VarianceShares
 from .language.relaxations.matched import Rosenbaum as Rosenbaum
 from .language.relaxations.missing import OutcomeSelection as OutcomeSelection
 from .language.relaxations.missing import OutcomeShift as OutcomeShift
+from .language.relaxations.overlap import NonOverlap as NonOverlap
+from .language.relaxations.selection_ratio import ProportionalSelection as ProportionalSelection
 from .language.relaxations.structural import Correlated as Correlated
 from .language.relaxations.structural import Defiers as Defiers
 from .language.relaxations.structural import Edge as Edge

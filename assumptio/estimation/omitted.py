@@ -4,6 +4,8 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from assumptio.data.sources import Data
 from assumptio.errors import InputError, listing, suggestion
 from assumptio.language.assumptions.base import Assumption, NoEdge
@@ -12,6 +14,7 @@ from assumptio.language.assumptions.shape import Instrument
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_names
 from assumptio.problem.problem import Problem
+from assumptio_solvers.arrays import Floats
 
 Group = tuple[str, tuple[str, ...]]
 
@@ -45,6 +48,20 @@ def covariate_groups(
                     )
             groups.append((" + ".join(names) if label is None else str(label), names))
     return groups
+
+
+def like_covariate(
+    treatment: float, outcome: float, ratio: float, times: Floats
+) -> dict[str, Floats]:
+    """Return the shares of a confounder that is unrelated to the covariates, and k times as strong.
+
+    Given the treatment, the confounder and the covariate become related, which raises the second.
+    """
+    room = np.maximum(1 - treatment - times * treatment, 1e-300)
+    spare = np.maximum(1 - times * treatment, 0) * (1 - treatment)
+    with np.errstate(over="ignore"):
+        gain = times * outcome / (1 - outcome) * (np.sqrt(ratio * spare) + treatment) ** 2 / room
+    return {"r2_treatment": times * treatment / (1 - treatment), "r2_outcome": np.minimum(gain, 1)}
 
 
 def typed_form(covariate: str, values: Mapping[str, float], *forms: tuple[str, ...]) -> int:

@@ -10,7 +10,7 @@ from assumptio.errors import InputError
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_number
 from assumptio.planner.grid import tabulate
-from assumptio.planner.paths import Ray, benchmark_points
+from assumptio.planner.paths import EitherWay, Ray, benchmark_points
 from assumptio.planner.question import Question
 from assumptio.planner.tipping import tipping_point
 from assumptio.results.protocols import Benchmarks, Headline
@@ -66,7 +66,9 @@ def convention_of(surface: Surface) -> Convention | None:
 
 def customary_path(custom: Convention | None) -> Ray | None:
     """Return the path of a family's headline; a lone parameter needs none."""
-    return Ray(**custom.direction) if custom and custom.direction else None
+    if custom is None or not custom.direction:
+        return None
+    return (EitherWay if custom.either_way else Ray)(**custom.direction)
 
 
 def headline_value(surface: Surface, custom: Convention, tip: TippingPoint) -> float:

@@ -145,6 +145,10 @@ class Ray(Path):
         return self._written(lambda step: repr(step).removesuffix(".0"))
 
 
+class EitherWay(Ray):
+    """A ray and its opposite, of which the nearer crossing counts."""
+
+
 @declaration
 class Through(Declaration, Path):
     """Straight legs from the neutral point through each waypoint; the k-th is at distance k.
@@ -269,6 +273,9 @@ def routes_of(surface: Surface, path: Path | None, claim: Callable[[], Claim]) -
     if path is not None:
         if not isinstance(path, Path):
             raise InputError(f"A path is a Ray, Through, Along or Like; got {path!r}")
+        if isinstance(path, EitherWay):
+            opposite = Ray(**{name: -step for name, step in path.direction})
+            return [each.route(surface, claim) for each in (path, opposite)]
         return [path.route(surface, claim)]
     if len(surface.parameters) > 1:
         steps = ", ".join(f"{name}=1" for name in surface.names)

@@ -126,6 +126,8 @@ class Moved(Wrapper):
     def using(self, method: str) -> Surface:
         twin = copy.copy(self)
         twin.inner = self.inner.part(IntervalMethods).using(method)
+        twin.covers = twin.inner.covers
+        twin.monotone_confidence &= twin.inner.monotone_confidence or not twin.inner.parameters
         twin.basis = replace(self.basis, estimator=twin.inner.basis.estimator)
         return twin
 

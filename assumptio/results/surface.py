@@ -88,13 +88,14 @@ class Convention:
 
     Its value is that of the direction's first parameter at the tipping point. ``definition``
     says what must be quoted with it. ``level`` is the default for a family, such as a test, that
-    has no headline without one.
+    has no headline without one. With ``either_way``, the opposite direction is searched too.
     """
 
     name: str
     direction: Mapping[str, float]
     definition: str = ""
     level: float | None = None
+    either_way: bool = False
 
 
 class Surface(ABC):

@@ -15,6 +15,7 @@ from assumptio.language.estimands import (
 from assumptio.language.estimators.adjustment import OLS, Standardized
 from assumptio.language.estimators.learned import AIPW, IPW
 from assumptio.language.relaxations.confounding import PartialR2, VarianceShares
+from assumptio.language.relaxations.selection_ratio import ProportionalSelection
 from assumptio.problem.engine import Engine, Solve
 from assumptio.problem.problem import Problem
 from assumptio.results.surface import Surface
@@ -94,6 +95,27 @@ class RieszShares(Engine):
         return VarianceSurface(problem)
 
 
+class SelectionRatio(Engine):
+    """Oster's ratio of selection on omitted variables to that on the covariates."""
+
+    name = "proportional selection"
+    takes = (ProportionalSelection,)
+
+    def accepts(self, problem: Problem) -> bool | str:
+        if reason := why_not_additive(problem) or why_not_adjustable(problem):
+            return reason
+        if isinstance(problem.estimand, Contrast):
+            return "it is about one treatment's coefficient; for a Contrast use PartialR2()"
+        if not isinstance(problem.estimator, OLS | None):
+            return f"it is an identity for OLS; for {problem.estimator!r} use VarianceShares()"
+        return isinstance(problem.data, Data) or "it compares two regressions, so it needs rows"
+
+    def compile(self, problem: Problem) -> Surface:
+        from assumptio.engines.confounding.oster import OsterSurface
+
+        return OsterSurface(problem)
+
+
 def engines(solve: Solve) -> tuple[Engine, ...]:
     """Return this family's engines."""
-    return RegressionShares(), RieszShares()
+    return RegressionShares(), RieszShares(), SelectionRatio()

@@ -20,6 +20,7 @@ from assumptio.estimation.ols import OLSFit
 from assumptio.estimation.omitted import (
     covariate_groups,
     facing,
+    like_covariate,
     typed_form,
     unused_identification,
 )
@@ -54,18 +55,6 @@ if TYPE_CHECKING:
 _CLASSICAL = (
     "The published standard error is taken to be classical; a robust one misstates the bias."
 )
-
-
-def _like(treatment: float, outcome: float, ratio: float, times: Floats) -> dict[str, Floats]:
-    """Return the shares of a confounder that is unrelated to the covariates, and k times as strong.
-
-    Given the treatment, the confounder and the covariate become related, which raises the second.
-    """
-    room = np.maximum(1 - treatment - times * treatment, 1e-300)
-    spare = np.maximum(1 - times * treatment, 0) * (1 - treatment)
-    with np.errstate(over="ignore"):
-        gain = times * outcome / (1 - outcome) * (np.sqrt(ratio * spare) + treatment) ** 2 / room
-    return {"r2_treatment": times * treatment / (1 - treatment), "r2_outcome": np.minimum(gain, 1)}
 
 
 class PartialR2Surface(SharesSurface):
@@ -122,7 +111,7 @@ class PartialR2Surface(SharesSurface):
             most = (1 - treatment) / treatment
 
         def probe(times: Floats, which: Integers) -> tuple[Floats, Mask]:
-            shares = _like(treatment[which], outcome[which], self.ratio, times)  # type: ignore[arg-type]
+            shares = like_covariate(treatment[which], outcome[which], self.ratio, times)  # type: ignore[arg-type]
             return 1 - shares["r2_outcome"], shares["r2_outcome"] < 1
 
         zero, far = np.zeros(len(most)), np.minimum(most, 1e12)
@@ -133,7 +122,7 @@ class PartialR2Surface(SharesSurface):
         return [
             Benchmark(
                 label,
-                partial(_like, treatment[j], outcome[j], self.ratio),
+                partial(like_covariate, treatment[j], outcome[j], self.ratio),
                 custom,
                 float(most[j]),
                 {

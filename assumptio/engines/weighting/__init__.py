@@ -7,6 +7,7 @@ from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.estimands import ATE, ATT, Mean, Query
 from assumptio.language.estimators.adjustment import OLS, Standardized
 from assumptio.language.estimators.learned import AIPW, IPW, PartiallyLinear
+from assumptio.language.relaxations.overlap import NonOverlap
 from assumptio.language.relaxations.weighting import MSM, Trimming
 from assumptio.problem.engine import Engine, Solve
 from assumptio.problem.problem import Problem
@@ -82,6 +83,31 @@ class Trimmed(Engine):
         return TrimmedSurface(problem)
 
 
+class RareArms(Engine):
+    """Bounds on the whole population's effect, with worst cases where an arm is rare."""
+
+    name = "non-overlap bounds"
+    takes = (NonOverlap,)
+
+    def accepts(self, problem: Problem) -> bool | str:
+        if not isinstance(problem.estimand, ATE):
+            return "it bounds an ATE"
+        if not isinstance(problem.estimator, AIPW | None) or problem.assumed(Linear):
+            return (
+                "it needs a propensity and an outcome regression; declare AIPW(), or no estimator"
+            )
+        if why := objection(problem):
+            return why
+        if not problem.covariates:
+            return "with no covariates, no part of the population lacks an arm"
+        return problem.adjustment.identifies or "unmeasured confounding remains where arms overlap"
+
+    def compile(self, problem: Problem) -> Surface:
+        from assumptio.engines.weighting.non_overlap import NonOverlapSurface
+
+        return NonOverlapSurface(problem)
+
+
 def engines(solve: Solve) -> tuple[Engine, ...]:
     """Return this family's engines."""
-    return Weighting(), Trimmed()
+    return Weighting(), Trimmed(), RareArms()

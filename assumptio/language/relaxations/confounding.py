@@ -54,6 +54,9 @@ class PartialR2(Relaxation):
     A confounder k times as strong as a benchmark is so for the treatment, and
     ``k * outcome_ratio`` times for the outcome.
 
+    On a study that an instrument identifies, the first parameter is ``r2_instrument``, their
+    partial R² with the instrument (Cinelli and Hazlett 2025).
+
     >>> model = asm.published(0.0973, se=0.0233, dof=783).relax(asm.PartialR2())
     >>> round(model.robustness().value, 3)
     0.139
