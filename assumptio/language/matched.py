@@ -117,6 +117,34 @@ class Sign(Statistic):
 
 
 @declaration
+class AlignedRanks(Statistic):
+    """The sum of the treated units' ranks, after each set's mean is taken from its outcomes.
+
+    It extends Wilcoxon's test to sets and strata of any shape. Ranks run over all rows, those of
+    sets that lack an arm too.
+
+    References
+    ----------
+    Hodges and Lehmann (1962). Rank methods for combination of independent experiments in analysis
+    of variance. Annals of Mathematical Statistics 33, 482-497.
+
+    Rosenbaum (2018). Sensitivity analysis for stratified comparisons in an observational study of
+    the effect of smoking on homocysteine levels. Annals of Applied Statistics 12, 2312-2334.
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"site": [0] * 8 + [1] * 8, "t": [0, 1] * 8, "y": [1, 3, 2, 6] * 4})
+    >>> study = asm.Study("t -> y", asm.ATE("t", "y"), data=asm.Data(rows, sets="site"))
+    >>> round(study.relax(asm.Rosenbaum(asm.AlignedRanks())).at().lower, 6)
+    3.0
+    """
+
+    @property
+    def words(self) -> str:
+        return "aligned rank test"
+
+
+@declaration
 class Wilcoxon(Statistic):
     """Wilcoxon's signed rank statistic for pairs, with average ranks for ties (Rosenbaum 1987).
 

@@ -58,19 +58,22 @@ def psi(differences: Floats, scale: float, inner: float, trim: float) -> Floats:
 
 
 class Differences:
-    """Every difference within sets. ``blocks`` hold outcomes; an effect comes off column 0."""
+    """Every difference within sets.
 
-    def __init__(self, blocks: Sequence[Floats]) -> None:
+    ``blocks`` hold outcomes. An effect comes off the first ``counts`` columns, by default one.
+    """
+
+    def __init__(self, blocks: Sequence[Floats], counts: Sequence[int] = ()) -> None:
         self.shapes = [block.shape for block in blocks]
         values, firsts, seconds, moves, noise, start = [], [], [], [], [], 0
-        for block in blocks:
+        for block, count in zip(blocks, counts or [1] * len(blocks), strict=True):
             first, second = np.triu_indices(block.shape[1], 1)
             rows = start + block.shape[1] * np.arange(len(block))[:, None]
             values.append(block[:, first] - block[:, second])
             noise.append(np.abs(block[:, first]) + np.abs(block[:, second]))
             firsts.append(rows + first)
             seconds.append(rows + second)
-            moves.append(np.tile(first == 0, len(block)))
+            moves.append(np.tile((first < count) & (second >= count), len(block)))
             start += block.size
         self.units = start
         self.values: Floats = np.concatenate(values, axis=None)

@@ -202,8 +202,8 @@ def test_a_set_without_a_treated_unit_is_left_out_in_words():
 
 def test_what_the_model_cannot_do_is_refused():
     rows = matched_sets(30)
-    with pytest.raises(asm.Refused, match="several treated units and several controls"):
-        model(rows.assign(set=rows["set"] // 2))
+    with pytest.raises(asm.Refused, match="one unit alone in its arm"):
+        model(rows.assign(set=rows["set"] // 2), asm.MTest(m=(20, 12, 20)))
     with pytest.raises(asm.Refused, match="needs pairs"):
         model(rows, asm.Wilcoxon())
     with pytest.raises(asm.Refused, match="sets of one size"):

@@ -45,8 +45,7 @@ def _unadjusted(sets: MatchedSets, adjusted: MatchedSets, statistic: Statistic) 
     assert adjusted.adjustment is not None
     differences = sets.differences
     bias = differences.mean() - adjusted.differences.mean()
-    error = np.sqrt(differences.var() / len(differences))
-    if abs(bias) > _NEGLIGIBLE * error:
+    if abs(bias) > _NEGLIGIBLE * sets.rough_error:
         culprit = adjusted.adjustment.culprit(sets.weights())
         raise Refused(
             f"The match leaves {listing(culprit)} out of balance, and imbalance explains "

@@ -9,13 +9,14 @@ from assumptio.data.sources import Data
 from assumptio.data.table import Table
 from assumptio.engines.matched.adjustment import ImbalanceRegression
 from assumptio.engines.matched.reuse import taken_as_distinct, without_reuse
-from assumptio.engines.matched.statistics import Test, fit_test
+from assumptio.engines.matched.statistics import Shapes, Test, fit_test
 from assumptio.errors import InputError, Refused, listing
 from assumptio.language.assumptions.base import Assumption
 from assumptio.language.estimands import ATE, ATT
-from assumptio.language.matched import MTest, Statistic
+from assumptio.language.matched import AlignedRanks, MTest, Statistic
 from assumptio.problem.problem import Problem
 from assumptio_solvers.arrays import Floats, Integers, Mask
+from assumptio_solvers.sampling import group_means
 
 # Each set needs every difference within it.
 MAX_DIFFERENCES = 20_000_000
@@ -23,7 +24,7 @@ MAX_DIFFERENCES = 20_000_000
 
 @dataclass(frozen=True, eq=False)
 class MatchedSets:
-    """Blocks of sets of one size, as ``rows`` of a table, the unit alone in its arm first.
+    """Blocks of sets of one shape, as ``rows`` of a table, the smaller arm first.
 
     Values for each set follow the order of the blocks, end to end. ``left_out`` counts the treated
     units that are in no set, and ``brings`` holds what the sets are taken to be.
@@ -45,8 +46,19 @@ class MatchedSets:
         return [block.shape[1] for block in self.rows] == [2]
 
     @property
+    def singled(self) -> list[int]:
+        """The size of the smaller arm, in each block."""
+        arms = (self.treated[block[0]] for block in self.rows)
+        return [int((arm == arm[0]).sum()) for arm in arms]
+
+    @property
+    def stratified(self) -> bool:
+        """Whether some set has several units in both arms."""
+        return max(self.singled) > 1
+
+    @property
     def outcomes(self) -> list[Floats]:
-        """The blocks' outcomes, adjusted, and negated where a control stands alone."""
+        """The blocks' outcomes, adjusted, and negated where the controls are the fewer."""
         expected = 0 * self.outcome if self.adjustment is None else self.adjustment.expected
         return [
             np.where(self.treated[b[:, :1]], 1, -1)
@@ -57,10 +69,23 @@ class MatchedSets:
     @property
     def differences(self) -> Floats:
         """Each set's treated mean less its control mean."""
-        return np.concatenate([y[:, 0] - y[:, 1:].mean(axis=1) for y in self.outcomes])
+        blocks = zip(self.outcomes, self.singled, strict=True)
+        return np.concatenate([y[:, :n].mean(axis=1) - y[:, n:].mean(axis=1) for y, n in blocks])
+
+    @property
+    def rough_error(self) -> float:
+        """A rough standard error of the mean of ``differences``."""
+        if not self.stratified:
+            return float(self.differences.std() / np.sqrt(len(self)))
+        # Strata may be few, so the spread within them is used.
+        blocks = zip(self.outcomes, self.singled, strict=True)
+        variance = sum(y.var(axis=1).sum() * (1 / n + 1 / (y.shape[1] - n)) for y, n in blocks)
+        return float(np.sqrt(variance) / len(self))
 
     @property
     def words(self) -> str:
+        if self.stratified:
+            return f"{len(self):,} {'stratum' if len(self) == 1 else 'strata'}"
         kind = "pair" if self.paired else "matched set"
         return f"{len(self):,} {kind}{'s' * (len(self) != 1)}"
 
@@ -90,10 +115,19 @@ class MatchedSets:
         weights[rows] *= True if chosen is None else chosen[sets]
         return weights
 
+    def _idle(self) -> Floats:
+        """Return the outcomes in sets that lack an arm, each less its set's mean."""
+        assert self.table.sets is not None
+        rows = self.numbers < 0
+        codes = self.table.sets.values.astype(np.int64)
+        means = group_means(codes, np.ones(len(codes)), self.outcome)
+        return (self.outcome - means[codes])[rows]
+
     def _test(self, statistic: Statistic, direction: int = 1, inflation: float = 1.0) -> Test:
         counts = [self.treated[block].sum(axis=1) for block in self.rows]
         blocks = [direction * block for block in self.outcomes]
-        return fit_test(statistic, blocks, counts, inflation)
+        idle = direction * self._idle() if isinstance(statistic, AlignedRanks) else np.empty(0)
+        return fit_test(statistic, blocks, Shapes(self.singled, counts, idle), inflation)
 
     def _efficiency(self, statistic: Statistic) -> float:
         """Return the variance of the mean difference over that of the statistic's estimate, or 1.
@@ -101,7 +135,7 @@ class MatchedSets:
         Least squares fitted the adjustment, so with long tails its error weighs more on a rank test.
         """
         differences = self.differences
-        step = 2 * differences.std() / np.sqrt(len(differences))
+        step = 2 * self.rough_error
         slopes = []
         for test in map(self._test, (statistic, MTest(trim=np.inf))):
             below, above = (test.scores(np.median(differences) + s) for s in (-step, step))
@@ -180,6 +214,7 @@ def read_sets(problem: Problem, covariates: Sequence[str]) -> MatchedSets:
     """Group a problem's rows. Sets that lack an arm compare nothing, and are left out with a note."""
     check_design(problem, "A matched analysis")
     table, _ = two_arms(problem, problem.table(covariates).canonical())
+    given = len(table)
     table, treated = two_arms(problem, without_reuse(problem, table))
     assert table.sets is not None
     labels, codes, sizes = np.unique(table.sets.values, return_inverse=True, return_counts=True)
@@ -188,11 +223,12 @@ def read_sets(problem: Problem, covariates: Sequence[str]) -> MatchedSets:
     def named(which: Mask) -> str:
         return listing(map(table.sets.label, labels[which]), 5)  # type: ignore[union-attr]
 
-    if (mixed := np.minimum(takers, sizes - takers) > 1).any():
+    singled = np.minimum(takers, sizes - takers).astype(np.int64)
+    if len(table) < given and (singled > 1).any():
         raise Refused(
-            f"In {table.sets.name!r}, set {named(mixed)} has several treated units and several "
-            "controls. Each set needs one unit alone in its arm; asm.match(study, controls='full') "
-            "makes such sets."
+            f"In {table.sets.name!r}, reused units join set {named(singled > 1)} with others into "
+            "one of several treated units and several controls, which were never matched with each "
+            "other. asm.match(study, controls='full') makes sets that reuse no unit."
         )
     if not (useful := (takers > 0) & (takers < sizes)).any():
         raise InputError(
@@ -202,18 +238,20 @@ def read_sets(problem: Problem, covariates: Sequence[str]) -> MatchedSets:
     if (sizes * (sizes - 1) // 2)[useful].sum() > MAX_DIFFERENCES:
         raise InputError(
             f"The sets hold more than {MAX_DIFFERENCES:,} differences, which is the limit; the "
-            f"largest has {sizes[useful].max():,} units. Use fewer controls in each."
+            f"largest has {sizes[useful].max():,} units. Use smaller sets."
         )
     for lacking, arm in ((takers == 0, "treated unit"), (takers == sizes, "control")):
         if lacking.any():
             table = table.noting(
                 f"Left out {lacking.sum():,} of {len(sizes):,} sets, with no {arm}: {named(lacking)}."
             )
-    order = np.lexsort((treated != (takers == 1)[codes], codes))
+    order = np.lexsort((treated != (takers == singled)[codes], codes))
     starts = sizes.cumsum() - sizes
     blocks = [
-        order[starts[useful & (sizes == size), None] + np.arange(size)]
-        for size in np.unique(sizes[useful])
+        order[starts[(sizes == size) & (singled == count), None] + np.arange(size)]
+        for size, count in sorted(
+            set(zip(sizes[useful].tolist(), singled[useful].tolist(), strict=True))
+        )
     ]
     outcome = table[problem.outcome].numbers()
     left_out = int(takers[~useful].sum())

@@ -3,24 +3,39 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize
 
 from assumptio.errors import InputError, Refused
-from assumptio.language.matched import MTest, Sign, Statistic, UStatistic, Wilcoxon
+from assumptio.language.matched import AlignedRanks, MTest, Sign, Statistic, UStatistic, Wilcoxon
 from assumptio.work import Memo
 from assumptio_solvers import scoring
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.separable import RankScores, Scores, SignScores
+from assumptio_solvers.strata import CountScores, StrataScores
 
 EXACT_BY_DEFAULT, MAX_EXACT, FINITE_BY_DEFAULT = 30, 2_000, 50
 _KEPT_SCORES = 500_000  # units' scores that are remembered between searches
+_MOST_COUNTED = 20_000  # units in the strata's smaller arms, for an exact test
+MANTEL_HAENSZEL = MTest(trim=np.inf)
 Margin = Callable[[Scores], float]
 
 
+class Shapes(NamedTuple):
+    """How many of each block's first columns are ``singled`` out, and each set's ``treated`` units.
+
+    ``idle`` holds the outcomes of the sets that lack an arm, each less its set's mean.
+    """
+
+    singled: Sequence[int]
+    treated: Sequence[Floats]
+    idle: Floats
+
+
 class Test(ABC):
-    """Scores for "the effect is greater". ``blocks`` hold outcomes, the treated unit's first.
+    """Scores for "the effect is greater". ``blocks`` hold outcomes, the treated units' first.
 
     ``inflation`` multiplies the variance, where the outcomes carry the error of an adjustment.
     """
@@ -29,9 +44,11 @@ class Test(ABC):
     stepped = False
     exact = False
 
-    def __init__(self, blocks: Sequence[Floats], inflation: float) -> None:
+    def __init__(
+        self, blocks: Sequence[Floats], inflation: float, singled: Sequence[int] = ()
+    ) -> None:
         self.inflation = inflation
-        self.differences = scoring.Differences(blocks)
+        self.differences = scoring.Differences(blocks, singled)
         self.contrasts = np.sort(self.differences.values[self.differences.moves])
         self._known: Memo[Scores] = Memo(_KEPT_SCORES // self.differences.units)
 
@@ -41,31 +58,57 @@ class Test(ABC):
     @abstractmethod
     def _score(self, effect: float) -> Scores: ...
 
-    @abstractmethod
     def last_rejected(self, margin: Margin) -> float:
         """Return the effect below which ``margin`` is positive."""
+        centre = float(np.median(self.contrasts))
+        spread = float(np.abs(self.contrasts - centre).mean())
+        if spread <= self.differences.noise.max():
+            spread = abs(centre) or 1.0
+        at = cache(lambda steps: margin(self.scores(centre + steps * spread)))
+        # Walk outward until the verdict turns. Far enough out, the scores no longer change.
+        rejected = at(0.0) > 0
+        near, far = 0.0, 0.25 if rejected else -0.25
+        while (at(far) > 0) == rejected:
+            if abs(far) > 1e9:
+                return far * np.inf
+            near, far = far, far * (2 if abs(far) < 16 else 64)
+        return float(centre + spread * optimize.brentq(at, near, far, xtol=1e-12, maxiter=500))
 
 
 class Huber(Test):
     """An M-statistic."""
 
     def __init__(
-        self, declared: MTest, blocks: Sequence[Floats], treated: Sequence[Floats], inflation: float
+        self, declared: MTest, blocks: Sequence[Floats], shapes: Shapes, inflation: float
     ) -> None:
-        super().__init__(blocks, inflation)
+        super().__init__(blocks, inflation, shapes.singled)
         self.declared = declared
+        self.singled = shapes.singled
+        self.stratified = max(shapes.singled) > 1
+        #: Whether, at no effect, the statistic is the number of events among the treated.
+        self.counts_events = (
+            self.stratified
+            and declared == MANTEL_HAENSZEL
+            and inflation == 1
+            and np.isin(self.differences.values, (-1, 0, 1)).all()
+            and np.dot(shapes.singled, list(map(len, blocks))) <= _MOST_COUNTED
+        )
+        if declared.m is not None and self.stratified:
+            raise Refused(
+                f"MTest(m={declared.m}) needs sets with one unit alone in its arm. Drop m=."
+            )
         if declared.m is not None and len(blocks) > 1:
             raise Refused(
                 f"MTest(m={declared.m}) needs sets of one size, and these have from "
                 f"{blocks[0].shape[1]} to {blocks[-1].shape[1]} units. Drop m=, or match at a "
                 "fixed ratio."
             )
-        everyone = sum(counts.sum() for counts in treated)
+        everyone = sum(counts.sum() for counts in shapes.treated)
         self.divisors = [
             np.full((len(block), 1), block.shape[1])
             if declared.set_weights == "efficient"
-            else (block.shape[1] - 1) * everyone / counts[:, None]
-            for block, counts in zip(blocks, treated, strict=True)
+            else (block.shape[1] - counts[:, None]) * everyone
+            for block, counts in zip(blocks, shapes.treated, strict=True)
         ]
 
     def scale(self, effect: float) -> float:
@@ -86,22 +129,48 @@ class Huber(Test):
             noise = 1e-13 * ranges + 2 * slope * rounding / self.divisors[0][:, 0]
             shares = scoring.average_ranks(ranges, noise) / len(ranges)
             blocks = [blocks[0] * scoring.limit_scores(shares, test.m)[:, None]]
-        return Scores(blocks, self.inflation)
+        if not self.stratified:
+            return Scores(blocks, self.inflation)
+        kind = CountScores if self.counts_events and not effect else StrataScores
+        return kind(blocks, self.singled, self.inflation)
 
     def last_rejected(self, margin: Margin) -> float:
-        centre = float(np.median(self.contrasts))
-        spread = float(np.abs(self.contrasts - centre).mean())
-        if spread <= self.differences.noise.max():
-            spread = abs(centre) or 1.0
-        at = cache(lambda steps: margin(self.scores(centre + steps * spread)))
-        # Walk outward until the verdict turns. Far enough out, the scores no longer change.
-        rejected = at(0.0) > 0
-        near, far = 0.0, 0.25 if rejected else -0.25
-        while (at(far) > 0) == rejected:
-            if abs(far) > 1e9:
-                return far * np.inf
-            near, far = far, far * (2 if abs(far) < 16 else 64)
-        return float(centre + spread * optimize.brentq(at, near, far, xtol=1e-12, maxiter=500))
+        end = super().last_rejected(margin)
+        # An interval does not leave out a zero that the exact test keeps.
+        return min(end, 0.0) if self.counts_events and margin(self.scores(0.0)) <= 0 else end
+
+
+class Aligned(Test):
+    """The ranks, over all rows, of outcomes less their set's mean."""
+
+    stepped = True
+
+    def __init__(self, blocks: Sequence[Floats], shapes: Shapes, inflation: float) -> None:
+        super().__init__(blocks, inflation, shapes.singled)
+        self.blocks = blocks
+        self.shapes = shapes
+        self.noise = 1e-13 * max(np.abs(block).max() for block in blocks)
+
+    def _score(self, effect: float) -> Scores:
+        shapes = self.shapes
+        aligned, signs = [], []
+        for block, count, treated in zip(self.blocks, shapes.singled, shapes.treated, strict=True):
+            untreated = block - effect * (np.arange(block.shape[1]) < count)
+            signs.append(np.where(treated == count, 1, -1)[:, None])  # a block may be negated
+            aligned.append(signs[-1] * (untreated - untreated.mean(axis=1, keepdims=True)))
+        ranks = scoring.average_ranks(
+            np.concatenate([*aligned, shapes.idle], axis=None), self.noise
+        )
+        parts = np.split(ranks, np.cumsum([block.size for block in aligned]))
+        scores = [
+            sign * part.reshape(len(sign), -1) for sign, part in zip(signs, parts, strict=False)
+        ]
+        return StrataScores(scores, shapes.singled, self.inflation)
+
+    def last_rejected(self, margin: Margin) -> float:
+        end = super().last_rejected(margin)
+        # An end that differs from nil by rounding alone must not take a side.
+        return end if abs(end) > 1e3 * self.noise else 0.0
 
 
 class SignedRank(Test):
@@ -113,7 +182,7 @@ class SignedRank(Test):
         if [block.shape[1] for block in blocks] != [2]:
             raise Refused(
                 f"{declared!r} needs pairs, and these sets have up to {blocks[-1].shape[1]} units. "
-                "Use MTest(), or match with controls=1."
+                "Use MTest() or AlignedRanks(), or match with controls=1."
             )
         super().__init__(blocks, inflation)
         self.declared, n = declared, len(self.contrasts)
@@ -184,12 +253,13 @@ class SignedRank(Test):
 def fit_test(
     declared: Statistic,
     blocks: Sequence[Floats],
-    treated: Sequence[Floats] = (),
+    shapes: Shapes | None = None,
     inflation: float = 1.0,
 ) -> Test:
-    """Put a statistic to blocks of outcomes. ``treated`` counts each set's treated units, if not 1."""
+    """Put a statistic to blocks of outcomes. By default each set has one treated unit."""
+    shapes = shapes or Shapes([1] * len(blocks), [np.ones(len(b)) for b in blocks], np.empty(0))
     if isinstance(declared, MTest):
-        return Huber(
-            declared, blocks, treated or [np.ones(len(block)) for block in blocks], inflation
-        )
+        return Huber(declared, blocks, shapes, inflation)
+    if isinstance(declared, AlignedRanks):
+        return Aligned(blocks, shapes, inflation)
     return SignedRank(declared, blocks, inflation)

@@ -11,13 +11,13 @@ from scipy import special
 from assumptio.engines.matched.balance import Arms
 from assumptio.engines.matched.data import MatchedData
 from assumptio.engines.matched.imbalance import for_imbalance, read_with_covariates
-from assumptio.engines.matched.statistics import Huber, SignedRank, Test
+from assumptio.engines.matched.statistics import MANTEL_HAENSZEL, Huber, SignedRank, Test
 from assumptio.errors import InputError, Refused
 from assumptio.estimation.omitted import unused_identification
 from assumptio.language.assumptions.base import Working
 from assumptio.language.claims import Above, Below, Claim
 from assumptio.language.estimands import ATT
-from assumptio.language.matched import MTest
+from assumptio.language.matched import AlignedRanks, MTest, Sign
 from assumptio.language.relaxations.matched import Rosenbaum
 from assumptio.problem.problem import Problem
 from assumptio.results.balance import Balance
@@ -54,16 +54,19 @@ class RosenbaumSurface(Surface):
                 "Limit it with study.relax(asm.Rosenbaum())."
             )
         self.statistic = relaxed[0].test if relaxed else MTest()
+        self.binary = self.matched.table[problem.outcome].binary
+        if self.binary and self.matched.stratified and self.statistic in (MTest(), Sign()):
+            self.statistic = MANTEL_HAENSZEL  # of no effect, these are all one test
         test = self.matched.test(self.statistic)
         if isinstance(test, Huber) and test.declared.scaled and not test.scale(0.0):
             if relaxed:
                 raise InputError(self._too_tied(test))
             self.statistic = _MEAN
-        untied = sum(int((np.ptp(y, axis=1) > 0).sum()) for y in self.matched.outcomes)
+        blocks = zip(self.matched.outcomes, self.matched.singled, strict=True)
+        untied = sum(count * int((np.ptp(y, axis=1) > 0).sum()) for y, count in blocks)
         self.matched = for_imbalance(problem, self.matched, self.statistic)
         reusable = self.matched.adjustment is None and self.statistic is not _MEAN
         self.upward = test if reusable else self.matched.test(self.statistic)
-        self.binary = self.matched.table[problem.outcome].binary
         self.objection = self._objection()
         self._balance = self._find_balance()
         self.basis = Basis(
@@ -125,7 +128,10 @@ class RosenbaumSurface(Surface):
         """Say what follows if few sets bear on the test."""
         if untied < _FEW_SETS and not self.upward.scores(0.0).exact:
             exact = "; Sign() and Wilcoxon() are exact" * self.matched.paired
-            yield f"Outcomes differ in only {untied} of the sets, so the normal bound is rough{exact}."
+            few = f"Outcomes differ in only {untied} of the sets"
+            if self.matched.stratified:
+                few = f"The strata's smaller arms hold only {untied} units that bear on the test"
+            yield f"{few}, so the normal bound is rough{exact}."
         if 2 * untied < len(self.matched) and self.upward.stepped and not self.objection:
             yield "Most pairs tie, so estimates and intervals cling to 0 whatever the p-value is."
 
@@ -164,7 +170,9 @@ class RosenbaumSurface(Surface):
         finite = isinstance(test, SignedRank) and test.finite
         if self.matched.adjustment is not None:
             bound = "covariate-adjusted approximate" if test.exact else "covariate-adjusted normal"
-        return f"{self.statistic.words}, {'finite scores, ' * finite}{bound} bound"
+        counted = isinstance(test, Huber) and test.counts_events
+        words = "Mantel-Haenszel test" if counted else self.statistic.words
+        return f"{words}, {'finite scores, ' * finite}{bound} bound"
 
     @cached_property
     def downward(self) -> Test:
@@ -267,6 +275,11 @@ class RosenbaumSurface(Surface):
     def subgroups(self, method: Any, claim: Claim | None, one_sided: bool) -> Any:
         from assumptio.engines.matched.subgroups import find_subgroups
 
+        if self.matched.stratified or isinstance(self.statistic, AlignedRanks):
+            raise Refused(
+                "Subgroup tests need many small sets, each with one unit alone in its arm, and a "
+                "statistic other than AlignedRanks(). Make such sets with asm.match(study)."
+            )
         if claim is not None or not one_sided:
             return find_subgroups(self.problem, self.statistic, method, claim, one_sided)
         found = find_subgroups(self.problem, self.statistic, method, self.side(), one_sided)

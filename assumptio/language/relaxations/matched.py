@@ -23,7 +23,7 @@ class Rosenbaum(Relaxation):
 
     Parameters
     ----------
-    test : MTest, Wilcoxon, Sign or UStatistic
+    test : MTest, AlignedRanks, Wilcoxon, Sign or UStatistic
         The statistic.
     adjust : bool
         Whether outcomes are adjusted by regression for covariates that differ within sets (Rubin
