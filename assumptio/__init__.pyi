@@ -65,6 +65,7 @@ from .language.losses import Asymmetric as Asymmetric
 from .language.losses import Move as Move
 from .language.losses import Quadratic as Quadratic
 from .language.matched import HSR as HSR
+from .language.matched import AlignedRanks as AlignedRanks
 from .language.matched import MTest as MTest
 from .language.matched import Sign as Sign
 from .language.matched import Submax as Submax
