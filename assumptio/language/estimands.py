@@ -14,7 +14,7 @@ from assumptio.language.declaration import (
     check_value,
     declaration,
 )
-from assumptio.language.terms import E, Event, Node, P, Quantity, Term, Var, check_event
+from assumptio.language.terms import E, Event, Node, Quantity, Term, Var, check_event
 
 RATIO_SCALES = ("RR", "OR", "HR")
 SCALES = ("difference", *RATIO_SCALES, "SMD")
@@ -216,136 +216,6 @@ class LATE(Effect):
             Var(self.treatment)(**{self.instrument: z}) == self.contrast[z] for z in (0, 1)
         )
         return E(self._under(1) - self._under(0), self._among(low & high))
-
-
-@declaration
-class Mediated(Effect):
-    """An effect that runs through, or around, a mediator. ``at`` is the level held."""
-
-    mediator: str
-    _: KW_ONLY
-    at: Level | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if check_name("The mediator", self.mediator) in (self.treatment, self.outcome):
-            raise InputError("The mediator must differ from the treatment and the outcome.")
-        if self.at is not None:
-            self._store(at=check_value("at", self.at))
-
-    def _nested(self, treatment: Level, through: Level) -> Term:
-        mediator = Var(self.mediator)(**{self.treatment: through})
-        return Var(self.outcome)(**{self.treatment: treatment, self.mediator: mediator})
-
-
-@declaration
-class NIE(Mediated):
-    """The natural indirect effect, E[Y(at, M(treated)) - Y(at, M(control))] (Pearl 2001).
-
-    ``at`` defaults to the treated level, so that the default NIE and NDE add up to the ATE.
-
-    >>> print(asm.NIE("t", "y", mediator="m").quantity)
-    E(y(m=m(t=1), t=1) - y(m=m(t=0), t=1))
-    """
-
-    @property
-    def held(self) -> Level:
-        return self.contrast[1] if self.at is None else self.at
-
-    @property
-    def quantity(self) -> Quantity:
-        control, treated = (self._nested(self.held, level) for level in self.contrast)
-        return E(treated - control, self._among())
-
-
-@declaration
-class NDE(Mediated):
-    """The natural direct effect, E[Y(treated, M(at)) - Y(control, M(at))] (Pearl 2001).
-
-    ``at`` defaults to the control level.
-
-    >>> print(asm.NDE("t", "y", mediator="m").quantity)
-    E(y(m=m(t=0), t=1) - y(m=m(t=0), t=0))
-    """
-
-    @property
-    def held(self) -> Level:
-        return self.contrast[0] if self.at is None else self.at
-
-    @property
-    def quantity(self) -> Quantity:
-        control, treated = (self._nested(level, self.held) for level in self.contrast)
-        return E(treated - control, self._among())
-
-
-@declaration
-class CDE(Mediated):
-    """The controlled direct effect, E[Y(treated, at) - Y(control, at)] (Pearl 2001).
-
-    ``at`` is the mediator's level and defaults to 0.
-
-    >>> print(asm.CDE("t", "y", mediator="m", at=1).quantity)
-    E(y(m=1, t=1) - y(m=1, t=0))
-    """
-
-    @property
-    def held(self) -> Level:
-        return 0 if self.at is None else self.at
-
-    @property
-    def quantity(self) -> Quantity:
-        control, treated = (
-            Var(self.outcome)(**{self.treatment: level, self.mediator: self.held})
-            for level in self.contrast
-        )
-        return E(treated - control, self._among())
-
-
-@declaration
-class PN(Effect):
-    """The probability of necessity, P(Y(control) = 0 | treated, Y = 1) (Tian and Pearl 2000).
-
-    >>> print(asm.PN("t", "y").quantity)
-    P(y(t=0) = 0 | t = 1 and y = 1)
-    """
-
-    _null = None
-
-    @property
-    def quantity(self) -> Quantity:
-        return P(self._under(0) == 0, self._among(self._received(1) & (Var(self.outcome) == 1)))
-
-
-@declaration
-class PS(Effect):
-    """The probability of sufficiency, P(Y(treated) = 1 | control, Y = 0) (Tian and Pearl 2000).
-
-    >>> print(asm.PS("t", "y").quantity)
-    P(y(t=1) = 1 | t = 0 and y = 0)
-    """
-
-    _null = None
-
-    @property
-    def quantity(self) -> Quantity:
-        return P(self._under(1) == 1, self._among(self._received(0) & (Var(self.outcome) == 0)))
-
-
-@declaration
-class PNS(Effect):
-    """The probability of necessity and sufficiency, P(Y(treated) = 1, Y(control) = 0).
-
-    Source: Tian and Pearl (2000).
-
-    >>> print(asm.PNS("t", "y").quantity)
-    P(y(t=1) = 1 and y(t=0) = 0)
-    """
-
-    _null = None
-
-    @property
-    def quantity(self) -> Quantity:
-        return P((self._under(1) == 1) & (self._under(0) == 0), self._among())
 
 
 @declaration

@@ -8,10 +8,11 @@ from assumptio.data.sources import Data
 from assumptio.data.summaries import Covariance, Moments, Published
 from assumptio.errors import Refused, listing
 from assumptio.language.assumptions.base import Linear
-from assumptio.language.estimands import ATE, ATT, LATE, Contrast, Mediated
+from assumptio.language.estimands import ATE, ATT, LATE, Contrast
 from assumptio.language.estimators.adjustment import OLS, Standardized
 from assumptio.language.estimators.base import Estimator
 from assumptio.language.estimators.structural import FrontDoor, ProductOfCoefficients, TwoSLS
+from assumptio.language.mediation import Mediated
 from assumptio.language.relaxations.confounding import PartialR2
 from assumptio.language.relaxations.structural import Correlated, Defiers, Edge, Mismeasured
 from assumptio.problem.engine import Engine, Solve
@@ -123,7 +124,7 @@ class LinearModel(Engine):
         """Whether an unrelaxed study of rows calls for a linear model."""
         estimand, linear = problem.estimand, bool(problem.assumed(Linear))
         if isinstance(estimand, Mediated):
-            columns = _columns(problem, estimand.mediator, estimand.outcome)
+            columns = _columns(problem, *estimand.mediators, estimand.outcome)
             if columns and all(len(column.seen) > 2 for column in columns):
                 columns += _columns(problem, estimand.treatment, *problem.adjustment.variables)
             return linear or any(not column.discrete for column in columns)

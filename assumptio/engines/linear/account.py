@@ -95,10 +95,9 @@ def basis_of(derivation: Derivation) -> Basis:
     """Return what the derivation rests on."""
     problem, design = derivation.setting.problem, derivation.design
     brings: Assumption = Linear()
-    if design.product:
-        brings = Working(
-            f"each variable is linear in its causes, but for the term {design.product}"
-        )
+    if design.products:
+        terms = f"term{'s' * (len(design.products) > 1)} {', '.join(design.products)}"
+        brings = Working(f"each variable is linear in its causes, but for the {terms}")
     named = [
         a for a in problem.assumed(shape.Instrument) if a.variables[0] in derivation.instruments
     ]

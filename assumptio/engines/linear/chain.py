@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from assumptio.engines.linear.algebra import two_stage
 from assumptio.engines.linear.identification import Solve
-from assumptio.engines.linear.program import ONE, ZERO, Term, dot, leaf, number, total
+from assumptio.engines.linear.program import ONE, ZERO, Term, dot, leaf, total
 from assumptio.engines.linear.system import Pair, System, pair
 
 Combination = Mapping[str, Term]
@@ -145,15 +145,3 @@ class Chain:
         return [
             self.between(noises[a], noises[b]) - self.shared(a, b) for a in loaded for b in loaded
         ]
-
-
-def interacted(chain: Chain, kind: str, names: Sequence[str], level: float, direct: Term) -> Term:
-    """Return a mediated effect per unit of treatment when the outcome's equation holds T * M."""
-    t, m, product, y = names
-    system, theta = chain.system, chain.edge(product, y)
-    if kind == "CDE":
-        return direct + theta * number(level)
-    onto = system.effect(chain.edge, t, m)
-    if kind == "NIE":
-        return onto * (system.effect(chain.edge, m, y, [product]) + theta * number(level))
-    return direct + theta * (chain.mean(m) + onto * (number(level) - chain.mean(t)))

@@ -15,8 +15,8 @@ from assumptio.estimation.nuisances import Names, Nuisances
 from assumptio.estimation.ols import OLSFit
 from assumptio.inference.estimate import Estimate
 from assumptio.language.assumptions.base import Linear
-from assumptio.language.estimands import CDE, NDE, NIE
 from assumptio.language.estimators.adjustment import OLS
+from assumptio.language.mediation import CDE, NDE, NIE
 from assumptio_solvers.arrays import Floats
 
 _WAYS_ON = "Give the curves with terms=, or assume Linear() to keep the straight lines."
@@ -64,23 +64,28 @@ def _check_interaction(derivation: Derivation, nuisances: Nuisances, covariates:
     problem = derivation.setting.problem
     estimand = problem.estimand
     assert isinstance(estimand, NIE | NDE | CDE)
-    t, m, y = columns_of(
-        derivation, [estimand.treatment, estimand.mediator, estimand.outcome], nuisances.table
-    ).T
+    names = estimand.mediators
+    columns = columns_of(
+        derivation, [estimand.treatment, *names, estimand.outcome], nuisances.table
+    )
+    t, mediators, y = columns[:, 0], columns[:, 1:-1], columns[:, -1]
     rest = nuisances.equation(covariates, absorb=True).design
-    if isinstance(estimand, NIE):
-        weights = np.array([0, 1, value_of(problem, estimand.treatment, estimand.held)])
-    elif isinstance(estimand, CDE):
-        weights = np.array([1, 0, value_of(problem, estimand.mediator, estimand.held)])
+    nil = np.zeros(len(names))
+    if isinstance(estimand, CDE):
+        weights = np.r_[1, nil, [value_of(problem, m, estimand.levels[m]) for m in names]]
     else:
         held = value_of(problem, estimand.treatment, estimand.held)
-        weights = np.array([1, 0, np.polynomial.Polynomial.fit(t, m, 1)(held)])
+        intercepts, slopes = np.polynomial.polynomial.polyfit(t - held, mediators, 1)
+        through = slopes if len(names) > 1 else np.ones(1)
+        indirect = isinstance(estimand, NIE)
+        weights = np.r_[0, through, held * through] if indirect else np.r_[1, nil, intercepts]
+    plain = columns[:, :-1]
+    correlated = f"Correlated({names[0]!r}, {estimand.outcome!r})"
     refuse_if_apart(
-        _slope(nuisances, np.column_stack([t, m]), rest, weights[:2], y),
-        _slope(nuisances, np.column_stack([t, m, t * m]), rest, weights, y),
-        f"no interaction of {estimand.treatment} with {estimand.mediator}, which this model needs",
-        f"Correlated({estimand.mediator!r}, {estimand.outcome!r}) by itself allows the interaction. "
-        "Assume Linear() to leave it out.",
+        _slope(nuisances, plain, rest, weights[: 1 + len(names)], y),
+        _slope(nuisances, np.hstack([plain, t[:, None] * mediators]), rest, weights, y),
+        f"no interaction of {estimand.treatment} with {', '.join(names)}, which this model needs",
+        f"{correlated} by itself allows the interaction. Assume Linear() to leave it out.",
     )
 
 
@@ -104,5 +109,5 @@ def check_brought(derivation: Derivation) -> None:
     if covariates:
         _check_curves(derivation, nuisances, covariates)
     direct = (problem.estimand.treatments[0], problem.outcome) in problem.graph.edges
-    if isinstance(problem.estimand, NIE | NDE | CDE) and direct and not design.product:
+    if isinstance(problem.estimand, NIE | NDE | CDE) and direct and not design.products:
         _check_interaction(derivation, nuisances, covariates)

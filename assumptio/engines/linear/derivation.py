@@ -1,22 +1,23 @@
 """Derive an estimand from covariances and posited values, or say what stands in the way."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain as joined
 
 from assumptio.data.columns import Column
 from assumptio.data.sources import Data
 from assumptio.engines.linear import designs
-from assumptio.engines.linear.chain import Chain, NotDerived, interacted
+from assumptio.engines.linear.chain import Chain, NotDerived
 from assumptio.engines.linear.designs import Design
 from assumptio.engines.linear.identification import Jacobian, Solve, Target, plan_edges
-from assumptio.engines.linear.program import Program, Term, dot, number
+from assumptio.engines.linear.program import Program, Term, dot, number, total
 from assumptio.engines.linear.setting import Setting
 from assumptio.engines.linear.system import System
 from assumptio.errors import InputError, Refused, listing
 from assumptio.language.assumptions.base import Linear
 from assumptio.language.declaration import Level
-from assumptio.language.estimands import CDE, NDE, NIE, Contrast, Effect, Mediated
+from assumptio.language.estimands import Contrast, Effect
+from assumptio.language.mediation import CDE, NDE, NIE, Mediated
 from assumptio.problem.adjustment import choose_adjustment
 from assumptio.problem.problem import Problem
 
@@ -95,23 +96,36 @@ def target_of(problem: Problem) -> Target:
     def effect(system: System, edge: Callable[[str, str], Term]) -> Term:
         if not isinstance(estimand, Mediated):
             return step * system.effect(edge, t, y)
-        m = estimand.mediator
+        mediators = set(estimand.mediators)
         if not isinstance(estimand, NIE):
-            return step * system.effect(edge, t, y, [m])
-        return step * system.effect(edge, t, m) * system.effect(edge, m, y)
+            return step * system.effect(edge, t, y, mediators)
+        # Each indirect path is counted at the last mediator on it.
+        return total(
+            step * system.effect(edge, t, m) * system.effect(edge, m, y, mediators - {m})
+            for m in estimand.mediators
+        )
 
     return effect
 
 
-def _with_interaction(problem: Problem, chain: Chain, product: str) -> Term:
+def _with_interaction(problem: Problem, chain: Chain, products: Mapping[str, str]) -> Term:
+    """Return a mediated effect when the outcome's equation holds T * M, for each mediator M."""
     estimand = problem.estimand
     assert isinstance(estimand, NIE | NDE | CDE)
-    t, m, y = problem.treatment, estimand.mediator, problem.outcome
-    level = value_of(problem, m if isinstance(estimand, CDE) else t, estimand.held)
-    direct = chain.system.effect(chain.edge, t, y, [m, product])
-    return dose(problem) * interacted(
-        chain, type(estimand).__name__, (t, m, product, y), level, direct
-    )
+    t, y = problem.treatment, problem.outcome
+    parts = [] if isinstance(estimand, NIE) else [chain.edge(t, y)]
+    for product, m in products.items():
+        theta = chain.edge(product, y)
+        if isinstance(estimand, CDE):
+            parts.append(theta * number(value_of(problem, m, estimand.levels[m])))
+            continue
+        level = number(value_of(problem, t, estimand.held))
+        onto = chain.system.effect(chain.edge, t, m)
+        if isinstance(estimand, NIE):
+            parts.append(onto * (chain.edge(m, y) + theta * level))
+        else:
+            parts.append(theta * (chain.mean(m) + onto * (level - chain.mean(t))))
+    return dose(problem) * total(parts)
 
 
 def _candidates(setting: Setting) -> Iterator[Design]:
@@ -153,8 +167,8 @@ def derive(problem: Problem) -> Derivation:
     for design in _candidates(setting):
         chain = Chain(design.system, plan_edges(design.system, pooled=bool(design.instruments)))
         try:
-            if design.product:
-                effect = _with_interaction(problem, chain, design.product)
+            if design.products:
+                effect = _with_interaction(problem, chain, design.products)
             else:
                 effect = target(design.system, chain.edge)
         except NotDerived:

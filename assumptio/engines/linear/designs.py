@@ -15,9 +15,10 @@ from assumptio.errors import Refused, listing
 from assumptio.graph import Graph
 from assumptio.language.assumptions import shape
 from assumptio.language.assumptions.base import Linear
-from assumptio.language.estimands import LATE, Effect, Mediated
+from assumptio.language.estimands import LATE, Effect
 from assumptio.language.estimators.adjustment import OLS
 from assumptio.language.estimators.structural import FrontDoor, ProductOfCoefficients, TwoSLS
+from assumptio.language.mediation import Mediated
 
 MAX_INSTRUMENTS = 100
 WHOLE_GRAPH = "The graph's equations"
@@ -28,7 +29,7 @@ class Design:
     """A system on the residuals from ``covariates``.
 
     ``instruments`` are its columns for two-stage least squares, and ``dummies`` says which of them
-    stand for a level of a factor. ``product`` names a node that is the treatment times the mediator.
+    stand for a level of a factor. Each node in ``products`` is the treatment times that mediator.
     """
 
     system: System
@@ -36,7 +37,7 @@ class Design:
     method: str
     instruments: tuple[str, ...] = ()
     dummies: Mapping[str, tuple[str, float]] = field(default_factory=dict)
-    product: str | None = None
+    products: Mapping[str, str] = field(default_factory=dict)
 
 
 def _system(
@@ -125,36 +126,62 @@ def _has_interaction(setting: Setting) -> bool:
         return bool(getattr(problem.estimator, "interaction", False))
     assert isinstance(problem.estimand, Mediated)
     posited = setting.posited
-    doubted = set(posited.pairs) - {pair(problem.estimand.mediator, problem.outcome)}
+    doubted = set(posited.pairs) - {pair(m, problem.outcome) for m in problem.estimand.mediators}
     if doubted or posited.errors or posited.loadings or Linear() in problem.assumptions:
         return False
     return isinstance(problem.data, Data)
 
 
+def _mediators_equations(
+    setting: Setting, mediators: Sequence[str], edges: set[Pair]
+) -> tuple[dict[str, list[str]], list[Pair]]:
+    """Return each mediator's causes, and the pairs of mediators that may be confounded.
+
+    How mediators cause one another does not matter, unless something is posited of their noise.
+    """
+    t = setting.problem.treatment
+    inner = sorted((a, b) for a, b in edges if a in mediators and b in mediators)
+    if not inner or not (setting.posited.pairs or setting.posited.loadings):
+        return {m: [t] for m in mediators}, list(combinations(mediators, 2))
+    core = {t, *mediators, setting.problem.outcome}
+    joined = setting.conditioned(core, setting.covariates)[1]
+    ordered = [v for v in setting.graph.order if v in mediators]
+    equations = {m: [t, *(a for a, b in inner if b == m)] for m in ordered}
+    return equations, [ends for ends in sorted(joined) if set(ends) <= set(mediators)]
+
+
 def product_of_coefficients(setting: Setting) -> Design:
-    """Return the two regressions of mediation analysis."""
+    """Return the regressions of mediation analysis: one for each mediator, and the outcome's."""
     estimand, estimator = setting.problem.estimand, setting.problem.estimator
     assert isinstance(estimand, Mediated)
-    t, m, y, given = estimand.treatment, estimand.mediator, estimand.outcome, setting.covariates
-    pairs = [(t, m), (t, y), (m, y)]
+    t, y, mediators = estimand.treatment, estimand.outcome, estimand.mediators
+    named = ", ".join(mediators)
+    onward = [(m, y) for m in mediators]
+    pairs = [*((t, m) for m in mediators), (t, y), *onward]
     _only(setting, (), pairs)
-    edges = _unconfounded(setting, [t, m, y], given, pairs)
-    if edges.difference(pairs) or (estimator is None and edges != set(pairs)):
-        raise Refused(f"the graph does not have {m} between {t} and {y}")
-    if not _has_interaction(setting):
-        system, given = _system(setting, {m: [t], y: [t, m]}, [t], given)
-        return Design(system, given, f"Product of coefficients through {m}")
-    if setting.posited.errors:
-        raise Refused("error in a variable does not carry over simply to an interaction")
-    _only(setting, (), [(m, y)])
-    # The product is regressed on its factors, which leaves it clear of the mediator's disturbance.
-    product = f"{t}*{m}"
-    while product in setting.graph.nodes:
-        product += "'"
-    system, given = _system(setting, {m: [t], product: [t, m], y: [t, m, product]}, [t], given)
-    return Design(
-        system, given, f"Product of coefficients through {m}, with {product}", product=product
-    )
+    edges = _unconfounded(setting, [t, *mediators, y], setting.covariates, pairs)
+    outer = {ends for ends in edges if not set(ends) <= set(mediators)}
+    if outer.difference(pairs) or (estimator is None and outer != set(pairs)):
+        raise Refused(f"the graph does not have {named} between {t} and {y}")
+    equations, confounded = _mediators_equations(setting, mediators, edges)
+    method = f"Product of coefficients through {named}"
+    products: dict[str, str] = {}
+    if _has_interaction(setting):
+        if setting.posited.errors:
+            raise Refused("error in a variable does not carry over simply to an interaction")
+        _only(setting, (), onward)
+        for m in mediators:
+            product = f"{t}*{m}"
+            while product in setting.graph.nodes or product in products:
+                product += "'"
+            products[product] = m
+        method += f", with {', '.join(products)}"
+    # A product is regressed on its factors, which leaves it clear of the mediators' disturbances.
+    equations |= {product: [t, *mediators] for product in products}
+    equations[y] = [t, *mediators, *products]
+    confounded += combinations(products, 2)
+    system, given = _system(setting, equations, [t], setting.covariates, confounded)
+    return Design(system, given, method, products=products)
 
 
 def front_door(setting: Setting) -> Design:
@@ -255,8 +282,9 @@ def declared_design(setting: Setting) -> Design:
     estimand, estimator = setting.problem.estimand, setting.problem.estimator
     try:
         if isinstance(estimator, ProductOfCoefficients):
-            if not isinstance(estimand, Mediated) or estimand.mediator != estimator.mediator:
-                raise Refused(f"it estimates an NIE, an NDE or a CDE through {estimator.mediator}")
+            own = estimator.variables
+            if not isinstance(estimand, Mediated) or set(estimand.mediators) != set(own):
+                raise Refused(f"it estimates an NIE, an NDE or a CDE through {', '.join(own)}")
             return product_of_coefficients(setting)
         if isinstance(estimand, Mediated):
             raise Refused("it estimates a total effect; use ProductOfCoefficients")

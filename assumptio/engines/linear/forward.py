@@ -28,10 +28,11 @@ from assumptio.engines.linear.setting import Setting
 from assumptio.engines.linear.system import Pair, Posited, System, check_size, pair
 from assumptio.errors import Refused, listing
 from assumptio.graph import Graph
-from assumptio.language.estimands import ATE, ATT, CDE, LATE, NDE, Contrast, Mediated
+from assumptio.language.estimands import ATE, ATT, LATE, Contrast
 from assumptio.language.estimators.adjustment import OLS
 from assumptio.language.estimators.base import Estimator
 from assumptio.language.estimators.structural import FrontDoor, ProductOfCoefficients, TwoSLS
+from assumptio.language.mediation import CDE, NDE, Mediated
 from assumptio.language.terms import Quantity, coef, noise
 from assumptio.problem.problem import Problem
 from assumptio.results.formula import Formula

@@ -15,7 +15,7 @@ from assumptio.errors import InputError, Refused, listing
 from assumptio.estimation.regression import ONE_CLUSTER, Regression
 from assumptio.estimation.terms import Equation
 from assumptio.inference.design import TOO_FEW_ROWS, SamplingDesign
-from assumptio.language.estimands import Effect, Mediated
+from assumptio.language.estimands import Effect
 from assumptio.language.terms import cov
 from assumptio.problem.problem import Problem
 from assumptio_solvers.arrays import Floats, Integers, Mask
@@ -150,7 +150,9 @@ def varying(problem: Problem, table: Table, covariates: Sequence[str]) -> list[s
 def table_of(derivation: Derivation) -> Table:
     """Return the rows that a derivation reads."""
     problem, design = derivation.setting.problem, derivation.design
-    sources = [design.dummies.get(v, (v,))[0] for v in derivation.variables if v != design.product]
+    sources = [
+        design.dummies.get(v, (v,))[0] for v in derivation.variables if v not in design.products
+    ]
     own = problem.estimand.variables
     return problem.table(
         list(dict.fromkeys([*design.covariates, *(v for v in sources if v not in own)]))
@@ -163,9 +165,8 @@ def columns_of(derivation: Derivation, names: Sequence[str], table: Table) -> Fl
     design = derivation.design
 
     def column(name: str) -> Floats:
-        if name == design.product:
-            assert isinstance(problem.estimand, Mediated)
-            return np.multiply(column(problem.treatment), column(problem.estimand.mediator))
+        if name in design.products:
+            return np.multiply(column(problem.treatment), column(design.products[name]))
         if name in design.dummies:
             factor, code = design.dummies[name]
             numbers(problem, table, factor)  # refuses missing values
@@ -178,10 +179,10 @@ def columns_of(derivation: Derivation, names: Sequence[str], table: Table) -> Fl
 def _check_terms(derivation: Derivation) -> None:
     """Refuse a term that the linear model has no place for."""
     problem = derivation.setting.problem
-    product = {*problem.estimand.treatments, getattr(problem.estimand, "mediator", None)}
+    products = [{*problem.estimand.treatments, m} for m in derivation.design.products.values()]
     for term in problem.terms.terms if problem.terms else ():
         own = set(term.variables).intersection(derivation.variables)
-        interaction = derivation.design.product and own == product and term.label in (
+        interaction = own in products and term.label in (
             ":".join(term.variables), ":".join(term.variables[::-1])
         )  # fmt: skip
         if own and not term.is_bare_variable and not interaction:
@@ -255,7 +256,7 @@ def raw_covariances(data: Covariance | Moments, names: list[str]) -> Floats:
 
 def _from_summary(derivation: Derivation, data: Covariance | Moments) -> tuple[Observed, Floats]:
     names, given = derivation.variables, list(derivation.design.covariates)
-    if derivation.design.product or derivation.setting.problem.estimand.given is not None:
+    if derivation.design.products or derivation.setting.problem.estimand.given is not None:
         raise Refused("An interaction or a subgroup needs rows of data, not a summary.")
     wanted = [key[1:] for key in derivation.inputs("cov")]
     wanted += [(a, b) for a in given for b in (*given, *names)]

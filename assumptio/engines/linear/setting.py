@@ -10,7 +10,7 @@ from assumptio.engines.linear.system import Pair, Posited, check_size, pair
 from assumptio.errors import InputError, Refused, listing
 from assumptio.graph import Graph
 from assumptio.language.assumptions.base import Linear
-from assumptio.language.estimands import CDE, Mediated
+from assumptio.language.mediation import CDE, Mediated
 from assumptio.language.relaxations.structural import Correlated, Edge, Mismeasured
 from assumptio.problem.adjustment import choose_adjustment
 from assumptio.problem.problem import Problem
@@ -104,7 +104,7 @@ class Setting:
     def roles(self) -> set[str]:
         """The treatments, the outcome and any mediator."""
         estimand = self.problem.estimand
-        between = [estimand.mediator] if isinstance(estimand, Mediated) else []
+        between = estimand.mediators if isinstance(estimand, Mediated) else ()
         return {*estimand.treatments, *between, self.problem.outcome}
 
     @cached_property
@@ -164,21 +164,24 @@ def _check_cross_world(problem: Problem, graph: Graph) -> None:
     estimand = problem.estimand
     if not isinstance(estimand, Mediated) or isinstance(estimand, CDE):
         return
-    t, m, y = estimand.treatment, estimand.mediator, estimand.outcome
-    interaction = getattr(problem.estimator, "interaction", False)
-    between = (graph.descendants(t) & graph.ancestors(y)) - graph.descendants(m) - {t, y}
-    if not between or (problem.assumed(Linear) and not interaction):
+    if problem.assumed(Linear) and not getattr(problem.estimator, "interaction", False):
+        return
+    t, y = estimand.treatment, estimand.outcome
+    between = (graph.descendants(t) & graph.ancestors(y)) - {t, y, *estimand.mediators}
+    if not between:
         return
     links = {pair(*ends) for ends in (*graph.project().bidirected, *graph.bidirected)}
     links.update(pair(each.a, each.b) for each in problem.relaxed(Correlated))
-    if induced := sorted(
-        v
-        for v in between
-        if (v in graph.ancestors(m) or pair(v, m) in links)
-        and (v in graph.ancestors(y, avoid=m) or pair(v, y) in links)
-    ):
-        raise Refused(
-            f"{listing(induced)} descends from the treatment and confounds {m!r} with {y!r}, so "
-            "natural effects are not identified, even by adjusting for it. Ask for a CDE, or "
-            "declare Linear() and use no interaction."
-        )
+    around = graph.ancestors(y, avoid=estimand.mediators)
+    for m in estimand.mediators:
+        if induced := sorted(
+            v
+            for v in between - graph.descendants(m)
+            if (v in graph.ancestors(m) or pair(v, m) in links)
+            and (v in around or pair(v, y) in links)
+        ):
+            raise Refused(
+                f"{listing(induced)} descends from the treatment and confounds {m!r} with {y!r}, so "
+                "natural effects are not identified, even by adjusting for it. Add it to mediator=, "
+                "ask for a CDE, or declare Linear() and use no interaction."
+            )
