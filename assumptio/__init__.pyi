@@ -31,6 +31,9 @@ from .language.assumptions.shape import Instrument as Instrument
 from .language.assumptions.shape import MeanIndependent as MeanIndependent
 from .language.assumptions.shape import Monotone as Monotone
 from .language.assumptions.shape import Restrict as Restrict
+from .language.attribution import PN as PN
+from .language.attribution import PNS as PNS
+from .language.attribution import PS as PS
 from .language.barrier import Barrier as Barrier
 from .language.claims import Above as Above
 from .language.claims import AtLeast as AtLeast
@@ -40,13 +43,7 @@ from .language.claims import Claim as Claim
 from .language.claims import Excludes as Excludes
 from .language.estimands import ATE as ATE
 from .language.estimands import ATT as ATT
-from .language.estimands import CDE as CDE
 from .language.estimands import LATE as LATE
-from .language.estimands import NDE as NDE
-from .language.estimands import NIE as NIE
-from .language.estimands import PN as PN
-from .language.estimands import PNS as PNS
-from .language.estimands import PS as PS
 from .language.estimands import Contrast as Contrast
 from .language.estimands import Mean as Mean
 from .language.estimands import OddsRatio as OddsRatio
@@ -72,6 +69,9 @@ from .language.matched import Submax as Submax
 from .language.matched import SubmaxPlus as SubmaxPlus
 from .language.matched import UStatistic as UStatistic
 from .language.matched import Wilcoxon as Wilcoxon
+from .language.mediation import CDE as CDE
+from .language.mediation import NDE as NDE
+from .language.mediation import NIE as NIE
 from .language.panel import BoundedVariation as BoundedVariation
 from .language.panel import DynamicATT as DynamicATT
 from .language.panel import ParallelTrends as ParallelTrends

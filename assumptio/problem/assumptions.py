@@ -13,7 +13,8 @@ from assumptio.language.assumptions.base import (
     Shape,
 )
 from assumptio.language.assumptions.missing import MissingAtRandom
-from assumptio.language.estimands import NDE, NIE, Reported
+from assumptio.language.estimands import Reported
+from assumptio.language.mediation import NDE, NIE
 from assumptio.language.relaxations.weighting import MSM
 from assumptio.problem.problem import Problem
 from assumptio.results.assumption_graph import AssumptionGraph
@@ -37,16 +38,14 @@ def absent_edges(problem: Problem) -> Iterator[tuple[Assumption, bool]]:
     central: set[Assumption] = set(unconfounded)
     if len(treatments) == 1 and outcome in graph.nodes:
         (treatment,) = treatments
-        between = [getattr(problem.estimand, "mediator", None)]
+        between = list(getattr(problem.estimand, "mediators", ()))
         if graph.canonical_set(treatment, outcome) is None:
             for z in graph.instruments(treatment, outcome):
                 central |= {NoEdge(z, outcome), NoConfounding(z, outcome)}
             if front_door := graph.front_door_set(treatment, outcome):
                 between += front_door
                 central.add(NoEdge(treatment, outcome))
-        central |= {
-            NoConfounding(m, end) for m in filter(None, between) for end in (treatment, outcome)
-        }
+        central |= {NoConfounding(m, end) for m in between for end in (treatment, outcome)}
     joined = {NoConfounding(*pair) for pair in graph.bidirected}
     for role in roles:
         earlier, later, parents = (
@@ -105,11 +104,9 @@ def assumption_graph(problem: Problem, basis: Basis) -> AssumptionGraph:
     if effect & set(graph) and not linear and not isinstance(estimand, Reported):
         for treatment in estimand.treatments:
             add(Positivity(treatment), "graph")
-    if (
-        isinstance(estimand, NIE | NDE)
-        and NoConfounding(estimand.mediator, problem.outcome) in graph
-    ):
-        add(CrossWorld(estimand.mediator), "graph")
+    for mediator in estimand.mediators if isinstance(estimand, NIE | NDE) else ():
+        if NoConfounding(mediator, problem.outcome) in graph:
+            add(CrossWorld(mediator), "graph")
     for assumption in problem.assumptions:
         add(assumption, "declared")
     for assumption in (*basis.brings, *basis.unused):

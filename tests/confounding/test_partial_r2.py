@@ -251,9 +251,9 @@ def test_instruments_are_listed_as_unused(frame, relaxation):
 
 
 def test_what_does_not_apply_is_refused_with_what_does(study, frame):
-    late = asm.Study("s -> t -> y; t <-> y", asm.LATE("t", "y", instrument="s"), data=frame)
+    direct = asm.Study("t -> s -> y; t -> y", asm.NDE("t", "y", mediator="s"), data=frame)
     for declared, advice in (
-        (late, "Edge, Correlated"),
+        (direct, "Edge, Correlated"),
         (study(frame, ATE, ["a"], estimator=asm.AIPW()), "VarianceShares"),
         (study(frame, asm.RiskRatio("t", "event")), "RiskRatioConfounder"),
         (asm.published(2, se=0.1, dof=30, scale="OR"), "RiskRatioConfounder"),

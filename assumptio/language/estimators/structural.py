@@ -3,8 +3,9 @@
 from typing import Any
 
 from assumptio.errors import InputError, listing
-from assumptio.language.declaration import check_choice, check_name, check_names, declaration
+from assumptio.language.declaration import check_choice, check_names, declaration
 from assumptio.language.estimators.base import Estimator
+from assumptio.language.mediation import check_mediators
 
 
 @declaration
@@ -66,20 +67,21 @@ class ProductOfCoefficients(Estimator):
 
     The indirect effect is T's slope in the first times M's slope in the second. ``interaction``
     adds T * M to the second (Imai, Keele and Yamamoto 2010). X is the study's adjustment set.
+    With a list of mediators, each has its own first regression, and all enter the second.
 
     >>> study = asm.Study("t -> m -> y; t -> y; m <-> y", asm.NIE("t", "y", mediator="m"))
     >>> study.bias(asm.ProductOfCoefficients("m")).expr
     coef(t, m)*noise(m, y)/noise(m)
     """
 
-    mediator: str
+    mediator: Any
     interaction: bool = False
     adjusts = False
 
     def __post_init__(self) -> None:
-        check_name("The mediator", self.mediator)
+        self._store(mediator=check_mediators(self.mediator))
         check_choice("interaction", self.interaction, (False, True))
 
     @property
     def variables(self) -> tuple[str, ...]:
-        return (self.mediator,)
+        return check_names("The mediator", self.mediator)
