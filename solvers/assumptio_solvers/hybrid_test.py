@@ -236,7 +236,8 @@ def _invert(tests: _Tests, pieces: int) -> Floats:
         return found, found >= 0
 
     tolerance = 1e-8 * (inside - outside)[wider]
-    refined = boundary(probe, inside[wider], outside[wider], *margins[steps][:, wider], tolerance)
+    at_inside, at_outside = margins[steps][:, wider]
+    refined = boundary(probe, inside[wider], outside[wider], at_inside, at_outside, tolerance)
     np.minimum.at(ends, end[wider], refined[0])
     return np.where(np.isinf(ends), np.nan, ends).reshape(-1, 2) * [1, -1]
 
@@ -253,7 +254,7 @@ def hybrid_intervals(
     count = len(trend.rays) if shaped and trend.rays is not None else 4
     pieces = len(trend.pieces) if trend.relative else 1
     size = max(1, _BLOCK // (pieces * count * max(count, len(_ANGLES))))
-    ends = [np.empty((0, 2))]
+    ends: list[Floats] = [np.empty((0, 2))]
     for start in range(0, len(limits), size):
         batch = vertices(trend, coefficients, covariance, limits[start : start + size])
         ends.append(_invert(_Tests(batch, alpha), pieces))

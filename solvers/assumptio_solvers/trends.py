@@ -88,7 +88,7 @@ class TrendRestriction:
     def shape_rows(self) -> Floats:
         """The lines that reach a later period, and that the sign and direction keep at most 0."""
         later = len(self.weights)
-        rows = [np.empty((0, self.earlier + later))]
+        rows: list[Floats] = [np.empty((0, self.earlier + later))]
         for order, direction in enumerate([self.sign, self.monotone]):
             if direction:
                 rows.append(-direction * self._differences(order)[-later:])
@@ -97,7 +97,7 @@ class TrendRestriction:
     @cached_property
     def testable_rows(self) -> tuple[Floats, Floats]:
         """Return (A, c): some delta meets the restriction just if A b <= c times the limit."""
-        rows = [np.empty((0, self.later_rows.shape[1]))]
+        rows: list[Floats] = [np.empty((0, self.later_rows.shape[1]))]
         multiples = []
         steps = self._differences(1)[: self.earlier]
         if self.order == 2 and not self.relative:

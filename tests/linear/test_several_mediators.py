@@ -93,7 +93,7 @@ def test_direct_and_indirect_add_up_in_any_linear_graph():
 
 def test_an_interaction_that_the_data_show_is_not_left_out():
     with pytest.raises(asm.Refused, match="no interaction of t with a, b"):
-        study(asm.NIE, world(interaction=2), "t -> {a b y}; {a b} -> y").relax(
+        study(asm.NIE, world(link=0, interaction=2), "t -> {a b y}; {a b} -> y").relax(
             asm.Correlated("t", "y")
         )
 

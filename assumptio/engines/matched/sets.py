@@ -138,7 +138,7 @@ class MatchedSets:
         step = 2 * self.rough_error
         slopes = []
         for test in map(self._test, (statistic, MTest(trim=np.inf))):
-            below, above = (test.scores(np.median(differences) + s) for s in (-step, step))
+            below, above = (test.scores(float(np.median(differences)) + s) for s in (-step, step))
             slopes.append(below.deviate(1.0) - above.deviate(1.0))
         return max(slopes[0] / slopes[1], 1.0) ** 2 if 0 < slopes[1] < np.inf else 1.0
 

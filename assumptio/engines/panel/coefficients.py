@@ -55,10 +55,9 @@ class Coefficients:
 
     def obstacle(self, lines: Floats) -> str | None:
         """Say why some of these combinations can have no interval, if that is so."""
-        used = np.atleast_2d(lines).any(axis=0)
-        return next(
-            (why for why, each in zip(self.obstacles, used, strict=False) if each and why), None
-        )
+        used = np.flatnonzero(np.atleast_2d(lines).any(axis=0))
+        reasons = (why for at, why in enumerate(self.obstacles) if at in used)
+        return next(filter(None, reasons), None)
 
     def require_errors(self, lines: Floats) -> None:
         if why := self.obstacle(lines):

@@ -174,7 +174,7 @@ class _Estimator:
         units = self.design.sampling.row_units
         return {
             "cohorts": len(comparisons),
-            "treated": round(sum(units @ each.treated for each in comparisons)),
+            "treated": sum(int(units @ each.treated) for each in comparisons),
             "controls": round(units @ np.any([each.controls for each in comparisons], axis=0)),
         }
 

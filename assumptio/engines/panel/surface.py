@@ -96,7 +96,7 @@ class TrendSurface(Surface):
         self.monotone = self.misfit.fits(0.0) or not self.misfit.multiples.any()
         self.reaches_infinity = True
         if not self.trend.relative:
-            scale = max(abs(self.estimate), np.sqrt(coefficients.variance(line)))
+            scale = max(abs(self.estimate), float(np.sqrt(coefficients.variance(line))))
             self.extent = float(scale / self.trend.reach) or Surface.extent
         self.basis = coefficients.basis
         if self.trend.order == 2:
