@@ -12,7 +12,8 @@ that is a cubic in v. With one covariate k is 0, and the root at L = 0, which fi
 The roots are far from normal where two of them meet. So a confidence set holds each effect at which
 v - delta h(v) is within sampling error of 0, by the delta method.
 
-Sources: Oster (2019), proposition 2; Masten and Poirier (2022), theorems 2 and 4.
+Sources: Oster (2019), Journal of Business & Economic Statistics 37, 187-204; Masten and Poirier (2022),
+arXiv:2208.00552.
 """
 
 from collections.abc import Mapping
@@ -261,7 +262,7 @@ class OsterSurface(Surface):
             return Account("sharp", "No omitted variable has this delta and this r_max.")
         reason = (
             "Each point is the coefficient given some omitted variable with this delta and r_max "
-            "(Masten and Poirier 2022, theorem 2)."
+            "(Masten and Poirier 2022)."
         )
         if not self.sets(point[None]).parts:
             return Account("sharp", reason)

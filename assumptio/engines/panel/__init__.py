@@ -24,13 +24,15 @@ def concerns(problem: Problem) -> bool:
 
 def _why_no_event_study(problem: Problem) -> str | None:
     if not isinstance(problem.estimand, DynamicATT):
-        return (
-            f"it estimates a DynamicATT, not {problem.estimand!r}; to pool a panel's rows instead, "
-            "give Data cluster= as well"
-        )
+        pooled = "; to pool a panel's rows instead, give Data cluster= as well" * concerns(problem)
+        return f"it estimates a DynamicATT, not {problem.estimand!r}{pooled}"
     is_panel = _has_periods(problem) and "unit" in problem.data.roles  # type: ignore[union-attr]
-    if not (is_panel or isinstance(problem.data, TypedEventStudy | None)):
+    if not (is_panel or isinstance(problem.data, TypedEventStudy)):
         return "it needs a panel, as in Data(frame, unit='state', time='year'), or event_study()"
+    if problem.outcome not in problem.graph.descendants(problem.treatment):
+        return f"the graph has no path from {problem.treatment} to {problem.outcome}; draw the edge"
+    if problem.graph.tagged("selected"):
+        return "it does not correct for selection on a node"
     estimator = problem.estimator
     if estimator is not None and (not isinstance(estimator, Standardized) or estimator.logistic):
         return (

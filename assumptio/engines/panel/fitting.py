@@ -8,10 +8,10 @@ import pandas as pd
 from assumptio.data.event_studies import TypedEventStudy
 from assumptio.engines.panel.coefficients import Coefficients
 from assumptio.engines.panel.staggered import estimate_coefficients
-from assumptio.errors import InputError, Refused, listing
+from assumptio.errors import InputError, listing
 from assumptio.language.assumptions.base import Linear
 from assumptio.language.panel import ParallelTrends
-from assumptio.problem.problem import NO_DATA, Problem
+from assumptio.problem.problem import Problem
 from assumptio.results.event_study import EventStudy
 from assumptio.results.normal import quantile
 
@@ -21,8 +21,6 @@ def coefficients_of(problem: Problem) -> Coefficients:
     declared = problem.assumed(ParallelTrends)
     if len(declared) > 1:
         raise InputError(f"{listing(declared)} describe different comparisons; keep one.")
-    if problem.data is None:
-        raise Refused(NO_DATA)
     trends = declared[0] if declared else ParallelTrends()
     if isinstance(problem.data, TypedEventStudy):
         coefficients = Coefficients.typed(problem.data)
