@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import assumptio as asm
 from tests import reference
@@ -92,6 +93,14 @@ def test_no_selection_is_the_regression(errors):
     assert model.baseline.ci().pieces == baseline.ci().pieces
     if errors == "robust":
         np.testing.assert_allclose(model.at(delta=1e-9).ci().pieces, baseline.ci().pieces, 1e-6)
+
+
+def test_a_tight_prior_gives_the_interval():
+    model = model_of(world(0, 2)[0], ["x0", "x1"])
+    interval = model.at(delta=0.05).ci()
+    posterior = model.posterior({"delta": stats.uniform(0.05, 1e-7)})
+    assert posterior.interval(0.95) == pytest.approx(interval.pieces[0], abs=1e-3)
+    assert model.at(delta=0.05).p_value(asm.Above(interval.lower)) == pytest.approx(0.025)
 
 
 def test_fixed_effects_can_stay_in_both_regressions():

@@ -18,6 +18,7 @@ arXiv:2208.00552.
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ from assumptio.language.claims import Claim
 from assumptio.language.estimators.adjustment import OLS
 from assumptio.language.relaxations.selection_ratio import ProportionalSelection
 from assumptio.problem.problem import Problem
+from assumptio.results.mirrored import mirrored_limits
 from assumptio.results.normal import quantile
 from assumptio.results.sets import Sets
 from assumptio.results.surface import ONLY_POINT, Account, Convention, StandardErrors, Surface
@@ -100,17 +102,28 @@ def _fits(problem: Problem) -> tuple[OLSFit, OLSFit]:
     return short, long
 
 
-def _real_roots(polynomial: Polynomial) -> Floats:
-    coefficients = polynomial.coef
-    roots = polynomial.trim(1e-100 * np.abs(coefficients).max()).roots()
+def _real_roots(coefficients: Floats) -> Floats:
+    """Return the roots of each line of coefficients, the constant first; NaN where one is not real."""
+    count, degree = len(coefficients), coefficients.shape[1] - 1
+    roots = np.full((count, degree), np.nan)
+    if not degree:
+        return roots
+    full = np.abs(coefficients[:, -1]) > 1e-100 * np.abs(coefficients).max(axis=1)
+    if not full.all():
+        roots[~full, :-1] = _real_roots(coefficients[~full, :-1])
+    companions = np.tile(np.eye(degree, k=1), (full.sum(), 1, 1))
+    companions[:, :, 0] = -coefficients[full, -2::-1] / coefficients[full, -1:]
+    found = np.linalg.eigvals(companions)
     # Two roots that meet come apart, in either direction, by the root of the rounding error.
-    return np.unique(roots[np.abs(roots.imag) <= 1e-7 * np.abs(roots)].real)
+    roots[full] = np.where(np.abs(found.imag) <= 1e-7 * np.abs(found), found.real, np.nan)
+    return roots
 
 
 class OsterSurface(Surface):
     """One to three points at each ``delta`` and ``r_max``."""
 
     covers = "parameter"
+    slow_confidence = True
 
     def __init__(self, problem: Problem) -> None:
         short, long = _fits(problem)
@@ -155,17 +168,24 @@ class OsterSurface(Surface):
         with np.errstate(divide="ignore", invalid="ignore"):
             return v * below / above
 
-    def _biases(self, point: Floats) -> Floats:
-        if not point[0]:
-            return np.zeros(1)
-        numerator, denominator = self._polynomials(point[1])
-        equation = numerator - point[0] * denominator
-        if point[0] == 1:  # the highest powers cancel, but for rounding
-            equation = equation.cutdeg(numerator.degree() - 1)
-        return self.scale * _real_roots(equation)
+    @cached_property
+    def _coefficients(self) -> tuple[Floats, Floats, Floats]:
+        """Those of the numerator, and of the denominator at r_max = 1 and at 0; it is linear in that."""
+        numerator, at_one = self._polynomials(1.0)
+        return numerator.coef, at_one.coef, self._polynomials(0.0)[1].coef
+
+    def _biases(self, points: Floats) -> Floats:
+        """Return the roots at each point, filled out with NaN."""
+        numerator, at_one, at_zero = self._coefficients
+        delta, r_max = points.T[:, :, None]
+        equations = numerator - delta * (at_zero + r_max * (at_one - at_zero))
+        equations[:, -1] = numerator[-1] * (1 - points[:, 0])  # so that it is exactly 0 at 1
+        roots = self.scale * _real_roots(equations)
+        return np.where(delta == 0, 0.0, roots)
 
     def sets(self, points: Floats) -> Sets:
-        return Sets.of([(e, e) for e in self.seen.b - self._biases(point)] for point in points)
+        effects = (self.seen.b - self._biases(points)).tolist()
+        return Sets.of(zip(line, line, strict=True) for line in effects)
 
     def _slack(self, effects: Floats, points: Floats, critical: float) -> Floats:
         """Return how far inside its margin of error v - delta h(v) is, at each effect."""
@@ -179,7 +199,7 @@ class OsterSurface(Surface):
             return np.nan_to_num(critical - np.abs(excess[0].real) / errors, nan=critical)
 
     def _accepted(self, points: Floats, critical: float) -> list[list[tuple[float, float]]]:
-        roots = np.array([np.resize(np.append(self._biases(p), 0.0), 3) for p in points])
+        roots = np.nan_to_num(self._biases(points))
         tried = np.hstack([roots, np.tile(self.scale * _BIASES, (len(points), 1))])
         effects = np.sort(self.seen.b - tried, axis=1)
         slack = self._slack(effects.ravel(), points.repeat(tried.shape[1], axis=0), critical)
@@ -200,12 +220,14 @@ class OsterSurface(Surface):
         return accepted
 
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
+        if sides == 1 and level <= 0.5:
+            return mirrored_limits(self, points, level)
         start = self.base.confidence(ONLY_POINT, level, sides)
         sets = self.sets(points)
         pieces = [list(sets.pieces(row)) for row in range(len(points))]
         moved = np.flatnonzero(points[:, 0])
         critical = quantile(level, sides, self.base.dof)
-        if moved.size and critical > 0 and self.moments.covariances.any():
+        if moved.size and self.moments.covariances.any():
             for row, accepted in zip(moved, self._accepted(points[moved], critical), strict=True):
                 pieces[row] += accepted
         for row in np.flatnonzero(points[:, 0] == 0):
@@ -219,7 +241,7 @@ class OsterSurface(Surface):
         """Return the deltas at which a root can enter the effects from ``least`` to ``greatest``."""
         numerator, denominator = self._polynomials(r_max)
         slope = numerator.deriv() * denominator - numerator * denominator.deriv()
-        turns = self.scale * _real_roots(slope.cutdeg(2 * numerator.degree() - 2))
+        turns = self.scale * _real_roots(slope.coef[None, : 2 * numerator.degree() - 1])[0]
         edges = self.seen.b - np.array([greatest, least])
         inside = turns[(turns > edges[0]) & (turns < edges[1])]
         deltas = self._delta(np.append(inside, edges[np.isfinite(edges)]), r_max)
@@ -241,7 +263,8 @@ class OsterSurface(Surface):
     def diagnostics(self, point: Floats) -> Mapping[str, float]:
         """Return the two R², both deltas for this ``r_max``, and the one root that Oster reports."""
         seen = self.seen
-        biases = self._biases(point)
+        biases = self._biases(point[None])[0]
+        biases = biases[~np.isnan(biases)]
         onward = biases[biases * (seen.b0 - seen.b) >= 0]
         chosen = min(onward if onward.size else biases, key=abs, default=np.nan)
         other_side = (-np.inf, 0.0) if seen.b > 0 else (0.0, np.inf)
@@ -258,7 +281,7 @@ class OsterSurface(Surface):
         return Convention("Breakdown delta", {"delta": 1.0}, definition, either_way=True)
 
     def account(self, point: Floats) -> Account:
-        if not self._biases(point).size:
+        if np.isnan(self._biases(point[None])).all():
             return Account("sharp", "No omitted variable has this delta and this r_max.")
         reason = (
             "Each point is the coefficient given some omitted variable with this delta and r_max "

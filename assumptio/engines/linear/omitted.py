@@ -34,6 +34,7 @@ from assumptio.inference.design import SamplingDesign
 from assumptio.language.claims import Claim
 from assumptio.language.relaxations.confounding import PartialR2
 from assumptio.problem.problem import NO_DATA, Problem
+from assumptio.results.mirrored import mirrored_limits
 from assumptio.results.normal import quantile
 from assumptio.results.protocols import NO_BENCHMARKS
 from assumptio.results.sets import Sets
@@ -116,8 +117,10 @@ class InstrumentSharesSurface(Surface):
         return [Sets.of(test.accepted(critical)) for test in tests]
 
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
+        if sides == 1 and level <= 0.5:
+            return mirrored_limits(self, points, level)
         parts = [self.sets(points)]
-        if self.exact or (sides == 1 and level <= 0.5):
+        if self.exact:
             return parts[0]
         start = self.base.confidence(ONLY_POINT, level, sides).pieces(0)
         parts += (self._robust if self.stages.robust else self._classical)(points, level, sides)

@@ -141,6 +141,11 @@ def _unit_sampling(layout: _Layout, data: Data, sampling: Sampling) -> Sampling:
             "An event study takes one cluster column, which groups whole units. Its comparisons "
             "already take out what all units share in a period."
         )
+    if "strata" in data.roles or getattr(data, "survey", None) is not None:
+        raise Refused(
+            "An event study does not use a survey's strata, finite populations or replicates. Give "
+            "weights= and the primary sampling units as cluster=, which errs on the safe side."
+        )
     one_row = layout.rows.max(axis=1)
     for role in ("counts", "weights", "cluster"):
         values = getattr(sampling, role)
