@@ -23,30 +23,49 @@ from assumptio_solvers.arrays import Floats, Integers
 from assumptio_solvers.separable import HUGE_GAMMA, Scores
 
 _Z = float(special.ndtri(0.95))
-_BLOCK = 1_000_000  # probabilities held at once
+_BLOCK = 100_000  # probabilities held at once
 
 
-def _shortfall_chances(size: int, count: int, high: Integers, gamma: float) -> Floats:
-    """Return, for each m, the chances that A falls 0, 1, 2, ... short of the most that it can be."""
-    m = high[:, None]
-    a = np.minimum(m, count) - np.arange(min(count, size - count))
-    # The chance of a - 1 over that of a; it is 0 once a can fall no further.
-    ratios = np.maximum(a, 0) * np.maximum(size - m - count + a, 0)
+def _odds_of_falling(
+    size: int, count: int, m: Integers, shortfall: Integers, gamma: float
+) -> Floats:
+    """Return the chance that A falls one further short of the most that it can be, over this one's."""
+    a = np.minimum(m, count) - shortfall * 1.0
+    ways = np.maximum(a, 0) * np.maximum(size - m - count + a, 0)
+    return ways / ((m - a + 1) * (count - a + 1) * min(gamma, HUGE_GAMMA))
+
+
+def _shortfall_chances(
+    size: int, count: int, high: Integers, gamma: float, shortfalls: Integers
+) -> Floats:
+    """Return, for each m, the chances of a run of shortfalls, given that one of them occurs."""
     with np.errstate(divide="ignore"):
-        steps = np.log(ratios / ((m - a + 1) * (count - a + 1) * min(gamma, HUGE_GAMMA)))
+        steps = np.log(_odds_of_falling(size, count, high[:, None], shortfalls[..., :-1], gamma))
     logs = np.hstack([np.zeros((len(high), 1)), steps.cumsum(axis=1)])
     chances = np.exp(logs - logs.max(axis=1, keepdims=True))
     return chances / chances.sum(axis=1, keepdims=True)
 
 
-@lru_cache(maxsize=2048)
+def _likeliest_shortfalls(size: int, count: int, high: Integers, gamma: float) -> Integers:
+    """Return the mode for each m, one binary digit at a time."""
+    modes = np.zeros(len(high), dtype=np.int64)
+    for step in 2 ** np.arange(count.bit_length())[::-1]:
+        modes += step * (_odds_of_falling(size, count, high, modes + step - 1, gamma) > 1)
+    return modes
+
+
+@lru_cache(maxsize=512)
 def _shortfall_moments(size: int, count: int, gamma: float) -> tuple[Floats, Floats]:
-    """Return the mean and the variance of that shortfall, for m from 1 to N - 1."""
+    """Return the mean and the variance of the shortfall, for m from 1 to N - 1."""
+    width = min(count, int(9 * np.sqrt(count)) + 20)  # nine standard deviations on either side
     means, variances = [], []
-    for high in np.array_split(np.arange(1, size), 1 + size * count // _BLOCK):
-        chances = _shortfall_chances(size, count, high, gamma)
-        shortfalls = np.arange(chances.shape[1])
-        means.append(chances @ shortfalls)
+    for high in np.array_split(np.arange(1, size), 1 + size * width // _BLOCK):
+        shortfalls = np.arange(width + 1)[None]
+        if width < count:
+            modes = _likeliest_shortfalls(size, count, high, gamma)
+            shortfalls = shortfalls + np.maximum(modes - width // 2, 0)[:, None]
+        chances = _shortfall_chances(size, count, high, gamma, shortfalls)
+        means.append((chances * shortfalls).sum(axis=1))
         variances.append((chances * (shortfalls - means[-1][:, None]) ** 2).sum(axis=1))
     return np.concatenate(means), np.concatenate(variances)
 
@@ -157,7 +176,7 @@ class CountScores(StrataScores):
         tables, seen = self._tables
         chances = np.ones(1)
         for size, count, high in tables:
-            for stratum in _shortfall_chances(size, count, high, gamma):
+            for stratum in _shortfall_chances(size, count, high, gamma, np.arange(count + 1)):
                 chances = np.convolve(chances, stratum)[: seen + 1]
         return min(1.0, float(chances.sum()))
 

@@ -82,6 +82,19 @@ def test_a_binary_outcome_gets_the_exact_bound(test):
     assert 0 in model(rows, test).baseline.ci(0.9)  # the normal test would reject it
 
 
+@pytest.mark.parametrize("gamma", [1.0, 3.0, 200.0])
+def test_a_large_stratum_has_the_moments_of_a_biased_urn(gamma):
+    rows = strata([(7000, 1000)]).assign(y=lambda f: 0.5 * (f["y"] > 0.5))
+    urn = stats.nchypergeom_fisher(7000, (rows["y"] > 0).sum(), 1000, gamma)
+    chances = urn.pmf(counts := np.arange(1001))
+    mean = chances @ counts
+    excess, variance = model(rows, RAW).surface.upward.scores(0.0).moments(gamma)
+    assert excess[0] == pytest.approx(rows["y"] @ rows["z"] - mean / 2)
+    assert variance[0] == pytest.approx(chances @ (counts - mean) ** 2 / 4)
+    with pytest.raises(asm.InputError, match=r"20,000,000 differences.*AlignedRanks"):
+        model(rows)
+
+
 @pytest.mark.parametrize("treated", [5, 30])
 def test_one_stratum_gives_the_exact_test_of_a_table(treated):
     rows = strata([(40, treated)]).assign(y=lambda f: (f["y"] > 1.2) * 1)

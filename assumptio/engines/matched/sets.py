@@ -18,8 +18,7 @@ from assumptio.problem.problem import Problem
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.sampling import group_means
 
-# Each set needs every difference within it.
-MAX_DIFFERENCES = 20_000_000
+MAX_STRATUM = 50_000  # units
 
 
 @dataclass(frozen=True, eq=False)
@@ -235,10 +234,10 @@ def read_sets(problem: Problem, covariates: Sequence[str]) -> MatchedSets:
             f"No set in {table.sets.name!r} has both a treated unit and a control. "
             "Give the units that were matched together one label."
         )
-    if (sizes * (sizes - 1) // 2)[useful].sum() > MAX_DIFFERENCES:
+    if (large := useful & (sizes > MAX_STRATUM)).any():
         raise InputError(
-            f"The sets hold more than {MAX_DIFFERENCES:,} differences, which is the limit; the "
-            f"largest has {sizes[useful].max():,} units. Use smaller sets."
+            f"Set {named(large)} has more than {MAX_STRATUM:,} units, which is the limit. Split it "
+            "by another covariate."
         )
     for lacking, arm in ((takers == 0, "treated unit"), (takers == sizes, "control")):
         if lacking.any():

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from assumptio_solvers.separable import RankScores, Scores, SignScores
 from assumptio_solvers.strata import CountScores, StrataScores
 
 EXACT_BY_DEFAULT, MAX_EXACT, FINITE_BY_DEFAULT = 30, 2_000, 50
+MAX_DIFFERENCES = 20_000_000  # within sets, all of which an M-test holds at once
 _KEPT_SCORES = 500_000  # units' scores that are remembered between searches
 _MOST_COUNTED = 20_000  # units in the strata's smaller arms, for an exact test
 MANTEL_HAENSZEL = MTest(trim=np.inf)
@@ -47,10 +48,38 @@ class Test(ABC):
     def __init__(
         self, blocks: Sequence[Floats], inflation: float, singled: Sequence[int] = ()
     ) -> None:
+        self.blocks = blocks
         self.inflation = inflation
-        self.differences = scoring.Differences(blocks, singled)
-        self.contrasts = np.sort(self.differences.values[self.differences.moves])
-        self._known: Memo[Scores] = Memo(_KEPT_SCORES // self.differences.units)
+        self.singled = singled or [1] * len(blocks)
+        self.stratified = max(self.singled) > 1
+        gaps = (
+            block[:, :count].mean(axis=1, keepdims=True) - block[:, count:]
+            for block, count in zip(blocks, self.singled, strict=True)
+        )
+        #: Treated less control outcomes, which say where to look for an effect.
+        self.contrasts = np.sort(np.concatenate(list(gaps), axis=None))
+        #: A difference in outcomes this small may be rounding alone.
+        self.rounding = 4 * np.finfo(float).eps * max(np.abs(block).max() for block in blocks)
+        self._known: Memo[Scores] = Memo(_KEPT_SCORES // sum(block.size for block in blocks))
+
+    @cached_property
+    def differences(self) -> scoring.Differences:
+        sizes = [block.shape[1] for block in self.blocks]
+        if sum(b.size * (b.shape[1] - 1) // 2 for b in self.blocks) > MAX_DIFFERENCES:
+            raise InputError(
+                f"The sets hold more than {MAX_DIFFERENCES:,} differences, which is the limit for "
+                f"this statistic; the largest has {max(sizes):,} units. Use smaller sets, or "
+                "Rosenbaum(AlignedRanks())."
+            )
+        return scoring.Differences(self.blocks, self.singled)
+
+    def aligned(self, effect: float) -> list[Floats]:
+        """Return the outcomes without an effect, each less its set's mean."""
+        untreated = (
+            block - effect * (np.arange(block.shape[1]) < count)
+            for block, count in zip(self.blocks, self.singled, strict=True)
+        )
+        return [block - block.mean(axis=1, keepdims=True) for block in untreated]
 
     def scores(self, effect: float) -> Scores:
         return self._known.get(effect, lambda: self._score(effect))
@@ -62,7 +91,7 @@ class Test(ABC):
         """Return the effect below which ``margin`` is positive."""
         centre = float(np.median(self.contrasts))
         spread = float(np.abs(self.contrasts - centre).mean())
-        if spread <= self.differences.noise.max():
+        if spread <= self.rounding:
             spread = abs(centre) or 1.0
         at = cache(lambda steps: margin(self.scores(centre + steps * spread)))
         # Walk outward until the verdict turns. Far enough out, the scores no longer change.
@@ -83,14 +112,12 @@ class Huber(Test):
     ) -> None:
         super().__init__(blocks, inflation, shapes.singled)
         self.declared = declared
-        self.singled = shapes.singled
-        self.stratified = max(shapes.singled) > 1
         #: Whether, at no effect, the statistic is the number of events among the treated.
         self.counts_events = (
             self.stratified
             and declared == MANTEL_HAENSZEL
             and inflation == 1
-            and np.isin(self.differences.values, (-1, 0, 1)).all()
+            and all(np.isin(block - block.min(axis=1)[:, None], (0, 1)).all() for block in blocks)
             and np.dot(shapes.singled, list(map(len, blocks))) <= _MOST_COUNTED
         )
         if declared.m is not None and self.stratified:
@@ -115,6 +142,8 @@ class Huber(Test):
         return scoring.pooled_scale(self.differences.less(effect), self.declared.quantile)
 
     def _score(self, effect: float) -> Scores:
+        if self.stratified:
+            return self._stratified_score(effect)
         test, terms, scale = self.declared, self.differences.less(effect), 1.0
         if test.scaled:
             scale = scoring.pooled_scale(terms, test.quantile)
@@ -129,8 +158,18 @@ class Huber(Test):
             noise = 1e-13 * ranges + 2 * slope * rounding / self.divisors[0][:, 0]
             shares = scoring.average_ranks(ranges, noise) / len(ranges)
             blocks = [blocks[0] * scoring.limit_scores(shares, test.m)[:, None]]
-        if not self.stratified:
-            return Scores(blocks, self.inflation)
+        return Scores(blocks, self.inflation)
+
+    def _stratified_score(self, effect: float) -> Scores:
+        test = self.declared
+        if test.scaled:
+            terms = scoring.psi(
+                self.differences.less(effect), self.scale(effect), test.inner, test.trim
+            )
+            sums = self.differences.summed(terms)
+        else:  # a unit's raw differences add up to this, so a large stratum needs none of them
+            sums = [block * block.shape[1] for block in self.aligned(effect)]
+        blocks = [block / divisor for block, divisor in zip(sums, self.divisors, strict=True)]
         kind = CountScores if self.counts_events and not effect else StrataScores
         return kind(blocks, self.singled, self.inflation)
 
@@ -147,30 +186,23 @@ class Aligned(Test):
 
     def __init__(self, blocks: Sequence[Floats], shapes: Shapes, inflation: float) -> None:
         super().__init__(blocks, inflation, shapes.singled)
-        self.blocks = blocks
-        self.shapes = shapes
-        self.noise = 1e-13 * max(np.abs(block).max() for block in blocks)
+        self.idle = shapes.idle
+        arms = zip(shapes.treated, shapes.singled, strict=True)
+        #: Which sets were negated, because their controls are the fewer.
+        self.signs = [np.where(treated == count, 1, -1)[:, None] for treated, count in arms]
 
     def _score(self, effect: float) -> Scores:
-        shapes = self.shapes
-        aligned, signs = [], []
-        for block, count, treated in zip(self.blocks, shapes.singled, shapes.treated, strict=True):
-            untreated = block - effect * (np.arange(block.shape[1]) < count)
-            signs.append(np.where(treated == count, 1, -1)[:, None])  # a block may be negated
-            aligned.append(signs[-1] * (untreated - untreated.mean(axis=1, keepdims=True)))
-        ranks = scoring.average_ranks(
-            np.concatenate([*aligned, shapes.idle], axis=None), self.noise
-        )
+        aligned = [s * block for s, block in zip(self.signs, self.aligned(effect), strict=True)]
+        everyone = np.concatenate([*aligned, self.idle], axis=None)
+        ranks = scoring.average_ranks(everyone, 10 * self.rounding)
         parts = np.split(ranks, np.cumsum([block.size for block in aligned]))
-        scores = [
-            sign * part.reshape(len(sign), -1) for sign, part in zip(signs, parts, strict=False)
-        ]
-        return StrataScores(scores, shapes.singled, self.inflation)
+        scores = [s * part.reshape(len(s), -1) for s, part in zip(self.signs, parts, strict=False)]
+        return StrataScores(scores, self.singled, self.inflation)
 
     def last_rejected(self, margin: Margin) -> float:
         end = super().last_rejected(margin)
         # An end that differs from nil by rounding alone must not take a side.
-        return end if abs(end) > 1e3 * self.noise else 0.0
+        return end if abs(end) > 1e5 * self.rounding else 0.0
 
 
 class SignedRank(Test):

@@ -68,6 +68,7 @@ class RosenbaumSurface(Surface):
         reusable = self.matched.adjustment is None and self.statistic is not _MEAN
         self.upward = test if reusable else self.matched.test(self.statistic)
         self.objection = self._objection()
+        self.slow_confidence = self.matched.stratified or isinstance(self.statistic, AlignedRanks)
         self._balance = self._find_balance()
         self.basis = Basis(
             f"{self._method} on {self.matched.words}",
