@@ -5,7 +5,9 @@ from .data.summaries import Moments as Moments
 from .errors import GraphSyntaxError as GraphSyntaxError
 from .errors import InputError as InputError
 from .errors import Refused as Refused
+from .estimation.default import fit_estimator as fit_estimator
 from .graph import Graph as Graph
+from .inference.estimate import Estimate as Estimate
 from .inference.surface import NormalSurface as NormalSurface
 from .language.assumptions.base import Assumption as Assumption
 from .language.assumptions.base import CompleteCases as CompleteCases
@@ -78,10 +80,12 @@ from .language.panel import ParallelTrends as ParallelTrends
 from .language.panel import RelativeMagnitudes as RelativeMagnitudes
 from .language.panel import Smoothness as Smoothness
 from .language.parameters import Parameter as Parameter
+from .language.priors import Trapezoid as Trapezoid
 from .language.relaxations.base import Relaxation as Relaxation
 from .language.relaxations.bias import Bias as Bias
 from .language.relaxations.bias import BiasFactor as BiasFactor
 from .language.relaxations.bias import FixedGap as FixedGap
+from .language.relaxations.confounding import BinaryConfounder as BinaryConfounder
 from .language.relaxations.confounding import Confounder as Confounder
 from .language.relaxations.confounding import PartialR2 as PartialR2
 from .language.relaxations.confounding import RiskRatioConfounder as RiskRatioConfounder
@@ -90,6 +94,12 @@ from .language.relaxations.matched import Rosenbaum as Rosenbaum
 from .language.relaxations.missing import OutcomeSelection as OutcomeSelection
 from .language.relaxations.missing import OutcomeShift as OutcomeShift
 from .language.relaxations.overlap import NonOverlap as NonOverlap
+from .language.relaxations.ratio_bounds import (
+    RiskRatioMisclassification as RiskRatioMisclassification,
+)
+from .language.relaxations.ratio_bounds import RiskRatioSelection as RiskRatioSelection
+from .language.relaxations.records import Misclassified as Misclassified
+from .language.relaxations.records import Selected as Selected
 from .language.relaxations.selection_ratio import ProportionalSelection as ProportionalSelection
 from .language.relaxations.structural import Correlated as Correlated
 from .language.relaxations.structural import Defiers as Defiers
@@ -110,18 +120,25 @@ from .planner.paths import Like as Like
 from .planner.paths import Ray as Ray
 from .planner.paths import Through as Through
 from .planner.posterior import BenchmarkedPrior as BenchmarkedPrior
+from .problem.engine import Engine as Engine
+from .problem.problem import Problem as Problem
 from .reductions.base import Reduction as Reduction
 from .reductions.chain import register as register
+from .reductions.rows import rewritten as rewritten
 from .report.document import Report as Report
 from .report.section import Section as Section
 from .results.bounds import Bounds as Bounds
 from .results.formula import Formula as Formula
+from .results.moved import Moved as Moved
 from .results.posterior import Posterior as Posterior
 from .results.sets import Sets as Sets
 from .results.surface import Account as Account
 from .results.surface import Basis as Basis
+from .results.surface import Benchmark as Benchmark
+from .results.surface import Convention as Convention
 from .results.surface import Surface as Surface
 from .results.tipping import TippingPoint as TippingPoint
+from .shortcuts.checks import check_surface as check_surface
 from .shortcuts.evalue import evalue as evalue
 from .shortcuts.event_study import event_study as event_study
 from .shortcuts.fitted import fitted as fitted

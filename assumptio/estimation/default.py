@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from assumptio.data.rewritten import RewrittenData
 from assumptio.data.table import Table
 from assumptio.errors import InputError, Refused, listing
 from assumptio.estimation.adjusted import FittedEstimator, PlainMean
@@ -147,6 +148,18 @@ def fit_estimator(
         Whether the caller will deal folds, and so needs the rows in canonical order.
     checked : bool
         Whether to test what the library, and not the user, assumed: overlap and straight lines.
+
+    Returns
+    -------
+    FittedEstimator
+        Its ``estimate`` is an :class:`Estimate`, and ``apply(values)`` gives one for other outcomes.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"t": [0, 0, 1, 1], "y": [1.0, 2.0, 4.0, 5.0]})
+    >>> problem = asm.Study("t -> y", asm.ATE("t", "y"), data=frame).problem
+    >>> float(asm.fit_estimator(problem).estimate.value.round(9))
+    3.0
     """
     table = problem.table() if table is None else table
     chosen = problem.estimator or estimator or default_estimator(problem, table)
@@ -156,7 +169,8 @@ def fit_estimator(
     covariates = tuple(name for name in problem.covariates if name not in without)
     linear = declares_linearity(problem)
     arms = nuisances.comparison is not None and not linear
-    checked = checked and not without and not split
+    # The rows as they were recorded have been checked already.
+    checked = checked and not (without or split or isinstance(problem.data, RewrittenData))
 
     weights = isinstance(chosen, AIPW | IPW) and not isinstance(chosen.propensity, tuple)
     needs_overlap = weights or (isinstance(chosen, OLS) and not linear)

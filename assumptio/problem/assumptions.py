@@ -13,6 +13,7 @@ from assumptio.language.assumptions.base import (
     Shape,
 )
 from assumptio.language.assumptions.missing import MissingAtRandom
+from assumptio.language.assumptions.sampling import NoMeasurementError, NoOtherBias, NoSelection
 from assumptio.language.estimands import Reported
 from assumptio.language.mediation import NDE, NIE
 from assumptio.language.relaxations.weighting import MSM
@@ -21,7 +22,7 @@ from assumptio.results.assumption_graph import AssumptionGraph
 from assumptio.results.surface import Basis
 
 _CONFOUNDING = (
-    "Confounder", "Bias", "PartialR2", "VarianceShares", "RiskRatioConfounder", "MSM", "FixedGap",
+    "Confounder", "BinaryConfounder", "PartialR2", "VarianceShares", "RiskRatioConfounder", "MSM",
     "Rosenbaum", "Correlated",
 )  # fmt: skip
 
@@ -71,7 +72,10 @@ def _remedies(assumption: Assumption, effect: set[NoConfounding]) -> tuple[str, 
         NoEdge: ("Edge", "Violated"),
         Shape: ("Violated",),
         Positivity: ("Study.trimming",),
-        MissingAtRandom: ("OutcomeShift", "OutcomeSelection", "MSM"),
+        MissingAtRandom: ("OutcomeShift", "OutcomeSelection", "MSM(of=)"),
+        NoMeasurementError: ("Misclassified", "Mismeasured", "RiskRatioMisclassification"),
+        NoSelection: ("Selected", "RiskRatioSelection"),
+        NoOtherBias: ("Bias", "BiasFactor", "FixedGap"),
     }
     return next((names for kind, names in by_kind.items() if isinstance(assumption, kind)), ())
 
@@ -107,6 +111,11 @@ def assumption_graph(problem: Problem, basis: Basis) -> AssumptionGraph:
     for mediator in estimand.mediators if isinstance(estimand, NIE | NDE) else ():
         if NoConfounding(mediator, problem.outcome) in graph:
             add(CrossWorld(mediator), "graph")
+    measured = (name for name in estimand.variables if name not in problem.graph.latent)
+    for assumption in (*map(NoMeasurementError, measured), NoOtherBias()):
+        add(assumption, "method", central=False)
+    if not problem.graph.tagged("selected"):
+        add(NoSelection(), "graph", central=False)
     for assumption in problem.assumptions:
         add(assumption, "declared")
     for assumption in (*basis.brings, *basis.unused):
