@@ -13,6 +13,7 @@ from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.assumptions.shape import Instrument
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_names
+from assumptio.language.panel import DynamicATT
 from assumptio.problem.problem import Problem
 from assumptio_solvers.arrays import Floats
 
@@ -110,6 +111,8 @@ def why_not_adjustable(problem: Problem) -> str | None:
     estimator = problem.estimator
     if estimator is not None and not estimator.adjusts:
         return f"it applies to covariate adjustment; for {estimator!r} use Edge, Correlated or Bias"
+    if isinstance(problem.estimand, DynamicATT):
+        return "an event study rests on parallel trends; relax that, or state a Bias"
     if problem.identified_otherwise:
         return (
             "it doubts an adjustment for covariates, but the study's estimate comes from an "

@@ -98,6 +98,8 @@ def _why_no_arms(problem: Problem, route: Route) -> str | None:
     estimand = problem.estimand
     if not isinstance(problem.data, Data) or "sets" in problem.data.roles:
         return "it needs rows of data that are not matched"
+    if engines.panel.concerns(problem):
+        return "it would take a unit's periods to be independent"
     if not isinstance(estimand, ATE | ATT | RiskRatio | OddsRatio | Mean):
         return f"under a limit the effect must rise with each outcome, which {estimand!r} need not"
     if problem.estimator is not None and not problem.estimator.adjusts:
