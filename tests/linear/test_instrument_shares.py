@@ -101,6 +101,16 @@ def test_a_contrast_and_a_stated_bias_carry_through(tmp_path):
     assert f"{model_of(frame).robustness().value:.4g}" in text
 
 
+def test_a_misread_outcome_is_corrected_first():
+    frame = world(0, 4000).assign(y=lambda f: (f["y"] > 0) * 1)
+    study = asm.Study(GRAPH, asm.ATE("t", "y"), data=frame, estimator=asm.TwoSLS("z"))
+    both = study.relax(asm.Misclassified("y"), asm.PartialR2())
+    plain = study.bounds().lower
+    assert both.at(sensitivity=0.9).lower == pytest.approx(plain / 0.9)
+    bounds = both.at(sensitivity=0.9, r2_instrument=0.02, r2_outcome=0.02)
+    assert bounds.ci().lower < bounds.lower < plain / 0.9 < bounds.upper < bounds.ci().upper
+
+
 def test_two_instruments_are_refused():
     study = asm.Study(
         f"{GRAPH}; w -> t", asm.ATE("t", "y"), data=world(0), estimator=asm.TwoSLS(["z", "w"])

@@ -177,6 +177,8 @@ def test_a_faulty_panel_is_named(frame, message):
 
 def test_what_a_panel_cannot_answer_is_refused():
     data = asm.Data(BASE, unit="id", time="year")
+    binary = BASE.assign(y=BASE["y"] > 1)
+    gaps = BASE.assign(y=BASE["y"].mask(BASE.index == 5))
     dynamic = asm.DynamicATT("d", "y")
     for call, message in [
         (lambda: study(BASE, 6).bounds(), "At event time 6 no treated unit is seen"),
@@ -189,6 +191,9 @@ def test_what_a_panel_cannot_answer_is_refused():
         (lambda: asm.Study(GRAPH, dynamic, data=data).bounds(), "ParallelTrends"),
         (lambda: asm.Study(GRAPH, dynamic, data=BASE).bounds(), "needs a panel"),
         (lambda: asm.Study("d -> y", asm.ATE("d", "y"), data=data).bounds(), "cluster="),
+        (lambda: asm.Study("d -> y", asm.ATE("d", "y"), data=data).relax(asm.MSM()), "periods"),
+        (lambda: study(binary).relax(asm.Selected(on="y")), "rows as they were recorded"),
+        (lambda: study(gaps, assume=[asm.MissingAtRandom("y")]).bounds(), "CompleteCases"),
         (lambda: asm.DynamicATT("d", "y", -1), "at least 0"),
     ]:
         with pytest.raises(asm.InputError, match=message):

@@ -111,6 +111,7 @@ def test_the_neutral_point_is_the_baseline_with_its_interval(treated, relaxation
 def test_the_formula_is_the_computation(relaxation):
     model = typed(3, periods={0: 0.123456789, 2: -1})[0].relax(relaxation)
     at = {model.parameters[0].name: 0.9}
+    asm.check_surface(model, [at])
     assert model.formula().evaluate(at) == pytest.approx(model.at(**at).pieces[0], rel=1e-12)
     assert pickle.loads(pickle.dumps(model.surface)).sets(np.ones((1, 1))).lower < 0.5
 

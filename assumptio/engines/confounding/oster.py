@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import Polynomial
 
+from assumptio.data.rewritten import RewrittenData
 from assumptio.display.tables import number
 from assumptio.errors import InputError, Refused, listing
 from assumptio.estimation.default import brought_note, fit_estimator
@@ -82,6 +83,11 @@ def _summaries(fit: OLSFit) -> list[Estimate]:
 
 def _fits(problem: Problem) -> tuple[OLSFit, OLSFit]:
     (relaxation,) = problem.relaxed(ProportionalSelection)
+    if isinstance(problem.data, RewrittenData):
+        raise Refused(
+            "r_max is measured against the regression's own R², which a step that rewrites the rows "
+            "would move. Relax one at a time, or use PartialR2()."
+        )
     if stray := [name for name in relaxation.always if name not in problem.covariates]:
         raise InputError(f"always= names {listing(stray)}, which the study does not adjust for.")
     if not (compared := [name for name in problem.covariates if name not in relaxation.always]):
@@ -102,7 +108,7 @@ def _fits(problem: Problem) -> tuple[OLSFit, OLSFit]:
     return short, long
 
 
-def _real_roots(coefficients: Floats) -> Floats:
+def _real_roots(coefficients: Any) -> Floats:
     """Return the roots of each line of coefficients, the constant first; NaN where one is not real."""
     count, degree = len(coefficients), coefficients.shape[1] - 1
     roots = np.full((count, degree), np.nan)
@@ -169,7 +175,7 @@ class OsterSurface(Surface):
             return v * below / above
 
     @cached_property
-    def _coefficients(self) -> tuple[Floats, Floats, Floats]:
+    def _coefficients(self) -> tuple[Any, Any, Any]:
         """Those of the numerator, and of the denominator at r_max = 1 and at 0; it is linear in that."""
         numerator, at_one = self._polynomials(1.0)
         return numerator.coef, at_one.coef, self._polynomials(0.0)[1].coef

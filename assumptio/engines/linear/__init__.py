@@ -165,6 +165,7 @@ class InstrumentShares(Engine):
     name = "partial R² of an instrument"
     takes = (PartialR2,)
     defers_to = ("partial R²",)
+    signed = True
 
     def accepts(self, problem: Problem) -> bool | str:
         if not isinstance(problem.estimand, ATE | ATT | LATE):

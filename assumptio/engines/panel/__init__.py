@@ -1,6 +1,7 @@
 """Difference-in-differences: event studies, and limits on how far trends may part."""
 
 from assumptio.data.event_studies import TypedEventStudy
+from assumptio.data.rewritten import RewrittenData
 from assumptio.data.sources import Data
 from assumptio.errors import Refused
 from assumptio.language.declaration import check_level
@@ -33,6 +34,11 @@ def _why_no_event_study(problem: Problem) -> str | None:
         return f"the graph has no path from {problem.treatment} to {problem.outcome}; draw the edge"
     if problem.graph.tagged("selected"):
         return "it does not correct for selection on a node"
+    if isinstance(problem.data, RewrittenData):
+        return (
+            "it follows whole units over time, and cannot take rows that a step has reweighted or "
+            "filled in; for missing outcomes, assume CompleteCases()"
+        )
     estimator = problem.estimator
     if estimator is not None and (not isinstance(estimator, Standardized) or estimator.logistic):
         return (
@@ -50,6 +56,8 @@ class EventStudies(Engine):
     takes = (TrendRelaxation,)
     unrelaxed = True
     panel = True
+    missing = True
+    rewritten = False
 
     def accepts(self, problem: Problem) -> bool | str:
         if not (concerns(problem) or problem.relaxations):
