@@ -28,6 +28,8 @@ class Engine:
         Whether it allows for a panel's periods.
     missing : bool
         Whether it deals with missing outcomes itself. If not, a step before it does.
+    rewritten : bool
+        Whether it can follow a step that rewrites the rows.
     signed : bool
         Whether it is right on corrected rows: pieces of units, some of negative weight.
 
@@ -46,6 +48,7 @@ class Engine:
     matched: ClassVar[bool] = False
     panel: ClassVar[bool] = False
     missing: ClassVar[bool] = False
+    rewritten: ClassVar[bool] = True
     signed: ClassVar[bool] = False
 
     def covers(self, problem: Problem) -> bool:

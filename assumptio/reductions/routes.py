@@ -175,6 +175,8 @@ def declares_regression(problem: Problem) -> bool:
 
 
 def _why_not_on_pieces(route: Route, engine: Engine) -> str | None:
+    if not engine.rewritten:
+        return f"the solver {engine.name!r} needs the rows as they were recorded"
     solving = route.left.relaxed_at(Stage.IDENTIFICATION)
     for step in (each for each in route.steps if each.preserves != "distribution"):
         served = PartialR2 if step.preserves == "covariances" else ()

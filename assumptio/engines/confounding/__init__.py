@@ -100,6 +100,7 @@ class SelectionRatio(Engine):
 
     name = "proportional selection"
     takes = (ProportionalSelection,)
+    rewritten = False
 
     def accepts(self, problem: Problem) -> bool | str:
         if reason := why_not_additive(problem) or why_not_adjustable(problem):
