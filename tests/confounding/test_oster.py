@@ -103,6 +103,21 @@ def test_a_tight_prior_gives_the_interval():
     assert model.at(delta=0.05).p_value(asm.Above(interval.lower)) == pytest.approx(0.025)
 
 
+def test_the_frontier_is_where_zero_is_in_the_set():
+    frame = world(0, 2)[0]
+    model = model_of(frame.assign(y=frame["y"] + 3 * np.sin(frame.index)), ["x0", "x1"])
+    traced = model.frontier("delta", "r_max", claim=asm.Excludes(0), points=12).to_frame()
+    assert len(traced) > 5
+    for delta, r_max in traced[["delta", "r_max"]].to_numpy():
+        assert min(map(abs, points(model.at(delta=delta, r_max=r_max)))) < 1e-5
+
+
+def test_a_skewed_outcome_keeps_its_interval_near_no_selection():
+    frame = world(0, 2)[0].assign(t=lambda f: (f["t"] > 2) * 1, y=lambda f: np.exp(f["y"] / 3))
+    model = model_of(frame, ["x0", "x1"])
+    np.testing.assert_allclose(model.at(delta=1e-9).ci().pieces, model.baseline.ci().pieces, 1e-6)
+
+
 def test_fixed_effects_can_stay_in_both_regressions():
     frame = world(1, 2, rows=300)[0].assign(site=[f"s{row % 30}" for row in range(300)])
     dummies = pd.get_dummies(frame["site"], drop_first=True, dtype=float)

@@ -78,7 +78,7 @@ def _summaries(fit: OLSFit) -> list[Estimate]:
     """Return the slope, and the residual variances of the outcome and of the treatment."""
     treatment = fit.representer / fit.table.sampling.mean(fit.representer**2)
     residuals = fit.residuals(fit.nuisances.outcome), treatment
-    return [fit.estimate.without_skew(), *(Estimate.mean(fit.design, r**2) for r in residuals)]
+    return [fit.estimate, *(Estimate.mean(fit.design, r**2) for r in residuals)]
 
 
 def _fits(problem: Problem) -> tuple[OLSFit, OLSFit]:
@@ -169,7 +169,7 @@ class OsterSurface(Surface):
         above, below = self.seen.fraction(v, r_max, self.single)
         return v * below, above
 
-    def _delta(self, v: Any, r_max: float) -> Any:
+    def _delta(self, v: Any, r_max: Any) -> Any:
         above, below = self.seen.fraction(np.asarray(v), r_max, self.single)
         with np.errstate(divide="ignore", invalid="ignore"):
             return v * below / above
@@ -201,8 +201,9 @@ class OsterSurface(Surface):
         above, below = nudged.fraction(v, points[:, 1], self.single)
         with np.errstate(all="ignore"):
             excess = v - points[:, 0] * above / below
-            errors = self.moments.uncertainty(np.nan_to_num(excess.imag.T) / _STEP).se
-            return np.nan_to_num(critical - np.abs(excess[0].real) / errors, nan=critical)
+            errors = self.moments.uncertainty(np.nan_to_num(excess.imag.T) / _STEP)
+            margins = errors.margin(np.float64(critical), np.where(excess[0].real > 0, -1.0, 1.0))
+            return np.nan_to_num(1 - np.abs(excess[0].real) / margins, nan=1.0)
 
     def _accepted(self, points: Floats, critical: float) -> list[list[tuple[float, float]]]:
         roots = np.nan_to_num(self._biases(points))
@@ -243,6 +244,16 @@ class OsterSurface(Surface):
     def standard_errors(self, point: Floats) -> StandardErrors | None:
         return None if point[0] else self.base.standard_errors(ONLY_POINT[0])
 
+    def margins(
+        self, points: Floats, claim: Claim, level: float | None, sides: int
+    ) -> Floats | None:
+        """Count a value as no longer excluded once delta has reached it, or a frontier would miss it."""
+        if level is not None or not claim.zonal or claim.zone.lower != claim.zone.upper:
+            return None
+        if not (bias := self.seen.b - claim.zone.lower):
+            return None
+        return 1 - points[:, 0] / self._delta(bias, points[:, 1])
+
     def _limiting_deltas(self, least: float, greatest: float, r_max: float) -> Floats:
         """Return the deltas at which a root can enter the effects from ``least`` to ``greatest``."""
         numerator, denominator = self._polynomials(r_max)
@@ -259,7 +270,8 @@ class OsterSurface(Surface):
     ) -> float | None:
         if level is not None or direction[1] or not direction[0]:
             return None
-        margin = self.sets(origin[None]).margin(claim)
+        margin = self.margins(origin[None], claim, level, sides)
+        margin = self.sets(origin[None]).margin(claim) if margin is None else margin
         if not np.isnan(margin[0]) and not claim.holds(margin)[0]:
             return 0.0
         deltas = self._limiting_deltas(claim.zone.lower, claim.zone.upper, origin[1])
