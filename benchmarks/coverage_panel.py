@@ -96,6 +96,25 @@ def coverage(draw, studies, seed, drift=1.0, monotone=None):
     return dict(zip(["parallel trends", *RELAXATIONS], shares, strict=True))
 
 
+def rare_events(treated, controls, risk, effect, studies):
+    """Return the coverage under parallel trends of an outcome that is seldom 1."""
+    rng = np.random.default_rng(0)
+    unit, year = np.divmod(np.arange(3 * (treated + controls)), 3)
+    frame = pd.DataFrame({"unit": unit, "year": year, "d": (unit < treated) & (year == 2)})
+    covered = 0
+    for _ in range(studies):
+        events = rng.uniform(size=len(frame)) < risk + effect * frame["d"]
+        data = asm.Data(frame.assign(y=events), unit="unit", time="year")
+        study = asm.Study(
+            "d -> y", asm.DynamicATT("d", "y"), data=data, assume=asm.ParallelTrends()
+        )
+        covered += effect in study.bounds().ci()
+    return covered / studies
+
+
+RARE = [(5, 45, 0.1, 0.2), (10, 100, 0.05, 0.15), (30, 100, 0.02, 0.08)]
+
+
 def run(studies=600):
     cases = {
         name: (partial(in_a_panel, design=design), {"drift": design.get("drift", 1.0)})
@@ -104,7 +123,13 @@ def run(studies=600):
     cases["typed in, precise"] = partial(typed_in, error=0.01), {}
     cases["typed in, noisy"] = partial(typed_in, error=0.15), {}
     cases["typed in, precise, monotone"] = partial(typed_in, error=0.01), {"monotone": 1}
-    return pd.DataFrame(
+    rows = [
         {"case": name, "studies": studies, **coverage(draw, studies, seed, **options)}
         for seed, (name, (draw, options)) in enumerate(cases.items())
-    )
+    ]
+    for design in RARE:
+        name = "{} treated, {} controls, a 0/1 outcome of risk {}".format(*design)
+        rows.append(
+            {"case": name, "studies": studies, "parallel trends": rare_events(*design, studies)}
+        )
+    return pd.DataFrame(rows)

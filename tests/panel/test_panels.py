@@ -151,6 +151,13 @@ def test_one_treated_unit_has_an_estimate_and_no_interval():
     assert events(built, "se").isna().all()
 
 
+def test_few_treated_units_with_no_events_do_not_rule_out_an_effect():
+    frame = panel([2] * 10 + [None] * 100, periods=3)
+    frame["y"] = (frame["id"] >= 10) & (frame.index % 20 == 0)
+    assert 0.15 in study(frame).bounds().ci()  # which gives no events in ten one time in nine
+    assert 0.15 not in study(frame, errors="HC1").bounds().ci()
+
+
 BASE = panel(STAGGERED)
 
 

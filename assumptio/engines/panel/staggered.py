@@ -130,6 +130,21 @@ class _Estimator:
         share = float(self.design.sampling.mean(treated))
         return Estimate.mean(self.design, gaps, treated) - error / share, weights / share
 
+    def unseen_changes(self, representers: Floats) -> Floats:
+        """Return the covariance that one more change of a 0/1 outcome, in each arm, would add.
+
+        A few units with a rare outcome may show no change at all, and so no variance. This is the
+        remedy of Agresti and Caffo (2000), and it fades as changes become common.
+        """
+        sampling = self.design.sampling
+        squares = np.zeros(len(representers))
+        for sign in (1, -1):
+            weights = np.maximum(sign * representers, 0) * sampling.share
+            typical = (weights**2 / sampling.row_units).sum(axis=1) / weights.sum(axis=1)
+            squares += typical**2
+        # Half of it falls in the reference period, which all the coefficients share.
+        return (np.diag(squares) + np.sqrt(np.outer(squares, squares))) / 2
+
     def independent(self, units: Mask) -> float:
         """Count the clusters among some units, or else the units."""
         sampling = self.design.sampling.take(units)
@@ -220,6 +235,8 @@ def estimate_coefficients(problem: Problem, trends: ParallelTrends) -> Coefficie
         counts.append(estimator.counts(comparisons))
     moments = replace(Estimate.stack(estimates), obstacle=None).moments
     covariance = moments.covariances[0]
+    if estimator.design.power and estimator.panel.table[problem.outcome].binary:
+        covariance = covariance + estimator.unseen_changes(np.array(representers))
     noise = np.sqrt(np.diag(covariance).max())
     noiseless = noise <= _ROUNDOFF * np.nanmax(np.abs(estimator.panel.outcomes))
     frame = pd.DataFrame(counts)
