@@ -105,7 +105,7 @@ CASES = {
 }
 
 
-def run(studies=1000):
+def run(studies=800):
     rows = []
     for seed, (name, covers) in enumerate(CASES.items()):
         rng = np.random.default_rng(seed)
