@@ -34,6 +34,9 @@ from .language.assumptions.shape import Instrument as Instrument
 from .language.assumptions.shape import MeanIndependent as MeanIndependent
 from .language.assumptions.shape import Monotone as Monotone
 from .language.assumptions.shape import Restrict as Restrict
+from .language.attribution import PN as PN
+from .language.attribution import PNS as PNS
+from .language.attribution import PS as PS
 from .language.barrier import Barrier as Barrier
 from .language.claims import Above as Above
 from .language.claims import AtLeast as AtLeast
@@ -43,13 +46,7 @@ from .language.claims import Claim as Claim
 from .language.claims import Excludes as Excludes
 from .language.estimands import ATE as ATE
 from .language.estimands import ATT as ATT
-from .language.estimands import CDE as CDE
 from .language.estimands import LATE as LATE
-from .language.estimands import NDE as NDE
-from .language.estimands import NIE as NIE
-from .language.estimands import PN as PN
-from .language.estimands import PNS as PNS
-from .language.estimands import PS as PS
 from .language.estimands import Contrast as Contrast
 from .language.estimands import Mean as Mean
 from .language.estimands import OddsRatio as OddsRatio
@@ -68,12 +65,21 @@ from .language.losses import Asymmetric as Asymmetric
 from .language.losses import Move as Move
 from .language.losses import Quadratic as Quadratic
 from .language.matched import HSR as HSR
+from .language.matched import AlignedRanks as AlignedRanks
 from .language.matched import MTest as MTest
 from .language.matched import Sign as Sign
 from .language.matched import Submax as Submax
 from .language.matched import SubmaxPlus as SubmaxPlus
 from .language.matched import UStatistic as UStatistic
 from .language.matched import Wilcoxon as Wilcoxon
+from .language.mediation import CDE as CDE
+from .language.mediation import NDE as NDE
+from .language.mediation import NIE as NIE
+from .language.panel import BoundedVariation as BoundedVariation
+from .language.panel import DynamicATT as DynamicATT
+from .language.panel import ParallelTrends as ParallelTrends
+from .language.panel import RelativeMagnitudes as RelativeMagnitudes
+from .language.panel import Smoothness as Smoothness
 from .language.parameters import Parameter as Parameter
 from .language.priors import Trapezoid as Trapezoid
 from .language.relaxations.base import Relaxation as Relaxation
@@ -88,12 +94,14 @@ from .language.relaxations.confounding import VarianceShares as VarianceShares
 from .language.relaxations.matched import Rosenbaum as Rosenbaum
 from .language.relaxations.missing import OutcomeSelection as OutcomeSelection
 from .language.relaxations.missing import OutcomeShift as OutcomeShift
+from .language.relaxations.overlap import NonOverlap as NonOverlap
 from .language.relaxations.ratio_bounds import (
     RiskRatioMisclassification as RiskRatioMisclassification,
 )
 from .language.relaxations.ratio_bounds import RiskRatioSelection as RiskRatioSelection
 from .language.relaxations.records import Misclassified as Misclassified
 from .language.relaxations.records import Selected as Selected
+from .language.relaxations.selection_ratio import ProportionalSelection as ProportionalSelection
 from .language.relaxations.structural import Correlated as Correlated
 from .language.relaxations.structural import Defiers as Defiers
 from .language.relaxations.structural import Edge as Edge
@@ -133,6 +141,7 @@ from .results.surface import Surface as Surface
 from .results.tipping import TippingPoint as TippingPoint
 from .shortcuts.checks import check_surface as check_surface
 from .shortcuts.evalue import evalue as evalue
+from .shortcuts.event_study import event_study as event_study
 from .shortcuts.fitted import fitted as fitted
 from .shortcuts.matching import match as match
 from .shortcuts.msm import cvar_gap as cvar_gap

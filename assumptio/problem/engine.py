@@ -24,8 +24,12 @@ class Engine:
         More specific solvers. It is asked only if they decline, as do all that they defer to.
     matched : bool
         Whether it allows for matched sets.
+    panel : bool
+        Whether it allows for a panel's periods.
     missing : bool
         Whether it deals with missing outcomes itself. If not, a step before it does.
+    rewritten : bool
+        Whether it can follow a step that rewrites the rows.
     signed : bool
         Whether it is right on corrected rows: pieces of units, some of negative weight.
 
@@ -42,7 +46,9 @@ class Engine:
     unrelaxed: ClassVar[bool] = False
     defers_to: ClassVar[tuple[str, ...]] = ()
     matched: ClassVar[bool] = False
+    panel: ClassVar[bool] = False
     missing: ClassVar[bool] = False
+    rewritten: ClassVar[bool] = True
     signed: ClassVar[bool] = False
 
     def covers(self, problem: Problem) -> bool:

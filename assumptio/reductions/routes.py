@@ -98,6 +98,8 @@ def _why_no_arms(problem: Problem, route: Route) -> str | None:
     estimand = problem.estimand
     if not isinstance(problem.data, Data) or "sets" in problem.data.roles:
         return "it needs rows of data that are not matched"
+    if engines.panel.concerns(problem):
+        return "it would take a unit's periods to be independent"
     if not isinstance(estimand, ATE | ATT | RiskRatio | OddsRatio | Mean):
         return f"under a limit the effect must rise with each outcome, which {estimand!r} need not"
     if problem.estimator is not None and not problem.estimator.adjusts:
@@ -177,6 +179,8 @@ def declares_regression(problem: Problem) -> bool:
 
 
 def _why_not_on_pieces(route: Route, engine: Engine) -> str | None:
+    if not engine.rewritten:
+        return f"the solver {engine.name!r} needs the rows as they were recorded"
     solving = route.left.relaxed_at(Stage.IDENTIFICATION)
     for step in (each for each in route.steps if each.preserves != "distribution"):
         served = PartialR2 if step.preserves == "covariances" else ()

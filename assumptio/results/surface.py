@@ -91,7 +91,7 @@ class Convention:
 
     Its value is that of the direction's first parameter at the tipping point. ``definition``
     says what must be quoted with it. ``level`` is the default for a family, such as a test, that
-    has no headline without one.
+    has no headline without one. With ``either_way``, the opposite direction is searched too.
 
     >>> asm.Convention("E-value", {"rr_tu": 1, "rr_uy": 1}).name
     'E-value'
@@ -101,6 +101,7 @@ class Convention:
     direction: Mapping[str, float]
     definition: str = ""
     level: float | None = None
+    either_way: bool = False
 
     def among(self, own: Sequence[str], names: Sequence[str]) -> Convention:
         """Return the headline of the parameters ``own``, in a model that has more ``names``."""
@@ -131,6 +132,9 @@ class Surface(ABC):
     slow_confidence: bool = False
     #: Whether that is so of the estimated sets too, as when each point refits the study.
     slow_sets: bool = False
+    #: What two-sided confidence sets cover. It is "parameter" where a field's customary interval
+    #: covers the effect wherever in the set it lies, but not the whole set.
+    covers: str = "set"
 
     @abstractmethod
     def sets(self, points: Floats) -> Sets:

@@ -8,10 +8,12 @@ from assumptio.data.sources import Data
 from assumptio.data.summaries import Covariance, Moments, Published
 from assumptio.errors import Refused, listing
 from assumptio.language.assumptions.base import Linear
-from assumptio.language.estimands import ATE, ATT, LATE, Contrast, Mediated
+from assumptio.language.estimands import ATE, ATT, LATE, Contrast
 from assumptio.language.estimators.adjustment import OLS, Standardized
 from assumptio.language.estimators.base import Estimator
 from assumptio.language.estimators.structural import FrontDoor, ProductOfCoefficients, TwoSLS
+from assumptio.language.mediation import Mediated
+from assumptio.language.relaxations.confounding import PartialR2
 from assumptio.language.relaxations.structural import Correlated, Defiers, Edge, Mismeasured
 from assumptio.problem.engine import Engine, Solve
 from assumptio.problem.problem import Problem
@@ -122,7 +124,7 @@ class LinearModel(Engine):
         """Whether an unrelaxed study of rows calls for a linear model."""
         estimand, linear = problem.estimand, bool(problem.assumed(Linear))
         if isinstance(estimand, Mediated):
-            columns = _columns(problem, estimand.mediator, estimand.outcome)
+            columns = _columns(problem, *estimand.mediators, estimand.outcome)
             if columns and all(len(column.seen) > 2 for column in columns):
                 columns += _columns(problem, estimand.treatment, *problem.adjustment.variables)
             return linear or any(not column.discrete for column in columns)
@@ -157,9 +159,33 @@ class LinearModel(Engine):
         return LinearSurface(derivation, observed)
 
 
+class InstrumentShares(Engine):
+    """Limits on the partial R² of what confounds an instrument."""
+
+    name = "partial R² of an instrument"
+    takes = (PartialR2,)
+    defers_to = ("partial R²",)
+    signed = True
+
+    def accepts(self, problem: Problem) -> bool | str:
+        if not isinstance(problem.estimand, ATE | ATT | LATE):
+            return False
+        if problem.estimator is not None:
+            return isinstance(problem.estimator, TwoSLS)
+        if isinstance(problem.estimand, LATE):
+            return True
+        instruments = problem.graph.instruments(problem.treatment, problem.outcome)
+        return problem.identified_otherwise and bool(instruments)
+
+    def compile(self, problem: Problem) -> Surface:
+        from assumptio.engines.linear.omitted import InstrumentSharesSurface
+
+        return InstrumentSharesSurface(problem)
+
+
 def engines(solve: Solve) -> tuple[Engine, ...]:
     """Return this family's engines."""
-    return Compliers(), LinearModel()
+    return Compliers(), LinearModel(), InstrumentShares()
 
 
 def bias(problem: Problem, estimator: Estimator) -> Formula:
