@@ -82,6 +82,7 @@ from .language.panel import RelativeMagnitudes as RelativeMagnitudes
 from .language.panel import Smoothness as Smoothness
 from .language.parameters import Parameter as Parameter
 from .language.priors import Trapezoid as Trapezoid
+from .language.quantile_effect import QTE as QTE
 from .language.relaxations.base import Relaxation as Relaxation
 from .language.relaxations.bias import Bias as Bias
 from .language.relaxations.bias import BiasFactor as BiasFactor
@@ -146,12 +147,12 @@ from .shortcuts.fitted import fitted as fitted
 from .shortcuts.matching import match as match
 from .shortcuts.msm import cvar_gap as cvar_gap
 from .shortcuts.msm import rosenbaum_bracket as rosenbaum_bracket
-from .shortcuts.msm import sharp_and_conservative as sharp_and_conservative
 from .shortcuts.published import published as published
 from .shortcuts.rosenbaum import amplify as amplify
 from .shortcuts.rosenbaum import design_sensitivity as design_sensitivity
 from .shortcuts.rosenbaum import power as power
 from .shortcuts.rosenbaum import truncated_product as truncated_product
+from .shortcuts.side_by_side import sharp_and_conservative as sharp_and_conservative
 from .study import Study as Study
 
 __version__: str

@@ -15,7 +15,7 @@ from assumptio.errors import InputError, Refused
 from assumptio.graph import Graph
 from assumptio.inference.design import LEVERAGE_POWERS
 from assumptio.language.assumptions.base import Assumption
-from assumptio.language.declaration import check_choice, check_count, check_names
+from assumptio.language.declaration import check_choice, check_count, check_name, check_names
 from assumptio.language.estimands import Estimand, Query
 from assumptio.language.estimators.base import Estimator
 from assumptio.language.regressors import EncodedTerm, Terms
@@ -83,6 +83,9 @@ class Study:
         Satterthwaite degrees of freedom. ``"classical"`` belongs to OLS, and brings it.
     random_state : int
         The seed of folds and of resampling.
+    solver : str, optional
+        The cvxpy solver for one set of a program on cells. The default is HiGHS, or Clarabel for a
+        ``Restrict`` that is not linear.
 
     Examples
     --------
@@ -104,6 +107,7 @@ class Study:
         terms: str | Sequence[EncodedTerm] | None = None,
         errors: str = "robust",
         random_state: int = 0,
+        solver: str | None = None,
     ) -> None:
         asked = Query(estimand) if isinstance(estimand, Quantity) else estimand
         if estimator is not None:
@@ -119,6 +123,7 @@ class Study:
             errors=check_choice("errors", errors, tuple(LEVERAGE_POWERS)),
             random_state=check_count("random_state", random_state),
             terms=None if terms is None else Terms.of(terms, graph.nodes),
+            solver=None if solver is None else check_name("solver", solver).upper(),
         ).check()
 
     @classmethod

@@ -64,7 +64,7 @@ def coverage(name, replications):
         "design": name,
         "replications": replications,
         "coverage": covered / replications,
-        "empty estimates": empty / replications,
+        "rejected": empty / replications,
         "length beyond the set": np.nanmean(beyond),
     }
 

@@ -195,7 +195,8 @@ class Nuisances:
         own = predictors[self.folds, np.arange(len(self.table))]
         return special.expit(own) if probability else own
 
-    def _columns(self, learner: Any, variables: Names) -> Design:
+    def columns(self, learner: Any, variables: Names) -> Design:
+        """Return the columns that a learner, or the study's terms, are fitted on."""
         if self.problem.terms is not None or not variables:
             design = self.equation(variables).design
             if learner is None:
@@ -217,7 +218,7 @@ class Nuisances:
                     logistic=probability, undersmooth=not probability,
                 )  # fmt: skip
                 return self._held_out(model.predictors(), probability)
-            design = self._columns(learner, variables)
+            design = self.columns(learner, variables)
             folds = self.folds_for(variables)
             sampling = self.table.sampling
             return cross_predict(

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any, NoReturn
 
 from assumptio.errors import InputError
@@ -208,7 +209,7 @@ def check_event(role: str, value: object) -> Node:
     return node
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Quantity(_Algebra):
     """A number that describes the population. It is a value, so it can be a dictionary's key."""
 
@@ -222,6 +223,15 @@ class Quantity(_Algebra):
 
     def _result(self, node: Node) -> Quantity:
         return Quantity(node)
+
+    def __eq__(self, other: object) -> Any:
+        if not isinstance(other, Quantity | Real):
+            return NotImplemented
+        node = self._operand(other)  # type: ignore[arg-type]
+        return node == self.node or Inequality(self.node, node, equal=True)
+
+    def __hash__(self) -> int:
+        return hash(self.node)
 
     def __le__(self, other: Quantity | float) -> Inequality:
         return Inequality(self.node, self._operand(other))
@@ -239,19 +249,22 @@ class Quantity(_Algebra):
 
 @dataclass(frozen=True, repr=False)
 class Inequality:
-    """``smaller <= larger``, between population quantities."""
+    """``smaller <= larger``, between population quantities; or, if ``equal``, their equation."""
 
     smaller: Node
     larger: Node
+    equal: bool = False
 
-    def __bool__(self) -> NoReturn:
+    def __bool__(self) -> bool:
+        if self.equal:  # two different quantities: they are also keys, and so compare as values
+            return False
         raise TypeError(f"{self} has no truth value; write a chain as two inequalities.")
 
     def __repr__(self) -> str:
-        return f"{self.smaller!r} <= {self.larger!r}"
+        return f"{self.smaller!r} {'==' if self.equal else '<='} {self.larger!r}"
 
     def __str__(self) -> str:
-        return f"{self.smaller} <= {self.larger}"
+        return f"{self.smaller} {'=' if self.equal else '<='} {self.larger}"
 
 
 def _measure(op: str, node: Node, given: Event | Node | None) -> Quantity:

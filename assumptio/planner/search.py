@@ -9,6 +9,7 @@ from assumptio.planner.paths import Route
 from assumptio.planner.question import Question
 from assumptio.results.protocols import ClosedForms
 from assumptio.results.tipping import Guarantee
+from assumptio.work import progress
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.roots import boundary
 
@@ -38,13 +39,21 @@ class Search:
 class Walk:
     """A question along a route."""
 
-    def __init__(self, question: Question, route: Route) -> None:
+    def __init__(
+        self, question: Question, route: Route, advance: Callable[[int], None] = lambda _: None
+    ) -> None:
         self.question, self.route = question, route
+        self.advance = advance
         root = question.surface.root
         self.slow = root.slow_sets or (question.level is not None and root.slow_confidence)
 
     def margins(self, s: Floats) -> Floats:
-        return self.question.margins(self.route.points(np.asarray(s, dtype=float)))
+        points = self.route.points(np.asarray(s, dtype=float))
+        margins = []
+        for batch in np.array_split(points, max(len(points) // 4, 1) if self.slow else 1):
+            margins.append(self.question.margins(batch))
+            self.advance(len(batch))
+        return np.concatenate(margins)
 
     def margin(self, s: float) -> float:
         return float(self.margins(np.array([s]))[0])
@@ -219,7 +228,13 @@ def _scan(walk: Walk) -> Search:
 
 def search(question: Question, route: Route) -> Search:
     """Isolate the roots of a closed form; else bracket if the sets are nested; else scan."""
-    walk = Walk(question, route)
+    with progress("Searching", 40 if route.outward and question.monotone else 160) as advance:
+        return _search(Walk(question, route, advance))
+
+
+def _search(walk: Walk) -> Search:
+    question = walk.question
+    route = walk.route
     if route.legs and (ends := question.ends()) is not None:
         from assumptio.planner.isolation import isolate
 

@@ -13,6 +13,7 @@ from assumptio.errors import InputError, Refused, listing, suggestion
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_number
 from assumptio.planner.question import parameter_of, position
+from assumptio.results.programs import SingleSolves
 from assumptio.results.protocols import (
     Benchmarks,
     ClosedForms,
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 class Fixed(Wrapper):
     """``inner`` with some parameters held at stated values."""
 
-    passes = (Proofs, Diagnostics, DirectTests, MatchedDesign, Likelihood)
+    passes = (Proofs, Diagnostics, DirectTests, MatchedDesign, Likelihood, SingleSolves)
 
     def __init__(self, inner: Surface, values: Mapping[str, float]) -> None:
         self._inherit(inner)

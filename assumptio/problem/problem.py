@@ -56,6 +56,8 @@ class Problem:
     errors: str = "robust"
     random_state: int = 0
     terms: Terms | None = None
+    #: The cvxpy solver of a single program; None for the default.
+    solver: str | None = None
     #: Whether an instrument or a front door, and not adjustment, makes the effect a point.
     identified_otherwise: bool = False
     #: What has been fitted. Every problem derived from one study shares it.

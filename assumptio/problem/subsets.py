@@ -67,7 +67,9 @@ def rung(
     """Return the set when, of the ``varied`` assumptions, only those ``kept`` are made."""
     dropped = [each for each in varied if each not in kept]
     try:
-        bounds = Bounds.on(surface := solve(without(problem, dropped)), np.empty(0))
+        bounds = Bounds.on(
+            surface := solve(without(problem, dropped)), np.empty(0), one_of_many=True
+        )
     except InputError:
         if not dropped:
             raise

@@ -214,7 +214,10 @@ class Findings:
         if table is None or not np.isfinite(table[["lower", "upper"]].iloc[0]).all():
             return None
         top, equivalent = table.iloc[0], None
-        if self.headlines and isinstance(self.claim, Above | Below):
+        own, *others = self.model.parameters
+        if self.headlines and not others and own.kind == "limit" and own.name in top:
+            equivalent = float(top[own.name])  # the end may have stopped moving long before it
+        elif self.headlines and isinstance(self.claim, Above | Below):
             harm = Above(top["lower"]) if isinstance(self.claim, Above) else Below(top["upper"])
             match = self.model.tipping_point(self._customary_path, claim=harm)
             equivalent = None if match.at is None else self._headline_value(match)

@@ -16,6 +16,8 @@ from assumptio.language.claims import Above, Below, Claim
 from assumptio.language.declaration import check_choice, check_level
 from assumptio.results.answer import Answer
 from assumptio.results.balance import Balance
+from assumptio.results.conflict import MISFIT
+from assumptio.results.programs import SingleSolves
 from assumptio.results.protocols import (
     Diagnostics,
     DirectTests,
@@ -111,10 +113,11 @@ class Bounds(_Union):
     _point: Floats = field(compare=False)
 
     @classmethod
-    def on(cls, surface: Surface, point: Floats) -> Bounds:
-        """Evaluate a surface at one point."""
-        pieces = surface.sets(point[None]).pieces(0)
-        sharpness, reason = surface.account(point)
+    def on(cls, surface: Surface, point: Floats, *, one_of_many: bool = False) -> Bounds:
+        """Evaluate a surface at one point: by the study's own solver, unless it is ``one_of_many``."""
+        solution = None if one_of_many else surface.part(SingleSolves).solution(point)
+        sets, (sharpness, reason) = solution or (surface.sets(point[None]), surface.account(point))
+        pieces = sets.pieces(0)
         if pieces and (unused := surface.basis.unused):
             if sharpness == "sharp":
                 sharpness, reason = "conservative", f"Without that, it would be sharp: {reason}"
@@ -230,8 +233,30 @@ class Bounds(_Union):
 
     @property
     def refutation(self) -> Any:
-        """Why the set is empty, or None if it is not."""
-        return self._surface.part(Diagnostics).refutation(self._point) if self.empty else None
+        """Why the set is empty, or was taken at the nearest fit; None if the data fit as they are."""
+        if not self.empty and MISFIT not in self.diagnostics:
+            return None
+        return self._surface.part(Diagnostics).refutation(self._point)
+
+    def shadow_prices(self) -> pd.DataFrame:
+        """Return the rate at which each end of a program's set moves as each assumption is relaxed.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each ``assumption``, with the slopes of the ``lower`` and the ``upper`` end
+            ``per`` unit of a share, a slack or Lambda. A slope of 0 says that the end does not rest
+            on the last bit of that assumption.
+
+        Examples
+        --------
+        >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 1, 1]})
+        >>> study = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=table, assume=asm.MTR())
+        >>> study.bounds().shadow_prices()
+          assumption    per  lower  upper
+        0      MTR()  share   -1.0    0.0
+        """
+        return self._surface.part(SingleSolves).shadow_prices(self._point)
 
     def headline(self) -> str:
         where = f" at {assignments(self.at)}" if self.at else ""

@@ -2,6 +2,9 @@
 
 from assumptio.results.answer import Answer
 
+#: The diagnostic that a surface reports when it takes its estimate at the nearest fit.
+MISFIT = "distance to the nearest fit"
+
 
 class Conflict(Answer):
     """Assumptions that the data contradict, whether beyond sampling noise or within it."""

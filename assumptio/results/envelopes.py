@@ -1,4 +1,4 @@
-"""Answers particular to the marginal sensitivity model."""
+"""Answers that set one model's envelope beside another's."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from assumptio.display.tables import interval, number
+from assumptio.display.tables import assignments, interval, number
 from assumptio.results.answer import Answer
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class Bracket(Answer):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class SideBySide(Answer):
-    """Sharp and conservative sets at the same values of Lambda, and each one's ``estimators``."""
+    """A model's set and those of simpler methods at the same points, and each one's ``estimators``."""
 
     effect: str
     null: float | None
@@ -80,9 +80,7 @@ class SideBySide(Answer):
 
     def headline(self) -> str:
         methods = [f"{method}: {words}." for method, words in self.estimators.items()]
-        return "\n".join(
-            [f"{self.effect} under the marginal sensitivity model", *methods, *self.notes]
-        )
+        return "\n".join([f"{self.effect}, by each method", *methods, *self.notes])
 
     def to_frame(self) -> pd.DataFrame:
         return self._frame.copy()
@@ -91,5 +89,9 @@ class SideBySide(Answer):
         from assumptio.display.bands import draw_bars
 
         frame = self._frame.dropna(axis=1, how="all")
-        labels = [f"Λ = {number(row.Lambda)}, {row.method}" for row in frame.itertuples()]
+        names = frame.columns[: frame.columns.get_loc("method")]
+        points = (assignments(row[names].to_dict()) for _, row in frame.iterrows())
+        labels = [
+            ", ".join(filter(None, pair)) for pair in zip(points, frame["method"], strict=True)
+        ]
         return draw_bars(frame.assign(label=labels), ax, effect=self.effect, null=self.null)

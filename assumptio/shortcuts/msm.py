@@ -8,10 +8,9 @@ import pandas as pd
 
 from assumptio.data.columns import read_column
 from assumptio.errors import InputError
-from assumptio.language.declaration import check_choice, check_number
+from assumptio.language.declaration import check_number
 from assumptio.language.relaxations.weighting import MSM
-from assumptio.results.envelopes import Bracket, CVaRGap, SideBySide
-from assumptio.study import Study
+from assumptio.results.envelopes import Bracket, CVaRGap
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.envelopes import cvar_gaps
 
@@ -65,45 +64,3 @@ def rosenbaum_bracket(*, Lambda: float | None = None, Gamma: float | None = None
         return Bracket(f"Lambda = {value:.4g}", "Gamma", value, value * value)
     value = check_number("Gamma", Gamma, 1, finite=False)
     return Bracket(f"Gamma = {value:.4g}", "Lambda", math.sqrt(value), value)
-
-
-def sharp_and_conservative(
-    study: Study, Lambda: Any = (1, 1.5, 2, 3), *, level: float | None = 0.95, sharp: str = "dvds"
-) -> SideBySide:
-    """Return the sharp bounds beside the Hajek bounds, which ignore that weights average to one.
-
-    ``sharp`` may be ``"balancing"``, which shares the Hajek baseline and lies within its bounds.
-    The frame has a row for each Lambda and method.
-
-    >>> rng = np.random.default_rng(0)
-    >>> x, t = rng.normal(size=500), rng.integers(2, size=500)
-    >>> frame = pd.DataFrame({"x": x, "t": t, "y": 2 * x + t + rng.normal(size=500)})
-    >>> study = asm.Study("x -> {t y}; t -> y", asm.ATE("t", "y"), data=frame)
-    >>> table = asm.sharp_and_conservative(study, 2, level=None).to_frame()
-    >>> table["sharpness"].tolist(), (table["lower"] > 0).tolist()
-    (['sharp', 'conservative'], [True, False])
-    """
-    if not isinstance(study, Study):
-        raise InputError(f"Expected a Study, before any relax(); got {type(study).__name__}")
-    check_choice("sharp", sharp, ("dvds", "balancing"))
-    models = {method: study.relax(MSM(method)) for method in (sharp, "hajek")}
-    frames = []
-    for method, model in models.items():
-        frame = model.grid(level, Lambda=Lambda)
-        frame.insert(1, "method", method)
-        frame.insert(2, "sharpness", [model.at(Lambda=v).sharpness for v in frame["Lambda"]])
-        frames.append(frame.assign(level=np.nan if level is None else level))
-    baselines = {method: model.baseline for method, model in models.items()}
-    notes = [note for each in baselines.values() for note in each.notes]
-    if not math.isclose(*(each.lower for each in baselines.values()), rel_tol=1e-6):
-        notes.insert(
-            0, "The two start from different estimates, so one set may overhang the other."
-        )
-    basis = models[sharp].surface.basis
-    return SideBySide(
-        basis.label,
-        basis.null,
-        {method: each.estimator for method, each in baselines.items()},
-        tuple(dict.fromkeys(notes)),
-        pd.concat(frames).sort_index(kind="stable").reset_index(drop=True),
-    )

@@ -1,6 +1,6 @@
 """Confidence limits for a linear program's minimum, which is the largest of many linear terms.
 
-The terms are vertices of the dual, harvested by solving at perturbed data. The limit is that of
+The terms are vertices of the dual, collected by solving at perturbed data. The limit is that of
 Chernozhukov, Lee and Rosen (2013): each term less k standard errors, k being a quantile of the
 largest studentised error among the terms that may bind.
 """
@@ -16,10 +16,10 @@ import numpy as np
 from scipy import sparse, special
 
 from assumptio_solvers.arrays import Floats, Mask
-from assumptio_solvers.linear_programs import Program, Repair, Solver
+from assumptio_solvers.linear_programs import LinearProgram, Repair, Solver
 
 _INFLATION = 4.0  # perturbations are this many times the noise, to reach terms that nearly bind
-_PATIENCE = 24  # draws with no new term, after which the harvest is taken to be complete
+_PATIENCE = 24  # draws with no new term, after which the collection is taken to be complete
 _MOST_DRAWS = 120
 _PUSHES = 12
 
@@ -52,7 +52,7 @@ class Noise:
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
+class DualTerms:
     """Estimates of lower bounds, their standard errors, and studentised draws of their errors."""
 
     values: Floats
@@ -87,20 +87,21 @@ class Terms:
         return float((self.values - self._critical(self._binding, tail) * self.errors).max())
 
 
-def harvest(
-    program: Program,
+def collect_dual_vertices(
+    program: LinearProgram,
     cost: Floats,
     loose: Mask,
     slopes: Callable[[Floats], sparse.csr_array],
     noise: Noise,
-) -> Terms | float:
+) -> DualTerms | float:
     """Return the terms of the minimum of ``cost``, or the minimum itself if it is not finite.
 
     ``slopes(x)`` gives the derivatives in the factors of the cost and then of each row, which are
     taken at the estimated optimum. Data that nothing fits are moved, in the ``loose`` rows, to the
     nearest that something does: no draw is dropped, and every term is valued at the real data.
     """
-    solver, repairs = Solver(program, cost), list[Repair]()
+    solver = Solver(program, cost)
+    repairs = list[Repair]()
 
     def solve(constant: Floats) -> float:
         # Proving that nothing fits is slow, so after the first such draw all are repaired first.
@@ -128,9 +129,11 @@ def harvest(
 
     # Where many terms tie, random draws always raise one of them, and so hide a steadier term just
     # below. Pushing down those found so far, all at once, uncovers it.
-    push, latest = np.zeros(shocks.shape[1]), next(iter(duals.values()))
+    push = np.zeros(shocks.shape[1])
+    latest = next(iter(duals.values()))
     for _ in range(_PUSHES):
-        error, known = shocks[0] - latest @ shocks[1:], len(duals)
+        error = shocks[0] - latest @ shocks[1:]
+        known = len(duals)
         push -= error / (np.linalg.norm(error) or 1.0)
         reach = _INFLATION / (np.linalg.norm(push) * np.sqrt(len(push)) or 1.0)
         if (reached := visit(reach * (shocks[1:] @ push))) is None or len(duals) == known:
@@ -150,4 +153,4 @@ def harvest(
     complete = len(found) < _MOST_DRAWS / 2
     draws = weights @ (shocks if complete else shocks[:, :_MOST_DRAWS])
     studentised = draws / np.where(errors > 0, errors, np.inf)[:, None]
-    return Terms(cost[-1] - found @ program.constant, errors, studentised, noise, complete)
+    return DualTerms(cost[-1] - found @ program.constant, errors, studentised, noise, complete)

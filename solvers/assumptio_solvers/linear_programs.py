@@ -12,13 +12,18 @@ from scipy import sparse
 from assumptio_solvers.arrays import Floats, Integers, Mask
 
 TOLERANCE = 1e-9
+HIGHS_OPTIONS = {
+    "primal_feasibility_tolerance": TOLERANCE / 10,
+    "dual_feasibility_tolerance": TOLERANCE / 10,
+    "small_matrix_value": 1e-12,
+}
 _PRESOLVE_FROM = 5_000  # columns; on fewer, presolving costs more than it saves
 _Status = highspy.HighsModelStatus
 _SETTLED = (_Status.kOptimal, _Status.kInfeasible, _Status.kUnbounded)
 
 
 @dataclass(frozen=True, eq=False)
-class Program:
+class LinearProgram:
     """``matrix @ x + constant`` is 0 where ``equal`` and at least 0 elsewhere.
 
     x is not negative, except where ``free``. The target is ``cost @ [x, 1]``, over
@@ -36,7 +41,7 @@ class Program:
     divisor: Floats | None = None
     choices: Integers | None = None
 
-    def widened(self, columns: sparse.sparray) -> Program:
+    def widened(self, columns: sparse.sparray) -> LinearProgram:
         """Return the program with more columns, which cost nothing and are not negative."""
         more = columns.shape[1]
 
@@ -51,7 +56,7 @@ class Program:
             divisor=None if self.divisor is None else padded(self.divisor),
         )
 
-    def restricted(self, lines: Floats | sparse.sparray, equal: bool = False) -> Program:
+    def restricted(self, lines: Floats | sparse.sparray, equal: bool = False) -> LinearProgram:
         """Return the program with more rows, each written over [x, 1]."""
         lines = sparse.csc_array(lines)
         return replace(
@@ -62,7 +67,7 @@ class Program:
         )
 
     @cached_property
-    def homogeneous(self) -> Program:
+    def homogeneous(self) -> LinearProgram:
         """The linear program in (x, 1) / divisor (Charnes and Cooper 1962)."""
         assert self.divisor is not None
         wide = self.widened(sparse.csc_array(self.constant[:, None]))
@@ -73,29 +78,47 @@ class Program:
 class Solver:
     """Minimises ``cost @ [x, 1]`` over a program, from the last basis when its constants change."""
 
-    def __init__(self, program: Program, cost: Floats, like: Solver | None = None) -> None:
-        self.program, self.cost = program, cost
-        matrix, size = program.matrix, len(program.free)
+    def __init__(self, program: LinearProgram, cost: Floats, like: Solver | None = None) -> None:
+        self.cost = cost
         self._scale = float(np.abs(cost[:-1]).max(initial=0.0)) or 1.0
-        self._rows = np.arange(len(program.constant), dtype=np.int32)
-        self._room = np.where(program.equal, 0.0, np.inf)
         self._highs = highs = highspy.Highs()
         highs.setOptionValue("output_flag", False)
-        highs.setOptionValue("presolve", "on" if size > _PRESOLVE_FROM else "off")
-        highs.setOptionValue("primal_feasibility_tolerance", TOLERANCE / 10)
-        highs.setOptionValue("dual_feasibility_tolerance", TOLERANCE / 10)
-        highs.setOptionValue("small_matrix_value", 1e-12)
+        highs.setOptionValue("presolve", "on" if len(program.free) > _PRESOLVE_FROM else "off")
+        for option, value in HIGHS_OPTIONS.items():
+            highs.setOptionValue(option, value)
+        self._load(program)
+        self._generator = None if program.choices is None else _Generator(self)
+        if like is not None and self._generator is None and (basis := like._highs.getBasis()).valid:
+            highs.setBasis(basis)
+
+    def _load(self, program: LinearProgram) -> None:
+        self.program = program
+        matrix = program.matrix
+        size = len(program.free)
+        self._rows = np.arange(len(program.constant), dtype=np.int32)
+        self._room = np.where(program.equal, 0.0, np.inf)
         most = np.full(size, np.inf)
         most[: 0 if program.choices is None else len(program.choices)] = 0.0
-        highs.passModel(
-            size, len(self._rows), matrix.nnz, 1, 1, 0.0, cost[:-1] / self._scale,
+        self._highs.passModel(
+            size, len(self._rows), matrix.nnz, 1, 1, 0.0, self.cost[:-1] / self._scale,
             np.where(program.free, -np.inf, 0.0), most, -program.constant,
             self._room - program.constant, matrix.indptr.astype(np.int32),
             matrix.indices.astype(np.int32), matrix.data, np.zeros(size, np.int32),
         )  # fmt: skip
-        self._generator = None if program.choices is None else _Generator(self)
-        if like is not None and self._generator is None and (basis := like._highs.getBasis()).valid:
-            highs.setBasis(basis)
+
+    def change_program(self, program: LinearProgram) -> None:
+        """Take another program of the same shape, keeping the basis."""
+        basis = self._highs.getBasis()
+        self._load(program)
+        if basis.valid:
+            self._highs.setBasis(basis)
+
+    def change_cost(self, cost: Floats) -> None:
+        """Take another cost, keeping the basis."""
+        self.cost = cost
+        self._scale = float(np.abs(cost[:-1]).max(initial=0.0)) or 1.0
+        columns = np.arange(len(cost) - 1, dtype=np.int32)
+        self._highs.changeColsCost(len(columns), columns, cost[:-1] / self._scale)
 
     def _run(self) -> highspy.HighsModelStatus:
         highs = self._highs
@@ -151,9 +174,10 @@ class Solver:
 
     def basis(self) -> tuple[Integers, Integers]:
         """Return the basic columns, and the rows that are not basic."""
-        basis, basic = self._highs.getBasis(), highspy.HighsBasisStatus.kBasic
-        columns = np.flatnonzero([each == basic for each in basis.col_status])
-        return columns, np.flatnonzero([each != basic for each in basis.row_status])
+        basic = self._highs.getBasicVariables()[1]  # row r is listed as -1 - r
+        tight = np.ones(len(self._rows), bool)
+        tight[-1 - basic[basic < 0]] = False
+        return np.sort(basic[basic >= 0]).astype(np.int64), np.flatnonzero(tight)
 
 
 class _Generator:
@@ -161,14 +185,16 @@ class _Generator:
 
     def __init__(self, solver: Solver) -> None:
         assert solver.program.choices is not None
-        self.solver, self.choices = solver, solver.program.choices
+        self.solver = solver
+        self.choices = solver.program.choices
         self.shared = solver.program.matrix[:, : len(self.choices)]
         self.costs = np.concatenate(
             [solver.cost[:-1] / solver._scale, np.zeros(2 * len(solver._rows))]
         )
         self.owners = [np.empty(0, np.int64)]
         self.picks = [np.empty((0, self.choices.shape[1]), np.int64)]
-        count, highs = 2 * len(solver._rows), solver._highs
+        count = 2 * len(solver._rows)
+        highs = solver._highs
         self.artificial = np.arange(len(self.costs) - count, len(self.costs), dtype=np.int32)
         highs.setOptionValue("presolve", "off")
         highs.addCols(
@@ -179,7 +205,8 @@ class _Generator:
     def _generate(
         self, weight: float, status: highspy.HighsModelStatus
     ) -> highspy.HighsModelStatus:
-        highs, (rows, count) = self.solver._highs, self.shared.shape
+        highs = self.solver._highs
+        (rows, count) = self.shared.shape
         highs.setOptionValue("simplex_strategy", 4)  # new columns leave the basis primal feasible
         while status == _Status.kOptimal and (weight or highs.getObjectiveValue() > TOLERANCE / 10):
             dual = np.append(highs.getSolution().row_dual, 0.0)
@@ -206,7 +233,9 @@ class _Generator:
 
     def _price(self, weight: float, penalty: float) -> None:
         """Weight the true costs, and open the artificial columns at a penalty, or shut them at 0."""
-        highs, count, costs = self.solver._highs, len(self.artificial), weight * self.costs
+        highs = self.solver._highs
+        count = len(self.artificial)
+        costs = weight * self.costs
         costs[self.artificial] = penalty
         highs.changeColsCost(len(costs), np.arange(len(costs), dtype=np.int32), costs)
         most = np.full(count, np.inf if penalty else 0.0)
@@ -226,7 +255,7 @@ class _Generator:
         return self._generate(1.0, status)
 
 
-def feasible(program: Program) -> bool:
+def feasible(program: LinearProgram) -> bool:
     """Whether any x meets the rows."""
     return not np.isnan(Solver(program, 0 * program.cost).solve())
 
@@ -234,34 +263,38 @@ def feasible(program: Program) -> bool:
 class Repair:
     """Finds the least total change to the constants of some rows that makes a program feasible."""
 
-    def __init__(self, program: Program, loose: Mask) -> None:
+    def __init__(self, program: LinearProgram, loose: Mask) -> None:
         rows = np.flatnonzero(loose)
         both = np.append(rows, rows[program.equal[rows]])
         signs = np.where(np.arange(len(both)) < len(rows), 1.0, -1.0)
-        self._moves = sparse.csc_array(
+        self.moves = sparse.csc_array(
             (signs, (both, np.arange(len(both)))), (len(loose), len(both))
         )
         self._size = len(program.free)
-        cost = np.concatenate([np.zeros(self._size), np.ones(len(both)), [0.0]])
-        self.solver = Solver(program.widened(self._moves), cost)
+        self.cost = np.concatenate([np.zeros(self._size), np.ones(len(both)), [0.0]])
+        self.program = program.widened(self.moves)
+
+    @cached_property
+    def solver(self) -> Solver:
+        return Solver(self.program, self.cost)
 
     def moved(self, columns: Integers) -> Integers:
         """Return the rows that these columns of the solver's change."""
-        return self._moves.indices[columns[columns >= self._size] - self._size].astype(np.int64)
+        return self.moves.indices[columns[columns >= self._size] - self._size].astype(np.int64)
 
     def nearest(self, constant: Floats) -> Floats | None:
         """Return the repaired constants; None if changing those rows is not enough."""
         if np.isnan(self.solver.solve(constant)):
             return None
-        return constant + self._moves @ self.solver.primal()[self._size :]
+        return constant + self.moves @ self.solver.primal()[self._size :]
 
 
-def _plainly_positive(program: Program) -> bool:
+def _plainly_positive(program: LinearProgram) -> bool:
     assert program.divisor is not None
     return program.divisor.min() >= 0 and not program.divisor[:-1][program.free].any()
 
 
-def orientation(program: Program) -> int:
+def orientation(program: LinearProgram) -> int:
     """Return the sign that a ratio's divisor always has, or 0 if it takes both."""
     assert program.divisor is not None
     if _plainly_positive(program):
@@ -271,7 +304,7 @@ def orientation(program: Program) -> int:
     return next(signs, 0)
 
 
-def oriented(program: Program) -> Program | None:
+def oriented(program: LinearProgram) -> LinearProgram | None:
     """Return the same ratio with a divisor that is never negative; None if it takes both signs."""
     assert program.divisor is not None
     sign = orientation(program)
@@ -280,11 +313,12 @@ def oriented(program: Program) -> Program | None:
     )
 
 
-class Ends:
+class WarmEnds:
     """A target's least and greatest values, solved warm as the program's constants change."""
 
-    def __init__(self, program: Program, like: Ends | None = None) -> None:
-        self.program, self._constant = program, program.constant
+    def __init__(self, program: LinearProgram, like: WarmEnds | None = None) -> None:
+        self.program = program
+        self._constant = program.constant
         self._solvers: list[Solver] = []
         if program.divisor is None or _plainly_positive(program):
             flat = program if program.divisor is None else program.homogeneous
@@ -302,7 +336,8 @@ class Ends:
     def _ratio(self, constant: Floats) -> tuple[float, float] | None:
         if not self._solvers:
             return None
-        rows, scale = np.flatnonzero(constant != self._constant), len(self.program.free)
+        rows = np.flatnonzero(constant != self._constant)
+        scale = len(self.program.free)
         self._constant = constant
         for solver in self._solvers:
             solver.change(scale, rows, constant[rows])
@@ -313,12 +348,12 @@ class Ends:
         return (least, -upper.solve()) if lower.primal()[scale] > TOLERANCE else None
 
 
-def ends(program: Program) -> tuple[float, float]:
+def ends(program: LinearProgram) -> tuple[float, float]:
     """Return the target's least and greatest values; NaN if nothing fits, or it is never defined."""
-    return Ends(program).at(program.constant)
+    return WarmEnds(program).at(program.constant)
 
 
-def _ratio_ends(program: Program) -> tuple[float, float]:
+def _ratio_ends(program: LinearProgram) -> tuple[float, float]:
     if (upright := oriented(program)) is None:
         return -np.inf, np.inf
     if not feasible(upright):

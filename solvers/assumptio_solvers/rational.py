@@ -10,7 +10,7 @@ from functools import lru_cache
 from math import prod
 
 from assumptio_solvers.arrays import Floats, Integers
-from assumptio_solvers.cell_programs import COST, DIVISOR, FIRST_ROW, Template
+from assumptio_solvers.cell_programs import COST, DIVISOR, FIRST_ROW, ParametrisedProgram
 
 Line = dict[int, Fraction]
 
@@ -39,11 +39,15 @@ class ExactProgram:
 
     @classmethod
     def of(
-        cls, template: Template, values: Floats, exact: Callable[[int], Fraction], cap: float | None
+        cls,
+        program: ParametrisedProgram,
+        values: Floats,
+        exact: Callable[[int], Fraction],
+        cap: float | None,
     ) -> ExactProgram:
-        """Fill a template with ``exact(k)`` for factor k."""
-        entries = template.entries.take(template.live(values))
-        lines: list[Line] = [{} for _ in range(len(template.equal) + FIRST_ROW)]
+        """Fill a parametrised program with ``exact(k)`` for factor k."""
+        entries = program.entries.take(program.live(values))
+        lines: list[Line] = [{} for _ in range(len(program.equal) + FIRST_ROW)]
 
         @lru_cache(maxsize=None)  # noqa: UP033
         def number(coefficient: float, *factors: int) -> Fraction:
@@ -55,12 +59,12 @@ class ExactProgram:
             lines[row][column] = lines[row].get(column, 0) + number(coefficient, *factors)
         return cls(
             lines[COST],
-            lines[DIVISOR] if template.ratio else {-1: Fraction(1)},
+            lines[DIVISOR] if program.ratio else {-1: Fraction(1)},
             lines[FIRST_ROW:],
-            template.equal.tolist(),
-            template.free.tolist(),
+            program.equal.tolist(),
+            program.free.tolist(),
             None if cap is None else fraction(cap),
-            template.choices,
+            program.choices,
         )
 
     def floor(
@@ -114,7 +118,8 @@ def _solve(equations: list[Line]) -> Line | None:
     for position, equation in enumerate(equations):
         for unknown in equation:
             holders[unknown].add(position)
-    steps, done = [], set()
+    steps = []
+    done = set()
     for position in sorted(range(len(equations)), key=lambda i: len(equations[i])):
         done.add(position)
         equation = equations[position]

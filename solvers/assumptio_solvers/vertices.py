@@ -62,7 +62,8 @@ def _inverse_columns(square: Any) -> list[list[int]]:
 
 def _neighbours(tight: Any, above: Any, below: Any, dimension: int) -> tuple[Any, Any]:
     """Return the pairs of rays that are tight on enough of the same limits to be adjacent."""
-    firsts, seconds = [], []
+    firsts = []
+    seconds = []
     step = max(_BLOCK // max(len(below), 1), 1)
     for start in range(0, len(above), step):
         some = above[start : start + step]
@@ -74,7 +75,8 @@ def _neighbours(tight: Any, above: Any, below: Any, dimension: int) -> tuple[Any
 
 def _adjacent(tight: Any, first: Any, second: Any) -> tuple[Any, Any]:
     """Keep the pairs that share a face on which no third ray lies."""
-    loose, step = (1 - tight).T, max(_BLOCK // len(tight), 1)
+    loose = (1 - tight).T
+    step = max(_BLOCK // len(tight), 1)
     kept = np.zeros(len(first), bool)
     for start in range(0, len(first), step):
         part = slice(start, start + step)
@@ -95,7 +97,8 @@ def extreme_rays(limits: Any, most: int, work: float) -> Any:
         small = int(np.abs(rays).max()) ** 2 * int(np.abs(limit).sum()) < 2**61
         rays = rays.astype(np.int64 if small else object, copy=False)
         side = rays @ limit.astype(rays.dtype)
-        above, below = np.flatnonzero(side > 0), np.flatnonzero(side < 0)
+        above = np.flatnonzero(side > 0)
+        below = np.flatnonzero(side < 0)
         if not below.size:
             continue
         first = second = np.empty(0, np.int64)
@@ -128,7 +131,8 @@ def dual_vertices(
     equalities = np.flatnonzero(equal)
     kept = equalities[independent([_whole(line) for line in matrix[equalities]])].tolist()
     signed = np.flatnonzero(~equal).tolist()
-    rows, size = kept + signed, len(kept) + len(signed)
+    rows = kept + signed
+    size = len(kept) + len(signed)
     columns = {(price, *line) for price, line in zip(cost, matrix[rows].T, strict=True)}
     columns |= {(-p, *-line) for p, line in zip(cost[free], matrix[rows].T[free], strict=True)}
     cheapest = {line[1:]: line for line in sorted(columns, reverse=True)}

@@ -17,6 +17,7 @@ from tests.convex.tables import (
     X,
     Y,
     Z,
+    cells,
     confounded,
     study,
     wages,
@@ -50,7 +51,8 @@ def test_tian_and_pearl_with_an_experiment():
 )
 def test_the_warm_sweep_equals_cvxpys_own_solve(estimand):
     relaxed = asm.Violated(DEFIERS, "defiers"), asm.Violated(DIRECT, "direct")
-    model = study(COMPLIANT, estimand=estimand).relax(*relaxed)
+    exact = asm.Population(cells(np.divide(COMPLIANT, 2000)), probability="n")
+    model = asm.Study(INSTRUMENT, estimand, data=exact).relax(*relaxed)
     for row in model.grid(defiers=[0.1, 0, 0.3], direct=[0.05, 0, 0.1]).itertuples():
         if np.isnan(row.lower):
             assert model.program(defiers=row.defiers, direct=row.direct).lower.solve() == np.inf
@@ -102,15 +104,17 @@ def test_the_msm_and_two_shares_at_once():
 
 
 @pytest.mark.parametrize("rule", [asm.MTR(), asm.MTS(given="V")])
-def test_the_msm_with_a_shape_on_a_continuous_outcome_is_conservative(rule):
+def test_the_msm_with_a_shape_on_a_continuous_outcome_moves_one_end(rule):
     frame = wages().assign(X=lambda t: (t["X"] > 0) * 1)
     plain = asm.Study("V -> {X Y}; X -> Y; X <-> Y", ATE, data=frame, assume=asm.Support(0, 10))
     alone, adjusted = (plain.relax(asm.MSM()).at(Lambda=odds) for odds in (200, 1))
     both = plain.assuming(rule).relax(asm.MSM()).at(Lambda=200)
-    expected = (0, alone.upper) if rule == asm.MTR() else (alone.lower, adjusted.upper)
     assert alone.lower < 0
-    assert both.pieces[0] == pytest.approx(expected)
-    assert (both.sharpness, both.unused) == ("conservative", ())
+    if rule == asm.MTR():
+        assert 0 <= both.lower < adjusted.lower < both.upper == alone.upper
+    else:
+        assert both.pieces[0] == pytest.approx((alone.lower, adjusted.upper))
+    assert (both.sharpness, both.unused) == ("sharp", ())
     assert both.ci().lower <= both.lower < both.upper < both.ci().upper
 
 

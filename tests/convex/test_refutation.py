@@ -43,7 +43,8 @@ def test_the_instrumental_inequality():
 
 def test_the_least_relaxation_is_where_the_set_begins():
     least = study(BROKEN).bounds().refutation.relaxations[DIRECT]
-    model = study(BROKEN).relax(asm.Violated(DIRECT))
+    exact = asm.Population(cells(BROKEN / 200), probability="n")
+    model = asm.Study(INSTRUMENT, ATE, data=exact).relax(asm.Violated(DIRECT))
     assert least == pytest.approx(0.2)
     assert model.at(share=least - 1e-6).empty
     assert not model.at(share=least + 1e-9).empty
@@ -53,7 +54,8 @@ def test_the_least_relaxation_is_where_the_set_begins():
 def test_a_near_miss_is_within_noise_and_keeps_its_interval():
     near = np.array([60, 15, 15, 10, 18, 42, 15, 25])
     bounds = study(near).bounds()
-    assert (bounds.empty, bounds.refutation.status) == (True, "within noise")
+    assert (bounds.empty, bounds.refutation.status) == (False, "within noise")
+    assert "nearest" in bounds.reason
     assert bounds.ci().lower < bounds.ci().upper
     assert study(1000 * near).bounds().refutation.status == "rejected"
     exact = asm.Population(cells(near / near.sum()), probability="n")

@@ -54,7 +54,9 @@ def _of_survey(design: SamplingDesign, rows: CellRows, arm: Integers) -> sparse.
 
 def _made_up_units(sampling: Sampling, rows: CellRows, binary: bool) -> list[tuple[Floats, Floats]]:
     """Return, for each kind of made-up unit, the count of real ones like it and its outcome."""
-    cell, y, size = rows.cell, rows.y, rows.size
+    cell = rows.cell
+    y = rows.y
+    size = rows.size
     units = group_sums(cell, sampling.row_units, size)
     if rows.outcome is None:
         return [(units, np.zeros(size))]

@@ -9,97 +9,114 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from assumptio.engines.convex.plan import Plan
+from assumptio.engines.convex.cell_statistics import CellStatistics
+from assumptio.engines.convex.layout import Layout
 from assumptio.engines.convex.structure import Names
-from assumptio.engines.convex.tally import Tally
-from assumptio.engines.convex.units import Rows, Slots, Units, with_probability
+from assumptio.engines.convex.unknowns import Rows, UnitClasses, Unknowns, with_probability
 from assumptio.engines.convex.variables import Coded, evaluate
 from assumptio.language.terms import Node
 from assumptio_solvers.arrays import Floats, Integers
-from assumptio_solvers.cell_programs import Form
+from assumptio_solvers.cell_programs import AffineForms
 from assumptio_solvers.linear_programs import Solver
 
 
-class _Cells(Units):
-    def __init__(self, plan: Plan, others: Names) -> None:
-        super().__init__(plan)
-        self.tally = Tally(plan, plan.strata, others)
-        self.arms = len(plan.variables[plan.treatment])
+class _Cells(Unknowns):
+    def __init__(self, layout: Layout, others: Names) -> None:
+        super().__init__(layout)
+        self.statistics = CellStatistics(layout, layout.strata, others)
+        self.arms = len(layout.variables[layout.treatment])
 
     def _arm(self, node: Node, codes: dict[str, Integers]) -> Any:
         """Return the level of the treatment under which a tree takes the outcome."""
-        treatment = self.plan.treatment
+        treatment = self.layout.treatment
         if not node.children:
             return codes[treatment]
-        return self.plan.variables[treatment].code(node.children[0].args[0])
+        return self.layout.variables[treatment].code(node.children[0].args[0])
 
 
 class Means(_Cells):
-    """Unknowns E[Y(t); cell | stratum], in the tally's units (Manski and Pepper 2000)."""
+    """Unknowns E[Y(t); cell | stratum], centred and scaled (Manski and Pepper 2000)."""
 
     name = "E[Y(t); treatment | stratum], scaled"
 
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan, (plan.treatment,))
-        tally = self.tally
-        self.free = not tally.bounded
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout, (layout.treatment,))
+        statistics = self.statistics
+        self.free = not statistics.bounded
         # A cell with no one may hold some in the population, but is of use only if Y is bounded.
-        self.names = tuple(tally.codes)
-        stratum = np.broadcast_to(tally.key(plan.strata, tally.codes), tally.size)
-        occurs = np.isin(stratum, tally.seen(plan.strata)[0])
-        kept = np.flatnonzero((tally.mass > 0) | (tally.bounded & occurs))
-        self.codes = {name: codes[kept] for name, codes in tally.codes.items()}
-        self.cells, self.size = len(kept), len(kept) * self.arms
+        self.names = tuple(statistics.codes)
+        stratum = np.broadcast_to(statistics.key(layout.strata, statistics.codes), statistics.size)
+        occurs = np.isin(stratum, statistics.seen(layout.strata)[0])
+        kept = np.flatnonzero((statistics.mass > 0) | (statistics.bounded & occurs))
+        self.codes = {name: codes[kept] for name, codes in statistics.codes.items()}
+        self.cells = len(kept)
+        self.size = len(kept) * self.arms
         self.columns = np.arange(self.size).reshape(self.cells, self.arms)
-        self.share = tally.probability(set(self.names) - set(plan.strata), plan.strata, self.codes)
-        self.stratum = tally.probability(plan.strata, (), self.codes)
+        self.share = statistics.probability(
+            set(self.names) - set(layout.strata), layout.strata, self.codes
+        )
+        self.stratum = statistics.probability(layout.strata, (), self.codes)
 
-    def slots(self, terms: Sequence[Node], names: Names = ()) -> Slots:
+    def classes(self, terms: Sequence[Node], names: Names = ()) -> UnitClasses:
         """A class for each unknown holds a term's slope, and one for each cell its intercept."""
         cell, arm = np.divmod(np.arange(self.cells * (self.arms + 1)), self.arms + 1)
-        codes, fixed = {name: each[cell] for name, each in self.codes.items()}, arm == self.arms
+        codes = {name: each[cell] for name, each in self.codes.items()}
+        fixed = arm == self.arms
 
         def value(term: Node, own: float, other: float) -> Any:
             def lookup(node: Node) -> Any:
-                if (name := node.args[0]) != self.plan.outcome:
-                    return Coded(self.plan.variables[name], codes[name])
+                if (name := node.args[0]) != self.layout.outcome:
+                    return Coded(self.layout.variables[name], codes[name])
                 return np.where(arm == self._arm(node, codes), own, other)
 
             return evaluate(term, lookup)
 
-        centre, scale = self.tally.centre, self.tally.scale
+        centre = self.statistics.centre
+        scale = self.statistics.scale
         values = [
             np.where(fixed, value(t, centre, centre), scale * (value(t, 1, 0) - value(t, 0, 0)))
             for t in terms
         ]
         column = np.where(fixed, -1, cell * self.arms + arm)
-        return Slots(
-            column, self.plan.strata, codes, values, [np.where(fixed, self.share[cell], 0)]
+        return UnitClasses(
+            column, self.layout.strata, codes, values, [np.where(fixed, self.share[cell], 0)]
         )
 
     def data(self) -> list[Rows]:
-        tally, plan = self.tally, self.plan
-        seen = np.flatnonzero(self.codes.get(tally.recorded, np.ones(self.cells)))
-        row, own = np.arange(len(seen)), self.columns[seen, self.codes[plan.treatment][seen]]
-        mean = tally.mean(self.names, self.codes)[seen]
+        statistics = self.statistics
+        layout = self.layout
+        seen = np.flatnonzero(self.codes.get(statistics.recorded, np.ones(self.cells)))
+        row = np.arange(len(seen))
+        own = self.columns[seen, self.codes[layout.treatment][seen]]
+        mean = statistics.mean(self.names, self.codes)[seen]
         found = [
-            Rows(Form.of(row, own) - Form.of(row, -1, 1, self.share[seen], mean), len(seen), True)
+            Rows(
+                AffineForms.of(row, own) - AffineForms.of(row, -1, 1, self.share[seen], mean),
+                len(seen),
+                True,
+            )
         ]
         others = np.setdiff1d(self.columns, own)
-        row, share = np.arange(len(others)), self.share[others // self.arms]
-        for end, sign in zip(plan.support, (1, -1), strict=True):
+        row = np.arange(len(others))
+        share = self.share[others // self.arms]
+        for end, sign in zip(layout.support, (1, -1), strict=True):
             if math.isfinite(end) and (self.free or sign < 0):
                 ends = (
-                    Form.of(row, -1, each / tally.scale, share) for each in (end, -tally.centre)
+                    AffineForms.of(row, -1, each / statistics.scale, share)
+                    for each in (end, -statistics.centre)
                 )
-                found.append(Rows((Form.of(row, others) - Form.sum(list(ends))) * sign, len(row)))
+                found.append(
+                    Rows(
+                        (AffineForms.of(row, others) - AffineForms.sum(list(ends))) * sign, len(row)
+                    )
+                )
         return found
 
     def frame(self, x: Floats, solver: Solver | None) -> pd.DataFrame:
-        values = self.tally.values()
+        values = self.statistics.values()
         share = values[self.share]
         means = x[self.columns] / np.where(share > 0, share, 1)[:, None]
-        means = self.tally.centre + self.tally.scale * means
+        means = self.statistics.centre + self.statistics.scale * means
         named = {f"E({node})": each for node, each in zip(self.potential(), means.T, strict=True)}
         return with_probability(self._labels(self.codes) | named, share * values[self.stratum])
 
@@ -109,63 +126,87 @@ class Outcomes(_Cells):
 
     name = "P(treatment, potential outcomes | stratum)"
 
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan, (plan.treatment, plan.outcome))
-        self.levels = len(plan.variables[plan.outcome])
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout, (layout.treatment, layout.outcome))
+        self.levels = len(layout.variables[layout.outcome])
         self.kinds = self.levels**self.arms
         self._lay_out()
 
     def _lay_out(self) -> None:
-        self.context = self.plan.strata
-        keys, strata = self.tally.seen(self.context)
+        self.context = self.layout.strata
+        keys, strata = self.statistics.seen(self.context)
         self.size = len(keys) * self.arms * self.kinds
         self.cell, self.kind = np.divmod(np.arange(self.size), self.kinds)
         self.codes = {name: codes[self.cell // self.arms] for name, codes in strata.items()}
-        self.codes[self.plan.treatment] = self.cell % self.arms
+        self.codes[self.layout.treatment] = self.cell % self.arms
 
     def _under(self, arm: Any, kind: Integers) -> Integers:
         return kind // self.levels**arm % self.levels
 
-    def slots(self, terms: Sequence[Node], names: Names = ()) -> Slots:
+    def classes(self, terms: Sequence[Node], names: Names = ()) -> UnitClasses:
         def lookup(node: Node) -> Coded:
             name = node.args[0]
-            if name != self.plan.outcome:
-                return Coded(self.plan.variables[name], self.codes[name])
+            if name != self.layout.outcome:
+                return Coded(self.layout.variables[name], self.codes[name])
             return Coded(
-                self.plan.variables[name], self._under(self._arm(node, self.codes), self.kind)
+                self.layout.variables[name], self._under(self._arm(node, self.codes), self.kind)
             )
 
         values = [evaluate(term, lookup) for term in terms]
-        return Slots(np.arange(self.size), self.context, self.codes, values)
+        return UnitClasses(np.arange(self.size), self.context, self.codes, values)
 
-    def _observed(self, strata: Names) -> Rows:
-        """Return minus P(treatment, outcome | strata), for each cell of the strata seen."""
-        plan, (keys, seen) = self.plan, self.tally.seen(strata)
+    def _levels_of_cells(self, strata: Names) -> dict[str, Integers]:
+        """Return the levels of each cell of the strata seen, by treatment and outcome."""
+        keys, seen = self.statistics.seen(strata)
         stratum, arm, y = np.indices((len(keys), self.arms, self.levels)).reshape(3, -1)
-        codes = {name: each[stratum] for name, each in seen.items()} | {
-            plan.treatment: arm,
-            plan.outcome: y,
-        }
-        shares = self.tally.probability((plan.treatment, plan.outcome), strata, codes)
-        return Rows(Form.of(np.arange(len(y)), -1, -1.0, shares), len(y), True)
+        codes = {name: levels[stratum] for name, levels in seen.items()}
+        return codes | {self.layout.treatment: arm, self.layout.outcome: y}
+
+    def _observed(self, codes: dict[str, Integers], given: Names) -> AffineForms:
+        """Return each cell's observed share, within the levels of ``given``."""
+        shares = self.statistics.probability(set(codes).difference(given), given, codes)
+        return AffineForms.of(np.arange(len(shares)), -1, 1.0, shares)
+
+    def shares_of_cells(self) -> tuple[Rows, dict[str, Integers]]:
+        """Return the share that the unknowns give each cell, and the cells' levels."""
+        codes = self._levels_of_cells(self.layout.strata)
+        row = self.cell * self.levels + self._under(self.cell % self.arms, self.kind)
+        return Rows(
+            AffineForms.of(row, np.arange(self.size)), len(codes[self.layout.outcome])
+        ), codes
 
     def data(self) -> list[Rows]:
-        observed = self._observed(self.context)
-        row = self.cell * self.levels + self._under(self.cell % self.arms, self.kind)
-        fitted = observed.form + Form.of(row, np.arange(self.size))
-        return [self.whole(self.arms * self.kinds), Rows(fitted, observed.count, True)]
+        shares, codes = self.shares_of_cells()
+        fitted = shares.form - self._observed(codes, self.context)
+        arms = np.arange(shares.count) // self.levels
+        together = self.kinds * (1 if self.layout.treatment in self.context else self.arms)
+        return [self.whole(together), Rows(fitted, shares.count, equal=True, arms=arms)]
 
     def _outcomes(self, kind: Integers) -> dict[str, Any]:
         return {
-            str(node): self._labelled(self.plan.outcome, self._under(arm, kind))
+            str(node): self._labelled(self.layout.outcome, self._under(arm, kind))
             for arm, node in enumerate(self.potential())
         }
 
     def frame(self, x: Floats, solver: Solver | None) -> pd.DataFrame:
-        share = self.tally.values()[self.tally.probability(self.context, (), self.codes)]
-        natural = {self.plan.outcome: self._under(self.cell % self.arms, self.kind)}
+        share = self.statistics.values()[self.statistics.probability(self.context, (), self.codes)]
+        natural = {self.layout.outcome: self._under(self.cell % self.arms, self.kind)}
         columns = self._labels(self.codes | natural) | self._outcomes(self.kind)
         return with_probability(columns, share * x[: self.size])
+
+
+class WithinArms(Outcomes):
+    """Unknowns P(Y(0), Y(1), ... | treatment), in one stratum.
+
+    The propensity score is then in the target and the outcome's distribution in the constants, so
+    that even the MSM has the same matrix at every value of the covariates.
+    """
+
+    name = "P(potential outcomes | treatment)"
+
+    def _lay_out(self) -> None:
+        super()._lay_out()
+        self.context = (self.layout.treatment,)
 
 
 class Generated(Outcomes):
@@ -174,25 +215,29 @@ class Generated(Outcomes):
     name = "P(potential outcomes | stratum)"
 
     def _lay_out(self) -> None:
-        tally, self.context = self.tally, self.plan.instrument_strata
-        keys, strata = tally.seen(self.context)
+        statistics = self.statistics
+        self.context = self.layout.instrument_strata
+        keys, strata = statistics.seen(self.context)
         self.size = len(keys) * self.kinds
         self.cell, self.kind = np.divmod(np.arange(self.size), self.kinds)
         self.codes = {name: codes[self.cell] for name, codes in strata.items()}
-        self.blocks = (*self.context, *self.plan.instruments)
-        blocks, self.settings = tally.seen(self.blocks)
+        self.blocks = (*self.context, *self.layout.instruments)
+        blocks, self.settings = statistics.seen(self.blocks)
         count = len(blocks)
         owner = np.broadcast_to(
-            np.searchsorted(keys, tally.key(self.context, self.settings)), count
+            np.searchsorted(keys, statistics.key(self.context, self.settings)), count
         )
         self.block = np.full((len(keys), np.bincount(owner).max()), -1)
         self.block[owner, np.arange(count) - np.searchsorted(owner, owner)] = np.arange(count)
-        block, arm = self.block[self.cell][:, :, None], np.arange(self.arms)
+        block = self.block[self.cell][:, :, None]
+        arm = np.arange(self.arms)
         rows = (block * self.arms + arm) * self.levels + self._under(arm, self.kind[:, None, None])
         self.choices = np.where(block < 0, -1, rows)
 
     def data(self) -> list[Rows]:
-        return [self.whole(self.kinds), self._observed(self.blocks)]
+        codes = self._levels_of_cells(self.blocks)
+        observed = self._observed(codes, self.blocks) * -1
+        return [self.whole(self.kinds), Rows(observed, len(codes[self.layout.outcome]), equal=True)]
 
     def frame(self, x: Floats, solver: Solver | None) -> pd.DataFrame:
         assert solver is not None
@@ -201,7 +246,8 @@ class Generated(Outcomes):
         block = self.block[self.cell[owners]]
         unit, place = np.nonzero((block >= 0) & (masses > 0)[:, None])
         codes = {name: each[block[unit, place]] for name, each in self.settings.items()}
-        share = self.tally.values()[self.tally.probability(self.blocks, (), codes)]
-        arm, kind = picks[unit, place], self.kind[owners[unit]]
-        codes |= {self.plan.treatment: arm, self.plan.outcome: self._under(arm, kind)}
+        share = self.statistics.values()[self.statistics.probability(self.blocks, (), codes)]
+        arm = picks[unit, place]
+        kind = self.kind[owners[unit]]
+        codes |= {self.layout.treatment: arm, self.layout.outcome: self._under(arm, kind)}
         return with_probability(self._labels(codes) | self._outcomes(kind), share * masses[unit])

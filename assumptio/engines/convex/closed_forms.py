@@ -10,10 +10,10 @@ from typing import Any
 
 import sympy
 
+from assumptio.engines.convex.cell_statistics import UNSEEN
 from assumptio.engines.convex.structure import Names
 from assumptio.engines.convex.symbols import Symbols, extreme, number
-from assumptio.engines.convex.tally import UNSEEN
-from assumptio.language.assumptions.base import NoConfounding, NoEdge
+from assumptio.language.assumptions.base import Assumption, NoConfounding, NoEdge
 from assumptio.language.assumptions.shape import MIV, MTR, MTS, Instrument, MeanIndependent
 from assumptio.language.estimands import ATE, ATT, Effect
 
@@ -21,69 +21,73 @@ MAX_CELLS = 400
 Codes = Mapping[str, Any]
 
 
-class _Cells:
+class _SymbolicCells:
     """The cells' symbols, and bounds on potential outcomes. A ``way`` of 1 is down and -1 is up."""
 
     def __init__(self, symbols: Symbols, estimand: Effect) -> None:
-        self.symbols, self.tally, self.plan = symbols, symbols.tally, symbols.statement.plan
-        self.arms = range(len(self.plan.variables[estimand.treatment]))
+        self.symbols = symbols
+        self.statistics = symbols.statistics
+        self.layout = symbols.program.layout
+        self.arms = range(len(self.layout.variables[estimand.treatment]))
         self.control, self.treated = map(
-            self.plan.variables[estimand.treatment].code, estimand.contrast
+            self.layout.variables[estimand.treatment].code, estimand.contrast
         )
         self.on_treated = isinstance(estimand, ATT)
 
     def groups(self, names: Names, within: Codes) -> Iterator[dict[str, Any]]:
-        keys, codes = self.tally.seen((*within, *names))
+        keys, codes = self.statistics.seen((*within, *names))
         for place in range(len(keys)):
             if all(codes[name][place] == level for name, level in within.items()):
                 yield {name: each[place] for name, each in codes.items()}
 
     def share(self, cell: Codes, within: Codes) -> sympy.Expr:
         return self.symbols.quantity(
-            self.tally.probability(set(cell) - set(within), tuple(within), cell)
+            self.statistics.probability(set(cell) - set(within), tuple(within), cell)
         )
 
     def taken(self, stratum: Codes) -> dict[int, dict[str, Any]]:
         return {
-            int(c[self.plan.treatment]): c for c in self.groups((self.plan.treatment,), stratum)
+            int(c[self.layout.treatment]): c for c in self.groups((self.layout.treatment,), stratum)
         }
 
     def mean(self, cell: Codes) -> sympy.Expr:
-        return self.symbols.quantity(self.tally.mean(tuple(cell), cell))
+        return self.symbols.quantity(self.statistics.mean(tuple(cell), cell))
 
     def ordered(
         self, stratum: Codes, t: int, d: int, way: int, response: int, selection: int
     ) -> sympy.Expr:
         """Bound E[Y(t) | stratum, d] by what MTR and MTS, with these signs, put next to it."""
-        cells, found = self.taken(stratum), []
+        cells = self.taken(stratum)
+        found = []
         if t == d or response * way * (t - d) > 0:
             found.append(self.mean(cells[d]))
-        if t in cells and (selection * way * (d - t) > 0 or self.plan.exchangeable is not None):
+        if t in cells and (selection * way * (d - t) > 0 or self.layout.exchangeable is not None):
             found.append(self.mean(cells[t]))
         return extreme(
-            sympy.Max if way > 0 else sympy.Min, found or [number(self.plan.support[way < 0])]
+            sympy.Max if way > 0 else sympy.Min, found or [number(self.layout.support[way < 0])]
         )
 
     def limited(self, stratum: Codes, t: int, d: int, way: int) -> sympy.Expr:
         """Bound E[Y(t) | stratum, d] under the MSM, by its quantile form."""
-        plan, cell = self.plan, {**stratum, self.plan.treatment: t}
-        odds, ys = (
-            plan.problem.parameters[0].symbol,
-            [number(float(y)) for y in plan.variables[plan.outcome].numbers],
-        )
-        law = [self.share({**cell, plan.outcome: k}, cell) for k in range(len(ys))]
-        mean = sympy.Add(*(y * p for y, p in zip(ys, law, strict=True)))
+        layout = self.layout
+        cell = {**stratum, self.layout.treatment: t}
+        odds = layout.problem.parameters[0].symbol
+        ys = [number(float(y)) for y in layout.variables[layout.outcome].numbers]
+        distribution = [self.share({**cell, layout.outcome: k}, cell) for k in range(len(ys))]
+        mean = sympy.Add(*(y * p for y, p in zip(ys, distribution, strict=True)))
         if t == d:
             return mean
         terms = []
         for q in ys:
-            tail = sum((y - q) * p for y, p in zip(ys, law, strict=True) if way * (q - y) > 0)
+            tail = sum(
+                (y - q) * p for y, p in zip(ys, distribution, strict=True) if way * (q - y) > 0
+            )
             terms.append(mean / odds + (1 - 1 / odds) * q + (odds - 1 / odds) * tail)
         return extreme(sympy.Max if way > 0 else sympy.Min, [term.expand() for term in terms])
 
     def effect(self, strata: Names, within: Callable[[Codes, int], sympy.Expr]) -> sympy.Expr:
         """Average an effect in each cell over the target population."""
-        treatment = self.plan.treatment
+        treatment = self.layout.treatment
         among = {treatment: self.treated} if self.on_treated else {}
         cells = self.groups(strata if self.on_treated else (*strata, treatment), among)
         parts = (
@@ -94,7 +98,8 @@ class _Cells:
 
     def pooled(self, name: str, t: int, way: int, response: int, slope: int) -> sympy.Expr:
         """Bound E[Y(t)] when its mean is level in a variable (slope 0), or moves with it."""
-        strata, kind = list(self.groups((name,), {})), sympy.Max if way > 0 else sympy.Min
+        strata = list(self.groups((name,), {}))
+        kind = sympy.Max if way > 0 else sympy.Min
         own = [
             sympy.Add(
                 *(
@@ -119,19 +124,23 @@ def _sign(rules: list[Any]) -> int:
     return 0 if not rules else -1 if rules[0].decreasing else 1
 
 
-def _under_odds(cells: _Cells) -> list[sympy.Expr] | None:
-    plan, tally = cells.plan, cells.tally
+def _under_odds(cells: _SymbolicCells) -> list[sympy.Expr] | None:
+    layout = cells.layout
+    statistics = cells.statistics
     if (
-        plan.rules
-        or plan.kind != "outcomes"
-        or plan.doubts
-        or (plan.open_ended and plan.table is None)
+        layout.rules
+        or layout.exempt is not None
+        or layout.kind != "outcomes"
+        or layout.not_sharp
+        or (layout.open_ended and layout.table is None)
     ):
         return None
-    strata = plan.strata
+    strata = layout.strata
     if any(
-        tally.probability(
-            [plan.outcome], (*strata, plan.treatment), {**s, plan.treatment: t, plan.outcome: 0}
+        statistics.probability(
+            [layout.outcome],
+            (*strata, layout.treatment),
+            {**s, layout.treatment: t, layout.outcome: 0},
         )
         == UNSEEN
         for s in cells.groups(strata, {})
@@ -150,64 +159,74 @@ def _under_odds(cells: _Cells) -> list[sympy.Expr] | None:
     return [end(1), end(-1)]
 
 
-def ends(symbols: Symbols) -> list[sympy.Expr] | None:
-    """Return both ends if the study is one of the textbook's."""
-    plan, tally = symbols.statement.plan, symbols.tally
-    estimand = plan.problem.estimand
-    if not isinstance(estimand, ATE | ATT) or estimand.given is not None or plan.known:
+def _pooled_ends(cells: _SymbolicCells, others: list[Assumption]) -> list[sympy.Expr] | None:
+    """Return the ends under one instrument, one mean independence or one monotone instrument."""
+    layout = cells.layout
+    if len(layout.strata) != 1 or cells.on_treated or layout.exchangeable is not None:
         return None
-    if tally.size > MAX_CELLS or any(position is not None for position in plan.rules.values()):
+    on_one_variable = all(isinstance(rule, MIV | MeanIndependent) for rule in others)
+    if not on_one_variable or len(others) + len(layout.instruments) > 1:
         return None
-    cells = _Cells(symbols, estimand)
-    if plan.odds is not None:
-        return _under_odds(cells)
-    rules = [
-        rule for rule in plan.rules if not isinstance(rule, NoEdge | NoConfounding | Instrument)
+    (name,) = layout.strata
+    slope = _sign([rule for rule in others if isinstance(rule, MIV)])
+    return [
+        cells.pooled(name, cells.treated, way, 0, slope)
+        - cells.pooled(name, cells.control, -way, 0, slope)
+        for way in (1, -1)
     ]
-    responses = [rule for rule in rules if isinstance(rule, MTR)]
-    selections = [rule for rule in rules if isinstance(rule, MTS)]
-    others = [rule for rule in rules if not isinstance(rule, MTR | MTS)]
-    response, selection = _sign(responses), _sign(selections)
-    if plan.kind != "means" or tally.recorded or len(responses) > 1 or len(selections) > 1:
-        return None
-    rising = response * (cells.treated - cells.control)
-    if others or plan.instruments:
-        if len(plan.strata) != 1 or selection or cells.on_treated or plan.exchangeable is not None:
-            return None
-        if len(others) + len(plan.instruments) > 1 or not all(
-            isinstance(r, MIV | MeanIndependent) for r in others
-        ):
-            return None
-        if response:  # the two potential outcomes then bind each other, and the dual says how
-            return None
-        slope = _sign([rule for rule in others if isinstance(rule, MIV)])
-        return [
-            cells.pooled(plan.strata[0], cells.treated, way, 0, slope)
-            - cells.pooled(plan.strata[0], cells.control, -way, 0, slope)
-            for way in (1, -1)
-        ]
-    if selection and (set(selections[0].given or ()) != set(plan.strata) or response == -selection):
-        return None
-    if plan.exchangeable is not None and (
-        plan.doubts or set(plan.exchangeable) != set(plan.strata)
-    ):
-        return None
+
+
+def _ordered_ends(cells: _SymbolicCells, response: int, selection: int) -> list[sympy.Expr]:
+    """Return the ends under MTR and MTS with these signs, where 0 says that one is absent."""
+    layout = cells.layout
+    adjusted = layout.exchangeable is not None
+    signs = (0, 0) if adjusted else (response, selection)
 
     def end(way: int) -> sympy.Expr:
-        if rising * way > 0 and plan.exchangeable is None:
+        if response * (cells.treated - cells.control) * way > 0 and not adjusted:
             return sympy.S.Zero
 
-        def within(s: Codes, d: int) -> sympy.Expr:
-            signs = (0, 0) if plan.exchangeable is not None else (response, selection)
-            return cells.ordered(s, cells.treated, d, way, *signs) - cells.ordered(
-                s, cells.control, d, -way, *signs
-            )
+        def within(stratum: Codes, arm: int) -> sympy.Expr:
+            treated = cells.ordered(stratum, cells.treated, arm, way, *signs)
+            return treated - cells.ordered(stratum, cells.control, arm, -way, *signs)
 
-        return cells.effect(plan.strata, within)
+        effect = cells.effect(layout.strata, within)
+        return -way * sympy.oo if effect.has(sympy.oo, -sympy.oo) else effect
 
-    found = [end(1), end(-1)]
-    infinite = [each.has(sympy.oo, -sympy.oo) for each in found]
-    return [
-        -way * sympy.oo if far else each
-        for each, far, way in zip(found, infinite, (1, -1), strict=True)
-    ]
+    return [end(1), end(-1)]
+
+
+def ends(symbols: Symbols) -> list[sympy.Expr] | None:
+    """Return both ends if the study is one of the textbook's."""
+    layout = symbols.program.layout
+    estimand = layout.problem.estimand
+    if not isinstance(estimand, ATE | ATT) or estimand.given is not None or layout.known:
+        return None
+    relaxed = any(position is not None for position in layout.rules.values())
+    if relaxed or layout.imperfect_records or symbols.statistics.size > MAX_CELLS:
+        return None
+    cells = _SymbolicCells(symbols, estimand)
+    if layout.odds is not None:
+        return _under_odds(cells)
+    responses = [rule for rule in layout.rules if isinstance(rule, MTR)]
+    selections = [rule for rule in layout.rules if isinstance(rule, MTS)]
+    in_graph = NoEdge | NoConfounding | Instrument
+    others = [rule for rule in layout.rules if not isinstance(rule, MTR | MTS | in_graph)]
+    if (
+        layout.kind != "means"
+        or symbols.statistics.recorded
+        or max(len(responses), len(selections)) > 1
+    ):
+        return None
+    if others or layout.instruments:
+        # Under MTR the two potential outcomes bind each other, and only the dual says how.
+        return None if responses or selections else _pooled_ends(cells, others)
+
+    response = _sign(responses)
+    selection = _sign(selections)
+    strata = set(layout.strata)
+    if selections and (set(selections[0].given or ()) != strata or response == -selection):
+        return None
+    if layout.exchangeable is not None and (layout.not_sharp or set(layout.exchangeable) != strata):
+        return None
+    return _ordered_ends(cells, response, selection)

@@ -16,8 +16,8 @@ import sympy
 
 from assumptio.display.tables import assignments
 from assumptio.engines.convex import closed_forms
+from assumptio.engines.convex.program import Program
 from assumptio.engines.convex.proofs import exact_program
-from assumptio.engines.convex.statement import Statement
 from assumptio.engines.convex.sweep import Sweep
 from assumptio.engines.convex.symbols import Symbols, extreme, number
 from assumptio.errors import Refused
@@ -43,10 +43,12 @@ class _Dense:
     columns: Integers
 
     @classmethod
-    def of(cls, statement: Statement, exact: ExactProgram) -> _Dense:
-        entries, size = statement.template.entries, len(exact.free)
+    def of(cls, program: Program, exact: ExactProgram) -> _Dense:
+        entries = program.parametrised.entries
+        size = len(exact.free)
         constant = set((entries.row[entries.column < 0] - FIRST_ROW).tolist())
-        rows, barred = [], set[int]()
+        rows = []
+        barred = set[int]()
         for row, line in enumerate(exact.rows):
             if row not in constant and all(v <= 0 and not exact.free[j] for j, v in line.items()):
                 barred.update(j for j, value in line.items() if value)
@@ -73,7 +75,8 @@ def _terms(
     cost = np.array(
         [sign * _plain(target.get(j, Fraction(0))) for j in dense.columns.tolist()], object
     )
-    equal, free = np.array(exact.equal)[dense.rows], np.array(exact.free)[dense.columns]
+    equal = np.array(exact.equal)[dense.rows]
+    free = np.array(exact.free)[dense.columns]
     kept, tops, bottoms = dual_vertices(dense.matrix, cost, equal, free, MAX_TERMS, _MAX_WORK)
     if not len(tops):
         return [-sign * sympy.oo]
@@ -84,21 +87,21 @@ def _terms(
     return symbols.combinations(weights, dense.rows[kept].tolist(), start)
 
 
-def _held(statement: Statement) -> Integers:
+def _held(program: Program) -> Integers:
     """Return the factors that multiply unknowns, which a term's numbers therefore hide."""
-    template = statement.template
-    return np.setdiff1d(template.plain_factors[template.entries.column >= 0], [0])
+    parametrised = program.parametrised
+    return np.setdiff1d(parametrised.plain_factors[parametrised.entries.column >= 0], [0])
 
 
 def _complete(symbols: Symbols, exact: ExactProgram) -> list[sympy.Expr]:
     """Return both ends in full. A ratio has them only if its divisor is identified."""
-    dense = _Dense.of(symbols.statement, exact)
+    dense = _Dense.of(symbols.program, exact)
     divisor = sympy.S.One
-    if symbols.statement.template.ratio:
+    if symbols.program.parametrised.ratio:
         least, most = (_terms(symbols, exact, dense, DIVISOR, sign) for sign in (1, -1))
         if len(least) > 1 or least != most:
             raise TooMany
-        if symbols.statement.plan.problem.data is None:
+        if symbols.program.layout.problem.data is None:
             positive = min(exact.divisor.values()) >= 0 and not any(exact.free)
         else:
             positive = symbols.value(least[0]) > 0
@@ -119,26 +122,29 @@ def _identified(symbols: Symbols) -> sympy.Expr:
             *(v for part in (True, False) for v in symbols.lines([line], part).values())
         )
 
-    return total(COST) / total(DIVISOR) if symbols.statement.template.ratio else total(COST)
+    return total(COST) / total(DIVISOR) if symbols.program.parametrised.ratio else total(COST)
 
 
 def _active(symbols: Symbols, exact: ExactProgram, sign: int, value: float) -> sympy.Expr:
     """Return the one term that gives an end at the data."""
-    statement = symbols.statement
+    program = symbols.program
     if math.isinf(value):
         return number(value)
-    program = statement.template.at(statement.values(symbols.point))
-    cost, lines = program.cost, [(COST, exact.cost)]
-    if program.divisor is not None:
-        upright = oriented(program)
+    linear = program.parametrised.at(program.values(symbols.point))
+    cost = linear.cost
+    lines = [(COST, exact.cost)]
+    if linear.divisor is not None:
+        upright = oriented(linear)
         assert upright is not None
         assert upright.divisor is not None
-        cost, lines = upright.cost - value * upright.divisor, [*lines, (DIVISOR, exact.divisor)]
-    solver, parts = Solver(program, sign * cost), []
+        cost = upright.cost - value * upright.divisor
+        lines = [*lines, (DIVISOR, exact.divisor)]
+    solver = Solver(linear, sign * cost)
+    parts = []
     solver.solve()
     for line, target in lines:
         prices = exact.prices(target, *solver.basis()) if exact.choices is None else None
-        if prices is None and program.divisor is None:
+        if prices is None and linear.divisor is None:
             prices = [Fraction(sign * y).limit_denominator(10**6) for y in solver.dual().tolist()]
         if prices is None:
             raise Refused("This ratio's program is too large for a formula.")
@@ -175,15 +181,18 @@ class _StillActive:
 
     def __call__(self, known: Mapping[sympy.Symbol, Any], result: Any) -> None:
         self.data(known, result)
-        parameters = self.sweep.statement.plan.problem.parameters
+        parameters = self.sweep.program.layout.problem.parameters
         given = np.broadcast_arrays(result, *(known[each.symbol] for each in parameters))
         table = np.array(given, dtype=float).reshape(len(given), -1).T
-        values, points = table[:, 0], table[:, 1:]
+        values = table[:, 0]
+        points = table[:, 1:]
         for parameter, column in zip(parameters, points.T, strict=True):
             parameter.check(column.min())
             parameter.check(column.max())
         ends = self.sweep.ends(points)[self.side]
-        if (wrong := ~np.isclose(values, ends, rtol=1e-9, atol=1e-9 * self.sweep.size)).any():
+        if (
+            wrong := ~np.isclose(values, ends, rtol=1e-9, atol=1e-9 * self.sweep.program.size)
+        ).any():
             at = dict(zip((p.name for p in parameters), points[wrong.argmax()], strict=True))
             raise Refused(
                 f"This formula is one term of the {('lower', 'upper')[self.side]} end, and at "
@@ -191,63 +200,114 @@ class _StillActive:
             )
 
 
+@dataclass(frozen=True)
+class _NotAtNearestFit:
+    """Guards a formula on a sample, whose estimate is another where it takes the nearest fit."""
+
+    surface: Any
+    data: Mapping[sympy.Symbol, Any]
+    other: Guard | None
+
+    def __call__(self, known: Mapping[sympy.Symbol, Any], result: Any) -> None:
+        if self.other is not None:
+            self.other(known, result)
+        if not all(
+            np.array_equal(known.get(symbol, value), value) for symbol, value in self.data.items()
+        ):
+            return
+        given = np.broadcast_arrays(
+            result, *(known.get(p.symbol, p.start) for p in self.surface.parameters)
+        )
+        points = np.array(given, dtype=float).reshape(len(given), -1).T[:, 1:]
+        for point in points[np.isnan(self.surface.sweep.ends(points)[0])]:
+            if self.surface.diagnostics(point):
+                raise Refused(
+                    "The sample misses the assumptions within noise, so its set is taken at the nearest "
+                    "distribution that fits, and the formula at the sample's own cells does not give it."
+                )
+
+
+def on_sample(bounds: Formula | BoundsFormula, surface: Any) -> Formula | BoundsFormula:
+    """Return the formula, made to refuse wherever the surface takes the nearest fit."""
+    if not isinstance(bounds, BoundsFormula):
+        return bounds
+    data = {**bounds.lower.values, **bounds.upper.values}
+    ends = bounds.lower, bounds.upper
+    return BoundsFormula(
+        *(replace(end, guard=_NotAtNearestFit(surface, data, end.guard)) for end in ends)
+    )
+
+
 def _data_values(symbols: Symbols, factors: Integers) -> dict[sympy.Symbol, float]:
     named = [symbols.quantity(factor) for factor in factors.tolist()]
     return {symbol: symbols.values[symbol] for symbol in named}
 
 
-def formula(sweep: Sweep, neutral: Floats) -> Formula | BoundsFormula:
-    """Return the bounds in observed quantities: complete if that is within the budget."""
-    statement, plan = sweep.statement, sweep.statement.plan
-    symbols = Symbols(statement, neutral)
-
-    def both(
-        ends: list[sympy.Expr], *notes: str, guards: Sequence[Guard | None] = (None, None)
-    ) -> BoundsFormula:
-        parts = zip(ends, ("lower", "upper"), guards, strict=True)
-        return BoundsFormula(
-            *(replace(symbols.formula(e, name, notes), guard=guard) for e, name, guard in parts)
-        )
-
-    if (ends := closed_forms.ends(symbols)) is not None:
-        return both(ends, *[_FITS] * (len(plan.rules) > 1 or bool(plan.instruments)))
-    if plan.structure is not None and not plan.structure.typed and not plan.rules:
-        return symbols.formula(_identified(symbols), "effect")
-    if statement.curved or sweep.rigid.any() or any(g.most == 0 for g in statement.template.gates):
-        raise Refused(
-            "This program has no formula, since it is not linear in its parameters and its "
-            "restrictions; program() gives the program itself."
-        )
-    held, absent = _held(statement), plan.problem.data is None
-    shown = ", ".join(str(statement.tally.quantity(k)) for k in held[:4].tolist()) + ", ..." * (
-        len(held) > 4
+def _both(
+    symbols: Symbols,
+    ends: list[sympy.Expr],
+    notes: Sequence[str],
+    guards: Sequence[Guard | None] = (None, None),
+) -> BoundsFormula:
+    parts = zip(ends, ("lower", "upper"), guards, strict=True)
+    return BoundsFormula(
+        *(replace(symbols.formula(e, name, notes), guard=guard) for e, name, guard in parts)
     )
-    if absent and held.size:
-        raise Refused(f"The terms of these bounds change with {shown}. Pass data= to get them.")
-    notes = [f"Its coefficients hold {shown} at the data's values."] * bool(held.size)
-    exact = exact_program(statement, neutral)
-    try:
-        ends = _complete(symbols, exact)
-        hidden = _Held(_data_values(symbols, held), f"This formula's coefficients hold {shown}")
-        return both(ends, *notes, _FITS, guards=[hidden if held.size else None] * 2)
-    except TooMany:
-        why = (
-            "The estimand is a ratio whose divisor is not identified, or has too many terms"
-            if statement.template.ratio
-            else f"The full formula is past the budget ({_MAX_ROWS} rows, {MAX_TERMS:,} candidate terms)"
-        )
-    if absent:
+
+
+def _active_terms(
+    sweep: Sweep, symbols: Symbols, neutral: Floats, notes: Sequence[str]
+) -> BoundsFormula:
+    """Return the one term of each end that is active at the data, where the whole is out of reach."""
+    program = sweep.program
+    why = f"The full formula is past the budget ({_MAX_ROWS} rows, {MAX_TERMS:,} candidate terms)"
+    if program.parametrised.ratio:
+        why = "The estimand is a ratio whose divisor is not identified, or has too many terms"
+    if program.layout.problem.data is None:
         raise Refused(f"{why}. With data=, the term that is active there is given.")
     values = [float(end[0]) for end in sweep.ends(neutral[None])]
     if math.isnan(values[0]):
-        raise Refused(f"{why}, and no term is active, since the set is empty.")
+        raise Refused(f"{why}, and no term is active, since nothing fits these cells.")
+    exact = exact_program(program, neutral)
     ends = [
         _active(symbols, exact, sign, value) for sign, value in zip((1, -1), values, strict=True)
     ]
     data = _Held(
-        _data_values(symbols, statement.statistics),
+        _data_values(symbols, program.used_statistics),
         "This formula is the one term active at the data",
     )
     only = f"{why}, so this is only the term active at the data and the neutral point"
     guards = [_StillActive(sweep, side, data) for side in (0, 1)]
-    return both(ends, f"{only}; it evaluates only where it is the end.", *notes, guards=guards)
+    return _both(symbols, ends, [f"{only}; it evaluates only where it is the end.", *notes], guards)
+
+
+def formula(sweep: Sweep, neutral: Floats) -> Formula | BoundsFormula:
+    """Return the bounds in observed quantities: complete if that is within the budget."""
+    program = sweep.program
+    layout = program.layout
+    symbols = Symbols(program, neutral)
+    if (ends := closed_forms.ends(symbols)) is not None:
+        refutable = len(layout.rules) > 1 or layout.instruments
+        return _both(symbols, ends, [_FITS] if refutable else [])
+    if layout.structure is not None and not layout.structure.typed and not layout.rules:
+        return symbols.formula(_identified(symbols), "effect")
+    jumps = any(limit.most == 0 for limit in program.parametrised.applicability)
+    if program.nonlinear or sweep.in_matrix.any() or jumps:
+        raise Refused(
+            "This program has no formula, since it is not linear in its parameters and its "
+            "restrictions; program() gives the program itself."
+        )
+    notes = []
+    guard = None
+    if (held := _held(program)).size:
+        shown = ", ".join(str(program.statistics.quantity(k)) for k in held[:4].tolist())
+        shown += ", ..." if len(held) > 4 else ""
+        if layout.problem.data is None:
+            raise Refused(f"The terms of these bounds change with {shown}. Pass data= to get them.")
+        notes.append(f"Its coefficients hold {shown} at the data's values.")
+        guard = _Held(_data_values(symbols, held), f"This formula's coefficients hold {shown}")
+    try:
+        ends = _complete(symbols, exact_program(program, neutral))
+    except TooMany:
+        return _active_terms(sweep, symbols, neutral, notes)
+    return _both(symbols, ends, [*notes, _FITS], (guard, guard))

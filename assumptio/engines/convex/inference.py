@@ -1,4 +1,9 @@
-"""Confidence limits for a program's ends, which have kinks wherever two terms tie."""
+"""Confidence limits for a program's ends, which have kinks wherever two terms tie.
+
+By duality a lower end is the largest of many terms, one for each vertex of the dual. Intersection
+bounds take each term less k standard errors, and then the largest (Chernozhukov, Lee and Rosen 2013).
+A projection instead solves the program over a box of limits on all of its statistics.
+"""
 
 from __future__ import annotations
 
@@ -10,160 +15,168 @@ from functools import partial
 import numpy as np
 from scipy import optimize, sparse
 
-from assumptio.engines.convex.quantities import ranges
+from assumptio.engines.convex.possible import possible_range
+from assumptio.engines.convex.sampling_error import SamplingError
 from assumptio.engines.convex.sweep import Sweep
-from assumptio.engines.convex.variables import Span, span
-from assumptio.language.assumptions.shape import MTR
-from assumptio.language.estimands import ATE, ATT, LATE
+from assumptio.engines.convex.variables import Span
 from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.cell_programs import COST, DIVISOR, FIRST_ROW
-from assumptio_solvers.intersection_bounds import Terms, harvest
-from assumptio_solvers.linear_programs import Program, Repair, ends, feasible, orientation
+from assumptio_solvers.intersection_bounds import DualTerms, collect_dual_vertices
+from assumptio_solvers.linear_programs import LinearProgram, Repair, ends, feasible, orientation
 
 #: Whether the lower limit is needed, and whether the upper one is.
 Wanted = tuple[bool, bool]
 BOTH = True, True
 _REMEMBERED = 64
-_SPENT_ON_FIT = 0.2  # of a tail, since an interval that is empty also fails to cover
+_FEW_CELLS = 32
+SPENT_ON_FIT = 0.4  # of a tail, since an interval that is empty also fails to cover
 
 
 class Inference:
-    """Intersection bounds and projection, for a statement whose data have sampling error."""
+    """Intersection bounds and projection, for a program whose data have sampling error."""
 
     def __init__(self, sweep: Sweep) -> None:
-        self.sweep, self.statement, self.tally = sweep, sweep.statement, sweep.statement.tally
-        self.template = self.statement.template
-        self.loose = self.template.rows_with(
-            np.arange(self.tally.count) >= self.statement.first_statistic
-        )
-        self._harvests: Memo[Terms | float] = Memo(_REMEMBERED)
+        self.sweep = sweep
+        self.program = sweep.program
+        self.errors = SamplingError(sweep.program.statistics)
+        self.parametrised = sweep.program.parametrised
+        self._vertices: Memo[DualTerms | float] = Memo(_REMEMBERED)
 
-    def possible(self, point: Floats) -> Span:
-        """Return an interval that holds the target whatever the data."""
-        plan = self.statement.plan
-        lo, hi = span(plan.target, ranges(self.statement.units))
-        if isinstance(estimand := plan.problem.estimand, ATE | ATT | LATE):
-            control, treated = map(plan.variables[plan.treatment].code, estimand.contrast)
-            for rule, position in plan.rules.items():
-                if not isinstance(rule, MTR):
-                    continue
-                # Units that break the rule are a share of everyone, and may be all of a subgroup.
-                share = 0.0 if position is None else float(point[position])
-                if share and (not isinstance(estimand, ATE) or estimand.given is not None):
-                    continue
-                if (control < treated) != rule.decreasing:
-                    lo = share * lo if share else 0.0
-                else:
-                    hi = share * hi if share else 0.0
-        return lo, hi
-
-    def boxed(self, point: Floats, tail: float, guaranteed: bool = False) -> Program:
+    def boxed(self, point: Floats, tail: float, guaranteed: bool = False) -> LinearProgram:
         """Return the program over a box that holds the true cells, but for twice ``tail``."""
-        values, first = self.statement.values(point), self.statement.first_statistic
-        least, most = self.tally.box(self.statement.statistics, tail, guaranteed)
+        values = self.program.values(point)
+        first = self.program.first_statistic
+        least, most = self.errors.box(len(self.program.used_statistics), tail, guaranteed)
         least[:first] = most[:first] = values[:first]
-        return self.template.over(values, least, most)
+        return self.parametrised.over(values, least, most)
 
     def projection(self, point: Floats, tail: float, guaranteed: bool) -> Span:
         """Return the least and the greatest target at any cells in the box."""
-        program = self.boxed(point, min(tail, 0.5), guaranteed)
-        if program.divisor is not None and self._upright():
-            program = program.restricted(program.divisor[None])  # as it is at the true cells
-        return self.sweep.solved(program, point)
+        linear = self.boxed(point, min(tail, 0.5), guaranteed)
+        if linear.divisor is not None and self._upright():
+            linear = linear.restricted(linear.divisor[None])  # as it is at the true cells
+        return self.sweep.solved(linear, point)
 
     def _upright(self) -> bool:
         """Whether the divisor is a sum of probabilities, or otherwise cannot be negative."""
-        entries = self.template.entries.take(self.template.entries.row == DIVISOR)
-        return bool((entries.coefficient >= 0).all() and not self.statement.units.free)
+        entries = self.parametrised.entries.take(self.parametrised.entries.row == DIVISOR)
+        return bool((entries.coefficient >= 0).all() and not self.program.unknowns.free)
 
-    def _terms(self, point: Floats, program: Program, top: float, bottom: float) -> Terms | float:
+    def _terms(
+        self, point: Floats, linear: LinearProgram, top: float, bottom: float
+    ) -> DualTerms | float:
         """Return the terms of the least value of ``top * cost + bottom * divisor``."""
 
-        def harvested() -> Terms | float:
-            values, noise = self.statement.values(point), self.tally.noise
-            assert noise is not None
+        def collected() -> DualTerms | float:
+            values = self.program.values(point)
+            noise = self.errors.noise
 
             def slopes(x: Floats) -> sparse.csr_array:
-                lines = self.template.derivatives(values, x)
+                lines = self.parametrised.derivatives(values, x)
                 cost = top * lines[[COST]] + bottom * lines[[DIVISOR]]
                 return sparse.vstack([cost, lines[FIRST_ROW:]], format="csr")
 
-            cost = top * program.cost + (0 if program.divisor is None else bottom * program.divisor)
-            return harvest(program, cost, self.loose, slopes, noise)
+            cost = top * linear.cost + (0 if linear.divisor is None else bottom * linear.divisor)
+            return collect_dual_vertices(linear, cost, self.program.estimated_rows, slopes, noise)
 
-        return self._harvests.get((point.tobytes(), top, bottom), harvested)
+        return self._vertices.get((point.tobytes(), top, bottom), collected)
 
     def _limit(
-        self, point: Floats, program: Program, tail: float, top: float, bottom: float = 0
+        self, point: Floats, linear: LinearProgram, tail: float, top: float, bottom: float = 0
     ) -> float:
-        terms = self._terms(point, program, top, bottom)
+        terms = self._terms(point, linear, top, bottom)
         return terms if isinstance(terms, float) else terms.limit(tail)
 
-    def _ratio(self, point: Floats, program: Program, tail: float, wanted: Wanted) -> Span:
+    def _ratio(self, point: Floats, linear: LinearProgram, tail: float, wanted: Wanted) -> Span:
         """Keep each r for which cost - r * divisor may reach 0, as Fieller (1954) does."""
-        nearest = Repair(program, self.loose).nearest(program.constant)
+        nearest = Repair(linear, self.program.estimated_rows).nearest(linear.constant)
         if nearest is None:
             return math.nan, math.nan
-        near = replace(program, constant=nearest)
-        way, (least, most), possible = orientation(near), ends(near), self.possible(point)
+        near = replace(linear, constant=nearest)
+        way = orientation(near)
+        least, most = ends(near)
+        lo, hi = possible_range(self.program.layout, point[None])
+        possible = float(lo[0]), float(hi[0])
         if not way or math.isnan(least):
             return possible
 
-        assert program.divisor is not None
-        size = np.abs(program.cost).max() or 1.0
-        unit = size / (np.abs(program.divisor).max() or 1.0)
+        assert linear.divisor is not None
+        size = np.abs(linear.cost).max() or 1.0
+        unit = size / (np.abs(linear.divisor).max() or 1.0)
 
         def margin(sign: float, r: float) -> float:
-            return self._limit(point, program, tail, way * sign, -way * r) + 1e-11 * size
+            return self._limit(point, linear, tail, way * sign, -way * r) + 1e-11 * size
 
         lower, upper = possible
         if wanted[0]:
-            lower = _last_cleared(partial(margin, 1.0), least, lower, unit)
+            lower = last_cleared(partial(margin, 1.0), least, lower, unit)
         if wanted[1]:
-            upper = -_last_cleared(partial(margin, -1.0), -most, -upper, unit)
+            upper = -last_cleared(partial(margin, -1.0), -most, -upper, unit)
         return lower, upper
 
     def intersection(self, point: Floats, tail: float, wanted: Wanted) -> Span:
         """Return the limits of Chernozhukov, Lee and Rosen (2013); they may cross."""
-        program = self.template.at(self.statement.values(point))
-        if program.divisor is not None:
-            return self._ratio(point, program, tail, wanted)
+        linear = self.program.at(point)
+        if linear.divisor is not None:
+            return self._ratio(point, linear, tail, wanted)
         return (
-            self._limit(point, program, tail, 1.0) if wanted[0] else -math.inf,
-            -self._limit(point, program, tail, -1.0) if wanted[1] else math.inf,
+            self._limit(point, linear, tail, 1.0) if wanted[0] else -math.inf,
+            -self._limit(point, linear, tail, -1.0) if wanted[1] else math.inf,
         )
+
+    def intersection_or_projection(self, point: Floats, tail: float, wanted: Wanted) -> Span:
+        """Return intersection bounds, or the projection where those cross; NaN if the data reject."""
+        fits = not np.isnan(self.sweep.ends(point[None])[0][0])
+        if not fits and self.rejects(point, tail):
+            return math.nan, math.nan
+        # Only the limits of cells that nothing fits can cross, and it takes both to see that.
+        lower, upper = self.intersection(point, tail, wanted if fits else BOTH)
+        crossed = lower > upper + 1e-12 * self.program.size and tail <= 0.25
+        if crossed or math.isnan(lower) or math.isnan(upper):
+            return self.projection(point, tail, False)
+        return lower, upper
 
     def rejects(self, point: Floats, tail: float) -> bool:
         """Whether the data miss the assumptions by more than noise.
 
-        Where the rows are linear in the cells, that is when no cells in the box fit. Elsewhere a
-        box is needlessly wide, so it is when the least total violation is surely positive.
+        They do if the least total violation is surely positive. Where the rows are linear in the
+        cells, they also do if no cells in the box fit. That test is weaker but takes one solve, and
+        a large program has it alone.
         """
-        entries, noise = self.template.entries, self.tally.noise
-        assert noise is not None
-        random = (self.template.plain_factors >= self.statement.first_statistic).sum(axis=1)
-        if self.statement.curved:
+        entries = self.parametrised.entries
+        noise = self.errors.noise
+        if self.program.nonlinear:
             return math.isnan(self.sweep.solved(self.boxed(point, min(tail, 0.5)), point)[0])
-        if (random <= (entries.column < 0))[entries.row >= FIRST_ROW].all():
-            return not feasible(self.boxed(point, min(tail, 0.5)))
+        estimated = (self.parametrised.plain_factors >= self.program.first_statistic).sum(axis=1)
+        if (estimated <= (entries.column < 0))[entries.row >= FIRST_ROW].all():
+            if not feasible(self.boxed(point, min(tail, 0.5))):
+                return True
+            if self.program.estimated_rows.sum() > _FEW_CELLS:
+                return False
 
-        def harvested() -> Terms | float:
-            values = self.statement.values(point)
-            repair = Repair(self.template.at(values), self.loose).solver
+        def collected() -> DualTerms | float:
+            values = self.program.values(point)
+            repair = Repair(self.parametrised.at(values), self.program.estimated_rows).solver
 
             def slopes(x: Floats) -> sparse.csr_array:
-                lines = self.template.derivatives(values, x[: len(self.template.free)])
+                lines = self.parametrised.derivatives(values, x[: len(self.parametrised.free)])
                 return sparse.vstack([0 * lines[[COST]], lines[FIRST_ROW:]], format="csr")
 
-            return harvest(repair.program, repair.cost, self.loose, slopes, noise)
+            return collect_dual_vertices(
+                repair.program, repair.cost, self.program.estimated_rows, slopes, noise
+            )
 
-        terms = self._harvests.get(point.tobytes(), harvested)
-        return isinstance(terms, float) or terms.limit(tail * _SPENT_ON_FIT) > 1e-9
+        terms = self._vertices.get(point.tobytes(), collected)
+        return isinstance(terms, float) or terms.limit(tail * SPENT_ON_FIT) > 1e-9
 
 
-def _last_cleared(
-    margin: Callable[[float], float], start: float, floor: float, unit: float
+def last_cleared(
+    margin: Callable[[float], float],
+    start: float,
+    floor: float,
+    unit: float,
+    precision: float = 1e-3,
 ) -> float:
     """Return where a margin that falls as r rises is 0, searching from the estimate ``start``."""
     if not math.isfinite(start):
@@ -174,8 +187,9 @@ def _last_cleared(
     for _ in range(12):
         far = max(near + way * step, floor)
         if (margin(far) >= 0) != (way > 0):
-            return float(optimize.brentq(margin, near, far, xtol=1e-3 * step))
+            return float(optimize.brentq(margin, near, far, xtol=precision * step))
         if far == floor:
             break
-        near, step = far, 4 * step
+        near = far
+        step = 4 * step
     return start if way > 0 else floor

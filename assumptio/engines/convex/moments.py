@@ -1,4 +1,4 @@
-"""Fill a tally's cells from stated moments or, with no data at all, with placeholders."""
+"""Fill the cells from stated moments or, with no data at all, with placeholders."""
 
 from __future__ import annotations
 
@@ -12,62 +12,75 @@ from assumptio.engines.convex.variables import Coded, affine, evaluate
 from assumptio.errors import InputError, Refused, listing
 from assumptio.language.terms import Node
 from assumptio_solvers.arrays import Floats
-from assumptio_solvers.linear_programs import Program, Solver
+from assumptio_solvers.linear_programs import LinearProgram, Solver
 
 if TYPE_CHECKING:
-    from assumptio.engines.convex.tally import Tally
+    from assumptio.engines.convex.cell_statistics import CellStatistics
 
 
 MAX_CELLS = 1_000
 
 
-def _equation(tally: Tally, key: Node, value: float) -> Floats | None:
+def _equation(statistics: CellStatistics, key: Node, value: float) -> Floats | None:
     """Write a moment as a linear equation in the cells' masses and totals, if it is one."""
-    outcome = tally.plan.outcome
-    if key.op == "cov" or key.intervened or (tally.on_means and not affine(key, outcome)):
+    outcome = statistics.layout.outcome
+    if key.op == "cov" or key.intervened or (statistics.on_means and not affine(key, outcome)):
         return None
-    if not set(key.variables) <= {*tally.codes, *[outcome] * tally.on_means}:
+    if not set(key.variables) <= {*statistics.codes, *[outcome] * statistics.on_means}:
         return None
 
     def term(y: float) -> Any:
         def lookup(node: Node) -> Any:
             name = node.args[0]
-            return Coded(tally.variables[name], tally.codes[name]) if name in tally.codes else y
+            return (
+                Coded(statistics.variables[name], statistics.codes[name])
+                if name in statistics.codes
+                else y
+            )
 
         return evaluate(key.args[0], lookup)
 
-    inside = tally.holds(key.args[1]) if key.args[1:] else np.ones(tally.size)
-    slope = (term(1.0) - term(0.0)) * tally.scale
-    line = np.concatenate([inside * (term(tally.centre) - value), inside * slope])
+    inside = statistics.holds(key.args[1]) if key.args[1:] else np.ones(statistics.size)
+    slope = (term(1.0) - term(0.0)) * statistics.scale
+    line = np.concatenate([inside * (term(statistics.centre) - value), inside * slope])
     return line / (np.abs(line).max() or 1.0)
 
 
-def fill(tally: Tally) -> tuple[Floats, Floats, Floats | None]:
-    """Return masses and totals that have the moments, and the directions that these leave open."""
-    plan, size = tally.plan, tally.size
-    if not isinstance(data := plan.problem.data, Moments):
-        return np.full(size, 1 / size), np.zeros(size), None
+def fill(statistics: CellStatistics) -> tuple[Floats, Floats, Floats | None, tuple[str, ...]]:
+    """Return masses and totals that have the moments, and the directions that these leave open.
+
+    Last comes a reason why the set is not sharp, if some moments are of no use to the program.
+    """
+    layout = statistics.layout
+    size = statistics.size
+    if not isinstance(data := layout.problem.data, Moments):
+        return np.full(size, 1 / size), np.zeros(size), None, ()
     if size > MAX_CELLS:
         raise Refused(f"Moments may describe {MAX_CELLS:,} cells, not {size:,}; use a Population.")
-    found = {key: _equation(tally, key.node, value) for key, value in data.values}
-    if idle := [key for key, line in found.items() if line is None and not key.node.intervened]:
-        plan.doubts.append(f"The program does not use {listing(idle, 4)}.")
+    found = {key: _equation(statistics, key.node, value) for key, value in data.values}
+    idle = [key for key, line in found.items() if line is None and not key.node.intervened]
+    not_sharp = (f"The program does not use {listing(idle, 4)}.",) if idle else ()
     lines = np.array([np.repeat([1.0, 0.0], size), *(v for v in found.values() if v is not None)])
     # Spread the mass over as many cells as can hold any: maximise the least mass, as a last column.
-    eye, blank, ones = np.eye(size), np.zeros((size, size)), np.ones((size, 1))
+    eye = np.eye(size)
+    blank = np.zeros((size, size))
+    ones = np.ones((size, 1))
     rows = [np.column_stack([lines, np.zeros(len(lines))]), np.hstack([eye, blank, -ones])]
-    lo, hi = ((end - tally.centre) / tally.scale for end in plan.support)
-    for end, sign in ((lo, 1), (hi, -1)) if tally.on_means else ():
+    lo, hi = ((end - statistics.centre) / statistics.scale for end in layout.support)
+    for end, sign in ((lo, 1), (hi, -1)) if statistics.on_means else ():
         rows += [sign * np.hstack([-end * eye, eye, 0 * ones])] if np.isfinite(end) else []
     matrix = np.vstack(rows)
-    index, cost = np.arange(len(matrix)), np.append(np.zeros(2 * size), [-1.0, 0.0])
+    index = np.arange(len(matrix))
+    cost = np.append(np.zeros(2 * size), [-1.0, 0.0])
     free = np.arange(2 * size + 1) // size == 1
-    program = Program(sparse.csc_array(matrix), -1.0 * (index == 0), index < len(lines), free, cost)
-    solver = Solver(program, cost)
+    linear = LinearProgram(
+        sparse.csc_array(matrix), -1.0 * (index == 0), index < len(lines), free, cost
+    )
+    solver = Solver(linear, cost)
     if np.isnan(solver.solve()):
         raise InputError(
             "No distribution has these Moments, with the outcome in its range. Check them, and "
             "leave out any that follows from the others if it was rounded."
         )
     mass, totals = np.round(solver.primal()[:-1], 15).reshape(2, size)
-    return np.where(mass > 1e-13, mass, 0.0), totals, linalg.null_space(lines)
+    return np.where(mass > 1e-13, mass, 0.0), totals, linalg.null_space(lines), not_sharp

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from assumptio.display.tables import number
-from assumptio.engines.convex.statement import Statement
+from assumptio.engines.convex.program import Program
 from assumptio.engines.convex.sweep import Sweep
 from assumptio.errors import Refused
 from assumptio.results.answer import Answer
 from assumptio_solvers.arrays import Floats
-from assumptio_solvers.linear_programs import Program, Repair, Solver, orientation, oriented
+from assumptio_solvers.linear_programs import LinearProgram, Repair, Solver, orientation, oriented
 from assumptio_solvers.rational import ExactProgram, Line, fraction
 
 _NEAR = 1e-9  # how far, in the target's own size, a proved end may lie outside the reported one
@@ -51,30 +51,34 @@ class Witness(Answer):
 
 def witness(sweep: Sweep, point: Floats, end: str) -> Witness:
     """Return a distribution at one end."""
-    statement, side = sweep.statement, int(end == "upper")
+    program = sweep.program
+    side = int(end == "upper")
     value = float(sweep.ends(point[None])[side][0])
     if math.isnan(value):
-        raise Refused("The set is empty, so no distribution attains an end; see .refutation.")
+        raise Refused(
+            "The set at these very cells is empty, so it has no witness; see .refutation."
+        )
     if math.isinf(value):
         raise Refused(f"The {end} end is infinite, so no distribution attains it.")
-    program, solver = statement.template.at(statement.values(point)), None
-    if statement.curved:
-        from assumptio.engines.convex import stated
+    linear = program.at(point)
+    solver = None
+    if program.nonlinear:
+        from assumptio.engines.convex import in_cvxpy
 
-        x = stated.solve(stated.state(statement, program, statement.values(point))[side])[1]
+        x = in_cvxpy.solve(program, linear, point)[side].unknowns
         assert x is not None
     else:
-        upright = program if program.divisor is None else oriented(program)
+        upright = linear if linear.divisor is None else oriented(linear)
         assert upright is not None
         flat = upright if upright.divisor is None else upright.homogeneous
         solver = Solver(flat, (1 - 2 * side) * flat.cost)
         solver.solve()
         x = solver.primal()
-        if program.divisor is not None:
+        if linear.divisor is not None:
             if x[-1] <= 0:
                 raise Refused(f"The {end} end is a limit, which no distribution attains.")
             x = x[:-1] / x[-1]
-    return Witness(end, value, statement.units.frame(x, solver))
+    return Witness(end, value, program.unknowns.frame(x, solver))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -132,13 +136,13 @@ class Certificate(Answer):
         )
 
 
-def exact_program(statement: Statement, point: Floats) -> ExactProgram:
+def exact_program(program: Program, point: Floats) -> ExactProgram:
     """Return the program at a point, in fractions of the cells' masses."""
-    exact = statement.tally.exact_values()
+    exact = program.statistics.exact_values()
     exact[1 : len(point) + 1] = (fraction(min(value, 1e300)) for value in point.tolist())
-    # Every unknown is a probability, or a part of a mean that lies in [0, 1] in the tally's units.
-    cap = None if statement.template.free.any() else 1.0
-    return ExactProgram.of(statement.template, statement.values(point), exact.__getitem__, cap)
+    # Every unknown is a probability, or a part of a mean that lies in [0, 1] centred and scaled.
+    cap = None if program.parametrised.free.any() else 1.0
+    return ExactProgram.of(program.parametrised, program.values(point), exact.__getitem__, cap)
 
 
 def _candidates(exact: ExactProgram, solver: Solver, target: Line) -> Iterator[Multipliers]:
@@ -152,12 +156,12 @@ def _candidates(exact: ExactProgram, solver: Solver, target: Line) -> Iterator[M
 
 
 def _best_floor(
-    exact: ExactProgram, program: Program, target: Line
+    exact: ExactProgram, linear: LinearProgram, target: Line
 ) -> tuple[Fraction, Multipliers] | None:
     """Return the least value of a target that multipliers prove, within rounding of the optimum."""
-    cost = np.zeros(len(program.free) + 1)
+    cost = np.zeros(len(linear.free) + 1)
     cost[list(target)] = [float(value) for value in target.values()]
-    solver = Solver(program, cost)
+    solver = Solver(linear, cost)
     if not math.isfinite(value := solver.solve()):
         return None
     proved = []
@@ -170,16 +174,16 @@ def _best_floor(
 
 
 def contradiction(
-    exact: ExactProgram, program: Program, loose: np.ndarray | None = None
+    exact: ExactProgram, linear: LinearProgram, loose: np.ndarray | None = None
 ) -> Multipliers:
     """Return multipliers under which the rows add up to something false (Farkas 1902)."""
-    for rows in (loose, np.ones(len(program.equal), bool)):
-        repair = None if rows is None else Repair(program, rows)
-        if repair is not None and repair.nearest(program.constant) is not None:
+    for rows in (loose, np.ones(len(linear.equal), bool)):
+        repair = None if rows is None else Repair(linear, rows)
+        if repair is not None and repair.nearest(linear.constant) is not None:
             break
     assert repair is not None
     dual = np.where(
-        program.equal, repair.solver.dual(), np.maximum(repair.solver.dual(), 0)
+        linear.equal, repair.solver.dual(), np.maximum(repair.solver.dual(), 0)
     ).tolist()
     options = [tuple(Fraction(y).limit_denominator(1000) for y in dual), tuple(map(Fraction, dual))]
     if exact.choices is None and not any((exact.floor({}, each) or 0) > 0 for each in options):
@@ -192,21 +196,21 @@ def contradiction(
             for column, value in exact.rows[row].items():
                 target[column] = target.get(column, Fraction(0)) - y * value
         prices = exact.prices(
-            target, columns[columns < len(program.free)], np.setdiff1d(tight, moved)
+            target, columns[columns < len(linear.free)], np.setdiff1d(tight, moved)
         )
         options += [tuple(fixed.get(row, y) for row, y in enumerate(prices))] if prices else []
     return next((each for each in options if (exact.floor({}, each) or 0) > 0), options[-1])
 
 
 def _ratio_end(
-    exact: ExactProgram, program: Program, sign: int, way: int, value: float
+    exact: ExactProgram, linear: LinearProgram, sign: int, way: int, value: float
 ) -> tuple[Fraction, Multipliers] | None:
     """Prove the simple fraction that the end rounds to if it can be, else an end just outside."""
     simple = Fraction(value).limit_denominator(10**6)
     scale = max(abs(value), 1.0)
     bounds = [Fraction(value - sign * step * scale) for step in (1e-11, _NEAR)]
     for bound in [simple] * (abs(simple - value) < 1e-11 * scale) + bounds:
-        found = _best_floor(exact, program, exact.against(sign * way, bound))
+        found = _best_floor(exact, linear, exact.against(sign * way, bound))
         if found is not None and found[0] >= 0:
             return bound, found[1]
     return None
@@ -214,31 +218,33 @@ def _ratio_end(
 
 def certificate(sweep: Sweep, point: Floats) -> Certificate:
     """Return the proof of both ends, or of emptiness."""
-    statement = sweep.statement
-    if statement.curved:
+    program = sweep.program
+    if program.nonlinear:
         raise Refused("A Restrict that is not linear leaves no linear program to certify.")
-    program, exact = statement.template.at(statement.values(point)), exact_program(statement, point)
-    labels = tuple(label for label, rows in statement.blocks for _ in rows)
+    linear = program.at(point)
+    exact = exact_program(program, point)
+    labels = tuple(each.label for each in program.constraints for _ in each.rows)
     values = [float(end[0]) for end in sweep.ends(point[None])]
     if math.isnan(values[0]):
-        if not math.isnan(Solver(program, 0 * program.cost).solve()):
+        if not math.isnan(Solver(linear, 0 * linear.cost).solve()):
             raise Refused("The estimand is undefined here, so there is no bound to prove.")
-        return Certificate(None, None, contradiction(exact, program), (), True, exact, labels)
-    sign_proof, way = None, 1 if program.divisor is None else orientation(program)
+        return Certificate(None, None, contradiction(exact, linear), (), True, exact, labels)
+    sign_proof = None
+    way = 1 if linear.divisor is None else orientation(linear)
     plain = exact.floor(exact.divisor, [Fraction(0)] * len(labels))
     if way < 0 or (way and (plain is None or plain < 0)):
-        signed = _best_floor(exact, program, {k: way * v for k, v in exact.divisor.items()})
+        signed = _best_floor(exact, linear, {k: way * v for k, v in exact.divisor.items()})
         sign_proof = None if signed is None else (way, signed[1])
     ends: list[tuple[Fraction | None, Multipliers]] = []
     for sign, value in zip((1, -1), values, strict=True):
         if math.isinf(value):
             ends.append((None, ()))
             continue
-        if program.divisor is not None:
-            found = _ratio_end(exact, program, sign, way, value)
-        elif (found := _best_floor(exact, program, exact.against(sign, Fraction(0)))) is not None:
+        if linear.divisor is not None:
+            found = _ratio_end(exact, linear, sign, way, value)
+        elif (found := _best_floor(exact, linear, exact.against(sign, Fraction(0)))) is not None:
             found = sign * found[0], found[1]
-        if found is None or abs(found[0] - value) > 2 * _NEAR * max(sweep.size, abs(value)):
+        if found is None or abs(found[0] - value) > 2 * _NEAR * max(program.size, abs(value)):
             raise Refused("The solver's answer is too near a tie to be proved in exact arithmetic.")
         ends.append(found)
     (lower, below), (upper, above) = ends

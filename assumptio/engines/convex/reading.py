@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 
-from assumptio.data.summaries import Moments
-from assumptio.engines.convex import layout
+import numpy as np
+
+from assumptio.data.sources import Data
+from assumptio.engines.convex.cell_layout import on_cells
+from assumptio.engines.convex.declarations import adjustment_in, declared
 from assumptio.engines.convex.inputs import Inputs
-from assumptio.engines.convex.plan import Plan
+from assumptio.engines.convex.layout import ON_MEANS, Kind, Layout
+from assumptio.engines.convex.type_layout import on_types
 from assumptio.engines.convex.variables import affine, named
 from assumptio.errors import InputError, Refused
 from assumptio.estimation.cells import cells_suffice
 from assumptio.estimation.comparison import comparison_of
-from assumptio.graph import Graph
-from assumptio.language.assumptions.base import Assumption, Levels, NoConfounding, NoEdge
+from assumptio.language.assumptions.base import Assumption, Levels, NoEdge
 from assumptio.language.assumptions.shape import (
     MIV,
     MTR,
@@ -23,261 +27,257 @@ from assumptio.language.assumptions.shape import (
     Instrument,
     MeanIndependent,
     Monotone,
-    Restrict,
 )
 from assumptio.language.estimands import ATE, ATT, Effect, RiskRatio
-from assumptio.language.relaxations.violated import Violated
 from assumptio.language.terms import Node
 from assumptio.problem.adjustment import Adjustment
 from assumptio.problem.problem import Problem
 
-ON_MEANS = MTS | MIV | MeanIndependent
-RESTRICTING = MTR | ON_MEANS | Monotone | Always | Restrict | Instrument
+
+class BeyondCells(Refused):
+    """The MSM needs a model for a covariate or for the outcome, so no program on cells holds it."""
 
 
-class Unjoined(Refused):
-    """No one program holds the MSM and the other assumptions, though each has its own answer."""
+def read(problem: Problem, dropped: frozenset[Assumption] = frozenset()) -> Layout:
+    """Return the layout of a problem's program on cells, without the ``dropped`` assumptions.
+
+    Raises Refused, with the reason as a clause, if no such program answers it.
+    """
+    layout = declared(problem, dropped)
+    adjustment = adjustment_in(layout)
+    if alone := _subgroup_stands_alone(layout, adjustment):
+        layout = for_everyone(layout)
+    return laid_out(layout, Inputs(layout, whole=not alone), adjustment)
 
 
-def _as_instrument(graph: Graph, z: str, treatment: str, outcome: str) -> Graph:
-    """Return the graph without whatever keeps z from being an instrument."""
-    if z in graph.descendants(treatment) | graph.latent or z == outcome:
-        raise InputError(f"The instrument {z!r} must be measured, and precede {treatment!r}.")
-    if graph.is_instrument(z, treatment, outcome, graph.ancestors(z) - graph.latent - {z}):
-        return graph
-    around = graph.ancestors(outcome, avoid=treatment) - {treatment}
-    cut = [(z, child) for child in graph.children(z) & around]
-    cut += [(parent, z) for parent in graph.parents(z) & graph.latent]
-    hidden = [pair for pair in graph.bidirected if z in pair]
-    return graph.without_edges(cut, hidden).with_edges([(z, treatment)])
+def for_everyone(layout: Layout) -> Layout:
+    """Return the layout whose target is the same effect, in all of the rows that it is given."""
+    estimand = layout.problem.estimand
+    if estimand.given is None:
+        return layout
+    return replace(layout, target=replace(estimand, given=None).quantity.node)  # type: ignore[type-var]
 
 
-def _edited(plan: Plan) -> Graph:
-    """Return the graph with the declared absences taken out and the waived ones drawn in."""
-    graph, problem = plan.graph, plan.problem
-    for rule in list(plan.rules):
-        if isinstance(rule, Instrument):
-            graph = _as_instrument(graph, rule.variable, plan.treatment, plan.outcome)
-        elif isinstance(rule, NoEdge) and (rule.a, rule.b) in graph.edges:
-            graph = graph.without_edges([(rule.a, rule.b)])
-        elif isinstance(rule, NoConfounding):
-            graph = graph.without_edges(bidirected=[(rule.a, rule.b)])
-            if {rule.a, rule.b} in map(set, graph.project().bidirected):
-                del plan.rules[rule]  # a latent node still joins them
-    directed = [(each.a, each.b) for each in plan.waived if isinstance(each, NoEdge)]
-    for each in problem.relaxed(Violated):
-        # A doubt about the means of an instrument's levels is a doubt about the instrument.
-        if isinstance(rule := each.assumption, MIV | MeanIndependent) and plan.treatment:
-            drawn = rule.variable in graph.instruments(plan.treatment, plan.outcome)
-            if drawn and Instrument(rule.variable) not in plan.rules:
-                directed.append((rule.variable, plan.outcome))
-                plan.notes.append(
-                    f"{rule.variable!r} is not used as an instrument, being in doubt."
-                )
-    hidden = [(each.a, each.b) for each in plan.waived if isinstance(each, NoConfounding)]
-    return graph.with_edges(directed, hidden) if directed or hidden else graph
+def with_outcome_range(layout: Layout, inputs: Inputs) -> Layout:
+    """Return the layout with what is known of the outcome's range."""
+    support = inputs.outcome_range()
+    open_ended = not inputs.closed(layout.outcome) and not all(map(math.isfinite, support))
+    return replace(layout, support=support, open_ended=open_ended)
 
 
-def _start(problem: Problem, waived: frozenset[Assumption]) -> Plan:
-    taken = RESTRICTING | NoEdge | NoConfounding
-    rules: dict[Assumption, int | None] = {
-        a: None for a in problem.assumptions if isinstance(a, taken)
-    }
-    odds = None
-    for position, relaxation in enumerate(problem.relaxations):
-        if not isinstance(relaxation, Violated):
-            odds = position
-        elif rules.get(relaxation.assumption) is not None:
-            raise InputError(f"{relaxation.assumption!r} is relaxed twice; keep one Violated.")
-        else:
-            rules[relaxation.assumption] = position
-    rules = {rule: position for rule, position in rules.items() if rule not in waived}
-    estimand, data = problem.estimand, problem.data
-    treatment = problem.treatment if len(estimand.treatments) == 1 else ""
-    if not treatment:
-        for rule in rules:
-            if isinstance(rule, MTR | ON_MEANS | Instrument):
-                raise Refused(f"{rule!r} needs an estimand with one treatment; try Monotone.")
-    if odds is not None and NoConfounding(treatment or " ", problem.outcome) in waived:
-        odds = None
-    given = data.values if isinstance(data, Moments) else ()
-    known = [(key.node, value) for key, value in given if key.node.intervened]
-    plan = Plan(
-        problem, problem.graph, estimand.quantity.node, treatment, problem.outcome, rules, odds,
-        waived, known,
-    )  # fmt: skip
-    plan.graph = _edited(plan)
-    return plan
+def with_exchangeability(layout: Layout, adjustment: Adjustment) -> Layout:
+    """Return the layout with the covariates given which confounding is absent or limited."""
+    if not layout.treatment or (layout.odds is None and not adjustment.identifies):
+        return layout
+    graph = layout.graph
+    pair = layout.treatment, layout.outcome
+    early = set(layout.target.variables) - graph.descendants(pair)
+    held = {*adjustment.variables, *early}
+    if held != set(adjustment.variables) and (
+        held & graph.latent or not adjustment.graph.is_adjustment_set(*pair, held)
+    ):
+        held = set(adjustment.variables)
+    return replace(layout, exchangeable=tuple(sorted(held)))
 
 
-def _subgroup_alone(plan: Plan, adjustment: Adjustment) -> bool:
+def laid_out(layout: Layout, inputs: Inputs, adjustment: Adjustment) -> Layout:
+    """Complete the layout of what is declared, with its cells and its unknowns."""
+    layout = with_exchangeability(with_outcome_range(layout, inputs), adjustment)
+    if layout.odds is not None:
+        layout = _checked_for_msm(layout, inputs, adjustment)
+    layout = _with_least_unknowns(_without_continuous(layout, inputs), inputs, adjustment)
+    if layout.imperfect_records:
+        _check_records(layout, inputs)
+    if inputs.cut and (layout.shaped or layout.kind != "outcomes" or layout.instruments):
+        layout = layout.conservative(
+            f"The program holds only which side of each threshold {layout.outcome!r} is on."
+        )
+    needs_levels = layout.odds is None or layout.exempt is not None
+    if layout.kind != "means" and layout.open_ended and needs_levels:
+        inputs.take_levels(inputs.variable(layout.outcome))
+    check_selection(layout, adjustment)
+    # A hidden cause that the program does not hold may have any number of levels.
+    hidden = layout.graph.latent.difference(inputs.variables)
+    layout = layout.not_using(a for a in layout.problem.assumed(Levels) if a.variable in hidden)
+    return inputs.attached_to(layout)
+
+
+def _subgroup_stands_alone(layout: Layout, adjustment: Adjustment) -> bool:
     """Whether the subgroup's rows can be solved by themselves, since nothing ties them to others."""
-    problem, given = plan.problem, plan.problem.estimand.given
+    problem = layout.problem
+    given = problem.estimand.given
     if given is None or not isinstance(problem.estimand, ATE | ATT | RiskRatio):
         return False
-    later = plan.graph.descendants(plan.treatment) | plan.graph.latent
-    if given.intervened or later.intersection(given.variables) or problem.data is None:
+    later = layout.graph.descendants(layout.treatment) | layout.graph.latent
+    if (
+        given.intervened
+        or later.intersection(given.variables)
+        or not isinstance(problem.data, Data)
+    ):
         return False
-    within = all(isinstance(rule, MTR) and at is None for rule, at in plan.rules.items())
-    adjusted = plan.odds is not None or adjustment.identifies
-    return (
-        within
-        and not isinstance(problem.data, Moments)
-        and (
-            adjusted
-            or not (adjustment.objection or plan.graph.instruments(plan.treatment, plan.outcome))
+    if layout.exempt is not None:
+        return False
+    if not all(isinstance(rule, MTR) and at is None for rule, at in layout.rules.items()):
+        return False
+    if layout.odds is not None or adjustment.identifies:
+        return True
+    return not (adjustment.objection or layout.graph.instruments(layout.treatment, layout.outcome))
+
+
+def _checked_for_msm(layout: Layout, inputs: Inputs, adjustment: Adjustment) -> Layout:
+    """Refuse the MSM where its program would not be exact."""
+    estimand = layout.problem.estimand
+    treatment = layout.treatment
+    if adjustment.objection:
+        raise Refused(adjustment.objection)
+    if not treatment or not inputs.discrete(treatment):
+        raise Refused("the MSM's program needs one binary treatment")
+    if len(inputs.variable(treatment)) != 2:
+        raise Refused("the MSM's program needs a binary treatment")
+    assert layout.exchangeable is not None
+    for name in (*layout.exchangeable, layout.outcome):
+        if not inputs.discrete(name):
+            raise BeyondCells(
+                f"the MSM's program works on discrete cells, and {name!r} is continuous"
+            )
+    weighting_serves = isinstance(estimand, ATE | ATT) and not layout.shaped
+    if layout.problem.data is None and weighting_serves and not layout.at_every_row:
+        raise Refused("there are no data")
+    if inputs.table is None or inputs.all_seen(layout.exchangeable, (treatment,)):
+        return layout
+    comparison = comparison_of(estimand) if isinstance(estimand, Effect) else None
+    if comparison is not None and cells_suffice(inputs.table, comparison, layout.exchangeable):
+        return layout
+    if layout.open_ended or weighting_serves:
+        raise BeyondCells("some strata lack an arm")
+    return layout.conservative("Some strata lack an arm; the MSM says nothing there.")
+
+
+def _check_records(layout: Layout, inputs: Inputs) -> None:
+    """Refuse a missing or misread outcome beside anything but cells of the covariates."""
+    same_strata = layout.exchangeable is not None and set(layout.strata) == set(layout.exchangeable)
+    if layout.kind != "outcomes" or layout.instruments or not same_strata:
+        raise Refused(
+            "an outcome that is missing or misread needs a program on the covariates' cells"
         )
-    )
+    if inputs.table is None:
+        return
+    cells = inputs.table.strata((*layout.strata, layout.treatment))[0]
+    recorded = np.bincount(cells, ~inputs.table[layout.outcome].missing)
+    if not recorded.all() or not inputs.all_seen(layout.strata, (layout.treatment,)):
+        raise BeyondCells("some strata lack a recorded outcome in an arm")
 
 
-def _on_cells(plan: Plan, node: Node) -> bool:
+def _leaving_out(layout: Layout, rule: Assumption, why: str) -> Layout:
+    if layout.rules[rule] is not None:
+        raise Refused(f"{rule!r} cannot be relaxed here: {why}.")
+    return layout.without([rule]).noting(f"{rule!r} is left out: {why}.")
+
+
+def _without_continuous(layout: Layout, inputs: Inputs) -> Layout:
+    """Leave out the rules that cells cannot state, and refuse such a target."""
+    outcome = layout.outcome
+    for rule in layout.rules:
+        names = [name for name in layout.mentioned(rule) if name != outcome]
+        spells_outcome = any(outcome in tree.variables for tree in layout.trees(rule))
+        if continuous := [name for name in names if not inputs.discrete(name)]:
+            why = f"{continuous[0]!r} is continuous; cut it into bands"
+            layout = _leaving_out(layout, rule, why)
+        elif inputs.cut and (isinstance(rule, ON_MEANS) or spells_outcome):
+            why = f"the program holds only which side of each threshold {outcome!r} is on"
+            layout = _leaving_out(layout, rule, why)
+    for name in layout.target.variables:
+        if name != outcome and not inputs.discrete(name):
+            raise Refused(f"it works on discrete cells, and {name!r} is continuous")
+    return layout
+
+
+def names_only_cells(layout: Layout, node: Node) -> bool:
     """Whether a tree names only potential outcomes, the treatment, and what precedes it."""
-    later = plan.graph.descendants(plan.treatment) | plan.graph.latent
+    later = layout.graph.descendants(layout.treatment) | layout.graph.latent
     for name, *settings in (part.args for part in named(node)):
         if settings:
             (key, value), *others = settings
-            if others or (name, key, value.op) != (plan.outcome, plan.treatment, "const"):
+            if others or (name, key, value.op) != (layout.outcome, layout.treatment, "const"):
                 return False
-        elif name in later - {plan.treatment, plan.outcome}:
+        elif name in later - {layout.treatment, layout.outcome}:
             return False
     return True
 
 
-def _needs(plan: Plan, rule: Assumption, mediated: bool) -> str:
+def _needs(layout: Layout, rule: Assumption) -> Kind:
     """Return the least that a program must hold to impose a rule sharply."""
-    relaxed = plan.rules[rule] is not None
-    if isinstance(rule, Monotone) and (
-        mediated or (rule.a, rule.b) != (plan.treatment, plan.outcome)
-    ):
+    relaxed = layout.rules[rule] is not None
+    if isinstance(rule, Monotone):
+        if layout.mediators or (rule.a, rule.b) != (layout.treatment, layout.outcome):
+            return "types"
+    elif isinstance(rule, NoEdge | Instrument) and relaxed:
         return "types"
-    if isinstance(rule, NoEdge | Instrument) and relaxed:
+    trees = layout.trees(rule)
+    if not all(names_only_cells(layout, tree) for tree in trees):
         return "types"
-    trees = layout.trees(plan, rule)
-    if not all(_on_cells(plan, tree) for tree in trees):
-        return "types"
-    unitwise = isinstance(rule, Always) or (isinstance(rule, MTR | Monotone) and relaxed)
-    return "outcomes" if unitwise or not all(affine(t, plan.outcome) for t in trees) else "means"
+    on_units = isinstance(rule, Always) or (isinstance(rule, MTR | Monotone) and relaxed)
+    in_means = all(affine(tree, layout.outcome) for tree in trees)
+    return "means" if in_means and not on_units else "outcomes"
 
 
-def _drop(plan: Plan, rule: Assumption, why: str) -> None:
-    if plan.rules.pop(rule) is not None:
-        raise Refused(f"{rule!r} cannot be relaxed here: {why}.")
-    plan.notes.append(f"{rule!r} is left out: {why}.")
-
-
-def _keep_to_means(plan: Plan, needs: dict[Assumption, str]) -> None:
-    """Drop the rules that say nothing that a program on means can use."""
+def _kept_to_means(layout: Layout, needs: Mapping[Assumption, Kind]) -> Layout:
+    """Leave out the rules that say nothing that a program on means can use."""
     for rule, need in needs.items():
         exclusion = isinstance(rule, Instrument) or (
             isinstance(rule, NoEdge)
-            and rule.b == plan.outcome
-            and rule.a in plan.graph.instruments(plan.treatment, plan.outcome)
+            and rule.b == layout.outcome
+            and rule.a in layout.graph.instruments(layout.treatment, layout.outcome)
         )
         response = isinstance(rule, MTR | Monotone) and need != "types"
         if need != "means" and not (exclusion or response):
-            _drop(plan, rule, f"it needs {plan.outcome!r} to be discrete, with known Levels")
+            why = f"it needs {layout.outcome!r} to be discrete, with known Levels"
+            layout = _leaving_out(layout, rule, why)
+    return layout
 
 
-def _check_odds(plan: Plan, inputs: Inputs, adjustment: Adjustment) -> None:
-    """Refuse the MSM where its program would not be exact."""
-    estimand, table = plan.problem.estimand, plan.table
-    if adjustment.objection:
-        raise Refused(adjustment.objection)
-    if not plan.treatment or not inputs.discrete(plan.treatment):
-        raise Refused("the MSM's program needs one binary treatment")
-    if len(inputs.variable(plan.treatment)) != 2:
-        raise Refused("the MSM's program needs a binary treatment")
-    shaped = any(isinstance(rule, RESTRICTING) or at is not None for rule, at in plan.rules.items())
-    usual = isinstance(estimand, ATE | ATT)
-    refusal = Unjoined if shaped and usual else Refused
-    assert plan.exchangeable is not None
-    for name in (*plan.exchangeable, plan.outcome):
-        if not inputs.discrete(name):
-            raise refusal(f"the MSM's program works on discrete cells, and {name!r} is continuous")
-    if table is None:
-        if plan.problem.data is None and usual and not shaped:
-            raise Refused("there are no data")
+def _with_least_unknowns(layout: Layout, inputs: Inputs, adjustment: Adjustment) -> Layout:
+    """Choose among cell means, potential outcomes and response types."""
+    outcome = layout.outcome
+    trees = [layout.target, *(node for node, _ in layout.known)]
+    cells = bool(layout.treatment) and not adjustment.objection
+    cells = cells and all(names_only_cells(layout, tree) for tree in trees)
+    in_means = cells and all(affine(tree, outcome) for tree in trees)
+    needs = {rule: _needs(layout, rule) for rule in layout.rules if layout.treatment}
+    discrete = inputs.discrete(outcome)
+    through_mediators = (
+        cells
+        and discrete
+        and layout.exchangeable is None
+        and bool(layout.mediators)
+        and not layout.direct_and_confounded
+        and inputs.discrete(*layout.mediators)
+    )
+    if layout.imperfect_records and (not discrete or layout.open_ended):
+        raise BeyondCells(f"the levels of {outcome!r} are not known")
+    levels_unknown = layout.open_ended and layout.odds is None and not through_mediators
+    if in_means and (not discrete or levels_unknown):
+        return on_cells(_kept_to_means(layout, needs), inputs, adjustment, means=True)
+    if not discrete:
+        raise BeyondCells(
+            f"bounds on anything but the means of potential outcomes need {outcome!r} to be "
+            "discrete and always recorded"
+        )
+    if not cells or through_mediators or "types" in needs.values():
+        return on_types(layout, inputs)
+    means_do = in_means and inputs.in_means and layout.odds is None
+    means_do = means_do and "outcomes" not in needs.values() and not layout.imperfect_records
+    return on_cells(layout, inputs, adjustment, means=None if means_do else False)
+
+
+def check_selection(layout: Layout, adjustment: Adjustment) -> None:
+    """Refuse an MTS that could mean two things."""
+    if not any(isinstance(rule, MTS) and rule.given is None for rule in layout.rules):
         return
-    if not inputs.all_seen(plan.exchangeable, (plan.treatment,)):
-        comparison = comparison_of(estimand) if isinstance(estimand, Effect) else None
-        covered = comparison is not None and cells_suffice(table, comparison, plan.exchangeable)
-        if not covered and (plan.open_ended or (usual and not shaped)):
-            raise refusal("some strata lack an arm")
-        if not covered:
-            plan.doubts.append("Some strata lack an arm; the MSM says nothing there.")
-
-
-def _check_selection(plan: Plan, adjustment: Adjustment) -> None:
-    if not any(isinstance(rule, MTS) and rule.given is None for rule in plan.rules):
-        return
-    others = {*adjustment.variables, *plan.strata, *plan.instruments}
-    others |= {rule.variable for rule in plan.rules if isinstance(rule, MIV | MeanIndependent)}
+    others = {*adjustment.variables, *layout.strata, *layout.instruments}
+    others |= {rule.variable for rule in layout.rules if isinstance(rule, MIV | MeanIndependent)}
     if others:
         raise InputError(
             f"With {sorted(others)} in play, say which MTS is meant: MTS(given=[...]) within their "
             "levels, or MTS(given=()) over everyone. Neither implies the other."
         )
-
-
-def read(problem: Problem, waived: frozenset[Assumption] = frozenset()) -> Plan:
-    """Return the plan of a problem's program, without the ``waived`` assumptions.
-
-    Raises Refused, with the reason as a clause, if no program here answers it.
-    """
-    plan = _start(problem, waived)
-    treatment, outcome, graph = plan.treatment, plan.outcome, plan.graph
-    adjustment = (problem if graph is problem.graph else replace(problem, graph=graph)).adjustment
-    alone = _subgroup_alone(plan, adjustment)
-    if alone:
-        plan.target = replace(problem.estimand, given=None).quantity.node  # type: ignore[type-var]
-    inputs = Inputs(plan, whole=not alone)
-    plan.support = inputs.outcome_range()
-    plan.open_ended = not inputs.closed(outcome) and not all(map(math.isfinite, plan.support))
-    if treatment and (plan.odds is not None or adjustment.identifies):
-        early = set(plan.target.variables) - graph.descendants([treatment, outcome])
-        held = {*adjustment.variables, *early}
-        valid = held == set(adjustment.variables) or (
-            not held & graph.latent and adjustment.graph.is_adjustment_set(treatment, outcome, held)
-        )
-        plan.exchangeable = tuple(sorted(held if valid else adjustment.variables))
-    if plan.odds is not None:
-        _check_odds(plan, inputs, adjustment)
-    for rule in list(plan.rules):
-        if loose := [
-            v for v in layout.mentioned(plan, rule) if v != outcome and not inputs.discrete(v)
-        ]:
-            _drop(plan, rule, f"{loose[0]!r} is continuous; cut it into bands")
-    for name in plan.target.variables:
-        if name != outcome and not inputs.discrete(name):
-            raise Refused(f"it works on discrete cells, and {name!r} is continuous")
-
-    trees = [plan.target, *(node for node, _ in plan.known)]
-    cells = bool(treatment) and not adjustment.objection and all(_on_cells(plan, t) for t in trees)
-    in_means = cells and all(affine(tree, outcome) for tree in trees)
-    mediators = layout.mediators(plan) if treatment else set()
-    needs = {rule: _needs(plan, rule, bool(mediators)) for rule in plan.rules if treatment}
-    discrete = inputs.discrete(outcome)
-    routed = cells and plan.exchangeable is None and bool(mediators) and not layout.direct(plan)
-    routed = routed and discrete and inputs.discrete(*mediators)
-    gridless = not discrete or (plan.open_ended and plan.odds is None and not routed)
-    if in_means and gridless:
-        _keep_to_means(plan, needs)
-        layout.on_cells(plan, inputs, adjustment, means=True)
-    elif not discrete:
-        raise Refused(
-            f"bounds on anything but the means of potential outcomes need {outcome!r} to be "
-            "discrete and always recorded"
-        )
-    elif not cells or routed or "types" in needs.values():
-        layout.on_types(plan, inputs)
-    else:
-        enough = (
-            in_means and inputs.in_means and plan.odds is None and "outcomes" not in needs.values()
-        )
-        layout.on_cells(plan, inputs, adjustment, means=None if enough else False)
-    if plan.kind != "means" and plan.open_ended and plan.odds is None:
-        inputs.take_levels(inputs.variable(outcome))
-    _check_selection(plan, adjustment)
-    hidden = graph.latent.difference(plan.variables)  # a hidden cause may have any number of levels
-    plan.unused += [each for each in problem.assumed(Levels) if each.variable in hidden]
-    return plan

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from assumptio.display.tables import number
-from assumptio.engines.convex.inference import Inference
-from assumptio.engines.convex.plan import Plan
-from assumptio.engines.convex.proofs import contradiction, exact_program
+from assumptio.engines.convex.confounding import MOST_ODDS
+from assumptio.engines.convex.layout import Layout
+from assumptio.engines.convex.program import Program
 from assumptio.engines.convex.reading import read
-from assumptio.engines.convex.statement import MOST_ODDS, Statement
 from assumptio.engines.convex.sweep import Sweep, least_distance
 from assumptio.errors import InputError, listing
 from assumptio.language.assumptions.base import Assumption, NoConfounding, NoEdge
@@ -23,9 +22,9 @@ from assumptio.language.assumptions.shape import Instrument
 from assumptio.language.declaration import check_level
 from assumptio.language.relaxations.violated import ON_MEANS, ON_UNITS, Violated
 from assumptio.language.relaxations.weighting import MSM
+from assumptio.problem.problem import Problem
 from assumptio.results.conflict import Conflict
 from assumptio_solvers.arrays import Floats
-from assumptio_solvers.linear_programs import feasible
 
 _LONGEST = 400  # characters of an inequality that a headline shows
 
@@ -50,21 +49,21 @@ class Refutation(Conflict):
     inequality: Any
     excess: float
     relaxations: Mapping[Assumption, float]
-    _inference: Inference | None = field(default=None)
-    _point: Floats = field(default_factory=lambda: np.empty(0))
+    _rejects: Callable[[float], bool] | None = None
 
     def rejected_at(self, level: float) -> bool:
         tail = (1 - check_level(level)) / 2
-        return self._inference is None or self._inference.rejects(self._point, tail)
+        return self._rejects is None or self._rejects(tail)
 
     def headline(self) -> str:
         what = listing(self.conflict) or "the graph and the outcome's range"
-        verdict = "rejected, the input being exact" if self._inference is None else self._verdict
+        verdict = "rejected, the input being exact" if self._rejects is None else self._verdict
         lines = [f"The data contradict {what}: {verdict}."]
         if self.inequality is not None and len(text := str(self.inequality)) <= _LONGEST:
             lines.append(f"It would need {text}, which fails by {number(self.excess)}.")
         lines += [
-            f"They fit if {row.assumption} is relaxed to a {row.by} of {number(row.least)}."
+            f"They fit if {row.assumption} is relaxed to "
+            + (f"a {row.by} of {number(row.least)}." if row.least else f"any {row.by} above 0.")
             for row in self.to_frame().itertuples()
             if math.isfinite(row.least)
         ]
@@ -86,20 +85,13 @@ class Refutation(Conflict):
         return pd.DataFrame(rows, columns=["assumption", "by", "least"])
 
 
-def _fits(statement: Statement, point: Floats) -> bool:
-    program = statement.template.at(statement.values(point))
-    if statement.curved:
-        return not math.isnan(Sweep(statement).solved(program, point)[0])
-    return feasible(program)
-
-
-def _suspects(plan: Plan) -> Iterator[Assumption]:
+def suspects(layout: Layout) -> Iterator[Assumption]:
     """Yield what could be given up: the rules, then the graph's absences that the program uses."""
-    yield from plan.rules
-    if plan.exchangeable is not None:
-        yield NoConfounding(plan.treatment, plan.outcome)
-    if (structure := plan.structure) is None:
-        absent = [(z, plan.outcome) for z in plan.instruments]
+    yield from layout.rules
+    if layout.exchangeable is not None:
+        yield NoConfounding(layout.treatment, layout.outcome)
+    if (structure := layout.structure) is None:
+        absent = [(z, layout.outcome) for z in layout.instruments]
     else:
         absent = [
             (a, b)
@@ -108,70 +100,81 @@ def _suspects(plan: Plan) -> Iterator[Assumption]:
             if a not in (b, *structure.parents[b], *structure.strata)
         ]
     declared = {
-        (rule.variable, plan.outcome) for rule in plan.rules if isinstance(rule, Instrument)
+        (rule.variable, layout.outcome) for rule in layout.rules if isinstance(rule, Instrument)
     }
     yield from (NoEdge(*pair) for pair in absent if pair not in declared)
 
 
-def _conflict(statement: Statement, point: Floats) -> tuple[list[Assumption], Statement]:
+def _conflict(program: Program, point: Floats) -> tuple[list[Assumption], Program]:
     """Give up each suspect in turn, for good if the rest still conflict."""
     kept = []
-    for suspect in dict.fromkeys(_suspects(statement.plan)):
-        plan = statement.plan
+    for suspect in dict.fromkeys(suspects(program.layout)):
+        layout = program.layout
         try:
-            without = Statement(read(plan.problem, plan.waived | {suspect}))
+            without = Program.of(read(layout.problem, layout.dropped | {suspect}))
         except InputError:  # no program holds the rest, so it cannot be cleared
             without = None
-        if without is None or _fits(without, point):
+        if without is None or Sweep(without).fits(point):
             kept.append(suspect)
         else:
-            statement = without
-    return kept, statement
+            program = without
+    return kept, program
 
 
-def _least(plan: Plan, point: Floats, suspect: Assumption) -> float:
+def with_relaxed(
+    layout: Layout, point: Floats, assumption: Assumption, position: int | None
+) -> tuple[Problem, Floats, int]:
+    """Return a problem in which a parameter relaxes the assumption, the point in it, and its position.
+
+    That is the layout's own problem if it has such a parameter, at ``position``.
+    """
+    problem = layout.problem
+    if position is not None:
+        return problem, point, position
+    unused_name = "_" * (1 + max((len(p.name) for p in problem.parameters), default=0))
+    more = MSM() if isinstance(assumption, NoConfounding) else Violated(assumption, unused_name)
+    relaxed = replace(problem, relaxations=(*problem.relaxations, more))
+    return relaxed, np.append(point, more.parameters[0].start), len(point)
+
+
+def _least(layout: Layout, point: Floats, suspect: Assumption) -> float:
     """Return the least relaxation of one assumption at which all fit; infinity if there is none."""
-    problem, odds = plan.problem, isinstance(suspect, NoConfounding)
-    position = plan.odds if odds else plan.rules.get(suspect)
-    if position is None:
-        name = "_" * (1 + max((len(p.name) for p in problem.parameters), default=0))
-        more = MSM() if odds else Violated(suspect, name)
-        problem = replace(problem, relaxations=(*problem.relaxations, more))
-        position, point = len(point), np.append(point, 0.0)
-    statement = Statement(read(problem, plan.waived))
+    own = layout.odds if isinstance(suspect, NoConfounding) else layout.rules.get(suspect)
+    problem, point, position = with_relaxed(layout, point, suspect, own)
+    sweep = Sweep(Program.of(read(problem, layout.dropped)))
     axis = np.arange(len(point)) == position
-    origin = np.where(axis, float(odds), point)
-    if (program := Sweep(statement).along(origin, axis * 1.0)) is not None:
-        return least_distance(program)
-    near, far = 0.0, math.log(MOST_ODDS - 1)
+    neutral = problem.parameters[position].start
+    if (linear := sweep.along(np.where(axis, neutral, point), axis * 1.0)) is not None:
+        return least_distance(linear)
 
-    def value(s: float) -> float:
-        return math.expm1(s) + odds
+    def fits(log_distance: float) -> bool:
+        return sweep.fits(np.where(axis, neutral + math.expm1(log_distance), point))
 
-    if not _fits(statement, np.where(axis, value(far), point)):
+    near = 0.0
+    far = math.log(MOST_ODDS - 1)
+    if not fits(far):
         return math.inf
     for _ in range(40):
-        middle = (near + far) / 2
-        near, far = (
-            (near, middle)
-            if _fits(statement, np.where(axis, value(middle), point))
-            else (middle, far)
-        )
-    return round(value(far), 8)
+        if fits(middle := (near + far) / 2):
+            far = middle
+        else:
+            near = middle
+    return round(neutral + math.expm1(far), 8)
 
 
-def _inequality(statement: Statement, point: Floats) -> tuple[Any, float]:
+def _inequality(program: Program, point: Floats) -> tuple[Any, float]:
     """Return the testable inequality that fails, and by how much."""
     import sympy
 
+    from assumptio.engines.convex.proofs import contradiction, exact_program
     from assumptio.engines.convex.symbols import Symbols
 
-    if statement.curved:
+    if program.nonlinear:
         return None, math.nan
-    template, exact = statement.template, exact_program(statement, point)
-    loose = template.rows_with(np.arange(statement.tally.count) >= statement.first_statistic)
-    multipliers = contradiction(exact, template.at(statement.values(point)), loose)
-    symbols = Symbols(statement, point)
+    multipliers = contradiction(
+        exact_program(program, point), program.at(point), program.estimated_rows
+    )
+    symbols = Symbols(program, point)
     (left,) = symbols.combinations(
         np.array([multipliers], dtype=object) * -1, range(len(multipliers))
     )
@@ -180,13 +183,15 @@ def _inequality(statement: Statement, point: Floats) -> tuple[Any, float]:
     return sympy.Le(rest, -constant, evaluate=False), symbols.value(left)
 
 
-def refutation(sweep: Sweep, inference: Inference | None, point: Floats) -> Refutation:
-    """Explain why nothing fits at a point."""
-    conflict, minimal = _conflict(sweep.statement, point)
+def refutation(
+    program: Program, point: Floats, rejects: Callable[[float], bool] | None
+) -> Refutation:
+    """Explain why nothing fits at a point. ``rejects`` is the test, unless the input is exact."""
+    conflict, minimal = _conflict(program, point)
     least = {}
     for suspect in conflict:
         try:
-            least[suspect] = _least(sweep.statement.plan, point, suspect)
+            least[suspect] = _least(program.layout, point, suspect)
         except InputError:  # this one has no relaxation here
             continue
-    return Refutation(tuple(conflict), *_inequality(minimal, point), least, inference, point)
+    return Refutation(tuple(conflict), *_inequality(minimal, point), least, rejects)

@@ -27,7 +27,7 @@ Copy = tuple[Any, ...]
 class Structure:
     """Variables, causes first, with their parents and the hidden ``sources`` that reach them.
 
-    Each combination of the ``strata`` has its own law of the ``typed`` variables' response types.
+    Each of the ``strata`` has its own distribution of the ``typed`` variables' response types.
     ``settled`` variables are the same in every world, and independent of the types in a stratum.
     """
 
@@ -142,7 +142,7 @@ class Structure:
         """Decide which variables need types, beyond the ``forced`` ones.
 
         One does if it is confounded, latent, needed in two worlds within one of the ``products``,
-        or has a conditional law that the data do not show: ``seen(strata, others)`` says whether
+        or has a conditional distribution that the data do not show: ``seen(strata, others)`` says whether
         every level of the others occurs in every stratum.
         """
         whole = replace(self, strata=self.ordered(strata))
@@ -176,7 +176,7 @@ class Structure:
         )
 
     def blocks(self) -> list[Names]:
-        """Split the typed variables into independent blocks, each of whose law the data show."""
+        """Split the typed variables into independent blocks, each of whose distribution the data show."""
         found: list[set[str]] = []
         for name in self.typed:
             tied = {*self.district[name], *self.latent.intersection(self.parents[name])}
@@ -185,9 +185,10 @@ class Structure:
         return sorted(map(self.ordered, found))
 
     def factors(self, block: Names) -> list[tuple[Names, Names]]:
-        """Return (variables, conditions) whose probabilities multiply to a block's law."""
+        """Return (variables, conditions) whose probabilities multiply to a block's distribution."""
         found: list[tuple[Names, Names]] = []
-        known, earlier = set(self.strata), set[str]()
+        known = set(self.strata)
+        earlier = set[str]()
         for name in block:
             known |= set(self.parents[name]).difference(block)
             if name in self.latent:

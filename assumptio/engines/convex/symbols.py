@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from assumptio.engines.convex.statement import Statement
+from assumptio.engines.convex.program import Program
 from assumptio.language.terms import Quantity
 from assumptio.results.formula import Formula
 from assumptio_solvers.arrays import Floats
@@ -42,14 +42,15 @@ def extreme(kind: Any, terms: Iterable[sympy.Expr]) -> sympy.Expr:
 class Symbols:
     """Names factors, and remembers the values of those named."""
 
-    def __init__(self, statement: Statement, point: Floats) -> None:
-        self.statement, self.point = statement, point
-        self.tally = statement.tally.for_display()
-        self._numbers = statement.values(point)
+    def __init__(self, program: Program, point: Floats) -> None:
+        self.program = program
+        self.point = point
+        self.statistics = program.statistics.for_display()
+        self._numbers = program.values(point)
         self._named: dict[int, sympy.Expr] = {0: sympy.S.One}
         self.quantities: list[Quantity] = []
         self.values: dict[sympy.Symbol, float] = {}
-        for factor, parameter in enumerate(statement.plan.problem.parameters, start=1):
+        for factor, parameter in enumerate(program.layout.problem.parameters, start=1):
             self._named[factor] = parameter.symbol
             self.values[parameter.symbol] = float(point[factor - 1])
 
@@ -57,14 +58,15 @@ class Symbols:
         """Return the symbol of a statistic, a mean being in the outcome's own units."""
         if not factor:
             return sympy.S.One
-        quantity, tally = self.tally.quantity(int(factor)), self.tally
+        quantity = self.statistics.quantity(int(factor))
+        statistics = self.statistics
         if factor >= len(self._numbers):
-            self._numbers = np.append(self._numbers, tally.values()[len(self._numbers) :])
+            self._numbers = np.append(self._numbers, statistics.values()[len(self._numbers) :])
         if (symbol := quantity.symbol) not in self.values:
             value = float(self._numbers[factor])
             self.quantities.append(quantity)
             self.values[symbol] = (
-                tally.centre + tally.scale * value if quantity.node.op == "E" else value
+                statistics.centre + statistics.scale * value if quantity.node.op == "E" else value
             )
         return symbol
 
@@ -73,8 +75,8 @@ class Symbols:
             return 1 / self.factor(~factor)
         if factor not in self._named:
             symbol = self.quantity(factor)
-            if self.tally.quantity(factor).node.op == "E":
-                symbol = (symbol - number(self.tally.centre)) / number(self.tally.scale)
+            if self.statistics.quantity(factor).node.op == "E":
+                symbol = (symbol - number(self.statistics.centre)) / number(self.statistics.scale)
             self._named[factor] = symbol
         return self._named[factor]
 
@@ -82,9 +84,11 @@ class Symbols:
         self, wanted: Iterable[int], constants: bool = True
     ) -> dict[tuple[int, int], sympy.Expr]:
         """Return the entries of some lines, by (line, column): the constants, or else the rest."""
-        template = self.statement.template
-        entries = template.entries
-        kept = template.live(self.statement.values(self.point)) & np.isin(entries.row, list(wanted))
+        parametrised = self.program.parametrised
+        entries = parametrised.entries
+        kept = parametrised.live(self.program.values(self.point)) & np.isin(
+            entries.row, list(wanted)
+        )
         entries = entries.take(kept & ((entries.column < 0) == constants))
         found: dict[tuple[int, int], list[sympy.Expr]] = defaultdict(list)
         parts = entries.row, entries.column, entries.coefficient, entries.factors
@@ -127,11 +131,13 @@ class Symbols:
 
     def tidied(self, expr: sympy.Expr) -> sympy.Expr:
         """Rewrite a sum with few terms, using that probabilities add up to 1, and scale it to 1."""
-        first, seen = self.statement.first_statistic, set[int]()
+        first = self.program.first_statistic
+        seen = set[int]()
         for factor in [k for k in self._named if k >= first]:
-            if factor not in seen and (group := self.tally.siblings(factor)):
+            if factor not in seen and (group := self.statistics.siblings(factor)):
                 seen.update(group)
-                parts, multiples = [*map(self.factor, group)], expr.as_coefficients_dict()
+                parts = [*map(self.factor, group)]
+                multiples = expr.as_coefficients_dict()
                 commonest = min(multimode(multiples.get(part, 0) for part in parts))
                 expr -= commonest * (sympy.Add(*parts) - 1)
         multiples = expr.as_coefficients_dict()
@@ -144,14 +150,14 @@ class Symbols:
 
     def formula(self, expr: sympy.Expr, name: str, notes: Iterable[str] = ()) -> Formula:
         """Wrap an expression, with the data's values if there are any."""
-        plan = self.statement.plan
+        layout = self.program.layout
         open_ones = (
             {quantity.symbol for quantity in self.quantities}
-            if plan.problem.data is None
+            if layout.problem.data is None
             else set()
         )
         values = {symbol: value for symbol, value in self.values.items() if symbol not in open_ones}
-        return Formula(expr, (), values, tuple(self.quantities), name, (*notes, *plan.notes))
+        return Formula(expr, (), values, tuple(self.quantities), name, (*notes, *layout.notes))
 
 
 _canonical = cmp_to_key(sympy.Basic.compare)

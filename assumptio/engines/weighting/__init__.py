@@ -47,6 +47,8 @@ class Weighting(Engine):
             return False
         if why := objection(problem):
             return why
+        if limit.exempt:
+            return "it exempts no units from the limit"
         recording = problem.relaxed(MSM)[0].of is not None
         if not isinstance(problem.estimand, Mean) and (
             not isinstance(problem.estimand, ATE | ATT | Query)

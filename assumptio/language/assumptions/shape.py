@@ -221,7 +221,7 @@ class Always(Assumption):
 
 @declaration
 class Restrict(Assumption):
-    """A convex inequality in E and P terms, built with arithmetic, ``abs`` and powers.
+    """A convex inequality or a linear equation in E and P terms, with arithmetic, ``abs`` and powers.
 
     >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 1, 1]})
     >>> study = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=table)
@@ -238,9 +238,15 @@ class Restrict(Assumption):
         ops = {node.op for side in sides for node in side.walk()}
         if "var" not in ops or ops & {"cov", "coef", "noise"}:
             raise InputError(
-                "Restrict takes an inequality in asm.E and asm.P terms, written with <= or >=, "
+                "Restrict takes an inequality in asm.E and asm.P terms, written with <=, >= or ==, "
                 f"such as asm.P(Y(T=1) < Y(T=0)) <= 0.1; got {given!r}"
             )
+
+    @property
+    def inequalities(self) -> tuple[Inequality, ...]:
+        """What it says, as inequalities: two for an equation."""
+        given = self.inequality
+        return (given, Inequality(given.larger, given.smaller)) if given.equal else (given,)
 
     @property
     def variables(self) -> tuple[str, ...]:

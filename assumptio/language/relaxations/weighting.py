@@ -41,6 +41,9 @@ class MSM(Relaxation):
       ``draws`` resamples. ``augmented`` bounds the residuals of an outcome regression, as it does
       by default if the study declares ``AIPW``.
 
+    With ``exempt=True``, a second parameter, ``exempt``, is a share of units that may be confounded
+    without limit. The others keep their odds within ``Lambda`` of those given their covariates.
+
     A covariate's benchmark is the ``benchmark_quantile`` of how far it moves units' odds.
 
     >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [420, 180, 160, 240]})
@@ -57,6 +60,7 @@ class MSM(Relaxation):
     augmented: bool | None = None
     draws: int | None = None
     benchmark_quantile: float = 1.0
+    exempt: bool = False
     starts_from_estimate = False
 
     def __post_init__(self) -> None:
@@ -68,6 +72,8 @@ class MSM(Relaxation):
                 f"asm.MissingAtRandom('y'); got {self.of!r}. Leave it out to doubt confounding."
             )
         check_choice("augmented", self.augmented, (None, False, True))
+        if check_choice("exempt", self.exempt, (False, True)) and (self.method or self.of):
+            raise InputError("exempt=True is a program for confounding; drop method= and of=.")
         for option, method in (
             ("balance", "balancing"),
             ("augmented", "hajek"),
@@ -95,7 +101,9 @@ class MSM(Relaxation):
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
-        return (Parameter(self.name, 1, 1, kind="limit", unit="odds ratio"),)
+        limit = Parameter(self.name, 1, 1, kind="limit", unit="odds ratio")
+        share = Parameter("exempt", 0, 0, 1, kind="limit", unit="share of units")
+        return (limit, share) if self.exempt else (limit,)
 
     @property
     def variables(self) -> tuple[str, ...]:
