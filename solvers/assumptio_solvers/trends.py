@@ -26,7 +26,7 @@ import numpy as np
 from scipy import sparse
 
 from assumptio_solvers.arrays import Floats
-from assumptio_solvers.linear_programs import Ends, Program
+from assumptio_solvers.linear_programs import LinearProgram, WarmEnds
 from assumptio_solvers.vertices import TooMany, extreme_rays
 
 _MOST_RAYS = 400
@@ -141,14 +141,14 @@ class TrendRestriction:
         unit = allowance if np.isfinite(allowance) else 1.0
         constant = room - rows[:, :earlier] @ coefficients[:earlier] / unit
         size = np.abs(self.weights).max()
-        program = Program(
+        program = LinearProgram(
             sparse.csc_array(-rows[:, earlier:]),
             constant,
             equal=np.zeros(len(rows), dtype=bool),
             free=np.ones(len(self.weights), dtype=bool),
             cost=np.append(self.weights / size, 0.0),
         )
-        least, greatest = Ends(program).at(constant)
+        least, greatest = WarmEnds(program).at(constant)
         return estimate - greatest * unit * size, estimate - least * unit * size
 
     @cached_property
