@@ -9,11 +9,11 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 import assumptio as asm
+from assumptio.engines.convex.conditional.canonicalisation import read_conditional
+from assumptio.engines.convex.conditional.cross_fitting import CyclicFolds
 from assumptio.engines.convex.conditional.distributions import FittedDistributions
-from assumptio.engines.convex.conditional.learning import CyclicFolds
 from assumptio.engines.convex.conditional.one_stratum import OneStratum
 from assumptio.engines.convex.conditional.program_scores import ProgramScores
-from assumptio.engines.convex.conditional.reading import read_conditional
 from benchmarks.harness import Workload
 
 Y = asm.Var("y")

@@ -313,10 +313,10 @@ def oriented(program: LinearProgram) -> LinearProgram | None:
     )
 
 
-class WarmEnds:
+class WarmBounds:
     """A target's least and greatest values, solved warm as the program's constants change."""
 
-    def __init__(self, program: LinearProgram, like: WarmEnds | None = None) -> None:
+    def __init__(self, program: LinearProgram, like: WarmBounds | None = None) -> None:
         self.program = program
         self._constant = program.constant
         self._solvers: list[Solver] = []
@@ -350,7 +350,7 @@ class WarmEnds:
 
 def ends(program: LinearProgram) -> tuple[float, float]:
     """Return the target's least and greatest values; NaN if nothing fits, or it is never defined."""
-    return WarmEnds(program).at(program.constant)
+    return WarmBounds(program).at(program.constant)
 
 
 def _ratio_ends(program: LinearProgram) -> tuple[float, float]:

@@ -26,7 +26,7 @@ import numpy as np
 from scipy import sparse
 
 from assumptio_solvers.arrays import Floats
-from assumptio_solvers.linear_programs import LinearProgram, WarmEnds
+from assumptio_solvers.linear_programs import LinearProgram, WarmBounds
 from assumptio_solvers.vertices import TooMany, extreme_rays
 
 _MOST_RAYS = 400
@@ -148,7 +148,7 @@ class TrendRestriction:
             free=np.ones(len(self.weights), dtype=bool),
             cost=np.append(self.weights / size, 0.0),
         )
-        least, greatest = WarmEnds(program).at(constant)
+        least, greatest = WarmBounds(program).at(constant)
         return estimate - greatest * unit * size, estimate - least * unit * size
 
     @cached_property

@@ -19,6 +19,7 @@ import numpy as np
 
 from assumptio.data.table import Table
 from assumptio.engines.convex.layout import Layout
+from assumptio.engines.convex.moments import fill
 from assumptio.engines.convex.structure import Names
 from assumptio.engines.convex.variables import Coded, Variable, evaluate, variable
 from assumptio.errors import InputError, Refused
@@ -97,8 +98,6 @@ class CellStatistics:
         return (*names, self.recorded)
 
     def _from_moments(self, names: Names) -> None:
-        from assumptio.engines.convex.moments import fill
-
         self._lay_out(1, {}, names if self.layout.dropout is None else self._with_recording(names))
         self._choose_units(
             np.array([end for end in self.layout.support if math.isfinite(end)] or [0.0])

@@ -12,7 +12,12 @@ import pandas as pd
 from assumptio.engines.convex.cell_statistics import CellStatistics
 from assumptio.engines.convex.layout import Layout
 from assumptio.engines.convex.structure import Names
-from assumptio.engines.convex.unknowns import Rows, UnitClasses, Unknowns, with_probability
+from assumptio.engines.convex.unknowns import (
+    ConstraintRows,
+    UnitClasses,
+    Unknowns,
+    with_probability,
+)
 from assumptio.engines.convex.variables import Coded, evaluate
 from assumptio.language.terms import Node
 from assumptio_solvers.arrays import Floats, Integers
@@ -82,7 +87,7 @@ class Means(_Cells):
             column, self.layout.strata, codes, values, [np.where(fixed, self.share[cell], 0)]
         )
 
-    def data(self) -> list[Rows]:
+    def data(self) -> list[ConstraintRows]:
         statistics = self.statistics
         layout = self.layout
         seen = np.flatnonzero(self.codes.get(statistics.recorded, np.ones(self.cells)))
@@ -90,7 +95,7 @@ class Means(_Cells):
         own = self.columns[seen, self.codes[layout.treatment][seen]]
         mean = statistics.mean(self.names, self.codes)[seen]
         found = [
-            Rows(
+            ConstraintRows(
                 AffineForms.of(row, own) - AffineForms.of(row, -1, 1, self.share[seen], mean),
                 len(seen),
                 True,
@@ -106,7 +111,7 @@ class Means(_Cells):
                     for each in (end, -statistics.centre)
                 )
                 found.append(
-                    Rows(
+                    ConstraintRows(
                         (AffineForms.of(row, others) - AffineForms.sum(list(ends))) * sign, len(row)
                     )
                 )
@@ -167,20 +172,20 @@ class Outcomes(_Cells):
         shares = self.statistics.probability(set(codes).difference(given), given, codes)
         return AffineForms.of(np.arange(len(shares)), -1, 1.0, shares)
 
-    def shares_of_cells(self) -> tuple[Rows, dict[str, Integers]]:
+    def shares_of_cells(self) -> tuple[ConstraintRows, dict[str, Integers]]:
         """Return the share that the unknowns give each cell, and the cells' levels."""
         codes = self._levels_of_cells(self.layout.strata)
         row = self.cell * self.levels + self._under(self.cell % self.arms, self.kind)
-        return Rows(
+        return ConstraintRows(
             AffineForms.of(row, np.arange(self.size)), len(codes[self.layout.outcome])
         ), codes
 
-    def data(self) -> list[Rows]:
+    def data(self) -> list[ConstraintRows]:
         shares, codes = self.shares_of_cells()
         fitted = shares.form - self._observed(codes, self.context)
         arms = np.arange(shares.count) // self.levels
         together = self.kinds * (1 if self.layout.treatment in self.context else self.arms)
-        return [self.whole(together), Rows(fitted, shares.count, equal=True, arms=arms)]
+        return [self.whole(together), ConstraintRows(fitted, shares.count, equal=True, arms=arms)]
 
     def _outcomes(self, kind: Integers) -> dict[str, Any]:
         return {
@@ -234,10 +239,13 @@ class Generated(Outcomes):
         rows = (block * self.arms + arm) * self.levels + self._under(arm, self.kind[:, None, None])
         self.choices = np.where(block < 0, -1, rows)
 
-    def data(self) -> list[Rows]:
+    def data(self) -> list[ConstraintRows]:
         codes = self._levels_of_cells(self.blocks)
         observed = self._observed(codes, self.blocks) * -1
-        return [self.whole(self.kinds), Rows(observed, len(codes[self.layout.outcome]), equal=True)]
+        return [
+            self.whole(self.kinds),
+            ConstraintRows(observed, len(codes[self.layout.outcome]), equal=True),
+        ]
 
     def frame(self, x: Floats, solver: Solver | None) -> pd.DataFrame:
         assert solver is not None

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from assumptio.engines.convex.canonicalisation import read, with_exchangeability
 from assumptio.engines.convex.conditional.study import ConditionalStudy
 from assumptio.engines.convex.conditional.surface import ConditionalSurface
 from assumptio.engines.convex.declarations import adjustment_in, declared
 from assumptio.engines.convex.intersection import Intersection, OnSomeParameters
 from assumptio.engines.convex.joint_surface import unshaped_problem
 from assumptio.engines.convex.layout import Layout
-from assumptio.engines.convex.reading import read, with_exchangeability
 from assumptio.engines.convex.routes import ProgramRoute
 from assumptio.engines.convex.surface import ProgramSurface
 from assumptio.errors import InputError, Refused, listing

@@ -14,7 +14,7 @@ import numpy as np
 
 from assumptio.engines.convex.formulation import Constraint, Formulation, ParameterRange
 from assumptio.engines.convex.structure import Names
-from assumptio.engines.convex.unknowns import Rows
+from assumptio.engines.convex.unknowns import ConstraintRows
 from assumptio.language.terms import Node
 from assumptio_solvers.cell_programs import AffineForms, parameter_factor, reciprocal
 
@@ -44,13 +44,13 @@ def of_instruments(formulation: Formulation) -> Iterator[Constraint]:
         yield Constraint("the instrument", _independence(formulation, given, firm))
 
 
-def _independence(formulation: Formulation, given: Names, varying: Names) -> Rows:
+def _independence(formulation: Formulation, given: Names, varying: Names) -> ConstraintRows:
     """Return rows that make the potential outcomes, or their means, independent of ``varying``."""
     if formulation.layout.kind == "means":
         rises = formulation.rises_in_means(given, varying)
-        return Rows(rises.form, rises.count, equal=True)
+        return ConstraintRows(rises.form, rises.count, equal=True)
     lower, upper = formulation.joint_distributions(given, varying)
-    return Rows(upper.form - lower.form, lower.count, equal=True)
+    return ConstraintRows(upper.form - lower.form, lower.count, equal=True)
 
 
 def _limit_on_odds(formulation: Formulation, odds: int) -> Iterator[Constraint]:
@@ -66,12 +66,12 @@ def _limit_on_odds(formulation: Formulation, odds: int) -> Iterator[Constraint]:
             for arm, columns in zip(arms, exempt, strict=True)
         )
         # The two rows below keep u from being negative only where Lambda exceeds 1.
-        yield Constraint(EXEMPT, Rows(control, count))
-        yield Constraint(EXEMPT, Rows(treated, count))
-        mass = Rows(_exempt_mass(formulation, exempt) * -1, 1)
+        yield Constraint(EXEMPT, ConstraintRows(control, count))
+        yield Constraint(EXEMPT, ConstraintRows(treated, count))
+        mass = ConstraintRows(_exempt_mass(formulation, exempt) * -1, 1)
         yield Constraint(EXEMPT, mass, parameter_factor(layout.exempt), is_budget=True)
     for one, other in ((control, treated), (treated, control)):
-        rows = Rows(one - other.times(reciprocal(odds)), count)
+        rows = ConstraintRows(one - other.times(reciprocal(odds)), count)
         yield Constraint(THE_MSM, rows, applies=ParameterRange(odds, 1.0, MOST_ODDS))
     if layout.exempt is None and not layout.imperfect_records:
         beyond = ParameterRange(odds, np.nextafter(MOST_ODDS, np.inf), sys.float_info.max)
@@ -89,7 +89,7 @@ def _exempt_mass(formulation: Formulation, columns: np.ndarray) -> AffineForms:
     return AffineForms.of(0, columns.ravel(), 1.0, np.repeat(shares[groups].ravel(), each))
 
 
-def _same_support(formulation: Formulation) -> Rows:
+def _same_support(formulation: Formulation) -> ConstraintRows:
     """Return what is left of any finite limit: an outcome that one arm never shows, the other lacks."""
     layout = formulation.layout
     statistics = formulation.statistics
@@ -104,4 +104,4 @@ def _same_support(formulation: Formulation) -> Rows:
         shown = statistics.probability([layout.outcome], (*given, layout.treatment), codes)
         never = (shown >= 0) & (statistics.values()[shown] == 0)
         forms.append(AffineForms.of(0, classes.column, -1.0 * never))
-    return Rows(AffineForms.sum(forms), 1)
+    return ConstraintRows(AffineForms.sum(forms), 1)

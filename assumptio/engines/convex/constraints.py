@@ -23,7 +23,7 @@ from assumptio.engines.convex.formulation import (
     ScaledTerm,
 )
 from assumptio.engines.convex.quantities import NotLinear, convex_pieces, ranges, ratio_of
-from assumptio.engines.convex.unknowns import Rows
+from assumptio.engines.convex.unknowns import ConstraintRows
 from assumptio.engines.convex.variables import Variable, span, variable
 from assumptio.errors import InputError, Refused
 from assumptio.language.assumptions.base import Assumption, NoConfounding, NoEdge
@@ -109,17 +109,19 @@ def _monotone_means(rule: MTS | MIV, formulation: Formulation, slack: int | None
     varying = formulation.layout.treatment if isinstance(rule, MTS) else rule.variable
     rises = _rises(rule, formulation, varying, every=False)
     formulation.layout.variables[varying].check_order()
-    yield Constraint(rule, Rows(rises.form * (-1 if rule.decreasing else 1), rises.count), slack)
+    yield Constraint(
+        rule, ConstraintRows(rises.form * (-1 if rule.decreasing else 1), rises.count), slack
+    )
 
 
 @constraints_of.register
 def _level_means(rule: MeanIndependent, formulation: Formulation, slack: int | None) -> Constraints:
     rises = _rises(rule, formulation, rule.variable, every=slack is not None)
     if slack is None:
-        yield Constraint(rule, Rows(rises.form, rises.count, equal=True))
+        yield Constraint(rule, ConstraintRows(rises.form, rises.count, equal=True))
     else:
         for sign in (1, -1):
-            yield Constraint(rule, Rows(rises.form * sign, rises.count), slack)
+            yield Constraint(rule, ConstraintRows(rises.form * sign, rises.count), slack)
 
 
 @constraints_of.register
@@ -132,15 +134,15 @@ def _restriction(rule: Restrict, formulation: Formulation, slack: int | None) ->
             yield from _convex_restriction(rule, formulation, excess, slack)
             continue
         if bottom is None or slack is None:
-            yield Constraint(rule, Rows(top * -1, 1), slack)
+            yield Constraint(rule, ConstraintRows(top * -1, 1), slack)
         else:
-            rows = Rows(bottom.times(slack) - top, 1)
+            rows = ConstraintRows(bottom.times(slack) - top, 1)
             yield Constraint(rule, rows, applies=ParameterRange(slack, 0.0, MOST_SLACK))
 
 
 def _rises(
     rule: MTS | MIV | MeanIndependent, formulation: Formulation, varying: str, *, every: bool
-) -> Rows:
+) -> ConstraintRows:
     given = formulation.layout.given(rule)
     if formulation.layout.outcome in (varying, *given):
         raise InputError(f"{rule!r} cannot name the outcome.")
@@ -185,20 +187,22 @@ def _share_breaking(
     classes = formulation.unknowns.classes(breaches)
     broken = np.any(np.broadcast_arrays(0 * classes.column, *classes.values), axis=0)
     if slack is None and not classes.factors:  # those unknowns are 0, whatever their weights
-        return Constraint(rule, Rows(AffineForms.of(0, np.unique(classes.column[broken]), -1.0), 1))
+        return Constraint(
+            rule, ConstraintRows(AffineForms.of(0, np.unique(classes.column[broken]), -1.0), 1)
+        )
     share = formulation.unknowns.form(classes, 1.0 * broken)
-    return Constraint(rule, Rows(share * -1, 1), slack, is_budget=True)
+    return Constraint(rule, ConstraintRows(share * -1, 1), slack, is_budget=True)
 
 
 def _loosened_by_range(
-    rule: Assumption, formulation: Formulation, rows: Rows, shares: Integers, slack: int
+    rule: Assumption, formulation: Formulation, rows: ConstraintRows, shares: Integers, slack: int
 ) -> Constraint:
     """Loosen each row on means by a share of units times the outcome's range."""
     lo, hi = formulation.layout.support
     if math.isinf(hi - lo):  # the least share of units can then move a mean anywhere
         return Constraint(rule, rows, applies=ParameterRange(slack, 0.0, 0.0))
     allowance = AffineForms.of(np.arange(rows.count), shares, hi - lo)
-    return Constraint(rule, Rows(rows.form + allowance, rows.count))
+    return Constraint(rule, ConstraintRows(rows.form + allowance, rows.count))
 
 
 def _response_in_means(
@@ -213,7 +217,9 @@ def _response_in_means(
     before, after = (means.columns[:, each].ravel() for each in arms)
     row = np.arange(len(before))
     scale = formulation.statistics.scale * (-1 if rule.decreasing else 1)
-    rises = Rows((AffineForms.of(row, after) - AffineForms.of(row, before)) * scale, len(row))
+    rises = ConstraintRows(
+        (AffineForms.of(row, after) - AffineForms.of(row, before)) * scale, len(row)
+    )
     if slack is None:
         yield Constraint(rule, rises)
         return
@@ -221,7 +227,7 @@ def _response_in_means(
     yield _loosened_by_range(rule, formulation, rises, shares[before // means.arms], slack)
     yield Constraint(
         rule,
-        Rows(AffineForms.of(0, shares, -1.0, means.stratum), 1),
+        ConstraintRows(AffineForms.of(0, shares, -1.0, means.stratum), 1),
         slack,
         is_budget=True,
         not_sharp=f"The units that break {rule!r} may move by the outcome's whole range.",
@@ -244,10 +250,12 @@ def _exclusion_in_means(
     of_rows = np.resize(shares[np.searchsorted(keys, group_keys)[first_of_pair]], rises.count)
     for sign in (1, -1):
         yield _loosened_by_range(
-            rule, formulation, Rows(rises.form * sign, rises.count), of_rows, slack
+            rule, formulation, ConstraintRows(rises.form * sign, rises.count), of_rows, slack
         )
     weights = statistics.probability(layout.instrument_strata, (), strata)
-    yield Constraint(rule, Rows(AffineForms.of(0, shares, -1.0, weights), 1), slack, is_budget=True)
+    yield Constraint(
+        rule, ConstraintRows(AffineForms.of(0, shares, -1.0, weights), 1), slack, is_budget=True
+    )
 
 
 def _convex_restriction(
@@ -259,7 +267,7 @@ def _convex_restriction(
         yield from _nonlinear_restriction(rule, formulation, excess, slack)
     else:
         stacked = AffineForms.sum([part.shifted(row) for row, part in enumerate(parts)])
-        yield Constraint(rule, Rows(stacked * -1, len(parts)), slack)
+        yield Constraint(rule, ConstraintRows(stacked * -1, len(parts)), slack)
 
 
 def _nonlinear_restriction(
@@ -276,5 +284,5 @@ def _nonlinear_restriction(
         column = int(formulation.new_columns(1, free=True)[0])
         size = float(np.abs(top.coefficient).max(initial=0.0)) or 1.0
         measures[node] = ScaledTerm(column, size, span(node, ranges(formulation.layout))[0] >= 0)
-        yield Constraint(rule, Rows(top - AffineForms.of(0, column, size), 1, equal=True))
+        yield Constraint(rule, ConstraintRows(top - AffineForms.of(0, column, size), 1, equal=True))
     yield check_convex(NonlinearConstraint(rule, excess, measures, slack))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from assumptio.engines.convex.structure import Names
-from assumptio.engines.convex.unknowns import Rows, Unknowns
+from assumptio.engines.convex.unknowns import ConstraintRows, Unknowns
 from assumptio.language.assumptions.base import Assumption
 from assumptio.language.terms import Node
 from assumptio_solvers.arrays import Integers
@@ -33,7 +33,7 @@ class Constraint:
     Attributes
     ----------
     source : Assumption or str
-    rows : Rows
+    rows : ConstraintRows
     slack : int or None
         The factor, a parameter, that is added to each row.
     applies : ParameterRange or None
@@ -44,7 +44,7 @@ class Constraint:
     """
 
     source: Assumption | str
-    rows: Rows
+    rows: ConstraintRows
     slack: int | None = None
     applies: ParameterRange | None = None
     is_budget: bool = False
@@ -97,16 +97,20 @@ class Formulation:
             upper.append(lower[-1] + step)
         return np.concatenate(lower), np.concatenate(upper)
 
-    def rises_in_means(self, given: Names, varying: Names, *, every: bool = False) -> Rows:
+    def rises_in_means(
+        self, given: Names, varying: Names, *, every: bool = False
+    ) -> ConstraintRows:
         """Return the rise in each potential outcome's mean, from one group of a pair to the other."""
         lower, upper = self.pairs(given, varying, every=every)
         rises = []
         for arm, outcome in enumerate(self.unknowns.potential()):
             means = self.unknowns.mean(outcome, by=(*given, *varying))
             rises.append((means.picked(upper) - means.picked(lower)).shifted(arm * len(lower)))
-        return Rows(AffineForms.sum(rises), len(lower) * len(rises))
+        return ConstraintRows(AffineForms.sum(rises), len(lower) * len(rises))
 
-    def joint_distributions(self, given: Names, varying: Names) -> tuple[Rows, Rows]:
+    def joint_distributions(
+        self, given: Names, varying: Names
+    ) -> tuple[ConstraintRows, ConstraintRows]:
         """Return P(Y(0), Y(1), ... | group) in the first of each pair of neighbours, then the second."""
         levels = self.layout.variables[self.layout.outcome].labels
         potential = self.unknowns.potential()
@@ -120,9 +124,9 @@ class Formulation:
         combinations = len(levels) ** len(potential)
         distribution = self.unknowns.form(classes, 1.0, by, combination, combinations)
 
-        def of(groups: Integers) -> Rows:
+        def of(groups: Integers) -> ConstraintRows:
             rows = (groups[:, None] * combinations + np.arange(combinations)).ravel()
-            return Rows(distribution.picked(rows), len(rows))
+            return ConstraintRows(distribution.picked(rows), len(rows))
 
         lower, upper = self.pairs(given, varying)
         return of(lower), of(upper)

@@ -48,7 +48,7 @@ def too_large(what: str, log_size: float, limit: int) -> Refused:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """A study, as :func:`~assumptio.engines.convex.reading.read` lays it out for a program.
+    """A study, as :func:`~assumptio.engines.convex.canonicalisation.read` lays it out for a program.
 
     Attributes
     ----------

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from assumptio.engines.convex.conditional.reading import read_conditional
+from assumptio.engines.convex.conditional.canonicalisation import read_conditional
 from assumptio.engines.convex.conditional.surface import ConditionalSurface
 from assumptio.engines.convex.layout import Layout
 from assumptio.errors import Refused

@@ -2,72 +2,82 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import linalg, sparse
 
 from assumptio.data.summaries import Moments
-from assumptio.engines.convex.variables import Coded, affine, evaluate
+from assumptio.engines.convex.layout import Layout
+from assumptio.engines.convex.variables import Coded, Variable, affine, evaluate
 from assumptio.errors import InputError, Refused, listing
 from assumptio.language.terms import Node
-from assumptio_solvers.arrays import Floats
+from assumptio_solvers.arrays import Floats, Integers
 from assumptio_solvers.linear_programs import LinearProgram, Solver
-
-if TYPE_CHECKING:
-    from assumptio.engines.convex.cell_statistics import CellStatistics
-
 
 MAX_CELLS = 1_000
 
 
-def _equation(statistics: CellStatistics, key: Node, value: float) -> Floats | None:
+class CellGrid(Protocol):
+    """Every combination of some variables' levels. Totals are of (outcome - centre) / scale."""
+
+    layout: Layout
+    variables: dict[str, Variable]
+    codes: dict[str, Integers]
+    size: int
+    on_means: bool
+    centre: float
+    scale: float
+
+    def holds(self, event: Node) -> Any:
+        """Return whether the event holds in each cell."""
+
+
+def _equation(cells: CellGrid, key: Node, value: float) -> Floats | None:
     """Write a moment as a linear equation in the cells' masses and totals, if it is one."""
-    outcome = statistics.layout.outcome
-    if key.op == "cov" or key.intervened or (statistics.on_means and not affine(key, outcome)):
+    outcome = cells.layout.outcome
+    if key.op == "cov" or key.intervened or (cells.on_means and not affine(key, outcome)):
         return None
-    if not set(key.variables) <= {*statistics.codes, *[outcome] * statistics.on_means}:
+    if not set(key.variables) <= {*cells.codes, *[outcome] * cells.on_means}:
         return None
 
     def term(y: float) -> Any:
         def lookup(node: Node) -> Any:
             name = node.args[0]
-            return (
-                Coded(statistics.variables[name], statistics.codes[name])
-                if name in statistics.codes
-                else y
-            )
+            return Coded(cells.variables[name], cells.codes[name]) if name in cells.codes else y
 
         return evaluate(key.args[0], lookup)
 
-    inside = statistics.holds(key.args[1]) if key.args[1:] else np.ones(statistics.size)
-    slope = (term(1.0) - term(0.0)) * statistics.scale
-    line = np.concatenate([inside * (term(statistics.centre) - value), inside * slope])
+    inside = cells.holds(key.args[1]) if key.args[1:] else np.ones(cells.size)
+    slope = (term(1.0) - term(0.0)) * cells.scale
+    line = np.concatenate([inside * (term(cells.centre) - value), inside * slope])
     return line / (np.abs(line).max() or 1.0)
 
 
-def fill(statistics: CellStatistics) -> tuple[Floats, Floats, Floats | None, tuple[str, ...]]:
+def fill(cells: CellGrid) -> tuple[Floats, Floats, Floats | None, tuple[str, ...]]:
     """Return masses and totals that have the moments, and the directions that these leave open.
 
     Last comes a reason why the set is not sharp, if some moments are of no use to the program.
     """
-    layout = statistics.layout
-    size = statistics.size
+    layout = cells.layout
+    size = cells.size
     if not isinstance(data := layout.problem.data, Moments):
         return np.full(size, 1 / size), np.zeros(size), None, ()
     if size > MAX_CELLS:
         raise Refused(f"Moments may describe {MAX_CELLS:,} cells, not {size:,}; use a Population.")
-    found = {key: _equation(statistics, key.node, value) for key, value in data.values}
-    idle = [key for key, line in found.items() if line is None and not key.node.intervened]
+    equations = {key: _equation(cells, key.node, value) for key, value in data.values}
+    idle = [key for key, line in equations.items() if line is None and not key.node.intervened]
     not_sharp = (f"The program does not use {listing(idle, 4)}.",) if idle else ()
-    lines = np.array([np.repeat([1.0, 0.0], size), *(v for v in found.values() if v is not None)])
+    lines = np.array(
+        [np.repeat([1.0, 0.0], size), *(v for v in equations.values() if v is not None)]
+    )
     # Spread the mass over as many cells as can hold any: maximise the least mass, as a last column.
     eye = np.eye(size)
     blank = np.zeros((size, size))
     ones = np.ones((size, 1))
     rows = [np.column_stack([lines, np.zeros(len(lines))]), np.hstack([eye, blank, -ones])]
-    lo, hi = ((end - statistics.centre) / statistics.scale for end in layout.support)
-    for end, sign in ((lo, 1), (hi, -1)) if statistics.on_means else ():
+    lo, hi = ((end - cells.centre) / cells.scale for end in layout.support)
+    for end, sign in ((lo, 1), (hi, -1)) if cells.on_means else ():
         rows += [sign * np.hstack([-end * eye, eye, 0 * ones])] if np.isfinite(end) else []
     matrix = np.vstack(rows)
     index = np.arange(len(matrix))

@@ -18,7 +18,7 @@ from functools import cached_property
 
 import numpy as np
 
-from assumptio.engines.convex import confounding, records
+from assumptio.engines.convex import confounding, observed_outcomes
 from assumptio.engines.convex.cell_statistics import CellStatistics
 from assumptio.engines.convex.cells import Generated, Means, Outcomes, WithinArms
 from assumptio.engines.convex.constraints import MOST_SLACK, Constraints, constraints_of
@@ -31,7 +31,7 @@ from assumptio.engines.convex.layout import Layout
 from assumptio.engines.convex.quantities import NotLinear, ratio_of
 from assumptio.engines.convex.responses import Responses
 from assumptio.engines.convex.sampling_error import undetermined
-from assumptio.engines.convex.unknowns import Rows, Unknowns
+from assumptio.engines.convex.unknowns import ConstraintRows, Unknowns
 from assumptio.errors import Refused, listing
 from assumptio.language.assumptions.shape import MTR
 from assumptio.language.terms import Node
@@ -160,7 +160,7 @@ class Program:
 
 def _every_constraint(formulation: Formulation) -> Constraints:
     layout = formulation.layout
-    yield from records.of_data(formulation)
+    yield from observed_outcomes.of_data(formulation)
     yield from confounding.of_treatment(formulation)
     if layout.kind != "types" and layout.outcome not in layout.graph.descendants(layout.treatment):
         for rule in (MTR(), MTR(decreasing=True)):  # with no path, a unit has one outcome
@@ -171,7 +171,7 @@ def _every_constraint(formulation: Formulation) -> Constraints:
         yield from constraints_of(assumption, formulation, slack)
     for node, value in layout.known:
         gap, _ = ratio_of(formulation.unknowns, Node("-", (node, Node("const", (value,)))))
-        yield Constraint(f"{node} = {value:g}", Rows(gap, 1, equal=True))
+        yield Constraint(f"{node} = {value:g}", ConstraintRows(gap, 1, equal=True))
 
 
 def _placed(constraints: list[Constraint]) -> tuple[PlacedConstraint, ...]:

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from assumptio.display.tables import number
+from assumptio.engines.convex.canonicalisation import read
 from assumptio.engines.convex.confounding import MOST_ODDS
 from assumptio.engines.convex.layout import Layout
 from assumptio.engines.convex.program import Program
-from assumptio.engines.convex.reading import read
 from assumptio.engines.convex.sweep import Sweep, least_distance
 from assumptio.errors import InputError, listing
 from assumptio.language.assumptions.base import Assumption, NoConfounding, NoEdge

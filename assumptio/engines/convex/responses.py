@@ -17,7 +17,12 @@ import pandas as pd
 from assumptio.engines.convex.cell_statistics import UNSEEN, CellStatistics
 from assumptio.engines.convex.layout import Layout
 from assumptio.engines.convex.structure import Copy, Names
-from assumptio.engines.convex.unknowns import Rows, UnitClasses, Unknowns, with_probability
+from assumptio.engines.convex.unknowns import (
+    ConstraintRows,
+    UnitClasses,
+    Unknowns,
+    with_probability,
+)
 from assumptio.engines.convex.variables import Coded, evaluate, variable
 from assumptio.errors import InputError, Refused
 from assumptio.language.terms import Node
@@ -135,7 +140,7 @@ class Responses(Unknowns):
         exact = [fixed, *({*own, *given} for own, given in firsts if fixed >= set(given))]
         return not event.intervened and any(names <= each for each in exact)
 
-    def _fitted(self, block: Names, factors: list[tuple[Names, Names]]) -> Rows:
+    def _fitted(self, block: Names, factors: list[tuple[Names, Names]]) -> ConstraintRows:
         """Tie a block's types to the product of these conditional probabilities.
 
         Blocks are independent, so this holds among the units of each type of the other blocks.
@@ -166,7 +171,7 @@ class Responses(Unknowns):
                 np.arange(len(stratum)), -1, 1.0, *shares
             )
             kept = form if len(defined) == len(stratum) else form.picked(defined)
-            return Rows(kept, len(defined), True)
+            return ConstraintRows(kept, len(defined), True)
         kinds = 1
         kind = np.zeros(self.size, np.int64)
         for name in others:
@@ -184,9 +189,9 @@ class Responses(Unknowns):
             defined % last < last - 1
         ]  # each distribution's last cell follows from the others
         rows = (defined[:, None] * kinds + np.arange(kinds)).ravel()
-        return Rows(form.picked(rows), len(rows), True)
+        return ConstraintRows(form.picked(rows), len(rows), True)
 
-    def data(self) -> list[Rows]:
+    def data(self) -> list[ConstraintRows]:
         found = [self.whole(self.types)]
         for block in self.blocks:
             factors = self.structure.factors(block)

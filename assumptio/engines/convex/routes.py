@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from assumptio.data.sources import Data
-from assumptio.engines.convex.conditional.reading import read_conditional
+from assumptio.engines.convex.canonicalisation import BeyondCells, read
+from assumptio.engines.convex.conditional.canonicalisation import read_conditional
 from assumptio.engines.convex.conditional.study import ConditionalStudy
 from assumptio.engines.convex.declarations import declared
 from assumptio.engines.convex.layout import Layout
-from assumptio.engines.convex.reading import BeyondCells, read
 from assumptio.errors import Refused
 from assumptio.estimation.comparison import comparison_of
 from assumptio.language.estimands import ATE, ATT, OddsRatio, Query, RiskRatio

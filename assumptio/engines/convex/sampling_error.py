@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse, special
 
-from assumptio.engines.convex.cell_noise import CellRows, covariance_root, in_name_free_order
+from assumptio.engines.convex.cell_covariance import CellRows, covariance_root, in_name_free_order
 from assumptio.engines.convex.cell_statistics import CellStatistics, StatisticFamily
 from assumptio.inference.design import Arm, SamplingDesign
 from assumptio.language.terms import Quantity

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from assumptio.engines.convex.canonicalisation import read
 from assumptio.engines.convex.confounding import MOST_ODDS
 from assumptio.engines.convex.inference import BOTH, Inference, Wanted
 from assumptio.engines.convex.joint_surface import JointSurface, widened_to
@@ -18,7 +19,6 @@ from assumptio.engines.convex.many_strata import cross_fitted_intervals
 from assumptio.engines.convex.nearest_fit import nearest_fit
 from assumptio.engines.convex.possible import possible_range
 from assumptio.engines.convex.program import Program
-from assumptio.engines.convex.reading import read
 from assumptio.engines.convex.refutation import refutation
 from assumptio.engines.convex.sweep import Sweep
 from assumptio.engines.convex.variables import Span
@@ -48,7 +48,7 @@ _UNKNOWNS = {
 _INACCURATE = "The solver did not reach its tolerance, so the ends are not shown to be attained."
 
 
-class _NearestEnds(NamedTuple):
+class _NearestBounds(NamedTuple):
     lower: float
     upper: float
     distance: float
@@ -74,7 +74,7 @@ class ProgramSurface(JointSurface):
         self.method: str | None = "projection" if self.compiled.nonlinear else None
         self.basis = self._basis()
         self._last: Memo[Sets] = Memo(1)  # an answer asks twice, for its ends and its reason
-        self._nearest: Memo[_NearestEnds | None] = Memo()
+        self._nearest: Memo[_NearestBounds | None] = Memo()
         self._limits: Memo[Span] = Memo()  # a curve and a report repeat a tipping point's scan
 
     def _basis(self) -> Basis:
@@ -148,10 +148,10 @@ class ProgramSurface(JointSurface):
             return bool(np.isnan(other.confidence(point[None], 1 - tail, 1).lower[0]))
         return self.inference is None or self.inference.rejects(point, tail)
 
-    def _nearest_ends(self, point: Floats) -> _NearestEnds | None:
+    def _nearest_ends(self, point: Floats) -> _NearestBounds | None:
         """Return the set at the nearest fit, if the cells miss the assumptions within noise."""
 
-        def compute() -> _NearestEnds | None:
+        def compute() -> _NearestBounds | None:
             if self.inference is None or self.compiled.nonlinear or self.sweep.fits(point):
                 return None
             if self.inference.errors.design.obstacle or self.rejects(point, 0.025):
@@ -160,7 +160,7 @@ class ProgramSurface(JointSurface):
                 return None
             lo, hi = possible_range(self.layout, point[None])
             lower, upper = np.sort(self.compiled.snapped(np.clip(ends(fit.linear), lo, hi), 10))
-            return _NearestEnds(lower, upper, fit.distance)
+            return _NearestBounds(lower, upper, fit.distance)
 
         return self._nearest.get(point.tobytes(), compute)
 

@@ -15,7 +15,7 @@ from assumptio.engines.convex.variables import Span
 from assumptio.language.claims import Zone
 from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats
-from assumptio_solvers.linear_programs import LinearProgram, Solver, WarmEnds, ends, feasible
+from assumptio_solvers.linear_programs import LinearProgram, Solver, WarmBounds, ends, feasible
 
 _FAR = 1e15  # a shift this large frees its row as well as an infinite one
 
@@ -74,7 +74,7 @@ class Sweep:
         )
 
     def _ends(self, points: Floats) -> Iterator[Span]:
-        warm: WarmEnds | None = None
+        warm: WarmBounds | None = None
         last = None
         for point in points:
             if self.program.nonlinear:
@@ -82,7 +82,7 @@ class Sweep:
                 continue
             shape = self._shape(point)
             if warm is None or shape != last:
-                warm = WarmEnds(self._built.get(shape, partial(self._unshifted, point)), warm)
+                warm = WarmBounds(self._built.get(shape, partial(self._unshifted, point)), warm)
             last = shape
             yield warm.at(warm.program.constant + self.shifts @ np.minimum(point, _FAR))
 

@@ -36,7 +36,7 @@ class UnitClasses:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class ConstraintRows:
     """``count`` forms that equal 0, or else are not negative.
 
     Where the rows are cells, ``arms`` numbers the arm of each, within its stratum.
@@ -65,18 +65,18 @@ class Unknowns(ABC):
         """Return classes that agree on the terms, and on the variables named."""
 
     @abstractmethod
-    def data(self) -> list[Rows]:
+    def data(self) -> list[ConstraintRows]:
         """Return the rows that make the unknowns a distribution with the observed cells."""
 
     @abstractmethod
     def frame(self, x: Floats, solver: Solver | None) -> pd.DataFrame:
         """Return the distribution that x stands for."""
 
-    def whole(self, each: int) -> Rows:
+    def whole(self, each: int) -> ConstraintRows:
         """Return the rows that make every ``each`` unknowns in turn add up to 1."""
         column = np.arange(self.size)
         count = self.size // each
-        return Rows(
+        return ConstraintRows(
             AffineForms.of(column // each, column) - AffineForms.of(np.arange(count), -1),
             count,
             True,

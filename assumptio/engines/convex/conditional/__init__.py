@@ -9,7 +9,7 @@ Each row's score is V at a distribution fitted to other rows, plus its derivativ
 cell. That is the value of a feasible dual, so with the propensity right its mean is a valid bound
 whatever the outcome's model (Ji, Lei and Spector 2023; Levis et al. 2025).
 
-``reading`` reads the problem into a ``study``, ``distributions`` fits p, ``program_scores`` and
-``dominance_scores`` give the scores, ``ends`` turns scores into limits, and ``surface``
+``canonicalisation`` reads the problem into a ``study``, ``distributions`` fits p, ``program_scores`` and
+``dominance_scores`` give the scores, ``bounds`` turns scores into limits, and ``surface``
 joins them to what else is known.
 """

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from assumptio.engines.convex.conditional.learning import CyclicFolds
+from assumptio.engines.convex.conditional.cross_fitting import CyclicFolds
 from assumptio.engines.convex.knots import one_hot
 from assumptio_solvers.arrays import Floats, Integers, Mask
 

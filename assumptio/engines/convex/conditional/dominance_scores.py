@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from assumptio.engines.convex.conditional.learning import CyclicFolds
+from assumptio.engines.convex.conditional.cross_fitting import CyclicFolds
 from assumptio.engines.convex.knots import distinct_values, knots_of, resolution
 from assumptio.language.assumptions.shape import MTS
 from assumptio_solvers import dominance

@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
+from assumptio.engines.convex.conditional.bounds import Deal, ExactBounds, RowScores, ScoredBounds
+from assumptio.engines.convex.conditional.cross_fitting import FOLDS, MOST_DEALS, CyclicFolds
 from assumptio.engines.convex.conditional.distributions import fit_distributions
 from assumptio.engines.convex.conditional.dominance_scores import MOST_KNOTS, DominanceScores
-from assumptio.engines.convex.conditional.ends import Deal, ExactEnds, RowScores, ScoredEnds
-from assumptio.engines.convex.conditional.learning import FOLDS, MOST_DEALS, CyclicFolds
 from assumptio.engines.convex.conditional.one_stratum import OneStratum, numerator_of
 from assumptio.engines.convex.conditional.program_scores import ProgramScores
 from assumptio.engines.convex.conditional.study import ConditionalStudy, recorded_outcomes
@@ -27,14 +27,14 @@ _MOST_ROWS_REDEALT = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class FittedEnds:
+class FittedBounds:
     """The scored ends of a study.
 
     Attributes
     ----------
-    cross_fitted : ScoredEnds or None
+    cross_fitted : ScoredBounds or None
         None if no end needs scores.
-    in_sample : ScoredEnds or None
+    in_sample : ScoredBounds or None
         Ends on each stratum's own distribution, if those give the estimate.
     signs : tuple of int
         The ends that the scores bound: 1 for the lower, and -1 for the upper.
@@ -42,8 +42,8 @@ class FittedEnds:
         How near an end must be to the edge of its range to be taken for that edge.
     """
 
-    cross_fitted: ScoredEnds | None
-    in_sample: ScoredEnds | None
+    cross_fitted: ScoredBounds | None
+    in_sample: ScoredBounds | None
     signs: tuple[int, ...]
     design: SamplingDesign
     description: str
@@ -125,7 +125,7 @@ def _deal(folds: CyclicFolds, *, in_sample: bool) -> Deal:
     return Deal(_scores(folds, in_sample=in_sample), folds, among)
 
 
-def fit_ends(study: ConditionalStudy, on_cells: bool | None = None) -> FittedEnds:
+def fit_bounds(study: ConditionalStudy, on_cells: bool | None = None) -> FittedBounds:
     """Fit the study. ``on_cells`` overrides the choice between its cells and its learners."""
     layout = study.layout
     dealt = partial(
@@ -136,7 +136,7 @@ def fit_ends(study: ConditionalStudy, on_cells: bool | None = None) -> FittedEnd
     if study.one_sided_shapes:
         signs = tuple(study.direction(rule) for rule in study.responses)
     if not signs:
-        return FittedEnds(
+        return FittedBounds(
             None, None, signs, folds.design, "The MSM's bounds, cut at the adjusted estimate"
         )
 
@@ -145,12 +145,12 @@ def fit_ends(study: ConditionalStudy, on_cells: bool | None = None) -> FittedEnd
     many_levels = study.outcome_form in ("rounded", "bins")  # too slow to solve several times over
     if not exact and not many_levels and len(folds.table) <= _MOST_ROWS_REDEALT:
         deals += [_deal(dealt(deal=number), in_sample=False) for number in range(1, MOST_DEALS)]
-    cross_fitted = (ExactEnds if exact and study.outcome_form != "closed form" else ScoredEnds)(
+    cross_fitted = (ExactBounds if exact and study.outcome_form != "closed form" else ScoredBounds)(
         deals
     )
     in_sample = None
     if folds.strata is not None and not exact and _few_values(study) and on_cells is None:
-        in_sample = ScoredEnds([_deal(folds, in_sample=True)])
+        in_sample = ScoredBounds([_deal(folds, in_sample=True)])
     notes = folds.notes
     if folds.strata is None:
         learners = folds.nuisances.learners
@@ -158,6 +158,6 @@ def fit_ends(study: ConditionalStudy, on_cells: bool | None = None) -> FittedEnd
     finest = 1e-11
     if study.outcome_form in ("closed form", "rounded"):
         finest = resolution(recorded_outcomes(layout)[0]) * (1e-7 if exact else 1e-2)
-    return FittedEnds(
+    return FittedBounds(
         cross_fitted, in_sample, signs, folds.design, _description(folds), notes, finest
     )

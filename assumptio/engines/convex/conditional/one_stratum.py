@@ -9,6 +9,7 @@ import numpy as np
 
 from assumptio.data.columns import Column
 from assumptio.data.table import Table
+from assumptio.engines.convex.canonicalisation import laid_out
 from assumptio.engines.convex.conditional.study import (
     MOST_LEVELS,
     ConditionalStudy,
@@ -24,7 +25,6 @@ from assumptio.engines.convex.knots import (
 )
 from assumptio.engines.convex.layout import Layout
 from assumptio.engines.convex.program import Program
-from assumptio.engines.convex.reading import laid_out
 from assumptio.engines.convex.variables import Variable
 from assumptio.errors import Refused
 from assumptio.graph import Graph

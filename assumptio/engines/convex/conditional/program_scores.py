@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from assumptio.engines.convex.conditional.cross_fitting import CyclicFolds
 from assumptio.engines.convex.conditional.distributions import FittedDistributions
-from assumptio.engines.convex.conditional.learning import CyclicFolds
 from assumptio.engines.convex.conditional.one_stratum import OneStratum
 from assumptio.engines.convex.knots import one_hot
 from assumptio.engines.convex.nearest_fit import observed_rows

@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy import special
 
-from assumptio.engines.convex.conditional.ends import ESTIMATE, TEST_TAIL
-from assumptio.engines.convex.conditional.fitting import FittedEnds, fit_ends
-from assumptio.engines.convex.conditional.reading import read_conditional
+from assumptio.engines.convex.conditional.bounds import ESTIMATE, TEST_TAIL
+from assumptio.engines.convex.conditional.canonicalisation import read_conditional
+from assumptio.engines.convex.conditional.fitting import FittedBounds, fit_bounds
 from assumptio.engines.convex.conditional.study import ConditionalStudy
 from assumptio.engines.convex.inference import SPENT_ON_FIT
 from assumptio.engines.convex.joint_surface import JointSurface, unshaped_problem, widened_to
@@ -52,7 +52,7 @@ class ConditionalSurface(JointSurface):
         self.unshaped: Surface | None = solve(plain) if plain and layout.shaped else None
         #: What gives the set and the interval at Lambda = 1.
         self.start = self.unshaped or (solve(plain.baseline()) if plain else None)
-        self.fitted: FittedEnds = fit_ends(study, on_cells)
+        self.fitted: FittedBounds = fit_bounds(study, on_cells)
         assert layout.table is not None
         self.exact = layout.table.sampling.exact
         # The nodes of Lambda lie close enough that interpolation errs by far less than sampling does.

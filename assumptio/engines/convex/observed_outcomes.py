@@ -17,7 +17,7 @@ import numpy as np
 from assumptio.engines.convex.cells import Outcomes
 from assumptio.engines.convex.confounding import MOST_ODDS
 from assumptio.engines.convex.formulation import THE_DATA, Constraint, Formulation, ParameterRange
-from assumptio.engines.convex.unknowns import Rows
+from assumptio.engines.convex.unknowns import ConstraintRows
 from assumptio_solvers.cell_programs import AffineForms, parameter_factor, reciprocal
 
 
@@ -45,14 +45,16 @@ def of_data(formulation: Formulation) -> Iterator[Constraint]:
     )
     first = {name: levels[:: unknowns.levels] for name, levels in codes.items()}
     totals -= AffineForms.of(np.unique(arms), -1, 1.0, statistics.probability(arm, within, first))
-    yield Constraint("the arms", Rows(totals, int(arms[-1]) + 1, equal=True))
+    yield Constraint("the arms", ConstraintRows(totals, int(arms[-1]) + 1, equal=True))
 
     if layout.least_rates is not None:
         rates = np.array([parameter_factor(position) for position in layout.least_rates])
         level = codes[layout.outcome][true.form.row]
         read_rightly = AffineForms.of(true.form.row, true.form.column, 1.0, rates[level])
         shares = statistics.probability([*arm, layout.outcome], within, codes)
-        yield Constraint(THE_DATA, Rows(observed(shares) - read_rightly, true.count, arms=arms))
+        yield Constraint(
+            THE_DATA, ConstraintRows(observed(shares) - read_rightly, true.count, arms=arms)
+        )
         return
     assert layout.dropout is not None
     odds = parameter_factor(layout.dropout)
@@ -66,7 +68,8 @@ def of_data(formulation: Formulation) -> Iterator[Constraint]:
         for r in (1, 0)
     )
     yield Constraint(
-        THE_DATA, Rows(true.form - kept - lost.times(reciprocal(odds)), true.count, arms=arms)
+        THE_DATA,
+        ConstraintRows(true.form - kept - lost.times(reciprocal(odds)), true.count, arms=arms),
     )
-    at_most = Rows(kept + lost.times(odds) - true.form, true.count, arms=arms)
+    at_most = ConstraintRows(kept + lost.times(odds) - true.form, true.count, arms=arms)
     yield Constraint(THE_DATA, at_most, applies=ParameterRange(odds, 1.0, MOST_ODDS))

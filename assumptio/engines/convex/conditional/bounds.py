@@ -16,7 +16,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
-from assumptio.engines.convex.conditional.learning import CyclicFolds
+from assumptio.engines.convex.conditional.cross_fitting import CyclicFolds
 from assumptio.engines.convex.conditional.program_scores import ProgramScores
 from assumptio.engines.convex.inference import SPENT_ON_FIT, last_cleared
 from assumptio.inference.estimate import Estimate, JointMoments
@@ -63,7 +63,7 @@ class Deal(NamedTuple):
     among: Floats
 
 
-class ScoredEnds:
+class ScoredBounds:
     """Ends from mean scores, with the best of a fixed grid of multipliers.
 
     Every multiplier gives a valid bound, and the grid does not depend on the shares. So the bounds
@@ -203,7 +203,7 @@ class ScoredEnds:
         return np.array([positive(each == 0, each[None])[0] for each in shares])
 
 
-class ExactEnds(ScoredEnds):
+class ExactBounds(ScoredBounds):
     """The ends in an exact population, whose best multipliers come by cutting planes (Kelley 1960)."""
 
     scores: ProgramScores

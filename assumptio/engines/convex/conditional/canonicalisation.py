@@ -9,6 +9,12 @@ import numpy as np
 
 from assumptio.data.sources import Data
 from assumptio.engines.convex import sharpness
+from assumptio.engines.convex.canonicalisation import (
+    check_selection,
+    for_everyone,
+    with_exchangeability,
+    with_outcome_range,
+)
 from assumptio.engines.convex.cell_layout import instruments_to_use
 from assumptio.engines.convex.conditional.study import (
     MOST_LEVELS,
@@ -20,12 +26,6 @@ from assumptio.engines.convex.declarations import adjustment_in, declared
 from assumptio.engines.convex.inputs import Inputs
 from assumptio.engines.convex.knots import distinct_values
 from assumptio.engines.convex.layout import Layout
-from assumptio.engines.convex.reading import (
-    check_selection,
-    for_everyone,
-    with_exchangeability,
-    with_outcome_range,
-)
 from assumptio.engines.convex.structure import Names
 from assumptio.engines.convex.variables import affine
 from assumptio.errors import Refused, listing
