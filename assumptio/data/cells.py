@@ -83,7 +83,7 @@ class Cells:
         return bool(pairs) and all(pair and int(pair[1]) < int(pair[2]) for pair in pairs)
 
     def line(self, cell: str) -> int:
-        return int(self.index[np.argmax(self.codes == self.cells.index(cell))])
+        return int(self.index[int(np.argmax(self.codes == self.cells.index(cell)))])
 
     def _spread(
         self, values: Sequence[object], blank: object, dtype: type | None = None
@@ -113,8 +113,8 @@ class Cells:
             texts = [text.replace(",", ".") for text in texts]
         values = [None if text in blanks else text for text in texts]
         if not self.declared and _mostly_dates(recorded):
-            dates = pd.to_datetime(values, format="mixed", errors="coerce", utc=True)
-            return pd.Series(dates.take(self.codes, allow_fill=True, fill_value=pd.NaT), self.index)
+            dates = pd.to_datetime(pd.Index(values), format="mixed", errors="coerce", utc=True)
+            return pd.Series(dates.array.take(self.codes, allow_fill=True), self.index)
         return self._spread(values, None, object)
 
 

@@ -80,7 +80,7 @@ class _Body:
         """Return some columns as pandas takes them to be, and others as text."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such a column is read again
-            frame = pd.read_csv(
+            frame = pd.read_csv(  # type: ignore[call-overload]  # its reader need only have read()
                 self.records.stream(self.header, self.rows),
                 sep=self.records.separator,
                 usecols=[*numbers, *texts],

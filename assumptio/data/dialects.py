@@ -16,7 +16,7 @@ _IDENTIFIER = re.compile(r"(.*[_. ])?(id|no|nr|row|index|seqn|case|subject)", re
 _FRACTION = re.compile(r"-?\d*[.,]\d+")
 
 
-class _Layout(NamedTuple):
+class _HeaderCandidate(NamedTuple):
     """The best header under one separator: its score, its first byte, and the rows above it."""
 
     separator: str
@@ -25,11 +25,11 @@ class _Layout(NamedTuple):
     titles: list[list[str]]
 
 
-def _layout(top: bytes, separator: str, names: Sequence[str]) -> _Layout:
+def _layout(top: bytes, separator: str, names: Sequence[str]) -> _HeaderCandidate:
     records = Records(top, separator)
     rows = [records.row(at) for at in range(len(records))]
     score, at = find_header(rows, names)
-    return _Layout(separator, score, int(records.edges[at]), rows[:at])
+    return _HeaderCandidate(separator, score, int(records.edges[at]), rows[:at])
 
 
 def find_table(text: bytes, names: Sequence[str]) -> tuple[Records, list[list[str]]]:
@@ -49,7 +49,7 @@ def find_table(text: bytes, names: Sequence[str]) -> tuple[Records, list[list[st
     return Records(text, best.separator, best.start), best.titles
 
 
-def _well_quoted(text: bytes, layout: _Layout) -> bool:
+def _well_quoted(text: bytes, layout: _HeaderCandidate) -> bool:
     """Whether every quoted value is closed at the end of its field."""
     mark = re.escape(layout.separator)
     fields = rf'(?: *+(?:"(?:[^"]++|"")*+"\r?|(?!")[^{mark}\n]*+)[{mark}\n])*+'

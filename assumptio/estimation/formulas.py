@@ -21,7 +21,7 @@ def _series(table: Table, column: Column, values: Floats) -> Any:
     missing = np.isnan(values)
     if column.factor:
         labels = [column.label(code) for code in column.seen] + [_ABSENT] * bool(missing.any())
-        return pd.Categorical.from_codes(np.searchsorted(column.seen, values), labels)
+        return pd.Categorical.from_codes(np.searchsorted(column.seen, values), pd.Index(labels))
     if missing.any():
         return np.where(missing, table.sampling.take(~missing).mean(values[~missing]), values)
     return values

@@ -250,9 +250,7 @@ class Regression:
             # The fit passes through such a row, which is given the typical residual.
             typical = np.sqrt(design.sampling.mean(residuals**2))
             corrected = np.where(self.leverage.of_units > 1 - SATURATED, typical, corrected)
-        in_pieces = design.sampling.mass.min() < 0  # leverage has no meaning for those
-        lone = not in_pieces and self.leverage.rests_on_one_cluster(representer)
-        obstacle = ONE_CLUSTER if lone else None
+        obstacle = ONE_CLUSTER if self.leverage.rests_on_one_cluster(representer) else None
         error = Estimate.of(design, 0.0, representer * corrected, obstacle)
         return error if self.rows is None else error.embedded(self.whole, self.rows)
 

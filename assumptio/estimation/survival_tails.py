@@ -20,7 +20,7 @@ from assumptio.estimation.survival import EventModels
 from assumptio.language.events import Risk
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.censoring import CENSORED, Hazards, Payoff, quantiles
-from assumptio_solvers.envelopes import check_loss
+from assumptio_solvers.envelopes import check_loss, risk_loss
 
 _SIDES = (-1, 1)
 _MOST_EXACT = 40  # distinct times, for the integral over horizons to be a plain sum
@@ -43,9 +43,7 @@ def _check_loss(horizon: float, side: int, limit: float, times: Floats, hazards:
 
 def _risk_losses(pseudo: Floats, risk: Floats, limit: float) -> Floats:
     """Return u(r) - r for the pseudo-outcomes and for the risks, along the tangent at the risks."""
-    common = risk > 1 / (limit + 1)
-    slope = np.where(common, 1 / limit, limit) - 1
-    return (1 - 1 / limit) * common + slope * np.array([pseudo, risk])
+    return risk_loss(np.array([pseudo, risk]), risk, limit)
 
 
 class SurvivalTails:

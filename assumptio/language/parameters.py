@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, asdict
 from typing import Any, Literal
 
 from assumptio.errors import InputError
@@ -91,9 +91,9 @@ class Parameter(Declaration):
         return check_number(self.name, value, self.lower, self.upper, strict=strict, finite=finite)
 
     def _sympy_(self) -> Any:
-        from assumptio.language.symbolic import embed
+        from assumptio.language.embedded import embed
 
-        return embed(self)
+        return embed(self.symbol, asdict(self))
 
     __add__, __radd__ = _operator(operator.add), _operator(operator.add, reflected=True)
     __sub__, __rsub__ = _operator(operator.sub), _operator(operator.sub, reflected=True)

@@ -1,49 +1,16 @@
-"""Carry parameters through sympy expressions, and turn expressions into array functions.
+"""Turn sympy expressions into exact ones, into code, and into array functions."""
 
-A ``Symbol`` subclass is cached by name, so two parameters of one name would share a range. The
-declaration therefore travels inside the expression, as the arguments of an inert function.
-"""
-
-import dataclasses
-import json
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import sympy
-from sympy.core.symbol import Str
 from sympy.printing.numpy import SciPyPrinter
 from sympy.printing.str import StrPrinter
 
+from assumptio.language.embedded import Declared
 from assumptio.language.parameters import Parameter
-
-
-class Declared(sympy.Expr):
-    """A parameter inside an expression: its symbol, then its fields as text."""
-
-    is_commutative = True
-    is_real = True
-    is_number = False
-
-    @property
-    def free_symbols(self) -> set[Any]:
-        return {self.args[0]}
-
-    @property
-    def parameter(self) -> Parameter:
-        return Parameter(**json.loads(self.args[1].name))
-
-    def _sympystr(self, printer: Any) -> str:
-        return str(self.args[0].name)
-
-    def _latex(self, printer: Any) -> str:
-        return str(printer._print(self.args[0]))
-
-
-def embed(parameter: Parameter) -> sympy.Expr:
-    """Return the expression that stands for a parameter."""
-    return Declared(parameter.symbol, Str(json.dumps(dataclasses.asdict(parameter))))
 
 
 def exact(value: float) -> sympy.Expr:
@@ -55,7 +22,7 @@ def exact(value: float) -> sympy.Expr:
 
 class _CodePrinter(StrPrinter):
     def _print_Declared(self, expr: Declared) -> str:
-        return repr(expr.parameter)
+        return repr(Parameter(**expr.fields))
 
     def _print_Float(self, expr: sympy.Float) -> str:
         return repr(float(expr))

@@ -58,17 +58,26 @@ def enclose(expr: Any, box: Box) -> Any:
     if expr.is_NumberSymbol:
         return iv.mpf(float(expr)) * iv.mpf([1 - 1e-15, 1 + 1e-15])
     if isinstance(expr, sympy.Piecewise):
-        branches = []
-        for value, condition in expr.args:
-            if (applies := _decide(condition, box)) is not False:
-                branches.append(enclose(value, box))
-            if applies:
-                return _hull(branches)
-        raise Unsettled
+        return _enclose_branches(expr, box)
     known = (sympy.Add, sympy.Mul, sympy.Pow, sympy.log, sympy.Max, sympy.Min, sympy.tanh)
     if expr.func not in (*known, *_FUNCTIONS):
         raise Unsettled
-    parts = [enclose(argument, box) for argument in expr.args]
+    return _combine(expr, [enclose(argument, box) for argument in expr.args])
+
+
+def _enclose_branches(expr: sympy.Piecewise, box: Box) -> Any:
+    """Enclose every branch that may apply somewhere in the box."""
+    branches = []
+    for value, condition in expr.args:
+        if (applies := _decide(condition, box)) is not False:
+            branches.append(enclose(value, box))
+        if applies:
+            return _hull(branches)
+    raise Unsettled
+
+
+def _combine(expr: Any, parts: list[Any]) -> Any:
+    """Apply an expression's outermost operation to the enclosures of its arguments."""
     if expr.is_Add or expr.is_Mul:
         return reduce((lambda a, b: a + b) if expr.is_Add else (lambda a, b: a * b), parts)
     if expr.is_Pow and expr.exp.is_Integer:

@@ -13,7 +13,7 @@ from mpmath import iv
 
 from assumptio.language.symbolic import exact
 from assumptio.planner.enclosure import Unsettled, clearances, enclose
-from assumptio.planner.search import FARTHEST, Walk
+from assumptio.planner.walk import FARTHEST, Walk
 from assumptio_solvers.arrays import Floats, Mask
 
 _MAX_DEGREE = 60

@@ -12,8 +12,9 @@ from assumptio.language.declaration import check_choice, check_number
 from assumptio.planner.paths import Ray, Route, sliding
 from assumptio.planner.question import Question, position, require_start, values_of
 from assumptio.planner.regions import MAX_DIMENSIONS
-from assumptio.planner.search import FARTHEST, PRECISION, search
+from assumptio.planner.search import search
 from assumptio.planner.tipping import curve, tipping_along, tipping_point
+from assumptio.planner.walk import FARTHEST, PRECISION
 from assumptio.results.surface import Surface
 from assumptio.results.tipping import Guarantee, Nearest, Status
 from assumptio_solvers.arrays import Floats, Integers, Mask
@@ -138,7 +139,7 @@ class _Ball:
 
     def polish(self, start: Floats) -> Floats:
         """Solve the smooth local problem within the start's orthant; keep it if it is better."""
-        from scipy.optimize import minimize
+        from scipy.optimize import NonlinearConstraint, minimize
 
         radius, signs = float(self.size(start)), np.where((start < 0) | (self.high == 0), -1.0, 1.0)
         count, unit = len(start), abs(self.margins(0.9 * start[None])[0])
@@ -158,8 +159,8 @@ class _Ball:
             size,
             np.append(np.abs(start) / radius, 1.0),
             method="SLSQP",
-            bounds=[(0, top) for top in (*most, 2.0)],
-            constraints={"type": "ineq", "fun": overshoot},
+            bounds=[(0.0, float(top)) for top in (*most, 2.0)],
+            constraints=NonlinearConstraint(overshoot, 0, np.inf),
             options={"ftol": 1e-13, "maxiter": 80},
         )
         beyond = (1 + 1e-5) * radius * signs * solved.x[None, :count]

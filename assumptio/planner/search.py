@@ -7,14 +7,12 @@ import numpy as np
 
 from assumptio.planner.paths import Route
 from assumptio.planner.question import Question
+from assumptio.planner.walk import FARTHEST, Walk
 from assumptio.results.protocols import ClosedForms
 from assumptio.results.tipping import Guarantee
 from assumptio.work import progress
 from assumptio_solvers.arrays import Floats, Integers, Mask
-from assumptio_solvers.roots import boundary
 
-PRECISION = 1e-11  # of a crossing, relative to its distance
-FARTHEST = 1e12  # where the search of an endless path stops
 _SCAN_STEPS, _SLOW_STEPS = 256, 76  # the second where each confidence set takes many solves
 _DIPS = 8  # how many of a scan's lowest local minima are followed down
 _TOUCH = 1e-10  # a dip this near the threshold, relative to the margins around it, reaches it
@@ -34,62 +32,6 @@ class Search:
     crossings: tuple[float, ...] = ()
     resolution: float | None = None
     notes: tuple[str, ...] = ()
-
-
-class Walk:
-    """A question along a route."""
-
-    def __init__(
-        self, question: Question, route: Route, advance: Callable[[int], None] = lambda _: None
-    ) -> None:
-        self.question, self.route = question, route
-        self.advance = advance
-        root = question.surface.root
-        self.slow = root.slow_sets or (question.level is not None and root.slow_confidence)
-
-    def margins(self, s: Floats) -> Floats:
-        points = self.route.points(np.asarray(s, dtype=float))
-        margins = []
-        for batch in np.array_split(points, max(len(points) // 4, 1) if self.slow else 1):
-            margins.append(self.question.margins(batch))
-            self.advance(len(batch))
-        return np.concatenate(margins)
-
-    def margin(self, s: float) -> float:
-        return float(self.margins(np.array([s]))[0])
-
-    def changes(
-        self, test: Callable[[Floats], Mask], before: Floats, after: Floats, margins: Floats
-    ) -> Floats:
-        """Return, for each bracket, the first distance at which ``test`` is as it is at ``after``.
-
-        ``margins`` holds those at ``before`` and at ``after``, as two rows.
-        """
-        first = test(margins[0])
-
-        def probe(s: Floats, which: Integers) -> tuple[Floats, Mask]:
-            found = self.margins(s)
-            return found, test(found) == first[which]
-
-        return boundary(probe, before, after, margins[0], margins[1], PRECISION * after)[1]
-
-    def first(self, test: Callable[[Floats], Mask], start: float, margin: float) -> float:
-        """Return where a test that can only turn on does so, or NaN if it is not seen to."""
-        end = min(self.route.end, FARTHEST)
-        near, step = start, 1.0
-        while near < end:
-            far = min(end, start + step)
-            if test(found := self.margins(np.array([far])))[0]:
-                # A crossing far inside the first step still deserves its relative precision.
-                for closer in far * np.array([1e-3, 1e-6, 1e-9]) if near == 0 else ():
-                    if not test(there := self.margins(np.array([closer])))[0]:
-                        near, margin = closer, there[0]
-                        break
-                    far, found = closer, there
-                ends = np.array([[margin], found])
-                return float(self.changes(test, np.array([near]), np.array([far]), ends)[0])
-            near, margin, step = far, found[0], step * (4 if step < 256 else 64)
-        return np.nan
 
 
 def _filled(margins: Floats) -> Mask:

@@ -18,6 +18,7 @@ from assumptio.planner.search import Search, search
 from assumptio.results.protocols import DirectTests
 from assumptio.results.surface import Surface
 from assumptio.results.tipping import Curve, Status, TippingPoint
+from assumptio_solvers.arrays import Floats
 
 
 def _status(found: Search) -> Status:
@@ -93,6 +94,45 @@ def _customary_end(route: Route, tipping: list[float], past: float, extent: floa
     return wanted if wanted < route.end else max(0.99 * route.end, *tipping, 0.0)
 
 
+def _tips_to_mark(
+    surface: Surface, routes: list[Route], claim: Claim | None, level: float | None, one_sided: bool
+) -> tuple[int, dict[str, TippingPoint]]:
+    """Return the route that decides, and the tipping points found on it, by their labels."""
+    if claim is None and surface.basis.null is None:
+        return 0, {}
+    question = Question.of(surface, claim, None)
+    results = [tipping_along(question, route) for route in routes]
+    chosen = _nearest_of(results)
+    tips = {"estimate tips": results[chosen]}
+    if level is not None:
+        with_confidence = Question.of(surface, question.claim, level, one_sided)
+        tips["limit tips"] = tipping_along(with_confidence, routes[chosen])
+    return chosen, {label: tip for label, tip in tips.items() if tip.status == "found"}
+
+
+def _table(
+    surface: Surface, stops: Floats, claim: Claim | None, level: float | None, one_sided: bool
+) -> tuple[pd.DataFrame, float | None]:
+    """Tabulate the sets, and return the level too: None for a test that cannot be inverted."""
+    try:
+        return tabulate(surface, stops, level, 1 if one_sided else 2), level
+    except Refused:
+        if level is None:
+            raise
+        tests = surface.part(DirectTests)
+        if tests.margins(stops[:1], claim or default_claim(surface), level, 2) is None:
+            raise
+        return tabulate(surface, stops, None), None
+
+
+def _moving_as_one(surface: Surface, route: Route, stops: Floats) -> list[str]:
+    """Name the parameters that move, if they do so as one: a better axis than the distance."""
+    moves = np.ptp(stops, axis=0) > 0
+    if len(route.legs) != 1 or not moves.any() or np.ptp(stops[:, moves], axis=1).any():
+        return []
+    return list(compress(surface.names, moves))
+
+
 def curve(
     surface: Surface,
     path: Path | None,
@@ -106,60 +146,36 @@ def curve(
     """Tabulate a path, by default to ``past`` times its tipping point, which is marked."""
     level = None if level is None else check_level(level)
     routes = routes_of(surface, path, lambda: claim or default_claim(surface))
-    tips: dict[str, TippingPoint] = {}
-    chosen = 0
-    if claim is not None or surface.basis.null is not None:
-        question = Question.of(surface, claim, None)
-        results = [tipping_along(question, route) for route in routes]
-        tips["estimate tips"] = results[chosen := _nearest_of(results)]
-        if level is not None:
-            limit = Question.of(surface, question.claim, level, one_sided)
-            tips["limit tips"] = tipping_along(limit, routes[chosen])
+    chosen, tips = _tips_to_mark(surface, routes, claim, level, one_sided)
     route = routes[chosen]
-    tips = {label: tip for label, tip in tips.items() if tip.status == "found"}
     if end is None:
         extent = surface.root.extent if path is None else Surface.extent
         end = _customary_end(route, [tip.distance for tip in tips.values()], past, extent)
     end = min(check_number("end", end, 0, route.end * (1 + 1e-9)), route.end)
-    s = np.linspace(0, end, check_count("points", points, 2, 100_000))
-    both_ways = len(routes) == 2 and not tips
-    stops = route.points(s)
-    if both_ways:
+    distances = np.linspace(0, end, check_count("points", points, 2, 100_000))
+    stops = route.points(distances)
+    if len(routes) == 2 and not tips:  # neither direction decides, so both are shown
         back = routes[1 - chosen]
-        stops = np.vstack([back.points(np.minimum(s[:0:-1], 0.99 * back.end)), stops])
-        s = np.concatenate([-s[:0:-1], s])
-    try:
-        frame = tabulate(surface, stops, level, 1 if one_sided else 2)
-    except Refused:
-        if (
-            level is None
-            or surface.part(DirectTests).margins(
-                stops[:1], claim or default_claim(surface), level, 2
-            )
-            is None
-        ):
-            raise
-        frame, level = tabulate(surface, stops, None), None  # a test that cannot be inverted
-    moves = np.ptp(stops, axis=0) > 0
-    moving = list(compress(surface.names, moves))
-    # Parameters that move as one make a better axis than the distance from neutral does.
-    as_one = bool(moving) and not np.ptp(stops[:, moves], axis=1).any()
-    by_parameter = as_one and len(route.legs) == 1
+        stops = np.vstack([back.points(np.minimum(distances[:0:-1], 0.99 * back.end)), stops])
+        distances = np.concatenate([-distances[:0:-1], distances])
+    frame, level = _table(surface, stops, claim, level, one_sided)
+
+    moving = _moving_as_one(surface, route, stops)
     if "distance" not in surface.names:
-        frame = pd.concat([pd.DataFrame({"distance": s}), frame], axis=1)
-    elif not by_parameter:
+        frame = pd.concat([pd.DataFrame({"distance": distances}), frame], axis=1)
+    elif not moving:
         raise Refused(
             "A curve's column 'distance' would hide the parameter of that name; rename it."
         )
-    x = moving[0] if by_parameter else "distance"
-    where = {label: tip.at[x] if by_parameter else tip.distance for label, tip in tips.items()}
+    x = moving[0] if moving else "distance"
+    where = {label: tip.at[x] if moving else tip.distance for label, tip in tips.items()}
     marks = {
-        f"{label} at {number(v, 3)}": v
-        for label, v in where.items()
-        if tips[label].distance <= s[-1]
+        f"{label} at {number(value, 3)}": value
+        for label, value in where.items()
+        if tips[label].distance <= distances[-1]
     }
     along = f"distance along {route.words}" if route.legs else route.axis
-    axis = " = ".join(moving) if by_parameter else along
+    axis = " = ".join(moving) or along
     edges = (claim.zone.lower, claim.zone.upper) if claim is not None and claim.zonal else ()
     threshold = next(filter(np.isfinite, edges), surface.basis.null)
     return Curve(frame, x, axis, surface.basis.label, threshold, level, marks)

@@ -92,10 +92,30 @@ def relaxed_nodes(problem: Problem) -> AssumptionGraph:
     return graph
 
 
+def _unstated(problem: Problem, basis: Basis) -> Iterator[tuple[Assumption, str, bool]]:
+    """Yield what the graph and the estimand take for granted, its origin, and if it is central."""
+    estimand = problem.estimand
+    absent = list(absent_edges(problem))
+    yield from ((assumption, "graph", central) for assumption, central in absent)
+    held = {assumption for assumption, _ in absent}
+    unconfounded = any(NoConfounding(t, problem.outcome) in held for t in estimand.treatments)
+    linear = Linear() in (*problem.assumptions, *basis.brings)
+    if unconfounded and not linear and not isinstance(estimand, Reported):
+        yield from ((Positivity(treatment), "graph", True) for treatment in estimand.treatments)
+    for mediator in estimand.mediators if isinstance(estimand, NIE | NDE) else ():
+        if NoConfounding(mediator, problem.outcome) in held:
+            yield CrossWorld(mediator), "graph", True
+    measured = (name for name in estimand.variables if name not in problem.graph.latent)
+    for assumption in (*map(NoMeasurementError, measured), NoOtherBias()):
+        yield assumption, "method", False
+    if not problem.graph.tagged("selected"):
+        yield NoSelection(), "graph", False
+
+
 def assumption_graph(problem: Problem, basis: Basis) -> AssumptionGraph:
     """Return the assumptions from the graph, from the user and from the method."""
-    estimand, graph = problem.estimand, AssumptionGraph()
-    effect = {NoConfounding(t, problem.outcome) for t in estimand.treatments}
+    graph = AssumptionGraph()
+    effect = {NoConfounding(t, problem.outcome) for t in problem.estimand.treatments}
 
     def add(assumption: Assumption, origin: str, central: bool = True) -> None:
         if assumption not in graph or origin == "declared":
@@ -104,30 +124,19 @@ def assumption_graph(problem: Problem, basis: Basis) -> AssumptionGraph:
             graph.nodes[assumption]["refutable"] = assumption.refutable
             graph.nodes[assumption]["relaxations"] = _remedies(assumption, effect)
 
-    for assumption, central in absent_edges(problem):
-        add(assumption, "graph", central)
-    linear = Linear() in (*problem.assumptions, *basis.brings)
-    if effect & set(graph) and not linear and not isinstance(estimand, Reported):
-        for treatment in estimand.treatments:
-            add(Positivity(treatment), "graph")
-    for mediator in estimand.mediators if isinstance(estimand, NIE | NDE) else ():
-        if NoConfounding(mediator, problem.outcome) in graph:
-            add(CrossWorld(mediator), "graph")
-    measured = (name for name in estimand.variables if name not in problem.graph.latent)
-    for assumption in (*map(NoMeasurementError, measured), NoOtherBias()):
-        add(assumption, "method", central=False)
-    if not problem.graph.tagged("selected"):
-        add(NoSelection(), "graph", central=False)
+    for assumption, origin, central in _unstated(problem, basis):
+        add(assumption, origin, central)
     for assumption in problem.assumptions:
         add(assumption, "declared")
     for assumption in (*basis.brings, *basis.unused):
         add(assumption, "method" if assumption in basis.brings else "graph")
-    implications = [(a, weaker) for a in list(graph) for weaker in a.implies(estimand)]
+    implications = [(a, weaker) for a in list(graph) for weaker in a.implies(problem.estimand)]
     for assumption, relaxations in relaxed_nodes(problem).nodes(data="relaxed_by"):
         add(assumption, "method")
         graph.nodes[assumption].update(status="relaxed", central=True)
-        for relaxation in relaxations:
-            implications += pairwise((assumption, *relaxation.chain()))
+        implications += [
+            pair for each in relaxations for pair in pairwise((assumption, *each.chain()))
+        ]
     if not problem.relaxations:
         implications += [
             pair for a in effect & set(graph) for pair in pairwise((a, *MSM().chain()))

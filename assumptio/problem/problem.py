@@ -174,6 +174,11 @@ class Problem:
         ranges = [(-np.inf, np.inf), *((each.lo, each.hi) for each in self.assumed(Support))]
         return max(lo for lo, _ in ranges), min(hi for _, hi in ranges)
 
+    def outcome_range(self, *, binary: bool) -> tuple[float, float]:
+        """Return the declared range of the outcome, within 0 and 1 if it is binary."""
+        low, high = self.support
+        return (max(low, 0.0), min(high, 1.0)) if binary else (low, high)
+
     @cached_property
     def adjustment(self) -> Adjustment:
         """The adjustment set. Asking for it refuses an invalid one."""

@@ -24,7 +24,12 @@ from assumptio.reductions.distribution import level_codes
 from assumptio.reductions.functionals import functional_for
 from assumptio.reductions.recorded import Recorded
 from assumptio.reductions.refitted import Refitted
-from assumptio.reductions.routes import Route, analysed_rows, misread_covariates, restricts_effect
+from assumptio.reductions.routes import (
+    StepGroup,
+    analysed_rows,
+    misread_covariates,
+    restricts_effect,
+)
 from assumptio.reductions.rungs import Runged
 from assumptio.reductions.trimming import Trim
 from assumptio.results.protocols import Benchmarks, Headline
@@ -60,7 +65,7 @@ def _adjusted_model(problem: Problem, kept: Sequence[Relaxation], solve: Solve) 
         return None
 
 
-def _by_rows(problem: Problem, route: Route, solve: Solve) -> Surface:
+def _by_rows(problem: Problem, route: StepGroup, solve: Solve) -> Surface:
     refitted = Refitted(problem, route.steps, solve)
     start = refitted.start
     solving = route.left.relaxations
@@ -83,7 +88,7 @@ def _by_rows(problem: Problem, route: Route, solve: Solve) -> Surface:
     return surface
 
 
-def _corrected(problem: Problem, route: Route) -> CorrectedSurface:
+def _corrected(problem: Problem, route: StepGroup) -> CorrectedSurface:
     steps: Any = route.steps
     variables = (*problem.estimand.treatments, *misread_covariates(problem, steps))
     trimmed = any(isinstance(step, Trim) for step in steps)
@@ -112,7 +117,7 @@ def _measure_odds(odds: OddsBenchmarks, covariates: Any, claim: Claim) -> list[B
     return odds(covariates)
 
 
-def _by_distribution(problem: Problem, route: Route, solve: Solve) -> Surface:
+def _by_distribution(problem: Problem, route: StepGroup, solve: Solve) -> Surface:
     corrected = _corrected(problem, route)
     recorded = corrected.recorded
     declared = corrected.functional.declared
@@ -157,6 +162,6 @@ def _by_distribution(problem: Problem, route: Route, solve: Solve) -> Surface:
     return surface
 
 
-def assemble(problem: Problem, route: Route, solve: Solve) -> Surface:
+def assemble(problem: Problem, route: StepGroup, solve: Solve) -> Surface:
     """Fit whatever does not depend on the parameters."""
     return (_by_rows if route.by_rows else _by_distribution)(problem, route, solve)

@@ -20,7 +20,6 @@ from assumptio.data.sources import Data
 from assumptio.errors import InputError, Refused, listing
 from assumptio.estimation.default import arms_compared, fit_estimator
 from assumptio.estimation.gaps import describe_gaps, gaps_of
-from assumptio.estimation.point import PointSurface
 from assumptio.estimation.survival import EventModels
 from assumptio.estimation.survival_tails import tails_of
 from assumptio.language.assumptions.base import Assumption, Linear, Stage, Working
@@ -55,14 +54,6 @@ _WORST_CASE = (
     "Nothing is assumed of those censored before the horizon, who may have had the event at once "
     "or never. Assume IndependentCensoring() if they fare as those who stay."
 )
-
-
-def _solved(problem: Problem, solve: Solve) -> Surface:
-    """Solve a problem whose outcome is complete. A plain mean needs no solver."""
-    if not isinstance(problem.estimand, Mean) or problem.relaxations:
-        return solve(problem)
-    fitted = fit_estimator(problem)
-    return PointSurface(problem, fitted.moments, fitted.basis)
 
 
 def _with_cox_means(problem: Problem, basis: Basis) -> Basis:
@@ -238,11 +229,11 @@ class Censoring(Reduction):
         models: EventModels | None = None
         notes: tuple[str, ...]
         if self._is_complete(problem):
-            surface = _solved(self.apply(problem, {}), solve)
+            surface = solve(self.apply(problem, {}))
             notes = ("No one was censored before the horizon.",)
         elif not problem.assumed(IndependentCensoring):
             extremes = (rows.completed(problem, side) for side in (-1, 1))
-            surface = PairedEnds(*(_solved(rows.for_adjustment(each), solve) for each in extremes))
+            surface = PairedEnds(*(solve(rows.for_adjustment(each)) for each in extremes))
             notes = (_WORST_CASE,)
         elif _why_not_adjusted(problem):
             surface = self._on_pieces(problem, solve)
@@ -268,7 +259,7 @@ class Censoring(Reduction):
         elif self.doubts:
             surface = DropoutLadder(problem.parameters, partial(_at_dropout, problem, solve))
         else:
-            surface = _solved(simpler, solve)
+            surface = solve(simpler)
         if simpler.estimator is not None and simpler.estimator.columns[:2] == COX_MEANS:
             surface.basis = _with_cox_means(simpler, surface.basis)
         return surface

@@ -26,7 +26,7 @@ from assumptio.reductions.base import Reduction
 from assumptio.reductions.correction import Correction
 from assumptio.reductions.functionals import functional_for
 from assumptio.reductions.missing import CompleteOutcomes
-from assumptio.reductions.routes import Route, choose_route
+from assumptio.reductions.routes import StepGroup, choose_route
 from assumptio.results.explanation import Explanation, Link
 from assumptio.results.surface import ONLY_POINT, Surface
 
@@ -88,10 +88,10 @@ def _solver_link(problem: Problem, name: str) -> Link:
     return Link(name, Stage.IDENTIFICATION.words, ", ".join(map(repr, problem.relaxations)))
 
 
-def _answer(problem: Problem, steps: list[Reduction]) -> engines.Choice | Route:
+def _answer(problem: Problem, steps: list[Reduction]) -> engines.Choice | StepGroup:
     """Return the solver that takes the steps before it on itself, or else the way to one."""
     if steps and not isinstance(steps[0], Correction) and not steps[0].relaxations:
-        return Route.of(problem, steps[:1], by_rows=True)
+        return StepGroup.of(problem, steps[:1], by_rows=True)
     missing = any(isinstance(step, CompleteOutcomes) for step in steps)
     choice = engines.choose(problem, solve, missing=missing)
     lone_limit = len(problem.relaxations) == 1 and problem.relaxed(MSM)
@@ -119,7 +119,7 @@ def _unaccounted(problem: Problem) -> Surface:
         _require(steps[0], problem)
         if (own := steps[0].compile(problem, solve)) is not None:
             return own
-    if isinstance(answer := _answer(problem, steps), Route):
+    if isinstance(answer := _answer(problem, steps), StepGroup):
         return assemble(problem, answer, solve)
     if answer.engine is None:
         raise answer.refusal(problem)
@@ -168,7 +168,7 @@ def explain(problem: Problem) -> Explanation:
         answer = _answer(problem, steps)
     except Refused as refusal:
         return Explanation(None, (("the chain", str(refusal)),), adjustment)
-    if not isinstance(answer, Route):
+    if not isinstance(answer, StepGroup):
         name = None if answer.engine is None else answer.engine.name
         chain = () if name is None else (_solver_link(problem, name),)
         return Explanation(name, answer.declined, adjustment, chain)

@@ -16,6 +16,7 @@ from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, StandardErrors, Surface
 from assumptio.results.wrapper import Wrapper
 from assumptio_solvers.arrays import Floats
+from assumptio_solvers.log_grid import brackets
 
 #: Past this limit nothing moves that a sample could show.
 FARTHEST = 2.0**19
@@ -45,10 +46,8 @@ class DropoutLadder(Wrapper):
         return self._climbed[index]
 
     def _interpolated(self, ask: Callable[[Surface, Floats], Sets], points: Floats) -> Sets:
-        rungs = self._rungs
         dropout = np.minimum(points[:, self.column], FARTHEST)
-        below = np.searchsorted(rungs, dropout, side="right") - 1
-        above = below + (dropout > rungs[below])
+        below, above, share = brackets(self._rungs, dropout)
         outward = np.full((above.max() + 1, len(points), 2), -np.inf)
         for index, line in enumerate(outward):
             needed = above >= index
@@ -56,10 +55,8 @@ class DropoutLadder(Wrapper):
             line[needed] = np.column_stack([-sets.lower, sets.upper])
         hull = np.maximum.accumulate(outward, axis=0)
         low, high = (hull[index, np.arange(len(points))] for index in (below, above))
-        span = np.log(rungs[above] / rungs[below])
-        share = (np.log(dropout / rungs[below]) / np.where(span > 0, span, 1.0))[:, None]
         with np.errstate(invalid="ignore"):
-            ends = np.where(np.isinf(high), high, low + share * (high - low))
+            ends = np.where(np.isinf(high), high, low + share[:, None] * (high - low))
         return Sets(-ends[:, 0], ends[:, 1])
 
     def sets(self, points: Floats) -> Sets:

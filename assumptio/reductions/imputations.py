@@ -56,6 +56,16 @@ def _mean_details(details: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     }
 
 
+def _pooled_benchmark(same: Sequence[Benchmark]) -> Benchmark:
+    """Average one covariate's benchmarks over the data sets."""
+    return replace(
+        same[0],
+        at=partial(_mean_point, same),
+        most=min(each.most for each in same),
+        details=_mean_details([each.details for each in same]),
+    )
+
+
 class PooledSurface(Surface):
     """The surfaces of the completed data sets, pooled. ``ratio`` says that the effect is one."""
 
@@ -64,6 +74,7 @@ class PooledSurface(Surface):
         first = parts[0]
         self.parameters = first.parameters
         self.extent = first.extent
+        self.covers = first.covers
         self.monotone = all(part.monotone for part in parts)
         # The variance between data sets may fall as a limit grows.
         self.monotone_confidence = not first.parameters
@@ -150,15 +161,10 @@ class PooledSurface(Surface):
 
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         lists = [part.part(Benchmarks).benchmarks(covariates, claim) for part in self.parts]
-        return [
-            replace(
-                same[0],
-                at=partial(_mean_point, same),
-                most=min(each.most for each in same),
-                details=_mean_details([each.details for each in same]),
-            )
-            for same in zip(*lists, strict=True)
-        ]
+        # Each data set may rank the covariates in another order, or leave one out.
+        by_name = [{each.covariate: each for each in listed} for listed in lists]
+        shared = [name for name in by_name[0] if all(name in named for named in by_name)]
+        return [_pooled_benchmark([named[name] for named in by_name]) for name in shared]
 
     def typed_benchmark(
         self, covariate: str, values: Mapping[str, float], claim: Claim

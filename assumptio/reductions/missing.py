@@ -59,12 +59,6 @@ def _with_risk(levels: tuple[int, ...], mass: Dual, risk: Dual) -> _Masses:
     return [(Cell(levels, EVENT), events), (Cell(levels, NO_EVENT), mass - events)]
 
 
-def outcome_range(problem: Problem, *, binary: bool) -> tuple[float, float]:
-    """Return the declared range of the outcome, within 0 and 1 if it is binary."""
-    low, high = problem.support
-    return (max(low, 0.0), min(high, 1.0)) if binary else (low, high)
-
-
 def _out_of_range(low: float, high: float) -> Infeasible:
     return Infeasible(
         f"The unrecorded outcomes of some arm would average outside {low:g} to {high:g}."
@@ -181,7 +175,7 @@ class CompleteOutcomes(Correction):
 
     def _range_checked(self, completed: Distribution, lost: Dual, filled: _Masses) -> Distribution:
         rows = completed.rows
-        low, high = outcome_range(self.problem, binary=rows.binary)
+        low, high = self.problem.outcome_range(binary=rows.binary)
         if np.isinf([low, high]).all():
             return completed
         total: Any = sum(mass * cell.outcome.mean for cell, mass in filled)
@@ -218,7 +212,7 @@ class CompleteOutcomes(Correction):
         if not shift.any():
             return rewritten(simpler, table, weights=1 + odds, rows=seen)
 
-        low, high = outcome_range(problem, binary=column.binary)
+        low, high = problem.outcome_range(binary=column.binary)
         mass = table.sampling.mass[seen] * odds
         arms = table.strata([v for v in problem.estimand.treatments if table[v].discrete])[0][seen]
         means = group_means(arms, mass, column.numbers()[seen] + shift)[np.bincount(arms, mass) > 0]
@@ -280,7 +274,7 @@ class WorstOutcomes(CompleteOutcomes):
 
     def _range(self) -> tuple[float, float]:
         outcome = self.problem.outcome
-        return outcome_range(self.problem, binary=self.problem.read([outcome])[outcome].binary)
+        return self.problem.outcome_range(binary=self.problem.read([outcome])[outcome].binary)
 
     def accepts(self, problem: Problem) -> bool | str:
         if not np.isfinite(self._range()).all():

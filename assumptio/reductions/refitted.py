@@ -11,13 +11,12 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from assumptio.errors import InputError, Refused
 from assumptio.problem.engine import Solve
 from assumptio.problem.problem import Problem
 from assumptio.reductions.base import Reduction
-from assumptio.results.normal import quantile
+from assumptio.results.normal import widened_level
 from assumptio.results.protocols import Diagnostics
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, StandardErrors, Surface
@@ -167,8 +166,7 @@ class Refitted(Surface):
         if not solved.split:
             return level
         ratio = self._levels.get((level, sides), partial(self._widening, level, sides))
-        deviate = np.clip(ratio * quantile(level, sides), -8, 8)
-        return float(1 - sides * special.ndtr(-deviate))
+        return widened_level(level, sides, ratio)
 
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
         def ask(solved: Any, rest: Floats) -> Sets:

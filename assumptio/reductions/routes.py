@@ -37,7 +37,7 @@ _ONE_DISTRIBUTION = "is defined for one distribution of the data, and a limit gi
 
 
 @dataclass(frozen=True)
-class Route:
+class StepGroup:
     """The ``steps`` that are taken at once, by rows or by distribution, and the problem ``left``."""
 
     steps: Sequence[Reduction]
@@ -45,7 +45,7 @@ class Route:
     by_rows: bool
 
     @classmethod
-    def of(cls, problem: Problem, steps: Sequence[Reduction], *, by_rows: bool) -> "Route":
+    def of(cls, problem: Problem, steps: Sequence[Reduction], *, by_rows: bool) -> "StepGroup":
         for step in steps:
             problem = step.simplified(problem)
         return cls(steps, problem, by_rows)
@@ -62,7 +62,7 @@ def misread_covariates(problem: Problem, steps: Sequence[Any]) -> tuple[str, ...
     return tuple(name for step in steps for name in step.restores if name not in roles)
 
 
-def _why_no_functional(problem: Problem, route: Route) -> str | None:
+def _why_no_functional(problem: Problem, route: StepGroup) -> str | None:
     """Say why the solver is no functional of the corrected distribution, if it is not."""
     if not (relaxations := route.left.relaxations):
         return None
@@ -93,7 +93,7 @@ def _why_no_functional(problem: Problem, route: Route) -> str | None:
     return None
 
 
-def _why_no_arms(problem: Problem, route: Route) -> str | None:
+def _why_no_arms(problem: Problem, route: StepGroup) -> str | None:
     """Say why the effect is not a contrast of arms' adjusted means, if it is not."""
     estimand = problem.estimand
     if not isinstance(problem.data, Data) or "sets" in problem.data.roles:
@@ -144,10 +144,10 @@ def _why_out_of_reach(problem: Problem, steps: Sequence[Any]) -> str | None:
     return None
 
 
-def _by_distribution(problem: Problem, steps: Sequence[Reduction]) -> Route | str:
+def _by_distribution(problem: Problem, steps: Sequence[Reduction]) -> StepGroup | str:
     if foreign := [step for step in steps if not isinstance(step, Correction)]:
         return f"{listing(foreign[0].relaxations)} restores only the {foreign[0].preserves}"
-    route = Route.of(problem, steps, by_rows=False)
+    route = StepGroup.of(problem, steps, by_rows=False)
     return (
         _why_no_arms(problem, route)
         or _why_no_functional(problem, route)
@@ -178,7 +178,7 @@ def declares_regression(problem: Problem) -> bool:
     return not isinstance(estimator, AIPW)
 
 
-def _why_not_on_pieces(route: Route, engine: Engine) -> str | None:
+def _why_not_on_pieces(route: StepGroup, engine: Engine) -> str | None:
     if not engine.rewritten:
         return f"the solver {engine.name!r} needs the rows as they were recorded"
     solving = route.left.relaxed_at(Stage.IDENTIFICATION)
@@ -194,7 +194,9 @@ def _why_not_on_pieces(route: Route, engine: Engine) -> str | None:
     return None
 
 
-def _by_rows(problem: Problem, steps: Sequence[Reduction], solve: Solve) -> Route | Refused | str:
+def _by_rows(
+    problem: Problem, steps: Sequence[Reduction], solve: Solve
+) -> StepGroup | Refused | str:
     """Rewrite as few steps as leave a problem that some solver takes."""
     declined: Refused | str = "no step rewrites its rows"
     for count, step in enumerate(steps, 1):
@@ -202,7 +204,7 @@ def _by_rows(problem: Problem, steps: Sequence[Reduction], solve: Solve) -> Rout
             return (
                 f"{listing(step.relaxations) or step.name} gives a set of distributions, not rows"
             )
-        route = Route.of(problem, steps[:count], by_rows=True)
+        route = StepGroup.of(problem, steps[:count], by_rows=True)
         later = steps[count:]
         if not isinstance(step, Correction) and step.preserves == "distribution":
             return route  # the chain goes on from its rows
@@ -222,16 +224,16 @@ def _by_rows(problem: Problem, steps: Sequence[Reduction], solve: Solve) -> Rout
     return declined
 
 
-def choose_route(problem: Problem, steps: Sequence[Reduction], solve: Solve) -> Route:
+def choose_route(problem: Problem, steps: Sequence[Reduction], solve: Solve) -> StepGroup:
     """Choose how the steps reach a solver, or refuse with the reason."""
     by_distribution = _by_distribution(problem, steps)
-    if isinstance(by_distribution, Route):
+    if isinstance(by_distribution, StepGroup):
         programmed = restricts_effect(problem) and problem.estimator is None
         if not programmed and not declares_regression(problem):
             return by_distribution
     by_rows = _by_rows(problem, steps, solve)
     for route in (by_rows, by_distribution):
-        if isinstance(route, Route):
+        if isinstance(route, StepGroup):
             return route
     reason = by_distribution if not steps or any(step.widens for step in steps) else by_rows
     if isinstance(reason, Refused):

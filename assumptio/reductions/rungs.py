@@ -16,6 +16,7 @@ from assumptio.results.sets import Sets
 from assumptio.results.surface import Surface
 from assumptio.results.wrapper import Wrapper
 from assumptio_solvers.arrays import Floats
+from assumptio_solvers.log_grid import brackets
 
 _RUNGS = Grid("everything", density=4).rungs()
 _OUTWARD = np.array([[-1.0], [1.0]])
@@ -37,10 +38,7 @@ class Runged(Wrapper):
         if not len(points):
             return ask(points)
         clipped = np.minimum(points, _RUNGS[-1])
-        below = np.searchsorted(_RUNGS, clipped, side="right") - 1
-        above = below + (clipped > _RUNGS[below])
-        span = np.log(_RUNGS[above] / _RUNGS[below])
-        shares = np.log(clipped / _RUNGS[below]) / np.where(span > 0, span, 1.0)
+        below, above, shares = brackets(_RUNGS, clipped)
 
         axes = [_RUNGS[: top + 1] for top in above.max(axis=0)]
         found = ask(np.array(list(product(*axes))))

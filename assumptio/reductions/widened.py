@@ -8,19 +8,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from assumptio.inference.design import SamplingDesign
 from assumptio.inference.estimate import Estimate
 from assumptio.inference.skewness import outcome_slopes
-from assumptio.results.normal import quantile
+from assumptio.results.normal import quantile, widened_level
 from assumptio.results.protocols import Benchmarks, ClosedForms, Diagnostics, Headline, Proofs
 from assumptio.results.sets import Sets
 from assumptio.results.surface import StandardErrors, Surface
 from assumptio.results.wrapper import Wrapper
 from assumptio_solvers.arrays import Floats
-
-_MOST_DEVIATE = 8.0  # beyond it a level rounds to 1
 
 
 def _margin(design: SamplingDesign, risks: Floats) -> float:
@@ -52,15 +49,11 @@ class Widened(Wrapper):
     def lift(self, points: Floats) -> Floats:
         return points
 
-    def _level(self, level: float, sides: int) -> float:
-        deviate = np.clip(self.ratio * quantile(level, sides), -_MOST_DEVIATE, _MOST_DEVIATE)
-        return float(1 - sides * special.ndtr(-deviate))
-
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
-        return self.inner.confidence(points, self._level(level, sides), sides)
+        return self.inner.confidence(points, widened_level(level, sides, self.ratio), sides)
 
     def parameter_confidence(self, points: Floats, level: float) -> Sets:
-        return self.inner.parameter_confidence(points, self._level(level, 2))
+        return self.inner.parameter_confidence(points, widened_level(level, 2, self.ratio))
 
     tails = Surface.tails
 

@@ -44,7 +44,7 @@ class Balance(Answer):
         else:
             largest += " matching"
         if sizes.max() > _ROUNDING:
-            largest += f", in {frame['covariate'][sizes.idxmax()]}"
+            largest += f", in {frame['covariate'].iloc[sizes.argmax()]}"
         return (
             f"Standardised differences ({self.denominator} standard deviation): the largest is "
             f"{largest}."

@@ -90,7 +90,7 @@ class SideBySide(Answer):
 
         frame = self._frame.dropna(axis=1, how="all")
         names = frame.columns[: frame.columns.get_loc("method")]
-        points = (assignments(row[names].to_dict()) for _, row in frame.iterrows())
+        points = (assignments({name: row[name] for name in names}) for _, row in frame.iterrows())
         labels = [
             ", ".join(filter(None, pair)) for pair in zip(points, frame["method"], strict=True)
         ]

@@ -8,6 +8,8 @@ from scipy import special
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.roots import boundary
 
+_MOST_DEVIATE = 8.0  # beyond it a level rounds to 1
+
 
 def quantile(level: float, sides: int, dof: Any = np.inf) -> Any:
     """Return the critical value that leaves (1 - level) / sides in the upper tail, for each dof."""
@@ -15,6 +17,12 @@ def quantile(level: float, sides: int, dof: Any = np.inf) -> Any:
     if np.ndim(dof):
         return np.array([quantile(level, sides, each) for each in dof])
     return -float(special.ndtri(tail) if np.isinf(dof) else special.stdtrit(dof, tail))
+
+
+def widened_level(level: float, sides: int, ratio: float) -> float:
+    """Return the level whose normal critical value is ``ratio`` times that of ``level``."""
+    deviate = np.clip(ratio * quantile(level, sides), -_MOST_DEVIATE, _MOST_DEVIATE)
+    return float(1 - sides * special.ndtr(-deviate))
 
 
 def distribution(deviate: Floats, dof: Floats | float = np.inf) -> Floats:

@@ -29,6 +29,16 @@ def check_loss(excess: Floats, limit: float) -> Floats:
     return np.maximum((limit - 1) * excess, (1 / limit - 1) * excess)
 
 
+def risk_loss(outcome: Floats, risk: Floats, limit: float) -> Floats:
+    """Return the check loss of a 0/1 outcome at the quantile that its risk r settles.
+
+    Its mean is u(r) - r, where u(r) = min(L r, 1 - (1 - r) / L) is the greatest reweighted risk. It is
+    linear in the outcome, so it serves for pseudo-outcomes too.
+    """
+    common = risk > 1 / (limit + 1)
+    return np.where(common, (1 - outcome) * (1 - 1 / limit), outcome * (limit - 1))
+
+
 def _gap(descending: Floats, share: Floats, tail: Floats) -> Floats:
     """Return the mean of the top ``tail`` share minus that of the rest, for a centred sample."""
     reached = np.append(0.0, np.cumsum(share))

@@ -18,7 +18,7 @@ _DAMPING = 0.9995
 
 
 @dataclass(frozen=True, eq=False)
-class Span:
+class ColumnSpace:
     """An orthonormal basis of a constant and a design's columns, on the rows that it was made from.
 
     Directions in which those rows do not vary are left out.
@@ -28,7 +28,7 @@ class Span:
     rotation: Floats
 
     @classmethod
-    def of(cls, design: Floats, share: Floats) -> "Span":
+    def of(cls, design: Floats, share: Floats) -> "ColumnSpace":
         means = share @ design
         centred = design - means
         covariance = (centred.T * share) @ centred
@@ -146,7 +146,7 @@ def _thinned(
 def quantile_regression(
     basis: Floats, outcome: Floats, weights: Floats, level: float, start: Floats | None = None
 ) -> Floats:
-    """Return the coefficients, on a :class:`Span`'s basis, of the quantile at ``level``.
+    """Return the coefficients, on a :class:`ColumnSpace`'s basis, of the quantile at ``level``.
 
     ``start`` is a fit at a nearby level, which saves time on many rows.
 

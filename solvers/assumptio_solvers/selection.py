@@ -66,7 +66,7 @@ def _whitened(design: Floats, mass: Floats) -> tuple[Floats, Floats]:
     return np.column_stack([np.ones(len(design)), centred @ back[1:, 1:]]), back
 
 
-class Likelihood:
+class SelectionLikelihood:
     """The model for ``y``, NaN where unrecorded. Both designs have full rank and no constant.
 
     Inside, the columns are orthonormal and y is its standardised least-squares residual, so that

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize
 
 from assumptio_solvers.arrays import Floats
-from assumptio_solvers.selection import Likelihood, Point
+from assumptio_solvers.selection import Point, SelectionLikelihood
 
 # Values of t = atanh ρ. The last is within 5e-9 of ρ = 1, and stands for it.
 _OUTWARD = np.concatenate([np.arange(0.25, 4.1, 0.25), np.arange(4.5, 6.1, 0.5), np.arange(7, 11)])
@@ -34,7 +34,7 @@ class Scan:
     ``peaks`` runs from the highest down, and ``top`` is the highest of all, perhaps at an end.
     """
 
-    def __init__(self, likelihood: Likelihood) -> None:
+    def __init__(self, likelihood: SelectionLikelihood) -> None:
         self.likelihood = likelihood
         self.neutral = likelihood.at_t(0.0, likelihood.start())
         self._keep([*self._walk(-1), self.neutral, *self._walk(1)])
@@ -143,8 +143,11 @@ class Scan:
         padded, best = np.pad(found, 1, constant_values=np.inf), found.min()
         for i in np.flatnonzero((found <= padded[:-2]) & (found <= padded[2:])).tolist():
             ends = grid[max(i - 1, 0)], grid[min(i + 1, len(grid) - 1)]
-            options = {"xatol": 1e-3 * (ends[1] - ends[0])}
-            best = min(best, optimize.minimize_scalar(shortfall, bounds=ends, options=options).fun)
+            tolerance = 1e-3 * (ends[1] - ends[0])
+            least = optimize.minimize_scalar(
+                shortfall, bounds=ends, method="bounded", options={"xatol": tolerance}
+            )
+            best = min(best, least.fun)
         return -float(best)
 
     def _greatest(self, k: Floats, best: Point, cut: float) -> float:

@@ -28,13 +28,13 @@ class Split:
 
 
 @dataclass(frozen=True)
-class Node:
+class TreeNode:
     """``count`` rows with this ``mean``; a leaf has no split and no children."""
 
     count: int
     mean: float
     split: Split | None = None
-    children: tuple["Node", ...] = ()
+    children: tuple["TreeNode", ...] = ()
 
 
 def _best_cut(values: Floats, centred: Floats, min_leaf: int) -> tuple[float, float]:
@@ -68,14 +68,14 @@ def _best_split(x: Floats, centred: Floats, factors: Sequence[bool], min_leaf: i
 
 def grow(
     x: Floats, y: Floats, factors: Sequence[bool], min_split: int, min_leaf: int, complexity: float
-) -> Node:
+) -> TreeNode:
     """Grow a tree, keeping a branch only if each leaf that it adds explains ``complexity``."""
     price = max(complexity * float(((y - y.mean()) ** 2).sum()), 1e-20 * float(y @ y))
 
-    def branch(rows: Integers, depth: int) -> tuple[Node, float]:
+    def branch(rows: Integers, depth: int) -> tuple[TreeNode, float]:
         mean = float(y[rows].mean())
         centred = y[rows] - mean
-        leaf, squares = Node(len(rows), mean), float(centred @ centred)
+        leaf, squares = TreeNode(len(rows), mean), float(centred @ centred)
         stop = len(rows) < min_split or depth == _MAX_DEPTH or squares <= price
         if stop or (split := _best_split(x[rows], centred, factors, min_leaf)) is None:
             return leaf, squares + price
@@ -84,6 +84,6 @@ def grow(
         )
         if sum(costs) >= squares + price:
             return leaf, squares + price
-        return Node(len(rows), mean, split, children), sum(costs)
+        return TreeNode(len(rows), mean, split, children), sum(costs)
 
     return branch(np.arange(len(y)), 0)[0]

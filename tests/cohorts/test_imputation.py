@@ -159,3 +159,21 @@ def test_nothing_takes_the_stack_for_one_sample():
         asm.match(study)
     with pytest.raises(asm.Refused, match="imputations"):
         study.overlap()
+
+
+def test_benchmarks_are_pooled_by_name_where_their_order_differs():
+    frames = []
+    for number, (first, second) in enumerate([(1.0, 0.2), (0.2, 0.7)]):
+        rng = np.random.default_rng(number)
+        a, b = rng.normal(size=(2, 800))
+        t = first * a + second * b + rng.normal(size=800)
+        y = t + first * a + second * b + rng.normal(size=800)
+        frames.append(pd.DataFrame({"m": number, "a": a, "b": b, "t": t, "y": y}))
+
+    def shares(data):
+        study = asm.Study("{a b} -> {t y}; t -> y", asm.ATE("t", "y"), data=data)
+        table = study.relax(asm.PartialR2()).benchmark()
+        return table.set_index("covariate")["r2_treatment"].sort_index()
+
+    pooled = shares(asm.Data(pd.concat(frames), imputation="m"))
+    assert pooled.to_numpy() == pytest.approx(np.mean([shares(each) for each in frames], axis=0))

@@ -12,7 +12,7 @@ from matplotlib import pyplot
 from scipy import stats
 
 import assumptio as asm
-from assumptio_solvers.selection import Likelihood
+from assumptio_solvers.selection import SelectionLikelihood
 from tests.missing.studies import (
     GRAPH,
     derivative,
@@ -42,7 +42,7 @@ def skewed(rows, seed):
 @pytest.mark.parametrize("t", [-2.0, 0.0, 0.7])
 def test_derivatives_equal_numerical_ones(t):
     x, w = FRAME[["x", "z"]].to_numpy(), FRAME[["x", "w"]].to_numpy()
-    likelihood = Likelihood(x, w, FRAME["y"].to_numpy(), FRAME["weight"].to_numpy())
+    likelihood = SelectionLikelihood(x, w, FRAME["y"].to_numpy(), FRAME["weight"].to_numpy())
     at = np.append(likelihood.start() + np.random.default_rng(1).normal(0, 0.2, 7), t)
 
     def point(values):

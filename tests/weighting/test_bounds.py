@@ -12,7 +12,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import assumptio as asm
-from assumptio_solvers.quantiles import Span, quantile_regression
+from assumptio_solvers.quantiles import ColumnSpace, quantile_regression
 
 LIMITS = [1, 1.3, 2, 7, 1000]
 Y = asm.Var("y")
@@ -110,7 +110,7 @@ def test_thinned_quantile_regression_is_optimal(rounded):
     x = np.column_stack([rng.normal(size=(2_500, 2)), rng.random(2_500) < 0.005])
     y = x.sum(axis=1) + np.exp(x[:, 0] / 2) * rng.normal(size=2_500)
     y, weights = np.maximum(y, 0).round() if rounded else y, rng.lognormal(size=2_500)
-    basis = Span.of(x, weights / weights.sum())(x)
+    basis = ColumnSpace.of(x, weights / weights.sum())(x)
     for level in (0.1, 0.6, 0.999):
         left = y - quantile_regression(basis, y + 1e6, weights, level) @ basis + 1e6
         rows = basis * weights

@@ -33,9 +33,7 @@ class GapBounds(NormalSurface):
 
     def __init__(self, problem: Problem, refusal: NoOverlap) -> None:
         table = problem.table()
-        lo, hi = problem.support
-        if table[problem.outcome].binary:
-            lo, hi = max(lo, 0.0), min(hi, 1.0)
+        lo, hi = problem.outcome_range(binary=table[problem.outcome].binary)
         estimator = default_estimator(problem, table)
         self.logarithmic = isinstance(problem.estimand, RiskRatio | OddsRatio)
         if np.isinf([lo, hi]).all() or not isinstance(estimator, AIPW):

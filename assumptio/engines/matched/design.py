@@ -127,6 +127,17 @@ def _caliper_notes(caliper: Caliper, plan: Plan, treated: Mask, edges: Integers)
         yield f"{beyond:,} of {len(edges):,} treated-control comparisons lie beyond the soft caliper."
 
 
+def _caliper(
+    problem: Problem, plan: Plan, table: Table, treated: Mask, regressors: Floats
+) -> Caliper | None:
+    """Fit the propensity score of the caliper, on the study's terms if it has them."""
+    if plan.caliper is None:
+        return None
+    if problem.terms is not None:
+        regressors = Equation(problem, table, problem.covariates).design.matrix
+    return Caliper.fit(regressors, treated, plan.caliper, plan.caliper_scale, plan.caliper_penalty)
+
+
 def optimal_match(problem: Problem, plan: Plan, alike: Sequence[Integers] = ()) -> Matching:
     """Match a problem's rows. ``alike`` adds almost-exact codes, one for each row of the data."""
     table, treated, names = _read(problem, plan)
@@ -138,14 +149,7 @@ def optimal_match(problem: Problem, plan: Plan, alike: Sequence[Integers] = ()) 
         )
     total = len(table) if plan.ratio is None else _total_controls(plan, len(rows), len(columns))
     covariates = covariate_matrix(table, problem.covariates)
-    caliper = None
-    if plan.caliper is not None:
-        regressors = covariates
-        if problem.terms is not None:
-            regressors = Equation(problem, table, problem.covariates).design.matrix
-        caliper = Caliper.fit(
-            regressors, treated, plan.caliper, plan.caliper_scale, plan.caliper_penalty
-        )
+    caliper = _caliper(problem, plan, table, treated, covariates)
     distance = Distance(covariates, caliper)
     exact = [table.strata([name])[0] for name in plan.almost_exact]
     exact += [codes[table.origin] for codes in alike]

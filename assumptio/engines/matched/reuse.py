@@ -81,7 +81,7 @@ def _one_arm_repeats(measured: Integers, arm: Integers, counts: Integers) -> boo
 
 def _unrounded_repeats(frame: pd.DataFrame, arm: Integers) -> bool:
     """Whether several numbers that were never rounded come up twice, all in the same arm."""
-    for name in frame.select_dtypes("floating"):
+    for name in frame.select_dtypes(np.floating).columns:
         values = frame[name].to_numpy(float, na_value=np.nan)
         twice = frame[name].duplicated(keep=False).to_numpy() & ~np.isnan(values)
         repeated = np.unique(values[twice])

@@ -20,7 +20,7 @@ from assumptio_solvers.scoring import Differences
 class Branch:
     """A node, the row of its parent, and the splits and sides (0 or 1) that lead to it."""
 
-    node: trees.Node
+    node: trees.TreeNode
     parent: int
     path: tuple[tuple[trees.Split, int], ...]
 

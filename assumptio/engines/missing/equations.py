@@ -34,7 +34,7 @@ _RELEVANCE = 0.05  # the level at which excluded variables must be seen to move 
 
 
 @dataclass(frozen=True, eq=False)
-class Equations:
+class SelectionEquations:
     """The rows, the designs of the outcome (``x``) and of recording (``w``), and what they assume.
 
     ``no_exclusion`` says why the normal law alone identifies c_y, if it does.
@@ -122,11 +122,11 @@ def _no_exclusion(table: Table, w: Design, only: Sequence[str], recorded: Mask) 
     else:
         added = long.parameters - short.parameters
         dof = table.sampling.units - long.parameters
-        relevant = special.fdtrc(added, dof, gain * dof / added) < _RELEVANCE
+        relevant = bool(special.fdtrc(added, dof, gain * dof / added) < _RELEVANCE)
     return None if relevant else f"The data do not show that recording depends on {', '.join(only)}"
 
 
-def equations(problem: Problem) -> Equations:
+def equations(problem: Problem) -> SelectionEquations:
     """Read the two equations, and refuse those that cannot be fitted."""
     recorded_rows(problem, problem.table(missing_outcome=True))
     marker, outcome, names = indicator(problem), problem.outcome, regressors(problem)
@@ -177,4 +177,4 @@ def equations(problem: Problem) -> Equations:
     if telling and not (marker and graph.d_separated(marker, outcome, {*names, *only})):
         brings.append(at_random_given(problem, (*names, *only)))
         notes += (f"The model takes recording not to depend on {', '.join(telling)}.",)
-    return Equations(table, outcome_equation, x, w, y, tuple(brings), notes, no_exclusion)
+    return SelectionEquations(table, outcome_equation, x, w, y, tuple(brings), notes, no_exclusion)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from assumptio.engines.missing.equations import Equations
+from assumptio.engines.missing.equations import SelectionEquations
 from assumptio.errors import Refused
 from assumptio.estimation.comparison import comparison_of
 from assumptio.estimation.ols import effect_of_treatment
@@ -21,13 +21,13 @@ from assumptio.results.sets import Pieces, union
 from assumptio.results.surface import Surface
 from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats
-from assumptio_solvers.selection import Likelihood, Point
+from assumptio_solvers.selection import Point, SelectionLikelihood
 from assumptio_solvers.selection_scan import END, Scan
 
 _LEVEL = 1e-10  # a peak's curvature, for each unit of mass, at which it has no Wald error
 
 
-def _objection(problem: Problem, equations: Equations) -> str | None:
+def _objection(problem: Problem, equations: SelectionEquations) -> str | None:
     normal = Normal(problem.outcome)
     if equations.no_exclusion is None or normal in problem.assumptions:
         return None
@@ -42,10 +42,10 @@ def _objection(problem: Problem, equations: Equations) -> str | None:
 class Fits:
     """The scan of one study's likelihood, and what can be read from it."""
 
-    def __init__(self, problem: Problem, equations: Equations) -> None:
+    def __init__(self, problem: Problem, equations: SelectionEquations) -> None:
         self.equations, self.sampling = equations, equations.table.sampling
         x, sampling = equations.x.matrix, self.sampling
-        self.likelihood = Likelihood(
+        self.likelihood = SelectionLikelihood(
             x, equations.w.matrix, equations.y, sampling.share * sampling.units
         )
         self.scan = Scan(self.likelihood)

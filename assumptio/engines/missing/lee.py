@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -94,6 +95,31 @@ def _covariates(problem: Problem, table: Table, estimand: Comparison) -> tuple[s
     )
 
 
+def _check_marker(problem: Problem, declared: Monotone) -> None:
+    if not marks_recording(problem, marker := declared.b):
+        raise InputError(
+            f"{declared!r} covers the missing values of {problem.outcome!r} only if "
+            f"{marker!r} takes one value in just the rows where it is recorded, and another in "
+            "the rest. Correct that column, or assume Support or MissingAtRandom."
+        )
+
+
+def _check_both_arms_recorded(problem: Problem, average: CellContrast) -> None:
+    recorded = average.nuisances.recorded
+    for arm in average.design.arms:
+        if not (arm.rows & recorded & (average.representer != 0)).any():
+            raise InputError(
+                f"{problem.outcome!r} is missing in every row{arm.where}, so nobody is recorded in "
+                "both arms. Use Support alone for bounds on the whole effect."
+            )
+
+
+def _rows_by_stratum(table: Table, names: Sequence[str], used: Integers) -> list[Integers]:
+    codes = table.strata(names)[0][used]
+    strata = np.split(used[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1])
+    return [rows for rows in strata if len(rows)]
+
+
 class LeeSurface(NormalSurface):
     """The arm that is recorded more often, trimmed from above and from below."""
 
@@ -104,12 +130,7 @@ class LeeSurface(NormalSurface):
         assert isinstance(estimand, Effect)
         table = problem.table(missing_outcome=True)
         recorded_rows(problem, table)
-        if not marks_recording(problem, marker := self.declared[0].b):
-            raise InputError(
-                f"{self.declared[0]!r} covers the missing values of {problem.outcome!r} only if "
-                f"{marker!r} takes one value in just the rows where it is recorded, and another in "
-                "the rest. Correct that column, or assume Support or MissingAtRandom."
-            )
+        _check_marker(problem, self.declared[0])
         comparison = comparison_of(estimand)
         assert comparison is not None
         names = _covariates(problem, table, comparison)
@@ -117,22 +138,11 @@ class LeeSurface(NormalSurface):
         table = average.table
         self.recorded = recorded = average.nuisances.recorded
         self.treated = _treated_is_fuller(table, self.declared[0], average, recorded)
-        fuller, y = (
-            average.design.arms[1].rows if self.treated else average.design.arms[0].rows,
-            table[problem.outcome].numbers(),
-        )
-        for arm in average.design.arms:
-            if not (arm.rows & recorded & (average.representer != 0)).any():
-                raise InputError(
-                    f"{problem.outcome!r} is missing in every row{arm.where}, so nobody is recorded in "
-                    "both arms. Use Support alone for bounds on the whole effect."
-                )
+        fuller = average.design.arms[int(self.treated)].rows
+        y = table[problem.outcome].numbers()
+        _check_both_arms_recorded(problem, average)
         used = np.flatnonzero(average.representer != 0)
-        codes = table.strata(names)[0][used]
-        strata = np.split(
-            used[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1]
-        )
-        strata = [rows for rows in strata if len(rows)]
+        strata = _rows_by_stratum(table, names, used)
         pooled = TrimmedArm(average, y, fuller, [used])
         self.dof = average.design.dof(average.representer * recorded)
         self.gap, self.gap_error = self._gap(pooled)

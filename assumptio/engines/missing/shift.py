@@ -105,9 +105,8 @@ class ShiftSurface(NormalSurface):
         recorded: Mask,
     ) -> list[str]:
         """Rule out the shifts that take an arm's mean of unrecorded outcomes out of range."""
-        (lo, hi), table = problem.support, fitted.table
-        if table[self.outcome].binary:
-            lo, hi = max(lo, 0.0), min(hi, 1.0)
+        table = fitted.table
+        lo, hi = problem.outcome_range(binary=table[self.outcome].binary)
         if not moved or np.isinf([lo, hi]).all():
             return []
         arms = [

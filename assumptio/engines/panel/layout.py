@@ -141,7 +141,7 @@ def _unit_sampling(layout: _Layout, data: Data, sampling: Sampling) -> Sampling:
             "An event study takes one cluster column, which groups whole units. Its comparisons "
             "already take out what all units share in a period."
         )
-    if "strata" in data.roles or getattr(data, "survey", None) is not None:
+    if "strata" in data.roles or data.survey is not None:
         raise Refused(
             "An event study does not use a survey's strata, finite populations or replicates. Give "
             "weights= and the primary sampling units as cluster=, which errs on the safe side."

@@ -15,7 +15,7 @@ from assumptio.estimation.standardizers import InverseWeighting
 from assumptio.inference.estimate import Estimate
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.envelopes import check_loss
-from assumptio_solvers.quantiles import Span, quantile_regression
+from assumptio_solvers.quantiles import ColumnSpace, quantile_regression
 
 
 class Balancing(Shifts):
@@ -61,7 +61,7 @@ class Balancing(Shifts):
             )
 
     def _basis(self, columns: Floats) -> Floats:
-        return Span.of(columns[self.rows], self.weights)(columns[self.rows])
+        return ColumnSpace.of(columns[self.rows], self.weights)(columns[self.rows])
 
     def _losses(self, limit: float, start: Any) -> tuple[Floats, Any]:
         bases = [self.basis, self.basis]

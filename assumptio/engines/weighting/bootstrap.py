@@ -25,7 +25,7 @@ _POINTS = 256
 _FEW = 20  # a draw misses a group of this many units once in 500 million
 
 
-class _Block(NamedTuple):
+class _Resamples(NamedTuple):
     level: Floats
     arms: list[Extremes]
     empty: Mask
@@ -47,7 +47,7 @@ class Bootstrap:
         # This moves the draws to the study's own estimate, if that is not the weighted mean.
         self.offset = baseline - sum(each.part.sign * float(each.neutral.value) for each in arms)
         self.offset -= float(self._seen_mean(self.sampling.mass[None])[0])
-        self._kept: list[_Block] | None = None
+        self._kept: list[_Resamples] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_kept": None}
@@ -95,7 +95,7 @@ class Bootstrap:
         change = np.linalg.solve(normal, ((own * residuals) @ known.T)[..., None])[..., 0]
         return residuals - change @ known, level + (target @ each.basis.T * change).sum(axis=1)
 
-    def _block(self, masses: Floats) -> _Block:
+    def _block(self, masses: Floats) -> _Resamples:
         groups = [self.nuisances.population, *(each.part.rows for each in self.arms)]
         empty = (masses @ np.array(groups, dtype=float).T == 0).any(axis=1)
         level = self.offset + self._seen_mean(masses)
@@ -106,9 +106,9 @@ class Bootstrap:
             own = masses[:, each.rows]
             arms.append(Extremes.of(residuals, own * odds, own * each.part.with_rows))
             level += each.part.sign * mean
-        return _Block(level, arms, empty, separated & ~empty)
+        return _Resamples(level, arms, empty, separated & ~empty)
 
-    def _drawn(self) -> Iterator[_Block]:
+    def _drawn(self) -> Iterator[_Resamples]:
         design = self.nuisances.design
         if design.obstacle or len(design.groupings) > 1:
             raise Refused(
@@ -127,7 +127,7 @@ class Bootstrap:
                 yield self._block(masses)
                 advance(len(masses))
 
-    def _blocks(self) -> Iterable[_Block]:
+    def _blocks(self) -> Iterable[_Resamples]:
         if self._kept is None and self.draws * self.sampling.rows <= _KEPT_CELLS:
             self._kept = list(self._drawn())
         return self._drawn() if self._kept is None else self._kept

@@ -13,7 +13,7 @@ from assumptio.estimation.standardizers import InverseWeighting, LinearMeans
 from assumptio.inference.estimate import Estimate
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.hajek import Extremes
-from assumptio_solvers.quantiles import Span
+from assumptio_solvers.quantiles import ColumnSpace
 
 
 class HajekArm(Shifts):
@@ -37,7 +37,7 @@ class HajekArm(Shifts):
             )
             self.mean = self.regression.predict(nuisances.outcome)
             matrix = self.regression.matrix
-            self.basis = Span.of(matrix[self.rows], share / share.sum())(matrix)
+            self.basis = ColumnSpace.of(matrix[self.rows], share / share.sum())(matrix)
         elif augmented:
             self.mean = part.mean()
         self.residuals = nuisances.outcome if self.mean is None else nuisances.outcome - self.mean

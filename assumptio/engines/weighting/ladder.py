@@ -19,6 +19,7 @@ from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, StandardErrors
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.envelopes import LARGEST
+from assumptio_solvers.log_grid import brackets
 from assumptio_solvers.roots import boundary
 
 _OUTWARD = np.array([-1.0, 1.0])
@@ -102,30 +103,26 @@ class LadderSurface(LambdaSurface):
         limit = min(float(point[0]), LARGEST)
         if limit > self.grid.reach:
             return None
-        below = int(np.searchsorted(self._rungs, limit, side="right")) - 1
-        if self.grid.interpolates == "nothing" or limit == self._rungs[below]:
+        (below,), (above,), (share,) = brackets(self._rungs, np.array([limit]))
+        if self.grid.interpolates == "nothing" or below == above:
             errors = self._afresh(limit, below).moments.each.se
         else:
-            low, high = (self._rung(below + step).moments.each.se for step in (0, 1))
-            share = np.log(limit / self._rungs[below]) / np.log(
-                self._rungs[below + 1] / self._rungs[below]
-            )
+            low, high = (self._rung(index).moments.each.se for index in (below, above))
             errors = low + share * (high - low)
         return StandardErrors(float(errors[0]), float(errors[1]), self.dof)
 
     def _outward(self, limits: Floats, critical: Floats, interpolate: bool) -> Floats:
         """Return minus the lower end and the upper end, each moved by ``critical`` errors."""
-        rungs, each = self._rungs, np.arange(len(limits))
-        below = np.searchsorted(rungs, limits, side="right") - 1
-        above = below + (limits > rungs[below]) if interpolate else below
+        each = np.arange(len(limits))
+        below, above, share = brackets(self._rungs, limits)
+        if not interpolate:
+            above = below
         climbed = [self._rung(index) for index in range(int(above.max()) + 1)]
         hull = np.maximum.accumulate(self._widths(climbed, critical[:, None, None]), axis=1)
         low, high = hull[each, below], hull[each, above]
         if not interpolate:
             fresh = list(map(self._afresh, limits.tolist(), below.tolist()))
             return np.maximum(low, self._widths(fresh, critical[:, None]))
-        span = np.log(rungs[above] / rungs[below])
-        share = np.log(limits / rungs[below]) / np.where(span > 0, span, 1.0)
         return np.minimum(low + share[:, None] * (high - low), high)
 
     def _limits(self, points: Floats, critical: Floats | float) -> Sets:

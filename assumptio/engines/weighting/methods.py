@@ -26,7 +26,7 @@ from assumptio.estimation.arms import (
     inverse_weighting,
 )
 from assumptio.estimation.cells import strata_of, uncovered
-from assumptio.estimation.comparison import comparison_of
+from assumptio.estimation.comparison import Comparison, comparison_of
 from assumptio.estimation.default import (
     arms_compared,
     fit_estimator,
@@ -196,9 +196,7 @@ def _hajek(problem: Problem, start: Start, relaxation: MSM) -> LambdaSurface:
     return surface
 
 
-def _dose(problem: Problem, relaxation: MSM) -> LambdaSurface:
-    comparison = comparison_of(problem.estimand)
-    assert comparison is not None
+def _check_dose(problem: Problem, relaxation: MSM, comparison: Comparison) -> None:
     treatment = comparison.treatment
     if comparison.on_treated or relaxation.of is not None:
         raise Refused(
@@ -211,6 +209,12 @@ def _dose(problem: Problem, relaxation: MSM) -> LambdaSurface:
             f"{treatment!r} is continuous, so it has no propensity to weight by. Use MSM() with "
             "OLS() or no estimator, which bounds a dose by regression."
         )
+
+
+def _dose(problem: Problem, relaxation: MSM) -> LambdaSurface:
+    comparison = comparison_of(problem.estimand)
+    assert comparison is not None
+    _check_dose(problem, relaxation, comparison)
     if comparison.control is None:
         nuisances = nuisances_for(problem, problem.table(), OLS())
         doses = DoseRegression(nuisances, comparison, problem.covariates)

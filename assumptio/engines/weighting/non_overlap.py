@@ -53,9 +53,7 @@ class NonOverlapSurface(NormalSurface):
         (relaxation,) = problem.relaxed(NonOverlap)
         self.parameters = relaxation.parameters
         self.smoothness = relaxation.smoothness
-        lo, hi = problem.support
-        if problem.table()[problem.outcome].binary:
-            lo, hi = max(lo, 0.0), min(hi, 1.0)
+        lo, hi = problem.outcome_range(binary=problem.table()[problem.outcome].binary)
         if np.isinf([lo, hi]).any():
             raise Refused(
                 f"Without overlap only the range of {problem.outcome!r} bounds the effect. Declare "

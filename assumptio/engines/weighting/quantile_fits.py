@@ -10,7 +10,7 @@ from assumptio.estimation.learners import splits
 from assumptio.estimation.nuisances import Names, Nuisances
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.envelopes import check_loss
-from assumptio_solvers.quantiles import Span, quantile_regression
+from assumptio_solvers.quantiles import ColumnSpace, quantile_regression
 from assumptio_solvers.sampling import group_means, group_sums
 
 _UNITS_PER_COLUMN = 100
@@ -25,7 +25,7 @@ def _adds_to(line: Floats, earlier: Floats, folds: Integers, share: Floats) -> b
     Each fold has its own fit. Where they differ by noise alone, a regression on that difference
     would be carried far outside its range in the fold held out.
     """
-    basis = Span.of(earlier.T, share)(earlier.T)
+    basis = ColumnSpace.of(earlier.T, share)(earlier.T)
     squares = (line - basis @ (share * line) @ basis) ** 2
     if share @ squares <= _LEAST_NEWS * (share @ line**2):
         return False
@@ -84,7 +84,7 @@ class QuantileFits:
                     "coefficients. Use fewer covariates, more data, or MSM(method='hajek')."
                 )
             mass = nuisances.table.sampling.mass[training]
-            span = Span.of(columns[training], mass / mass.sum())
+            span = ColumnSpace.of(columns[training], mass / mass.sum())
             if not span.complete and nuisances.problem.terms is not None:
                 self.notes = (
                     f"Some covariates do not vary freely among the rows fitted{where}, so that "

@@ -24,7 +24,7 @@ from assumptio.estimation.standardizers import AugmentedWeighting, CellMeans, St
 from assumptio.inference.estimate import Estimate
 from assumptio.inference.skewness import variance_slope
 from assumptio_solvers.arrays import Floats, Integers
-from assumptio_solvers.envelopes import check_loss
+from assumptio_solvers.envelopes import check_loss, risk_loss
 
 _SYMMETRIC_ENOUGH = 2_000  # units in the tail, past which its skewness cannot matter
 _BY_SIDE = np.array(SIDES, dtype=float)
@@ -159,7 +159,6 @@ class RiskShifts(SharpShifts):
 
     def losses(self, limit: float, start: Any) -> tuple[Floats, Floats, Any]:
         risks = np.array([1 - self.risk, self.risk])
-        common = risks > 1 / (limit + 1)
-        means = np.where(common, (1 - risks) * (1 - 1 / limit), risks * (limit - 1))
-        slopes = np.where(common, 1 / limit, limit) - 1
-        return means + slopes * np.outer(SIDES, self.nuisances.outcome - self.risk), means, None
+        outcome = self.nuisances.outcome
+        losses = risk_loss(np.array([1 - outcome, outcome]), risks, limit)
+        return losses, risk_loss(risks, risks, limit), None

@@ -57,7 +57,7 @@ class Start:
 
 
 def _support(problem: Problem, nuisances: Nuisances) -> Floats:
-    return np.array([0.0, 1.0] if nuisances.binary else problem.support)
+    return np.array(problem.outcome_range(binary=nuisances.binary))
 
 
 def outcome_range(problem: Problem, nuisances: Nuisances) -> Ends:

@@ -30,7 +30,7 @@ class _Expression(StatedAmount):
     def __init__(self, expr: Any, parameters: Iterable[Parameter] = ()) -> None:
         import sympy
 
-        from assumptio.language.symbolic import Declared
+        from assumptio.language.embedded import Declared
 
         kind = type(self).__name__
         expr = expr._sympy_() if isinstance(expr, Parameter) else expr
@@ -41,7 +41,7 @@ class _Expression(StatedAmount):
             )
         embedded = expr.atoms(Declared)
         plain = expr.xreplace({node: node.args[0] for node in embedded})
-        declared = {node.parameter for node in embedded} | set(parameters)
+        declared = {Parameter(**node.fields) for node in embedded} | set(parameters)
         names = [parameter.name for parameter in declared]
         if twice := sorted({name for name in names if names.count(name) > 1}):
             raise InputError(f"{listing(twice)} is declared twice, in different ways; keep one.")
@@ -58,9 +58,9 @@ class _Expression(StatedAmount):
         return self.declared
 
     def __repr__(self) -> str:
-        from assumptio.language.symbolic import as_code, embed
+        from assumptio.language.symbolic import as_code
 
-        written = self.expr.xreplace({p.symbol: embed(p) for p in self.declared})
+        written = self.expr.xreplace({p.symbol: p._sympy_() for p in self.declared})
         return f"{type(self).__name__}({as_code(written)})"
 
 

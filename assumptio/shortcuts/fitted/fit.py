@@ -77,8 +77,9 @@ class OutsideFit:
     @cached_property
     def terms(self) -> list[DesignTerm]:
         """The design's terms, less its intercept."""
-        constant = self.design.nunique() == 1 if self.own_rows else {}
-        varying = [name for name in self.design if not constant.get(name, False)]
+        varying = list(self.design.columns)
+        if self.own_rows:
+            varying = [name for name in varying if self.design[name].nunique() != 1]
         return terms_of(varying, None if self.raw is None else list(self.raw.columns))
 
 

@@ -89,9 +89,9 @@ def _estimates(result: Any, names: Sequence[str]) -> tuple[pd.Series, pd.DataFra
     """Return the coefficients and their covariance, less any parameter of dispersion."""
     size = len(names)
     covariance = np.asarray(result.cov_params())[:size, :size]
-    return pd.Series(np.asarray(result.params)[:size], names), pd.DataFrame(
-        covariance, names, names
-    )
+    index = pd.Index(names)
+    coefficients = pd.Series(np.asarray(result.params)[:size], index)
+    return coefficients, pd.DataFrame(covariance, index, index)
 
 
 def _refit(
@@ -163,8 +163,7 @@ def _link(model: Any) -> str | None:
     return {"OLS": "identity", "WLS": "identity", "PHReg": "hazard", **_LINKS}.get(kind)
 
 
-def read_statsmodels(result: Any) -> OutsideFit:
-    """Read OLS, WLS, GLM, GEE, Logit, Poisson, negative binomial or Cox results."""
+def _check_readable(result: Any) -> None:
     model = getattr(result, "model", None)
     if model is None or not hasattr(result, "params"):
         raise not_a_result(result)
@@ -179,6 +178,13 @@ def read_statsmodels(result: Any) -> OutsideFit:
     if not _converged(result):
         raise not_converged()
 
+
+def read_statsmodels(result: Any) -> OutsideFit:
+    """Read OLS, WLS, GLM, GEE, Logit, Poisson, negative binomial or Cox results."""
+    _check_readable(result)
+    model = result.model
+    kind = type(model).__name__
+    link = str(_link(model))
     names = [str(name) for name in model.exog_names][: model.exog.shape[1]]
     coefficients, covariance = _estimates(result, names)
     outcomes = model.endog_names if isinstance(model.endog_names, list) else [model.endog_names]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,8 @@ _SURELY_RARE = 0.10
 _SURELY_COMMON = 0.20
 # A log ratio, or its standard error, past this for the usual spread of the treatment has run away.
 _RUNAWAY = 10
+
+_Rows = TypeVar("_Rows", pd.DataFrame, pd.Series)
 
 
 def _mass(fit: OutsideFit) -> Floats:
@@ -78,7 +81,7 @@ def _limits_without(
     """Return the ratio's 95% limits when every term in these variables is left out."""
     assert fit.refit is not None
     gone = {c for term in fit.terms if set(term.variables) & set(names) for c in term.columns}
-    coefficients, covariance = fit.refit([name for name in fit.design if name not in gone])
+    coefficients, covariance = fit.refit([name for name in fit.design.columns if name not in gone])
     effect = treatment.effect(coefficients)
     margin = quantile(0.95, 2, fit.dof or np.inf) * treatment.standard_error(covariance)
     return float(np.exp(effect - margin)), float(np.exp(effect + margin))
@@ -90,7 +93,7 @@ def _one_outcome_a_row(fit: OutsideFit, treatment: Treatment) -> tuple[OutsideFi
         return fit, treatment
     twice = np.tile(np.arange(len(fit.response)), 2)
 
-    def doubled(rows: pd.DataFrame | pd.Series) -> pd.DataFrame | pd.Series:
+    def doubled(rows: _Rows) -> _Rows:
         return rows.iloc[twice].reset_index(drop=True)
 
     split = replace(

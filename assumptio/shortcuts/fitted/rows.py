@@ -32,7 +32,7 @@ def confounded_graph(
 
 def _same_groups(first: Any, second: Any) -> bool:
     codes = [pd.factorize(pd.Series(labels))[0] for labels in (first, second)]
-    return bool(np.array_equal(*codes))
+    return bool(np.array_equal(codes[0], codes[1]))
 
 
 class FitRows:
@@ -56,9 +56,9 @@ class FitRows:
         for term in self.own_terms:
             self._add_term(term)
         self.covariates += effects
-        instruments = {} if fit.instruments is None else fit.instruments
+        instruments = pd.DataFrame() if fit.instruments is None else fit.instruments
         self.instruments = [
-            self.add(name, values.to_numpy()) for name, values in instruments.items()
+            self.add(name, instruments[name].to_numpy()) for name in instruments.columns
         ]
 
     def add(self, name: str, values: Any) -> str:

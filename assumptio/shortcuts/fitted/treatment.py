@@ -104,7 +104,7 @@ def _between_levels(
         raise InputError(
             f"No row of the fit has {name} = {absent[0]!r}; it takes {column.shown()}."
         )
-    change = coding.loc[codes[1]] - coding.loc[codes[0]]
+    change = coding.T[codes[1]] - coding.T[codes[0]]
     control, treated = (int(v) if isinstance(v, bool) else v for v in map(column.label, codes))
     if column.scores is not None and list(column.scores) == [0, 1] and contrast == column.labels:
         control, treated = 0, 1
