@@ -175,8 +175,10 @@ def test_empty_and_unbounded_sets():
             assert (found.action, "unbounded" in repr(found)) == (0, True)
             assert not found.to_frame().isna().any(axis=None)
     assert not study.relax().decide(asm.Barrier(1, drift=-1, u_max=1)).certified
+    # Four rows miss the assumptions only within noise; it takes more to reject them.
+    rejected = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=pd.concat([table] * 20))
     with pytest.raises(asm.Refused, match="set is empty"):
-        study.assuming(asm.MTR(), asm.MTS()).relax().decide(asm.Move())
+        rejected.assuming(asm.MTR(), asm.MTS()).relax().decide(asm.Move())
 
 
 @pytest.mark.parametrize(

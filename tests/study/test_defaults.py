@@ -246,7 +246,8 @@ def test_an_instrument_study_keeps_its_baseline():
     assert study.bounds().lower == approx(0.132, abs=5e-4)
     for relaxation in (asm.Bias(asm.Parameter("b")), asm.FixedGap(1.0)):
         assert study.relax(relaxation).baseline.lower == study.bounds().lower
-    for relaxation in (asm.PartialR2(), asm.Confounder(), asm.VarianceShares()):
+    assert study.relax(asm.PartialR2()).baseline.lower == approx(study.bounds().lower, abs=1e-10)
+    for relaxation in (asm.Confounder(), asm.VarianceShares()):
         with pytest.raises(asm.Refused, match="comes from an instrument"):
             study.relax(relaxation)
     own = study.relax(asm.Correlated("educ", "lwage")).baseline
