@@ -36,12 +36,14 @@ def cvar_gap(values: Any, Lambda: float, *, weights: Any = None) -> CVaRGap:
     >>> round(gap.gap_above, 9), round(gap.lower, 9), round(gap.upper, 9)
     (4.5, 1.0, 3.5)
     """
-    limit, sample = MSM().parameters[0].check(Lambda), _numbers("values", values)
+    limit = MSM().parameters[0].check(Lambda)
+    sample = _numbers("values", values)
     mass = None if weights is None else _numbers("weights", weights)
     if mass is not None:
         if len(mass) != len(sample) or mass.min() < 0 or mass.max() == 0:
             raise InputError("Give one weight for each value, none negative and not all zero.")
-        sample, mass = sample[mass > 0], mass[mass > 0]
+        sample = sample[mass > 0]
+        mass = mass[mass > 0]
     mean, *rest = cvar_gaps(sample, np.array([limit]), mass)
     return CVaRGap(limit, mean, *(float(each[0]) for each in rest))
 

@@ -168,6 +168,35 @@ def _first_model(given: Study | Model, sharp: str) -> tuple[str, Model]:
     return "joint", given
 
 
+def _grid(model: Model, limits: Any, values: dict[str, Any]) -> pd.DataFrame:
+    """Return all combinations of the values, with the MSM's ``limits`` under its own name."""
+    names = [each.name for each in _limits_on_confounding(model.problem)]
+    if names or limits is not None:
+        name = names[0] if names else "Lambda"
+        values = {name: _LAMBDAS if limits is None else limits, **values}
+    return model.grid(None, **values)[list(values)] if values else pd.DataFrame(index=[0])
+
+
+def _side_by_side(first: str, model: Model, grid: pd.DataFrame, level: float | None) -> SideBySide:
+    points = [dict(row) for _, row in grid.iterrows()]
+
+    alone = _separate_problems(model.problem)
+    models, notes = _answered({**alone, "hajek": _by_hajek(model.problem)})
+    models = {first: model, **models}
+    frames = {name: _rows(each, points, level) for name, each in models.items()}
+    if len(separate := [models[name] for name in alone if name in models]) > 1:
+        frames["intersection"] = _intersection(separate, points, level)
+    baselines = {name: each.baseline for name, each in models.items()}
+    basis = model.surface.basis
+    return SideBySide(
+        basis.label,
+        basis.null,
+        {name: each.estimator for name, each in baselines.items()},
+        tuple(dict.fromkeys([*notes, *_remarks(baselines[first], baselines.get("hajek"))])),
+        _table(grid, frames, level),
+    )
+
+
 def sharp_and_conservative(
     study: Study | Model,
     Lambda: Any = None,
@@ -184,7 +213,7 @@ def sharp_and_conservative(
         A study is relaxed by the marginal sensitivity model. To compare its assumptions without
         that, pass ``study.relax()``.
     Lambda : float or sequence, default 1, 1.5, 2 and 3
-        Used if the model has such a parameter.
+        The limit on confounding, if the model has one, under whatever name.
     level : float or None
         That of the confidence limits; None leaves them out.
     sharp : {"dvds", "balancing"}
@@ -215,23 +244,4 @@ def sharp_and_conservative(
     [0.12, 0.0]
     """
     first, model = _first_model(study, sharp)
-    if Lambda is not None or "Lambda" in model.surface.names:
-        values = {"Lambda": _LAMBDAS if Lambda is None else Lambda, **values}
-    grid = model.grid(None, **values)[list(values)] if values else pd.DataFrame(index=[0])
-    points = [dict(row) for _, row in grid.iterrows()]
-
-    alone = _separate_problems(model.problem)
-    models, notes = _answered({**alone, "hajek": _by_hajek(model.problem)})
-    models = {first: model, **models}
-    frames = {name: _rows(each, points, level) for name, each in models.items()}
-    if len(separate := [models[name] for name in alone if name in models]) > 1:
-        frames["intersection"] = _intersection(separate, points, level)
-    baselines = {name: each.baseline for name, each in models.items()}
-    basis = model.surface.basis
-    return SideBySide(
-        basis.label,
-        basis.null,
-        {name: each.estimator for name, each in baselines.items()},
-        tuple(dict.fromkeys([*notes, *_remarks(baselines[first], baselines.get("hajek"))])),
-        _table(grid, frames, level),
-    )
+    return _side_by_side(first, model, _grid(model, Lambda, values), level)

@@ -114,8 +114,8 @@ class _BasisSearch:
         pending = np.arange(len(self.terms))
         idle = 0
         while len(pending):
-            first, pending = pending[0], pending[1:]
-            solved = self._solve_one(first)
+            solved = self._solve_one(pending[0])
+            pending = pending[1:]
             idle += 1
             if not solved or not len(pending) or (idle > _PATIENCE and idle % 8):
                 continue

@@ -74,9 +74,9 @@ def _best_so_far(values: Floats) -> Integers:
 
 def _finite(knot: Integers, own: Cdfs, other: Cdfs, limit: float) -> Floats:
     """Return the mean of G - F over each bin, under the finite anchors."""
-    rows = np.arange(len(knot))[:, None]
+    flat = knot + own.at.shape[1] * np.arange(len(knot))[:, None]  # far faster than two indices
     slope = np.where(knot <= np.arange(knot.shape[1]), 1 / limit, limit)
-    floor = own.at[rows, knot] + slope * (other.over - other.at[rows, knot])
+    floor = own.at.take(flat) + slope * (other.over - other.at.take(flat))
     return np.where(knot < 0, 0.0, floor - own.over)
 
 

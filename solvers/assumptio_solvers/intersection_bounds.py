@@ -87,6 +87,65 @@ class DualTerms:
         return float((self.values - self._critical(self._binding, tail) * self.errors).max())
 
 
+class _VertexSearch:
+    """The distinct duals that a program has at data near its own."""
+
+    def __init__(self, program: LinearProgram, cost: Floats, loose: Mask) -> None:
+        self.program = program
+        self.loose = loose
+        self.solver = Solver(program, cost)
+        self.repair: Repair | None = None
+        self.duals: dict[bytes, Floats] = {}
+
+    def solve(self, constant: Floats) -> float:
+        # Proving that nothing fits is slow, so after the first such draw all are repaired first.
+        if self.repair is None:
+            if not np.isnan(value := self.solver.solve(constant)):
+                return value
+            self.repair = Repair(self.program, self.loose)
+        nearest = self.repair.nearest(constant)
+        return np.nan if nearest is None else self.solver.solve(nearest)
+
+    def keep_dual(self, probes: Floats) -> Floats:
+        """Keep the last solve's dual. Two duals are one term if they agree on the ``probes``."""
+        dual = self.solver.dual()
+        return self.duals.setdefault((np.round(probes @ dual, 10) + 0.0).tobytes(), dual)
+
+    def visit(self, move: Floats, probes: Floats) -> Floats | None:
+        with suppress(ArithmeticError):  # a term that is missed only widens the interval
+            if np.isfinite(self.solve(self.program.constant + move)):
+                return self.keep_dual(probes)
+        return None
+
+    def push_down(self, shocks: Floats, probes: Floats) -> None:
+        """Lower all the terms so far at once.
+
+        Where many terms tie, random draws always raise one of them, and so hide a steadier term
+        just below.
+        """
+        push = np.zeros(shocks.shape[1])
+        latest = self.keep_dual(probes)
+        for _ in range(_PUSHES):
+            error = shocks[0] - latest @ shocks[1:]
+            known = len(self.duals)
+            push -= error / (np.linalg.norm(error) or 1.0)
+            reach = _INFLATION / (np.linalg.norm(push) * np.sqrt(len(push)) or 1.0)
+            reached = self.visit(reach * (shocks[1:] @ push), probes)
+            if reached is None or len(self.duals) == known:
+                return
+            latest = reached
+
+    def draw(self, moves: Floats, probes: Floats) -> None:
+        """Solve at random data, until new terms stop coming."""
+        idle = 0
+        for move in moves:
+            known = len(self.duals)
+            self.visit(_INFLATION * move, probes)
+            idle = idle + 1 if len(self.duals) == known else 0
+            if idle >= _PATIENCE:
+                return
+
+
 def collect_dual_vertices(
     program: LinearProgram,
     cost: Floats,
@@ -100,57 +159,22 @@ def collect_dual_vertices(
     taken at the estimated optimum. Data that nothing fits are moved, in the ``loose`` rows, to the
     nearest that something does: no draw is dropped, and every term is valued at the real data.
     """
-    solver = Solver(program, cost)
-    repairs = list[Repair]()
-
-    def solve(constant: Floats) -> float:
-        # Proving that nothing fits is slow, so after the first such draw all are repaired first.
-        if not repairs and not np.isnan(value := solver.solve(constant)):
-            return value
-        repairs[:] = repairs or [Repair(program, loose)]
-        nearest = repairs[0].nearest(constant)
-        return np.nan if nearest is None else solver.solve(nearest)
-
-    if not np.isfinite(value := solve(program.constant)):
+    search = _VertexSearch(program, cost, loose)
+    if not np.isfinite(value := search.solve(program.constant)):
         return value
-    lines = slopes(solver.primal())
+    lines = slopes(search.solver.primal())
     shocks = lines @ noise.draws
     moves = np.ascontiguousarray(shocks[1:, :_MOST_DRAWS].T)
-    # Two duals are one term if they agree on the data and on a few draws.
     probes = np.vstack([program.constant, moves[:2]]) / (np.abs(cost).max() or 1.0)
-    duals = {(np.round(probes @ (dual := solver.dual()), 10) + 0.0).tobytes(): dual}
+    search.push_down(shocks, probes)
+    search.draw(moves, probes)
 
-    def visit(move: Floats) -> Floats | None:
-        with suppress(ArithmeticError):  # a term that is missed only widens the interval
-            if np.isfinite(solve(program.constant + move)):
-                dual = solver.dual()
-                return duals.setdefault((np.round(probes @ dual, 10) + 0.0).tobytes(), dual)
-        return None
-
-    # Where many terms tie, random draws always raise one of them, and so hide a steadier term just
-    # below. Pushing down those found so far, all at once, uncovers it.
-    push = np.zeros(shocks.shape[1])
-    latest = next(iter(duals.values()))
-    for _ in range(_PUSHES):
-        error = shocks[0] - latest @ shocks[1:]
-        known = len(duals)
-        push -= error / (np.linalg.norm(error) or 1.0)
-        reach = _INFLATION / (np.linalg.norm(push) * np.sqrt(len(push)) or 1.0)
-        if (reached := visit(reach * (shocks[1:] @ push))) is None or len(duals) == known:
-            break
-        latest = reached
-    idle = 0
-    for move in moves:
-        known = len(duals)
-        visit(_INFLATION * move)
-        if (idle := (idle + 1) * (len(duals) == known)) >= _PATIENCE:
-            break
-    found = np.array(list(duals.values()))
-    weights = np.hstack([np.ones((len(found), 1)), -found])
+    duals = np.array(list(search.duals.values()))
+    weights = np.hstack([np.ones((len(duals), 1)), -duals])
     errors = noise.errors(weights @ lines)
     errors[errors < 1e-12 * np.abs(cost).max()] = 0.0
     # While new terms keep coming, only the draws that were solved have met their own worst term.
-    complete = len(found) < _MOST_DRAWS / 2
+    complete = len(duals) < _MOST_DRAWS / 2
     draws = weights @ (shocks if complete else shocks[:, :_MOST_DRAWS])
     studentised = draws / np.where(errors > 0, errors, np.inf)[:, None]
-    return DualTerms(cost[-1] - found @ program.constant, errors, studentised, noise, complete)
+    return DualTerms(cost[-1] - duals @ program.constant, errors, studentised, noise, complete)

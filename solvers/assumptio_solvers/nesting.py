@@ -28,7 +28,8 @@ def nested(bound: Callable[[float], Floats], limit: float, halvings: int) -> Flo
         right = np.minimum(left, bound(far))
         if limit < far:
             break
-        near, left = far, right
+        near = far
+        left = right
     else:
         return left if limit == near else np.minimum(left, bound(math.inf))
 
@@ -40,9 +41,11 @@ def nested(bound: Callable[[float], Floats], limit: float, halvings: int) -> Flo
         if limit == middle:
             return value
         if limit < middle:
-            far, right = middle, value
+            far = middle
+            right = value
         else:
-            near, left = middle, value
+            near = middle
+            left = value
     finite = np.isfinite(left) & np.isfinite(right)
     drop = np.subtract(left, right, out=np.zeros(len(left)), where=finite)
     return right + drop * (far - limit) / (far - near)

@@ -48,7 +48,7 @@ def _inverse_columns(square: Any) -> list[list[int]]:
     rows = [[*map(int, row), *(int(i == j) for j in range(size))] for i, row in enumerate(square)]
     for place in range(size):
         swap = next(i for i in range(place, size) if rows[i][place])
-        rows[place], rows[swap] = rows[swap], rows[place]
+        rows.insert(place, rows.pop(swap))
         pivot = rows[place]
         for i, row in enumerate(rows):
             if i != place and row[place]:

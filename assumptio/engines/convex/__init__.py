@@ -1,9 +1,9 @@
 """Identified sets as the optima of convex programs.
 
-A study is read into a ``Layout`` (``canonicalisation``), and that is written as one ``Program`` (``program``),
-to which each assumption gives its own constraints (``constraints``, ``confounding``). On discrete
-cells the program is solved whole (``surface``). With continuous columns it is solved at each value of
-the covariates (``conditional``). ``routes`` chooses between the two.
+A study is read into a ``Layout`` (``canonicalisation``), and that is written as one ``Program``
+(``program``), to which each assumption gives its own constraints (``constraints``, ``confounding``).
+On discrete cells the program is solved whole (``surface``). With continuous columns it is solved at
+each value of the covariates (``conditional``). ``routes`` chooses between the two.
 """
 
 from assumptio.data.sources import Data

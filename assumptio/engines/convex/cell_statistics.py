@@ -185,8 +185,8 @@ class CellStatistics:
         return self._find(self._family((), self._ordered(given), mean=True), codes)
 
     def holds(self, event: Node) -> Mask:
-        found = evaluate(event, lambda v: Coded(self.variables[v.args[0]], self.codes[v.args[0]]))
-        return np.broadcast_to(found > 0, self.size)
+        truth = evaluate(event, lambda v: Coded(self.variables[v.args[0]], self.codes[v.args[0]]))
+        return np.broadcast_to(truth > 0, self.size)
 
     def event(self, event: Node) -> int:
         """Return the factor that is the probability of an observed event."""
@@ -251,7 +251,7 @@ class CellStatistics:
 
     def exact_values(self) -> list[Fraction]:
         """Return :meth:`values` as fractions of the cells' masses, with no rounding."""
-        found = [Fraction(1), *[Fraction(0)] * len(self.layout.problem.parameters)]
+        fractions = [Fraction(1), *[Fraction(0)] * len(self.layout.problem.parameters)]
         mass, totals = (np.array([*map(fraction, a.tolist())]) for a in (self.mass, self.totals))
         for family in self._families.values():
             numerators = np.zeros(len(family.keys) + 1, object)
@@ -259,8 +259,8 @@ class CellStatistics:
             np.add.at(numerators, family.member, totals if family.mean else mass)
             np.add.at(denominators, family.group, mass)
             pairs = zip(numerators[:-1], denominators[family.group[family.first]], strict=True)
-            found += [Fraction(top) / (bottom or 1) for top, bottom in pairs]
-        return found
+            fractions += [Fraction(top) / (bottom or 1) for top, bottom in pairs]
+        return fractions
 
     def condition(self, names: Names, codes: Mapping[str, Any]) -> tuple[Node, ...]:
         """Return the event that the variables have these levels, or nothing if there are none."""

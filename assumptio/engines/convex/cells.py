@@ -94,7 +94,7 @@ class Means(_Cells):
         row = np.arange(len(seen))
         own = self.columns[seen, self.codes[layout.treatment][seen]]
         mean = statistics.mean(self.names, self.codes)[seen]
-        found = [
+        constraints = [
             ConstraintRows(
                 AffineForms.of(row, own) - AffineForms.of(row, -1, 1, self.share[seen], mean),
                 len(seen),
@@ -110,12 +110,12 @@ class Means(_Cells):
                     AffineForms.of(row, -1, each / statistics.scale, share)
                     for each in (end, -statistics.centre)
                 )
-                found.append(
+                constraints.append(
                     ConstraintRows(
                         (AffineForms.of(row, others) - AffineForms.sum(list(ends))) * sign, len(row)
                     )
                 )
-        return found
+        return constraints
 
     def frame(self, x: Floats, solver: Solver | None) -> pd.DataFrame:
         values = self.statistics.values()

@@ -12,11 +12,12 @@ from assumptio.data.columns import MAX_DISCRETE, Column
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Moments
 from assumptio.data.table import Table
-from assumptio.engines.convex.knots import without_jitter
+from assumptio.engines.convex.knots import JITTER, without_jitter
 from assumptio.engines.convex.layout import Layout
 from assumptio.engines.convex.structure import Names
 from assumptio.engines.convex.thresholds import comparisons_with_numbers, cut_at_thresholds
 from assumptio.engines.convex.variables import Span, Variable, affine
+from assumptio.errors import listing
 from assumptio.language.assumptions.base import Levels, Support
 from assumptio.language.declaration import Level
 from assumptio.language.estimands import Effect
@@ -40,7 +41,7 @@ class Inputs:
         self.declared = {each.variable: each.values for each in self.problem.assumed(Levels)}
         self.table: Table | None = None
         self.cut = False
-        self.merged = False
+        self.merged: set[str] = set()
         self.variables: dict[str, Variable] = {}
         self._levels_taken: list[Levels] = []
         self._held = self.problem.adjustment.variables
@@ -75,22 +76,35 @@ class Inputs:
         return replace(table, columns={**table.columns, column.name: classes})
 
     def _without_jitter(self, table: Table) -> Table:
-        """Merge outcomes that differ by next to nothing, so that the MSM keeps its program on cells."""
+        """Merge values that differ by next to nothing, so that a jitter does not change the method.
+
+        Bounds on cells and on fitted distributions differ by several standard errors at ties.
+        """
         layout = self.layout
-        column = table.columns.get(layout.outcome)
-        if layout.odds is None or not layout.shaped or column is None or column.discrete:
-            return table
-        if column.missing.any() or not all(affine(tree, column.name) for tree in layout.every_tree):
-            return table
-        if (
-            column.name in self.declared
-            or (merged := without_jitter(column.values, MAX_DISCRETE)) is None
-        ):
-            return table
-        self.merged = True
-        return replace(
-            table, columns={**table.columns, column.name: replace(column, values=merged)}
-        )
+        if not layout.shaped and (layout.odds is not None or self.problem.adjustment.identifies):
+            return table  # an estimator gives the answer, or its baseline
+        columns = dict(table.columns)
+        for name, column in table.columns.items():
+            if not self._may_merge(column, exact=table.sampling.exact):
+                continue
+            if (merged := without_jitter(column.values, MAX_DISCRETE)) is not None:
+                if name == layout.outcome:
+                    merged = np.clip(merged, *self.problem.support)
+                columns[name] = replace(column, values=merged)
+                self.merged.add(name)
+        return replace(table, columns=columns)
+
+    def _may_merge(self, column: Column, *, exact: bool) -> bool:
+        """Whether nothing that is declared could tell the column's near values apart."""
+        name = column.name
+        if column.discrete or column.missing.any() or name in self.declared:
+            return False
+        layout = self.layout
+        if name == layout.outcome:
+            return all(affine(tree, name) for tree in layout.every_tree)
+        problem = self.problem
+        modelled = problem.estimator is not None or problem.terms is not None
+        return not (exact or modelled or name in problem.estimand.variables)
 
     def _column(self, name: str) -> Column | None:
         """Return a variable's column; None if it is latent, or there are no rows."""
@@ -249,7 +263,9 @@ class Inputs:
         if self._column(outcome) is not None and self.binary(outcome):
             notes.insert(0, f"{outcome!r} is taken as binary.")
         if self.merged:
-            notes.append(f"Values of {outcome!r} within 0.0001 standard deviations count as one.")
+            notes.append(
+                f"Values of {listing(sorted(self.merged))} within {JITTER:g} count as one."
+            )
         return replace(
             layout,
             table=self.table,

@@ -8,6 +8,7 @@ from assumptio_solvers.arrays import Floats, Integers
 from assumptio_solvers.sampling import group_means
 
 _RESOLUTION = 1e-4  # in standard deviations; values nearer than this count as one
+JITTER = 1e-5
 
 
 def resolution(y: Floats) -> float:
@@ -25,12 +26,21 @@ def distinct_values(y: Floats, most: int) -> Floats | None:
     return tops if (tops - values[np.append(0, breaks + 1)] <= resolution(y)).all() else None
 
 
-def without_jitter(y: Floats, most: int) -> Floats | None:
-    """Return the outcome with each group of values that count as one at its mean, if they are few."""
-    if (tops := distinct_values(y, min(most, len(y) // 2))) is None:
+def without_jitter(values: Floats, most: int) -> Floats | None:
+    """Return a column with its near values merged, if that leaves at most ``most``; else None.
+
+    Near means both in standard deviations and within ``JITTER``, since one stray huge value would
+    make all the others near in standard deviations.
+    """
+    if (tops := distinct_values(values, min(most, len(values) // 2))) is None:
         return None
-    group = np.searchsorted(tops, y)
-    return group_means(group, np.ones(len(y)), y)[group]
+    group = np.searchsorted(tops, values)
+    if (tops[group] - values).max() > JITTER:
+        return None
+    means = group_means(group, np.ones(len(values)), values)
+    rounded = means.round(4) + 0.0  # so that a jittered 0 or 1 is that again
+    near = np.abs(rounded - means) <= min(JITTER, resolution(values))
+    return np.where(near, rounded, means)[group]
 
 
 def knots_of(y: Floats, mass: Floats, most: int) -> Floats:

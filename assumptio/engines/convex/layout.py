@@ -140,6 +140,11 @@ class Layout:
         return (*self.problem.assumed(Support), *self.rules, *at_random)
 
     @property
+    def odds_name(self) -> str:
+        """What the user calls the MSM's limit on confounding."""
+        return "Lambda" if self.odds is None else self.problem.parameters[self.odds].name
+
+    @property
     def shaped(self) -> bool:
         """Whether anything but the graph and the MSM restricts the effect."""
         relaxed = any(position is not None for position in self.rules.values())

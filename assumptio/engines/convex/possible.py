@@ -42,7 +42,6 @@ def _is_share_breaking(layout: Layout, rule: MTR) -> bool:
     levels = layout.variables[layout.treatment].labels
     if layout.target.op != "P" or len(levels) != 2:
         return False
-    small, large = (variable(layout.outcome, {layout.treatment: level}) for level in levels)
-    if rule.decreasing:
-        small, large = large, small
+    rising = reversed(levels) if rule.decreasing else levels
+    small, large = (variable(layout.outcome, {layout.treatment: level}) for level in rising)
     return layout.target.args in ((Node("<", (large, small)),), (Node(">", (small, large)),))

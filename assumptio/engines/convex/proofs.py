@@ -210,9 +210,9 @@ def _ratio_end(
     scale = max(abs(value), 1.0)
     bounds = [Fraction(value - sign * step * scale) for step in (1e-11, _NEAR)]
     for bound in [simple] * (abs(simple - value) < 1e-11 * scale) + bounds:
-        found = _best_floor(exact, linear, exact.against(sign * way, bound))
-        if found is not None and found[0] >= 0:
-            return bound, found[1]
+        floor = _best_floor(exact, linear, exact.against(sign * way, bound))
+        if floor is not None and floor[0] >= 0:
+            return bound, floor[1]
     return None
 
 
@@ -241,11 +241,11 @@ def certificate(sweep: Sweep, point: Floats) -> Certificate:
             ends.append((None, ()))
             continue
         if linear.divisor is not None:
-            found = _ratio_end(exact, linear, sign, way, value)
-        elif (found := _best_floor(exact, linear, exact.against(sign, Fraction(0)))) is not None:
-            found = sign * found[0], found[1]
-        if found is None or abs(found[0] - value) > 2 * _NEAR * max(program.size, abs(value)):
+            proof = _ratio_end(exact, linear, sign, way, value)
+        elif (proof := _best_floor(exact, linear, exact.against(sign, Fraction(0)))) is not None:
+            proof = sign * proof[0], proof[1]
+        if proof is None or abs(proof[0] - value) > 2 * _NEAR * max(program.size, abs(value)):
             raise Refused("The solver's answer is too near a tie to be proved in exact arithmetic.")
-        ends.append(found)
+        ends.append(proof)
     (lower, below), (upper, above) = ends
     return Certificate(lower, upper, below, above, False, exact, labels, sign_proof)

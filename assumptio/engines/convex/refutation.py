@@ -40,8 +40,8 @@ class Refutation(Conflict):
     >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [200, 300, 300, 200]})
     >>> data, both = asm.Data(table, counts="n"), [asm.MTR(), asm.MTS()]
     >>> study = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=data, assume=both)
-    >>> found = study.bounds().refutation
-    >>> found.conflict, found.status, found.relaxations[asm.MTR()]
+    >>> refuted = study.bounds().refutation
+    >>> refuted.conflict, refuted.status, refuted.relaxations[asm.MTR()]
     ((MTR(), MTS()), 'rejected', 0.2)
     """
 
@@ -50,6 +50,7 @@ class Refutation(Conflict):
     excess: float
     relaxations: Mapping[Assumption, float]
     _rejects: Callable[[float], bool] | None = None
+    _odds_name: str = "Lambda"
 
     def rejected_at(self, level: float) -> bool:
         tail = (1 - check_level(level)) / 2
@@ -69,19 +70,13 @@ class Refutation(Conflict):
         ]
         return "\n".join(lines)
 
+    def _by(self, assumption: Assumption) -> str:
+        if isinstance(assumption, ON_UNITS):
+            return "share"
+        return "slack" if isinstance(assumption, ON_MEANS) else self._odds_name
+
     def to_frame(self) -> pd.DataFrame:
-        rows = [
-            (
-                repr(a),
-                "share"
-                if isinstance(a, ON_UNITS)
-                else "slack"
-                if isinstance(a, ON_MEANS)
-                else "Lambda",
-                self.relaxations.get(a, math.nan),
-            )
-            for a in self.conflict
-        ]
+        rows = [(repr(a), self._by(a), self.relaxations.get(a, math.nan)) for a in self.conflict]
         return pd.DataFrame(rows, columns=["assumption", "by", "least"])
 
 
@@ -194,4 +189,5 @@ def refutation(
             least[suspect] = _least(program.layout, point, suspect)
         except InputError:  # this one has no relaxation here
             continue
-    return Refutation(tuple(conflict), *_inequality(minimal, point), least, rejects)
+    inequality, excess = _inequality(minimal, point)
+    return Refutation(tuple(conflict), inequality, excess, least, rejects, program.layout.odds_name)

@@ -289,7 +289,8 @@ class ProgramSurface(JointSurface):
         reasons = list(layout.not_sharp)
         if layout.odds is not None and MOST_ODDS < point[layout.odds] < math.inf:
             reasons.append(
-                f"A Lambda above {MOST_ODDS:g} is solved as if it had no limit but being finite."
+                f"A {layout.odds_name} above {MOST_ODDS:g} is solved as if it had no limit but being "
+                "finite."
             )
         if self.compiled.parametrised.ratio and np.isinf([lower, upper]).all():
             reasons.append("The divisor can take either sign, and the set may have a gap.")

@@ -155,7 +155,9 @@ def span(node: Node, ranges: Mapping[str, Span]) -> Span:
         if node.op in "+-":
             return (a + c, b + d) if node.op == "+" else (a - d, b - c)
         if node.op == "/" and c >= 0 and d > 0:
-            c, d = 1 / d, 1 / c if c else np.inf
+            greatest = 1 / c if c else np.inf
+            c = 1 / d
+            d = greatest
         elif node.op == "/":
             return -np.inf, np.inf
         corners = [x * y if x and y else 0.0 for x in (a, b) for y in (c, d)]

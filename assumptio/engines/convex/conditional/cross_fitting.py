@@ -73,7 +73,7 @@ class CyclicFolds:
             if self.table.sampling.counts is not None and self.table.sampling.cluster is None:
                 self.table, dealt = _counts_dealt(self.table, self.seed)
         else:
-            # A table whose outcome was cut or merged must not be taken for the study's own.
+            # A table whose values were cut or merged must not be taken for the study's own.
             own = problem if study.as_read else problem.without_fits()
             self.nuisances = nuisances_of(
                 own, layout.table, self._comparison(), problem.estimator or AIPW()

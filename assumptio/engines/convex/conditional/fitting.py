@@ -15,7 +15,7 @@ from assumptio.engines.convex.conditional.one_stratum import OneStratum, numerat
 from assumptio.engines.convex.conditional.program_scores import ProgramScores
 from assumptio.engines.convex.conditional.study import ConditionalStudy, recorded_outcomes
 from assumptio.engines.convex.knots import distinct_values, resolution
-from assumptio.errors import InputError, listing
+from assumptio.errors import InputError
 from assumptio.inference.design import SamplingDesign
 from assumptio.language.estimands import ATT
 from assumptio_solvers.arrays import Floats
@@ -110,7 +110,7 @@ def _description(folds: CyclicFolds) -> str:
     study = folds.study
     what = "Closed-form bounds" if study.outcome_form == "closed form" else "A linear program"
     if study.covariates:
-        what += f" at each value of {listing(study.covariates, 12)}"
+        what += f" at each value of {', '.join(study.covariates)}"
     if folds.sampling.exact:
         return what
     source = "fitted" if folds.strata is None else "each cell's"

@@ -34,7 +34,7 @@ class ConditionalStudy:
     on_cells : bool
         Whether the covariates are discrete, and every stratum has each level of what was assigned.
     as_read : bool
-        Whether the outcome's values are the data's own, and were not cut or merged.
+        Whether the table's values are the data's own, and were not cut or merged.
     """
 
     layout: Layout

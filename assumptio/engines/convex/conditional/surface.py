@@ -114,6 +114,10 @@ class ConditionalSurface(JointSurface):
         """Return where the test rejects the assumptions, as it does at every smaller Lambda."""
         if (ends := self.fitted.cross_fitted) is None:
             return np.zeros(len(points), bool)
+        # What passes with Lambda and every share at their strictest passes everywhere.
+        only_those = {self.layout.odds, *self.study.budgets} == set(range(len(self.parameters)))
+        if only_those and not self.exact and not ends.rejects(self.neutral[None], tail)[0]:
+            return np.zeros(len(points), bool)
 
         def verdicts(some: Floats) -> Floats:
             return np.where(ends.rejects(some, tail), np.inf, 0.0)
@@ -145,7 +149,7 @@ class ConditionalSurface(JointSurface):
                 )
             # The value at a Lambda that the data reject must not widen the sets at larger ones.
             test_tail = TEST_TAIL if tail >= 0.025 else tail * SPENT_ON_FIT
-            return np.where(ends.rejects(some, test_tail), np.inf, values)
+            return np.where(self._empty(some, test_tail), np.inf, values)
 
         if layout.odds is None and self.unshaped is not None and not layout.imperfect_records:
             return np.full(len(points), -np.inf)  # adjustment identifies the effect
@@ -282,7 +286,8 @@ class ConditionalSurface(JointSurface):
 
     def refutation(self, point: Floats) -> Refutation:
         test = None if self.exact else partial(self._rejects_point, point)
-        return Refutation(tuple(dict.fromkeys(suspects(self.layout))), None, math.nan, {}, test)
+        conflict = tuple(dict.fromkeys(suspects(self.layout)))
+        return Refutation(conflict, None, math.nan, {}, test, self.layout.odds_name)
 
     def _rejects_point(self, point: Floats, tail: float) -> bool:
         return bool(self.rejects(point[None], tail)[0])
