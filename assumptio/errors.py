@@ -7,6 +7,8 @@ from collections.abc import Iterable
 class InputError(ValueError):
     """A declaration, an argument or the data cannot be used as given.
 
+    Examples
+    --------
     >>> asm.published(2.5, scale="RR").relax(asm.RiskRatioConfounder()).at(rr_tu=0.5)
     Traceback (most recent call last):
     assumptio.errors.InputError: rr_tu must be at least 1; got 0.5
@@ -16,6 +18,8 @@ class InputError(ValueError):
 class Refused(InputError):
     """The input is well formed, but no method here can answer it correctly.
 
+    Examples
+    --------
     >>> asm.published(2.5).relax(asm.Confounder()).baseline.witness("lower")
     Traceback (most recent call last):
     assumptio.errors.Refused: This model has no witness; only a program has one.
@@ -23,8 +27,17 @@ class Refused(InputError):
 
 
 class GraphSyntaxError(InputError):
-    """Graph text that cannot be read; ``line`` and ``column`` count from 1.
+    """Graph text that cannot be read.
 
+    Parameters
+    ----------
+    problem : str
+        What is wrong.
+    line, column : int
+        Where, counted from 1.
+
+    Examples
+    --------
     >>> asm.Graph("a ->")
     Traceback (most recent call last):
     assumptio.errors.GraphSyntaxError: line 1, column 5: expected a node after '->'

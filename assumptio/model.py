@@ -42,16 +42,27 @@ from assumptio.results.tipping import Curve, Nearest, TippingPoint
 
 if TYPE_CHECKING:
     from assumptio.results.calibration import Calibration
+    from assumptio.results.decision import Decision, Safeguard
     from assumptio.results.formula import BoundsFormula, Formula
+    from assumptio.results.profile import Profile
+    from assumptio.results.subgroups import Subgroups
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Model:
     """A family of assumptions indexed by parameters, each member of which yields a set of effects.
 
-    Get one from :meth:`Study.relax`. Wherever a ``claim`` is left out it is the baseline's side
-    of the null; with a ``level`` it is about the two-sided confidence set.
+    Get one from :meth:`Study.relax`.
 
+    Attributes
+    ----------
+    parameters : tuple of Parameter
+        The coordinates of the sensitivity space.
+    baseline : Bounds
+        The set at the neutral point.
+
+    Examples
+    --------
     >>> model = asm.published(2.0, se=0.5).relax(asm.Confounder())
     >>> model.fix(effect=4).tipping_point().at
     {'imbalance': 0.5}
@@ -82,11 +93,23 @@ class Model:
         return "; ".join([", ".join(parts) or "nothing relaxed", *self._changes])
 
     def assumptions(self) -> AssumptionGraph:
-        """Return what the model rests on, with those that it relaxes marked."""
+        """Return what the model rests on, with those that it relaxes marked.
+
+        Returns
+        -------
+        AssumptionGraph
+            The assumptions, and which imply which.
+        """
         return assumption_graph(self.problem, self.surface.basis)
 
     def explain(self) -> Explanation:
-        """Return the chain of steps from the rows to the set, and why other solvers declined."""
+        """Return the chain of steps from the rows to the set, and why other solvers declined.
+
+        Returns
+        -------
+        Explanation
+            An answer to print.
+        """
         return self._explain(self.problem)
 
     def formula(self) -> Formula | BoundsFormula:
@@ -95,12 +118,40 @@ class Model:
         return self.surface.part(ClosedForms).formula().given(neutral)
 
     def at(self, /, **values: float) -> Bounds:
-        """Return the set at one point. A parameter left out is neutral."""
+        """Return the set of effects at one point.
+
+        Parameters
+        ----------
+        **values : float
+            A value for each parameter, by its name. One that is left out is neutral.
+
+        Returns
+        -------
+        Bounds
+            The set, whose ``ci()`` is its confidence interval.
+
+        Examples
+        --------
+        >>> asm.published(2.0).relax(asm.Confounder()).at(effect=4, imbalance=0.25).lower
+        1.0
+        """
         return Bounds.on(self.surface, point_of(self.surface, values))
 
     def over(self, /, **ranges: Any) -> Bounds:
-        """Return the union of the sets over a box; each parameter gets (lower, upper) or a value.
+        """Return the union of the sets over a box of the parameters.
 
+        Parameters
+        ----------
+        **ranges : tuple or float
+            For each parameter, (lower, upper) or one value. One that is left out is neutral.
+
+        Returns
+        -------
+        Bounds
+            It is labelled "searched" if its ends are not proved.
+
+        Examples
+        --------
         >>> model = asm.published(2.0).relax(asm.Confounder())
         >>> model.over(effect=(0, 4), imbalance=(-0.125, 0.25)).pieces
         ((1.0, 2.5),)
@@ -117,13 +168,37 @@ class Model:
         )
 
     def fix(self, /, **values: float) -> Model:
-        """Return the model with these parameters held, and so with fewer."""
+        """Return the model with some parameters held at values.
+
+        Parameters
+        ----------
+        **values : float
+            The value of each parameter to hold.
+
+        Returns
+        -------
+        Model
+            Its parameters are the others.
+        """
         held = {name: parameter_of(self.surface, name).check(v) for name, v in values.items()}
         return self._wrapped(partial(Fixed, values=held), f"with {assignments(held)}")
 
     def limit(self, /, **names: str) -> Model:
-        """Turn values into limits: ``limit(delta="most")`` lets delta be within ``most`` of neutral.
+        """Turn parameters that state values into limits on their distance from neutral.
 
+        Parameters
+        ----------
+        **names : str
+            For each parameter, the name of its limit. ``limit(delta="most")`` lets delta be within
+            ``most`` of neutral.
+
+        Returns
+        -------
+        Model
+            Its sets are the unions over the values allowed.
+
+        Examples
+        --------
         >>> model = asm.published(2.0).relax(asm.Bias(asm.Parameter("b"))).limit(b="most")
         >>> model.at(most=0.5).pieces
         ((1.5, 2.5),)
@@ -132,14 +207,41 @@ class Model:
         return self._wrapped(partial(regions.Limited, names=names), f"with {within}")
 
     def using(self, intervals: str) -> Model:
-        """Return the model with another of its family's ways of making confidence sets."""
+        """Return the model with another of its family's ways of making confidence sets.
+
+        Parameters
+        ----------
+        intervals : str
+            The method's name, such as ``"projection"``, ``"bootstrap"`` or ``"wald"``.
+
+        Returns
+        -------
+        Model
+            Its estimated sets are unchanged.
+        """
         return self._wrapped(partial(with_intervals, method=intervals), f"{intervals} intervals")
 
     def grid(
         self, /, level: float | None = None, *, n_jobs: int | None = None, **axes: Any
     ) -> pd.DataFrame:
-        """Return the parameters, lower, upper, ci_lower and ci_upper at each combination of values.
+        """Return the set at each combination of the parameters' values.
 
+        Parameters
+        ----------
+        level : float, optional
+            The level of the confidence intervals, if they are wanted.
+        n_jobs : int, optional
+            The number of workers, as in joblib.
+        **axes : sequence of float
+            The values of each parameter.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns are the parameters, lower, upper, ci_lower and ci_upper.
+
+        Examples
+        --------
         >>> model = asm.published(2.0).relax(asm.Confounder())
         >>> model.grid(effect=[2, 4], imbalance=[0.25, 0.5])["lower"].tolist()
         [1.5, 1.0, 1.0, 0.0]
@@ -155,7 +257,27 @@ class Model:
         end: float | None = None,
         points: int = 101,
     ) -> Curve:
-        """Return the sets along a path, as far as ``end`` or a little past the tipping point."""
+        """Return the sets along a path.
+
+        Parameters
+        ----------
+        path : Ray, Through, Along or Like, optional
+            The path through the parameters. A model with one parameter needs none.
+        level : float, optional
+            The level of the confidence band, if one is wanted.
+        claim : Claim, optional
+            What is claimed of the effect. The default is that it lies on the baseline's side of the
+            null.
+        end : float, optional
+            The greatest distance. The default is a little past the tipping point.
+        points : int
+            The number of points.
+
+        Returns
+        -------
+        Curve
+            A table that can be plotted.
+        """
         return tipping.curve(self.surface, path, level, claim, end=end, points=points)
 
     def tipping_point(
@@ -168,7 +290,27 @@ class Model:
     ) -> TippingPoint:
         """Return the first point along a path at which the claim fails.
 
-        With one parameter no path is needed, and both directions are searched.
+        Parameters
+        ----------
+        path : Ray, Through, Along or Like, optional
+            A model with one parameter needs none, and is searched in both directions.
+        claim : Claim, optional
+            What is claimed of the effect. The default is that it lies on the baseline's side of the
+            null.
+        level : float, optional
+            A confidence level, such as 0.95. Without one, the question is about the estimated set.
+        one_sided : bool
+            Whether ``level`` is that of a one-sided confidence bound.
+
+        Returns
+        -------
+        TippingPoint
+            Its ``at`` holds the parameters' values there.
+
+        Examples
+        --------
+        >>> asm.published(2.0).relax(asm.Confounder()).tipping_point(asm.Ray(effect=8, imbalance=1)).at
+        {'effect': 4.0, 'imbalance': 0.5}
         """
         return tipping.tipping_point(Question.of(self.surface, claim, level, one_sided), path)
 
@@ -180,9 +322,24 @@ class Model:
         claim: Claim | None = None,
         level: float | None = None,
     ) -> Nearest:
-        """Return the point nearest to neutral, in the "max", "l1" or "l2" norm, where the claim fails.
+        """Return the point nearest to neutral at which the claim fails.
 
-        Each parameter's distance from neutral is divided by its ``scale``, which unlike units need.
+        Parameters
+        ----------
+        norm : {"max", "l1", "l2"}
+            How the parameters' distances from neutral are combined.
+        scale : mapping, optional
+            What each distance is divided by. Parameters in unlike units need it.
+        claim : Claim, optional
+            What is claimed of the effect. The default is that it lies on the baseline's side of the
+            null.
+        level : float, optional
+            A confidence level, such as 0.95. Without one, the question is about the estimated set.
+
+        Returns
+        -------
+        Nearest
+            The point, and whether it is proved to be the nearest.
         """
         return nearest.nearest(Question.of(self.surface, claim, level), norm, scale)
 
@@ -196,9 +353,30 @@ class Model:
         over: Mapping[str, tuple[float, float]] | None = None,
         points: int = 200,
     ) -> Frontier:
-        """Trace where the claim is just lost in two parameters; any others stay neutral.
+        """Trace where the claim is just lost in two parameters, while any others stay neutral.
 
-        ``over`` gives their ranges; by default they reach somewhat past the tipping points.
+        Parameters
+        ----------
+        x, y : str
+            The two parameters.
+        claim : Claim, optional
+            What is claimed of the effect. The default is that it lies on the baseline's side of the
+            null.
+        level : float, optional
+            A confidence level, such as 0.95. Without one, the question is about the estimated set.
+        over : mapping, optional
+            Their ranges. By default they reach somewhat past the tipping points.
+        points : int
+            The number of points to solve for.
+
+        Returns
+        -------
+        Frontier
+            The breakdown frontier, as a table that can be plotted.
+
+        References
+        ----------
+        Masten and Poirier (2020). Inference on breakdown frontiers. Quantitative Economics 11(1).
         """
         return frontier.frontier(Question.of(self.surface, claim, level), x, y, over, points)
 
@@ -239,17 +417,51 @@ class Model:
         """
         return posterior.posterior(self.surface, prior, correlation, n_jobs)
 
-    def decide(self, loss: Loss | Barrier, /, *, criterion: str = "worst", **values: float) -> Any:
-        """Return the action with the least "worst" loss, or "regret", over the set at one point.
+    def decide(
+        self, loss: Loss | Barrier, /, *, criterion: str = "worst", **values: float
+    ) -> Decision | Safeguard:
+        """Return the action that does best against the worst effect in the set at one point.
 
-        For a :class:`Barrier` it is the action that guarantees the greatest margin.
+        Parameters
+        ----------
+        loss : Quadratic, Asymmetric, Move or Barrier
+            The cost of an action. For a ``Barrier``, the action guarantees the greatest margin.
+        criterion : {"worst", "regret"}
+            Whether to minimise the worst loss, or the worst regret.
+        **values : float
+            A value for each parameter, by its name. One that is left out is neutral.
+
+        Returns
+        -------
+        Decision or Safeguard
+            The second is for a ``Barrier``.
+
+        References
+        ----------
+        Manski (2007). Identification for Prediction and Decision. Harvard University Press.
         """
         return decisions.decide(self.surface, loss, criterion, point_of(self.surface, values))
 
     def robustness(
         self, level: float | None = None, *, claim: Claim | None = None, one_sided: bool = False
     ) -> Robustness:
-        """Return the family's customary headline: an E-value, a robustness value, a Γ* or a ρ*."""
+        """Return the family's customary headline: an E-value, a robustness value, a Γ* or a ρ*.
+
+        Parameters
+        ----------
+        level : float, optional
+            A confidence level, such as 0.95. Without one, the question is about the estimated set.
+        claim : Claim, optional
+            What is claimed of the effect. The default is that it lies on the baseline's side of the
+            null.
+        one_sided : bool
+            Whether ``level`` is that of a one-sided confidence bound.
+
+        Returns
+        -------
+        Robustness
+            Its ``value`` is the number to quote.
+        """
         return benchmarks.robustness(self.surface, claim, level, one_sided)
 
     def benchmark(
@@ -262,22 +474,68 @@ class Model:
     ) -> pd.DataFrame:
         """Return the set under a confounder ``times`` as strong as each measured covariate.
 
-        ``covariates`` lists names, and tuples of names to be taken together, or maps labels to
-        groups. The columns are covariate, times, the parameters, lower, upper and survives, then
-        feasible and max_times for multiples that cannot exist, and the family's details.
+        Parameters
+        ----------
+        covariates : str, list or mapping, optional
+            Names, and tuples of names to be taken together; or labels mapped to such groups. The
+            default is each covariate.
+        times : float or list of float
+            The multiples.
+        claim : Claim, optional
+            What is claimed of the effect. The default is that it lies on the baseline's side of the
+            null.
+        level : float, optional
+            A confidence level, such as 0.95. Without one, the question is about the estimated set.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns are covariate, times, the parameters, lower, upper and survives. Then come
+            feasible and max_times, for multiples that cannot exist, and the family's details.
+
+        References
+        ----------
+        Cinelli and Hazlett (2020). Making sense of sensitivity: extending omitted variable bias.
+        Journal of the Royal Statistical Society B 82(1).
         """
         return benchmarks.benchmark_table(
             Question.of(self.surface, claim, level), covariates, times
         )
 
     def with_benchmarks(self, benchmarks: Mapping[str, Mapping[str, float]]) -> Model:
-        """Return the model with benchmarks typed in from a paper."""
+        """Return the model with benchmarks typed in from a paper.
+
+        Parameters
+        ----------
+        benchmarks : mapping
+            For each covariate, its values of the model's parameters.
+
+        Returns
+        -------
+        Model
+            Its ``benchmark`` and ``Like`` use them.
+        """
         return self._wrapped(partial(Benchmarked, typed=benchmarks))
 
     def calibrate(
         self, evidence: Any, level: float | None = None, *, path: Path | None = None
     ) -> Calibration:
-        """Return the least violation that a NegativeControl or an Experiment shows to be present."""
+        """Return the least violation that a NegativeControl or an Experiment shows to be present.
+
+        Parameters
+        ----------
+        evidence : NegativeControl or Experiment
+            What the model must agree with.
+        level : float, optional
+            A confidence level, such as 0.95. Without one, the question is about the estimated set.
+        path : Ray, Through, Along or Like, optional
+            The default is the path that ``robustness`` takes.
+
+        Returns
+        -------
+        Calibration
+            A floor on the parameters.
+        """
         from assumptio.planner.calibration import calibrate
 
         return calibrate(self.problem, self.surface, self._refit, evidence, path, level)
@@ -290,15 +548,50 @@ class Model:
         return surface
 
     def program(self, /, **values: float) -> Any:
-        """Return the cvxpy Problems behind the two ends at one point, with named variables."""
+        """Return the cvxpy Problems behind the two ends at one point, with named variables.
+
+        Parameters
+        ----------
+        **values : float
+            A value for each parameter, by its name. One that is left out is neutral.
+
+        Returns
+        -------
+        CvxpyProblems
+            Its ``lower`` and ``upper`` can be solved as they are, or with constraints of your own.
+        """
         return self.surface.part(Proofs).program(point_of(self.surface, values))
 
-    def subgroups(self, method: Any, claim: Claim | None = None, one_sided: bool = False) -> Any:
-        """Test for an effect within subgroups of a matched study, controlling the familywise error."""
+    def subgroups(
+        self, method: Any, claim: Claim | None = None, one_sided: bool = False
+    ) -> Subgroups:
+        """Test for an effect within subgroups of a matched study, controlling the familywise error.
+
+        Parameters
+        ----------
+        method : Submax, SubmaxPlus or HSR
+            How the subgroups are chosen, and their tests combined.
+        claim : Claim, optional
+            What is claimed of the effect. The default is that it lies on the baseline's side of the
+            null.
+        one_sided : bool
+            Whether only the claim's own direction is tested.
+
+        Returns
+        -------
+        Subgroups
+            Adjusted p-values at any Γ, and each subgroup's tipping point.
+        """
         return self.surface.part(MatchedDesign).subgroups(method, claim, one_sided)
 
-    def profile(self) -> Any:
-        """Return the likelihood of a selection model along its parameter."""
+    def profile(self) -> Profile:
+        """Return the likelihood of a selection model along its parameter.
+
+        Returns
+        -------
+        Profile
+            The profile likelihood, with its peaks and intervals.
+        """
         return self.surface.part(Likelihood).profile()
 
     def __repr__(self) -> str:

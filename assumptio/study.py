@@ -128,7 +128,18 @@ class Study:
 
     @classmethod
     def of(cls, problem: Problem) -> Study:
-        """Return the study of a problem that is already put together."""
+        """Return the study of a problem that is already put together.
+
+        Parameters
+        ----------
+        problem : Problem
+            All that is declared.
+
+        Returns
+        -------
+        Study
+            The study of that problem.
+        """
         study = cls.__new__(cls)
         study._problem = problem.check()
         return study
@@ -152,12 +163,39 @@ class Study:
         return self._problem.adjustment.variables
 
     def assuming(self, *more: Assumption) -> Study:
-        """Return the study with further assumptions."""
+        """Return the study with further assumptions.
+
+        Parameters
+        ----------
+        *more : Assumption
+            The assumptions to add.
+
+        Returns
+        -------
+        Study
+            A new study; this one is unchanged.
+        """
         assumptions = _assumptions((*self._problem.assumptions, *more))
         return Study.of(replace(self._problem, assumptions=assumptions))
 
     def relax(self, *relaxations: Relaxation) -> Model:
-        """Return the sensitivity model that weakens the study's assumptions in these ways at once."""
+        """Return the sensitivity model that weakens the study's assumptions in these ways at once.
+
+        Parameters
+        ----------
+        *relaxations : Relaxation
+            Their order does not change the answers.
+
+        Returns
+        -------
+        Model
+            It has the parameters of all of them.
+
+        Examples
+        --------
+        >>> [p.name for p in asm.published(2.0).relax(asm.Confounder(), asm.FixedGap(1)).parameters]
+        ['effect', 'imbalance', 'odds']
+        """
         for each in relaxations:
             _checked(each, Relaxation, "a relaxation, such as asm.MSM()")
         problem = resolved(replace(self._problem, relaxations=relaxations))
@@ -168,7 +206,13 @@ class Study:
         return self.relax()
 
     def bounds(self) -> Bounds:
-        """Return the identified set: a point if the assumptions identify the effect."""
+        """Return the identified set: a point if the assumptions identify the effect.
+
+        Returns
+        -------
+        Bounds
+            The set, whose ``ci()`` is its confidence interval.
+        """
         return self._unrelaxed.at()
 
     def formula(self) -> Formula | BoundsFormula:
@@ -190,7 +234,13 @@ class Study:
         return linear.bias(self._problem, estimator)
 
     def assumptions(self) -> AssumptionGraph:
-        """Return what the study rests on, and what can relax each assumption."""
+        """Return what the study rests on, and what can relax each assumption.
+
+        Returns
+        -------
+        AssumptionGraph
+            The assumptions, and which imply which.
+        """
         try:
             return self._unrelaxed.assumptions()
         except Refused:  # with no method, there are no working assumptions to add
@@ -205,8 +255,23 @@ class Study:
     ) -> Lattice:
         """Return the bounds under every subset of the assumptions.
 
-        By default these are the declared ones and the absent edges that identification leans on.
-        ``prune`` skips the subsets that nesting settles.
+        Parameters
+        ----------
+        assumptions : list of Assumption, optional
+            The default is the declared ones, and the absent edges that identification leans on.
+        prune : bool
+            Whether to skip a subset whose answer follows from those of others.
+        n_jobs : int, optional
+            The number of workers, as in joblib.
+
+        Returns
+        -------
+        Lattice
+            The sets, which show what each assumption buys.
+
+        References
+        ----------
+        Manski (2003). Partial Identification of Probability Distributions. Springer.
         """
         problem, estimand = self._problem, self._problem.estimand
         varied = subsets.droppable(problem, assumptions)
@@ -221,26 +286,73 @@ class Study:
         )
 
     def explain(self) -> Explanation:
-        """Return the chain that answers ``bounds()``, and why other solvers declined."""
+        """Return the chain that answers ``bounds()``, and why other solvers declined.
+
+        Returns
+        -------
+        Explanation
+            An answer to print.
+        """
         return chain.explain(self._problem)
 
     def overlap(self, *, augmented: bool | None = None) -> Overlap:
         """Return the propensity's diagnostics, and the trimming threshold of Crump et al. (2009).
 
-        ``augmented`` adds outcome regressions to the weighting, as is the default under AIPW.
+        Parameters
+        ----------
+        augmented : bool, optional
+            Whether to use weighted means with outcome regressions, or without. The default follows
+            the study's estimator.
+
+        Returns
+        -------
+        Overlap
+            Each arm's propensity scores, and the threshold.
+
+        References
+        ----------
+        Crump, Hotz, Imbens and Mitnik (2009). Dealing with limited overlap in estimation of average
+        treatment effects. Biometrika 96(1).
         """
         from assumptio.engines.weighting.overlap import overlap
 
         return overlap(self._problem, augmented)
 
     def event_study(self, level: float = 0.95) -> EventStudy:
-        """Return the coefficient at each event time of a study of a DynamicATT, to print or plot."""
+        """Return the coefficient at each event time of a study of a DynamicATT, to print or plot.
+
+        Parameters
+        ----------
+        level : float
+            The level of the confidence intervals.
+
+        Returns
+        -------
+        EventStudy
+            The coefficients and their covariance.
+        """
         return panel.event_study(self._problem, level)
 
     def trimming(self, *, augmented: bool | None = None) -> Model:
         """Return the effect among units whose propensity is within ``alpha`` of neither 0 nor 1.
 
         Each ``alpha`` is another population, not a weaker assumption about the same one.
+
+        Parameters
+        ----------
+        augmented : bool, optional
+            Whether to use weighted means with outcome regressions, or without. The default follows
+            the study's estimator.
+
+        Returns
+        -------
+        Model
+            Its parameter is ``alpha``.
+
+        References
+        ----------
+        Crump, Hotz, Imbens and Mitnik (2009). Dealing with limited overlap in estimation of average
+        treatment effects. Biometrika 96(1).
         """
         from assumptio.language.relaxations.weighting import Trimming
 

@@ -312,10 +312,19 @@ class Data:
 
 
 class Population(Data):
-    """An exact distribution: one row for each cell, with its ``probability``. It has no noise.
+    """An exact distribution, which has no sampling noise.
 
     It may hold latent variables too, for evaluating a bias against a known truth.
 
+    Parameters
+    ----------
+    frame : frame
+        One row for each cell.
+    probability : str
+        The column that holds each cell's probability.
+
+    Examples
+    --------
     >>> cells = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "p": [0.42, 0.18, 0.16, 0.24]})
     >>> data = asm.Population(cells, probability="p")
     >>> asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=data).bounds().pieces

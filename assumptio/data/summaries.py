@@ -21,8 +21,16 @@ class Summary:
 class Covariance(Declaration, Summary):
     """A covariance matrix whose rows and columns carry the variables' names.
 
-    Without ``n`` it is exact. With ``n``, standard errors assume that many normal observations.
+    Parameters
+    ----------
+    matrix : frame or mapping
+        The matrix, with a named column for each variable.
+    n : int, optional
+        The number of observations, which standard errors take to be normal. Without it the matrix
+        is exact.
 
+    Examples
+    --------
     >>> matrix = pd.DataFrame([[2.0, 1.0], [1.0, 3.0]], index=["t", "y"], columns=["t", "y"])
     >>> asm.Covariance(matrix).covariances(["y", "t"]).tolist()
     [[3.0, 1.0], [1.0, 2.0]]
@@ -74,6 +82,13 @@ class Covariance(Declaration, Summary):
 class Moments(Declaration, Summary):
     """Exact values of some means, probabilities and covariances. A method that needs more refuses.
 
+    Parameters
+    ----------
+    values : mapping
+        A number for each term that is made by ``E``, ``P`` or ``cov``.
+
+    Examples
+    --------
     >>> T, Y = asm.Var("T"), asm.Var("Y")
     >>> asm.Moments({asm.P(T == 1): 0.4, asm.E(Y, given=T == 1): 0.6}).get(asm.P(T == 1))
     0.4

@@ -12,7 +12,18 @@ from assumptio_solvers.arrays import Floats
 
 
 class NormalSurface(Surface):
-    """A surface that supplies its ends with standard errors, and gets all inference from them."""
+    """A surface that supplies its ends with standard errors, and gets all inference from them.
+
+    Examples
+    --------
+    >>> class Drifting(asm.NormalSurface):
+    ...     parameters = (asm.Parameter("drift"),)
+    ...     def estimates(self, points):
+    ...         effect, se = 2 - points[:, 0], np.full(len(points), 0.5)
+    ...         return asm.Sets(effect, effect), se, se
+    >>> Drifting().confidence(np.array([[1.0]]), 0.95, 2).lower.round(2)
+    array([0.02])
+    """
 
     dof: float = np.inf
     #: Whether :meth:`estimates` gives the logarithms of the ends, as for a ratio.

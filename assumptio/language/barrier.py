@@ -31,12 +31,35 @@ def _frozen(role: str, values: Any, most_axes: int) -> Any:
 class Barrier(Claim):
     """Some action u, no longer than ``u_max``, keeps ``drift + gradient' B u >= -slack`` for every B.
 
-    This is a control barrier condition (Ames et al. 2017). Without a ``channel``, B is the
-    model's effect, for one lever. With one, a (states, levers) matrix, B is any matrix whose
-    distance from it in operator norm is at most the set's greatest distance from the baseline
-    estimate, ``around``; ``relative`` reads that distance as a share of the first step's norm.
-    For a plan, give ``gradient`` one row for each step, and the others one entry each or one for all.
+    This is a control barrier condition. For a plan of several steps, give ``gradient`` a row for
+    each step, and the other arguments one entry for each step or one for all.
 
+    Parameters
+    ----------
+    gradient : array
+        The gradient of the barrier function in the states.
+    channel : array, optional
+        A (states, levers) matrix. B is any matrix whose distance from it, in operator norm, is at
+        most the set's greatest distance from ``around``. Without it there is one lever, and B is
+        the model's effect.
+    drift : float or array
+        The change in the barrier function if nothing is done.
+    u_max : float
+        The greatest length of an action.
+    slack : float or array
+        The fall that is allowed.
+    relative : bool
+        Whether to read the distance as a share of the norm of the first step's channel.
+    around : float, optional
+        The default is the baseline estimate.
+
+    References
+    ----------
+    Ames, Xu, Grizzle and Tabuada (2017). Control barrier function based quadratic programs for
+    safety critical systems. IEEE Transactions on Automatic Control 62(8).
+
+    Examples
+    --------
     >>> safe = asm.Barrier([1, 2], [[1, 0.5], [-0.2, 0.8]], drift=-2, slack=0.5, u_max=1.5)
     >>> model = asm.published(1.0).relax(asm.FixedGap(1))
     >>> round(model.tipping_point(claim=safe).at["odds"], 4)

@@ -25,6 +25,8 @@ class Claim(Declaration):
 
     One that does not sets ``zonal`` to False and overrides :meth:`margin`.
 
+    Examples
+    --------
     >>> asm.Above(1).margin(np.array([3.0]), np.array([5.0]))
     array([2.])
     """
@@ -80,6 +82,13 @@ class Threshold(Claim):
 class Above(Threshold):
     """The effect is strictly greater than ``value``.
 
+    Parameters
+    ----------
+    value : float
+        On the effect's own scale.
+
+    Examples
+    --------
     >>> model = asm.published(2.0).relax(asm.Bias(asm.Parameter("bias")))
     >>> model.tipping_point(claim=asm.Above(0.5)).at
     {'bias': 1.5}
@@ -96,6 +105,13 @@ class Above(Threshold):
 class Below(Threshold):
     """The effect is strictly less than ``value``.
 
+    Parameters
+    ----------
+    value : float
+        On the effect's own scale.
+
+    Examples
+    --------
     >>> asm.published(2.0).bounds().supports(asm.Below(2))
     False
     """
@@ -111,6 +127,13 @@ class Below(Threshold):
 class AtLeast(Threshold):
     """The effect is ``value`` or more.
 
+    Parameters
+    ----------
+    value : float
+        On the effect's own scale.
+
+    Examples
+    --------
     >>> asm.published(2.0).bounds().supports(asm.AtLeast(2))
     True
     """
@@ -126,6 +149,13 @@ class AtLeast(Threshold):
 class AtMost(Threshold):
     """The effect is ``value`` or less.
 
+    Parameters
+    ----------
+    value : float
+        On the effect's own scale.
+
+    Examples
+    --------
     >>> asm.published(2.0).bounds().supports(asm.AtMost(2))
     True
     """
@@ -141,6 +171,13 @@ class AtMost(Threshold):
 class Excludes(Threshold):
     """The effect is not ``value``, on whichever side: the claim for a set in several pieces.
 
+    Parameters
+    ----------
+    value : float
+        On the effect's own scale.
+
+    Examples
+    --------
     >>> asm.published(-2.0).bounds().supports(asm.Excludes(0))
     True
     """

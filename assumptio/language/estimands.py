@@ -126,6 +126,24 @@ class Effect(Estimand):
 class ATE(Effect):
     """The average treatment effect, E[Y(treated) - Y(control)] (Rubin 1974).
 
+    Parameters
+    ----------
+    treatment : str
+        The treatment's node.
+    outcome : str, Risk or RestrictedMean
+        The outcome's node, or a summary of a time to an event.
+    contrast : tuple
+        The two levels compared, as (control, treated).
+    given : event, optional
+        A subgroup, such as ``Var("sex") == 1``.
+
+    References
+    ----------
+    Rubin (1974). Estimating causal effects of treatments in randomized and nonrandomized studies.
+    Journal of Educational Psychology 66(5).
+
+    Examples
+    --------
     >>> print(asm.ATE("dose", "y", contrast=(1, 3), given=asm.Var("sex") == 1).quantity)
     E(y(dose=3) - y(dose=1) | sex = 1)
     """
@@ -139,6 +157,24 @@ class ATE(Effect):
 class ATT(Effect):
     """The average effect on the treated, E[Y(treated) - Y(control) | T = treated] (Rubin 1977).
 
+    Parameters
+    ----------
+    treatment : str
+        The treatment's node.
+    outcome : str, Risk or RestrictedMean
+        The outcome's node, or a summary of a time to an event.
+    contrast : tuple
+        The two levels compared, as (control, treated).
+    given : event, optional
+        A subgroup, such as ``Var("sex") == 1``.
+
+    References
+    ----------
+    Rubin (1977). Assignment to treatment group on the basis of a covariate. Journal of Educational
+    Statistics 2(1).
+
+    Examples
+    --------
     >>> print(asm.ATT("t", "y").quantity)
     E(y(t=1) - y(t=0) | t = 1)
     """
@@ -152,6 +188,23 @@ class ATT(Effect):
 class RiskRatio(Effect):
     """The causal risk ratio, E[Y(treated)] / E[Y(control)], whose null is 1.
 
+    Parameters
+    ----------
+    treatment : str
+        The treatment's node.
+    outcome : str, Risk or RestrictedMean
+        The outcome's node, or a summary of a time to an event.
+    contrast : tuple
+        The two levels compared, as (control, treated).
+    given : event, optional
+        A subgroup, such as ``Var("sex") == 1``.
+
+    References
+    ----------
+    Hernán and Robins (2020). Causal Inference: What If. Chapman and Hall.
+
+    Examples
+    --------
     >>> print(asm.RiskRatio("t", "y").quantity)
     E(y(t=1)) / E(y(t=0))
     """
@@ -214,10 +267,29 @@ class OddsRatio(Effect):
 
 @declaration
 class LATE(Effect):
-    """The average effect among those whom the instrument moves (Imbens and Angrist 1994).
+    """The local average treatment effect, also called the complier average causal effect (CACE).
 
-    Compliers take the control level when the instrument is 0 and the treated level when it is 1.
+    It is the average effect among compliers. They take the control level when the instrument is 0,
+    and the treated level when it is 1.
 
+    Parameters
+    ----------
+    treatment, outcome : str
+        Nodes of the graph.
+    instrument : str
+        The instrument's node.
+    contrast : tuple
+        The two levels compared, as (control, treated).
+    given : event, optional
+        A subgroup, such as ``Var("sex") == 1``.
+
+    References
+    ----------
+    Imbens and Angrist (1994). Identification and estimation of local average treatment effects.
+    Econometrica 62(2).
+
+    Examples
+    --------
     >>> print(asm.LATE("t", "y", instrument="z").quantity)
     E(y(t=1) - y(t=0) | t(z=0) = 0 and t(z=1) = 1)
     """
@@ -241,6 +313,15 @@ class LATE(Effect):
 class Mean(Estimand):
     """The mean of a variable, E[Y]: a question when some of its values are missing.
 
+    Parameters
+    ----------
+    outcome : str, Risk or RestrictedMean
+        The variable's node, or a summary of a time to an event.
+    given : event, optional
+        A subgroup, such as ``Var("sex") == 1``.
+
+    Examples
+    --------
     >>> print(asm.Mean("y").quantity)
     E(y)
     """
@@ -270,8 +351,22 @@ class Mean(Estimand):
 class Contrast(Estimand):
     """The effect of shifting several treatments at once: the weighted sum of their slopes.
 
-    ``cost`` is the null, the effect at which the shift just pays (Chernozhukov et al. 2022).
+    Parameters
+    ----------
+    weights : mapping
+        The shift in each treatment, by its node.
+    outcome : str
+        The outcome's node.
+    cost : float
+        The effect at which the shift just pays. It is the null of tipping points.
 
+    References
+    ----------
+    Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis (2022). Long story short: omitted variable
+    bias in causal machine learning. NBER Working Paper 30302.
+
+    Examples
+    --------
     >>> asm.Contrast({"tv": -1, "web": 1}, "sales").treatments
     ('tv', 'web')
     """

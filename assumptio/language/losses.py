@@ -11,8 +11,23 @@ class Loss(Declaration):
 
 @declaration
 class Quadratic(Loss):
-    """The cost ``curvature * (b u - target)**2 + effort * u**2``.
+    """The cost ``curvature * (b u - target)**2 + effort * u**2`` of an action u, when the effect is b.
 
+    Parameters
+    ----------
+    target : float
+        The value of b u that is aimed at.
+    effort : float
+        The weight on the size of the action.
+    curvature : float
+        The weight on missing the target.
+
+    References
+    ----------
+    Manski (2007). Identification for Prediction and Decision. Harvard University Press.
+
+    Examples
+    --------
     >>> model = asm.published(1.0).relax(asm.FixedGap(1))
     >>> round(model.decide(asm.Quadratic(target=1, effort=1), odds=3).action, 9)
     0.4
@@ -41,8 +56,23 @@ class Quadratic(Loss):
 
 @declaration
 class Asymmetric(Loss):
-    """The cost ``over`` for each unit by which b u exceeds ``target``, ``under`` for each short.
+    """A cost of an action u that is linear on each side of a target, when the effect is b.
 
+    Parameters
+    ----------
+    target : float
+        The value of b u that costs nothing.
+    under : float
+        The cost of each unit by which b u falls short of it.
+    over : float
+        The cost of each unit by which b u exceeds it.
+
+    References
+    ----------
+    Manski (2007). Identification for Prediction and Decision. Harvard University Press.
+
+    Examples
+    --------
     >>> model = asm.published(1.0).relax(asm.FixedGap(1))
     >>> round(model.decide(asm.Asymmetric(1, under=3, over=1), odds=3).action, 4)
     1.3333
@@ -65,10 +95,20 @@ class Asymmetric(Loss):
 class Move(Loss):
     """Make a share u, from 0 to 1, of a move that is worth b less its ``cost``.
 
-    ``cost`` defaults to the estimand's null, which is 0 for a difference. Under minimax regret
-    the rule counts sampling noise (Montiel Olea, Qiu and Stoye 2026), and its regret is the
-    worst over all that the estimate could have been.
+    Under minimax regret the rule counts sampling noise (Montiel Olea, Qiu and Stoye 2026), and its
+    regret is the worst over all that the estimate could have been.
 
+    Parameters
+    ----------
+    cost : float, optional
+        The cost of the whole move. The default is the estimand's null, which is 0 for a difference.
+
+    References
+    ----------
+    Manski (2007). Identification for Prediction and Decision. Harvard University Press.
+
+    Examples
+    --------
     >>> model = asm.published(0.5, se=1).relax(asm.FixedGap(4))
     >>> round(model.decide(asm.Move(), criterion="regret", odds=3).action, 3)
     0.633

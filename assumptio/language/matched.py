@@ -53,13 +53,30 @@ class Statistic(Declaration):
 class MTest(Statistic):
     """Huber's M-statistic for pairs and sets (Maritz 1979; Rosenbaum 2007, 2013, 2014).
 
-    A unit scores the sum of ψ(difference / h) over the others in its set. h is the ``quantile``
-    of all absolute differences within sets, and ψ is odd, nil up to ``inner`` and level from
-    ``trim`` on. ``set_weights`` is ``"efficient"``, or ``"treated"`` to weigh treated units
-    equally, which with an infinite ``trim`` gives the mean effect on the treated. With
-    ``m=(m, m_lower, m_upper)``, sets of one size are also weighted by the rank of their spread, as
-    in :class:`UStatistic`.
+    A unit scores the sum of ψ(difference / h) over the others in its set, for an odd function ψ.
 
+    Parameters
+    ----------
+    inner : float
+        ψ is zero up to here.
+    trim : float
+        ψ is level from here on. It may be infinite.
+    quantile : float
+        The scale h is this quantile of all absolute differences within sets.
+    set_weights : {"efficient", "treated"}
+        The second weighs treated units equally. With an infinite ``trim``, that gives the mean
+        effect on the treated.
+    m : tuple of int, optional
+        As ``(m, m_lower, m_upper)`` in :class:`UStatistic`. Sets of one size are then also weighted
+        by the rank of their spread.
+
+    References
+    ----------
+    Rosenbaum (2007). Sensitivity analysis for m-estimates, tests, and confidence intervals in
+    matched observational studies. Biometrics 63(2).
+
+    Examples
+    --------
     >>> asm.MTest(m=(20, 12, 19)).words
     'M-test (inner 0, trim 3, scale at quantile 0.5, efficient set weights, m = (20, 12, 19))'
     """
@@ -107,6 +124,16 @@ class Sign(Statistic):
 
     With N pairs that differ, t of them positive, the bound is P(Binomial(N, Γ / (1 + Γ)) >= t).
 
+    References
+    ----------
+    McNemar (1947). Note on the sampling error of the difference between correlated proportions or
+    percentages. Psychometrika 12(2).
+
+    Rosenbaum (1987). Sensitivity analysis for certain permutation inferences in matched
+    observational studies. Biometrika 74(1).
+
+    Examples
+    --------
     >>> asm.Rosenbaum(asm.Sign())
     Rosenbaum(test=Sign())
     """
@@ -148,10 +175,22 @@ class AlignedRanks(Statistic):
 class Wilcoxon(Statistic):
     """Wilcoxon's signed rank statistic for pairs, with average ranks for ties (Rosenbaum 1987).
 
-    ``exact`` chooses the exact bound, ties and all, or the normal one; by default it is exact if at
-    most 30 pairs differ. Pairs that do not are ranked and then score nil (Pratt 1959), or with
-    ``zeros="drop"`` are removed before ranking.
+    Parameters
+    ----------
+    exact : bool, optional
+        Whether the bound is exact, ties and all, or normal. By default it is exact if at most 30
+        pairs differ.
+    zeros : {"rank_then_zero", "drop"}
+        Whether pairs that do not differ are ranked and then score zero (Pratt 1959), or are removed
+        before ranking.
 
+    References
+    ----------
+    Rosenbaum (1987). Sensitivity analysis for certain permutation inferences in matched
+    observational studies. Biometrika 74(1).
+
+    Examples
+    --------
     >>> asm.Wilcoxon(zeros="drop").words
     'Wilcoxon signed rank test (zeros dropped)'
     """
@@ -174,11 +213,27 @@ class Wilcoxon(Statistic):
 class UStatistic(Statistic):
     """Rosenbaum's (2011) U-statistic for pairs.
 
-    Sort each subset of ``m`` pairs by absolute difference, and count the positive ones in places
-    ``m_lower`` to ``m_upper``. ``scores`` is ``"finite"`` for that count or ``"limit"`` for its
-    large-sample form; by default it is finite from ``m`` to 50 pairs. If ``m_upper`` is below
-    ``m`` the scores redescend, and give p-values and Γ* but no intervals.
+    Sort each subset of pairs by absolute difference, and count the positive differences in some
+    places.
 
+    Parameters
+    ----------
+    m : int
+        The number of pairs in a subset.
+    m_lower, m_upper : int
+        The first and the last place that count. If ``m_upper`` is below ``m`` the scores redescend,
+        and give p-values and Γ* but no intervals.
+    scores : {"finite", "limit"}, optional
+        That count itself, or its large-sample form. The default is the count from ``m`` to 50
+        pairs.
+
+    References
+    ----------
+    Rosenbaum (2011). A new u-statistic with superior design sensitivity in matched observational
+    studies. Biometrics 67(3).
+
+    Examples
+    --------
     >>> asm.UStatistic(20, 12, 19).redescends
     True
     """
@@ -236,6 +291,18 @@ class Submax(SubgroupMethod):
     The largest deviate is referred to the maximum of correlated normals, step by step. A set
     enters a level only if all its units have that level.
 
+    Parameters
+    ----------
+    modifiers : list of str
+        Columns that precede the treatment, and by which its effect may vary.
+
+    References
+    ----------
+    Lee, Small and Rosenbaum (2018). A powerful approach to the study of moderate effect
+    modification in observational studies. Biometrics 74(4).
+
+    Examples
+    --------
     >>> asm.Submax(["sex", "smoker"])
     Submax(('sex', 'smoker'))
     """
@@ -263,10 +330,33 @@ class TreeMethod(SubgroupMethod):
 class SubmaxPlus(TreeMethod):
     """:class:`Submax` on the splits of the tree that :class:`HSR` grows (Duan et al. 2026).
 
-    By default it tests on the same sets, which keeps the familywise error. ``rematch=(min, max)``
-    matches the whole sample again at that ratio, almost exactly on the splits, as Duan et al. do.
-    That needs a study from :func:`match`, and its error control is not proved.
+    By default it tests on the same matched sets, which keeps the familywise error.
 
+    Parameters
+    ----------
+    modifiers : list of str
+        Columns that precede the treatment, and by which its effect may vary.
+    min_split : int
+        The fewest matched sets in a node that may be split.
+    min_leaf : int
+        The fewest in a leaf.
+    complexity : float
+        The share of the variation that a split must explain.
+    rematch : tuple of int, optional
+        The least and the most controls for each treated unit. The whole sample is then matched
+        again, almost exactly on the splits, as Duan et al. do. That needs a study from
+        :func:`match`, and its control of the error is not proved.
+
+    References
+    ----------
+    Hsu, Small and Rosenbaum (2013). Effect modification and design sensitivity in observational
+    studies. Journal of the American Statistical Association 108(501).
+
+    Lee, Small and Rosenbaum (2018). A powerful approach to the study of moderate effect
+    modification in observational studies. Biometrics 74(4).
+
+    Examples
+    --------
     >>> asm.SubmaxPlus(["sex", "age"], rematch=(1, 4))
     SubmaxPlus(('sex', 'age'), rematch=(1, 4))
     """
@@ -285,10 +375,28 @@ class HSR(TreeMethod):
     """Find subgroups of pairs with a tree, and test in each (Hsu, Small and Rosenbaum 2013).
 
     The tree regresses absolute differences on the modifiers, in pairs that agree on all of them.
-    A node of ``min_split`` pairs may split into leaves of ``min_leaf``, and each leaf must explain
-    a share ``complexity`` of the variation. Units of the other pairs are paired again within
-    leaves. The leaves' p-values are combined by the product of those at most ``truncation``.
+    Units of the other pairs are paired again within leaves.
 
+    Parameters
+    ----------
+    modifiers : list of str
+        Columns that precede the treatment, and by which its effect may vary.
+    min_split : int
+        The fewest matched sets in a node that may be split.
+    min_leaf : int
+        The fewest in a leaf.
+    complexity : float
+        The share of the variation that a split must explain.
+    truncation : float
+        The leaves' p-values are combined by the product of those that are at most this.
+
+    References
+    ----------
+    Hsu, Small and Rosenbaum (2013). Effect modification and design sensitivity in observational
+    studies. Journal of the American Statistical Association 108(501).
+
+    Examples
+    --------
     >>> asm.HSR(["sex", "age"], truncation=0.1)
     HSR(('sex', 'age'), truncation=0.1)
     """

@@ -53,9 +53,26 @@ class Mediated(Effect):
 class NIE(Mediated):
     """The natural indirect effect, E[Y(at, M(treated)) - Y(at, M(control))] (Pearl 2001).
 
-    ``at`` defaults to the treated level, so that the default NIE and NDE add up to the ATE.
-    ``mediator`` may be a list, and the effect is then that through any of them.
+    Parameters
+    ----------
+    treatment, outcome : str
+        Nodes of the graph.
+    mediator : str or list of str
+        With several, the effect is that through any of them.
+    contrast : tuple
+        The two levels compared, as (control, treated).
+    given : event, optional
+        A subgroup, such as ``Var("sex") == 1``.
+    at : level, optional
+        The level at which the treatment is held. The default is the treated level, so that the
+        default NIE and NDE add up to the ATE.
 
+    References
+    ----------
+    Pearl (2001). Direct and indirect effects. Uncertainty in Artificial Intelligence 17.
+
+    Examples
+    --------
     >>> print(asm.NIE("t", "y", mediator="m").quantity)
     E(y(m=m(t=1), t=1) - y(m=m(t=0), t=1))
     """
@@ -74,9 +91,25 @@ class NIE(Mediated):
 class NDE(Mediated):
     """The natural direct effect, E[Y(treated, M(at)) - Y(control, M(at))] (Pearl 2001).
 
-    ``at`` defaults to the control level. ``mediator`` may be a list, and the effect is then that
-    around all of them.
+    Parameters
+    ----------
+    treatment, outcome : str
+        Nodes of the graph.
+    mediator : str or list of str
+        With several, the effect is that around all of them.
+    contrast : tuple
+        The two levels compared, as (control, treated).
+    given : event, optional
+        A subgroup, such as ``Var("sex") == 1``.
+    at : level, optional
+        The treatment under which the mediator is set. The default is the control level.
 
+    References
+    ----------
+    Pearl (2001). Direct and indirect effects. Uncertainty in Artificial Intelligence 17.
+
+    Examples
+    --------
     >>> print(asm.NDE("t", "y", mediator="m").quantity)
     E(y(m=m(t=0), t=1) - y(m=m(t=0), t=0))
     """
@@ -95,9 +128,26 @@ class NDE(Mediated):
 class CDE(Mediated):
     """The controlled direct effect, E[Y(treated, at) - Y(control, at)] (Pearl 2001).
 
-    ``at`` is the mediator's level and defaults to 0. For a list of mediators it is one level for
-    all, or a dict with a level for each.
+    Parameters
+    ----------
+    treatment, outcome : str
+        Nodes of the graph.
+    mediator : str or list of str
+        One mediator, or several taken together.
+    contrast : tuple
+        The two levels compared, as (control, treated).
+    given : event, optional
+        A subgroup, such as ``Var("sex") == 1``.
+    at : level or mapping, optional
+        The level at which the mediator is held; 0 by default. For several mediators, give one level
+        for all or a level for each.
 
+    References
+    ----------
+    Pearl (2001). Direct and indirect effects. Uncertainty in Artificial Intelligence 17.
+
+    Examples
+    --------
     >>> print(asm.CDE("t", "y", mediator="m", at=1).quantity)
     E(y(m=1, t=1) - y(m=1, t=0))
     """

@@ -27,12 +27,26 @@ def _operator(function: Callable[[Any, Any], Any], *, reflected: bool = False) -
 class Parameter(Declaration):
     """One coordinate of a sensitivity space.
 
-    At ``neutral`` the baseline assumption holds; None means that no value is neutral. A
-    ``"value"`` is posited exactly, and a ``"limit"`` says "at most this much". ``open`` leaves
-    the ends of the range out, unless one is neutral. Parameters that differ in ``unit`` cannot
-    share a norm until each has a scale. Arithmetic on parameters, and sympy's functions of them,
-    build the expression that :class:`Bias` takes.
+    Arithmetic on parameters, and sympy's functions of them, build the expression that :class:`Bias`
+    takes.
 
+    Parameters
+    ----------
+    name : str
+        The keyword by which a model's methods take it.
+    neutral : float or None
+        The value at which the baseline assumption holds. None means that there is no such value.
+    lower, upper : float
+        Its range.
+    kind : {"value", "limit"}
+        A value is stated exactly, and a limit says "at most this much".
+    open : bool
+        Whether the ends of the range are left out, unless one is neutral.
+    unit : str, optional
+        Parameters that differ in unit cannot share a norm until each has a scale.
+
+    Examples
+    --------
     >>> strength = asm.Parameter("strength", lower=0)
     >>> asm.published(1.8).relax(asm.Bias(2 * strength)).tipping_point().at
     {'strength': 0.9}

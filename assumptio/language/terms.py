@@ -174,6 +174,17 @@ class Var(Term):
 
     Calls nest, as in the natural effects of Robins and Greenland (1992) and Pearl (2001).
 
+    Parameters
+    ----------
+    name : str
+        A node of the graph.
+
+    References
+    ----------
+    Pearl (2001). Direct and indirect effects. Uncertainty in Artificial Intelligence 17.
+
+    Examples
+    --------
     >>> Y, M = asm.Var("Y"), asm.Var("M")
     >>> print(asm.E(Y(X=1, M=M(X=0)) - Y(X=0)))
     E(Y(M=M(X=0), X=1) - Y(X=0))
@@ -274,6 +285,20 @@ def _measure(op: str, node: Node, given: Event | Node | None) -> Quantity:
 def E(term: Term | str, given: Event | Node | None = None) -> Quantity:
     """The mean of a term, among the units for which ``given`` holds.
 
+    Parameters
+    ----------
+    term : term or str
+        An expression in ``Var``, or a variable's name.
+    given : event, optional
+        The condition.
+
+    Returns
+    -------
+    Quantity
+        A term that can be an estimand, or a part of a ``Restrict``.
+
+    Examples
+    --------
     >>> Y, T = asm.Var("Y"), asm.Var("T")
     >>> print(asm.E(Y(T=1) - Y(T=0), given=T == 1))
     E(Y(T=1) - Y(T=0) | T = 1)
@@ -284,6 +309,20 @@ def E(term: Term | str, given: Event | Node | None = None) -> Quantity:
 def P(event: Event, given: Event | Node | None = None) -> Quantity:
     """The probability of an event, among the units for which ``given`` holds.
 
+    Parameters
+    ----------
+    event : event
+        A comparison of terms that are made from ``Var``.
+    given : event, optional
+        The condition.
+
+    Returns
+    -------
+    Quantity
+        A term that can be an estimand, or a part of a ``Restrict``.
+
+    Examples
+    --------
     >>> Y = asm.Var("Y")
     >>> print(asm.P((Y(T=1) == 1) & (Y(T=0) == 0)))
     P(Y(T=1) = 1 and Y(T=0) = 0)
@@ -298,6 +337,18 @@ def _named(*variables: Var | str) -> list[str]:
 def cov(a: Var | str, b: Var | str) -> Quantity:
     """The covariance of two variables; ``cov(a, a)`` is a variance.
 
+    Parameters
+    ----------
+    a, b : Var or str
+        Nodes of the graph.
+
+    Returns
+    -------
+    Quantity
+        The key by which a formula, or ``Moments``, takes this covariance.
+
+    Examples
+    --------
     >>> asm.cov("Y", "Z") == asm.cov("Z", "Y")
     True
     """
@@ -307,6 +358,22 @@ def cov(a: Var | str, b: Var | str) -> Quantity:
 def coef(cause: Var | str, effect: Var | str) -> Quantity:
     """The coefficient on the edge ``cause -> effect`` of a linear model (Wright 1921).
 
+    Parameters
+    ----------
+    cause, effect : Var or str
+        The two ends of the edge.
+
+    Returns
+    -------
+    Quantity
+        The key by which a formula takes this coefficient.
+
+    References
+    ----------
+    Wright (1921). Correlation and causation. Journal of Agricultural Research 20.
+
+    Examples
+    --------
     >>> print(asm.coef("U", "T"))
     coef(U, T)
     """
@@ -316,6 +383,20 @@ def coef(cause: Var | str, effect: Var | str) -> Quantity:
 def noise(a: Var | str, b: Var | str | None = None) -> Quantity:
     """The variance of a's disturbance in a linear model, or its covariance with b's.
 
+    Parameters
+    ----------
+    a : Var or str
+        A node of the graph.
+    b : Var or str, optional
+        A second node.
+
+    Returns
+    -------
+    Quantity
+        The key by which a formula takes this variance or covariance.
+
+    Examples
+    --------
     >>> print(asm.noise("T"), asm.noise("Y", "T"))
     noise(T) noise(T, Y)
     """

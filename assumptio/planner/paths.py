@@ -112,6 +112,13 @@ class Path(ABC):
 class Ray(Path):
     """The points ``neutral + s * direction`` for s >= 0; the distance is s.
 
+    Parameters
+    ----------
+    **direction : float
+        The step in each parameter, for each unit of distance.
+
+    Examples
+    --------
     >>> model = asm.published(2.0).relax(asm.Confounder())
     >>> model.tipping_point(asm.Ray(effect=8, imbalance=1)).at
     {'effect': 4.0, 'imbalance': 0.5}
@@ -155,6 +162,13 @@ class Through(Declaration, Path):
 
     A waypoint is a whole point: a parameter that it leaves out is neutral there.
 
+    Parameters
+    ----------
+    waypoints : list of mapping
+        The parameters' values at each waypoint.
+
+    Examples
+    --------
     >>> model = asm.published(2.0).relax(asm.Confounder())
     >>> path = asm.Through([{"effect": 4}, {"effect": 4, "imbalance": 1}])
     >>> model.tipping_point(path).distance
@@ -189,6 +203,15 @@ class Along(Declaration, Path):
     Nothing is known of a plain function between the points tried, so the path is scanned and a
     miss is "not_found", never "never".
 
+    Parameters
+    ----------
+    function : callable
+        It maps a distance to the parameters' values.
+    end : float
+        The greatest distance.
+
+    Examples
+    --------
     >>> model = asm.published(2.0).relax(asm.Confounder())
     >>> path = asm.Along(lambda s: {"effect": s**2, "imbalance": s / 4}, end=5)
     >>> round(model.tipping_point(path).distance, 9)
@@ -226,9 +249,20 @@ class Along(Declaration, Path):
 class Like(Declaration, Path):
     """A confounder some number of times as strong as a measured covariate; that is the distance.
 
-    Each family counts multiples in its own custom, and the answer says which. Several names are
-    taken together as one group.
+    Each family has its own way of counting multiples, and the answer says which.
 
+    Parameters
+    ----------
+    covariate : str or list of str
+        Several names are taken together as one group.
+
+    References
+    ----------
+    Cinelli and Hazlett (2020). Making sense of sensitivity: extending omitted variable bias.
+    Journal of the Royal Statistical Society B 82(1).
+
+    Examples
+    --------
     >>> model = asm.published(2.4).relax(asm.Bias(asm.Parameter("bias")))
     >>> model = model.with_benchmarks({"income": {"bias": 0.6}})
     >>> round(model.tipping_point(asm.Like("income")).distance, 9)

@@ -30,10 +30,23 @@ _ANCHORS = 29
 class BenchmarkedPrior(Declaration):
     """Independent normal priors, centred on neutral and scaled by the measured covariates.
 
-    Each parameter's scale is ``times`` the "max", "median" or "mean" of its benchmarks' sizes, or
-    its size in the "worst" single benchmark. Each prior is cut to the parameter's range, which
-    makes it half-normal for a limit. Note that "max" may pair two different covariates.
+    Each prior is cut to its parameter's range, which makes it half-normal for a limit.
 
+    Parameters
+    ----------
+    summary : {"max", "median", "mean", "worst"}
+        How a parameter's scale comes from the sizes of its benchmarks. "worst" takes all scales
+        from the strongest single covariate, while "max" may pair two different ones.
+    times : float
+        A multiple of that scale.
+
+    References
+    ----------
+    McCandless, Gustafson and Levy (2007). Bayesian sensitivity analysis for unmeasured confounding
+    in observational studies. Statistics in Medicine 26(11).
+
+    Examples
+    --------
     >>> model = asm.published(2.0, se=1.0).relax(asm.Bias(asm.Parameter("b")))
     >>> model = model.with_benchmarks({"age": {"b": 0.5}, "sex": {"b": 0.75}})
     >>> round(model.posterior(asm.BenchmarkedPrior()).probability(asm.Above(0)), 4)

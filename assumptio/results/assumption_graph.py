@@ -23,12 +23,26 @@ class AssumptionGraph(nx.DiGraph):
     whether it is ``central``: an absent edge is so if drawing it changes what identifies the
     effect. The repr and the plot show the central ones; the frame holds all.
 
+    Examples
+    --------
     >>> study = asm.Study("x -> {t y}; t -> y", asm.ATE("t", "y"))
     >>> study.assumptions().nodes[asm.NoConfounding("t", "y")]["origin"]
     'graph'
     """
 
     def to_frame(self, *, central: bool = False) -> pd.DataFrame:
+        """Return a row for each assumption.
+
+        Parameters
+        ----------
+        central : bool
+            Whether to keep only the central ones.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each assumption, with its origin, its status and what can relax it.
+        """
         rows = [
             (
                 repr(node),
@@ -63,7 +77,18 @@ class AssumptionGraph(nx.DiGraph):
         return as_html(*self._brief())
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the central assumptions. Relaxed ones are shaded, and unused ones dashed."""
+        """Draw the central assumptions. Relaxed ones are shaded, and unused ones dashed.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from assumptio.display.networks import draw_network
 
         shown = nx.DiGraph()

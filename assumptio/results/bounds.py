@@ -78,7 +78,14 @@ class _Union(Answer):
 
 @dataclass(frozen=True, repr=False)
 class Interval(_Union):
-    """A confidence set, which ``covers`` the whole ``"set"`` or the ``"parameter"`` alone."""
+    """A confidence set, which ``covers`` the whole ``"set"`` or the ``"parameter"`` alone.
+
+    Examples
+    --------
+    >>> interval = asm.published(2.0, se=0.5).bounds().ci()
+    >>> 0 in interval, interval.level
+    (False, 0.95)
+    """
 
     level: float
     covers: str
@@ -101,6 +108,23 @@ class Bounds(_Union):
     ``"inferential"`` set comes from inverting a test. A ``"searched"`` one is what a numerical
     search of a region found, and may lack members.
 
+    Attributes
+    ----------
+    lower, upper : float
+        The least and the greatest member. Both are NaN if the set is empty.
+    pieces : tuple of (float, float)
+        The intervals that make up the set.
+    sharpness, reason : str
+        Whether the set is the tightest possible, and why.
+    at : dict
+        The parameters' values.
+
+    References
+    ----------
+    Manski (2003). Partial Identification of Probability Distributions. Springer.
+
+    Examples
+    --------
     >>> bounds = asm.published(2.0, se=0.5).relax(asm.Confounder()).at(effect=4, imbalance=0.25)
     >>> bounds.ci()
     95% confidence set for the set: [0.02002, 1.98]
@@ -167,11 +191,33 @@ class Bounds(_Union):
     def ci(
         self, level: float = 0.95, covers: str | None = None, *, method: str | None = None
     ) -> Interval:
-        """Return a two-sided confidence set for the whole set, or for the effect itself.
+        """Return a two-sided confidence set.
 
-        The second can be shorter (Imbens and Manski 2004). The first is the default, except where
-        a field's custom is the second, as in event studies. ``method`` picks among a family's ways
-        of making intervals.
+        Parameters
+        ----------
+        level : float
+            The confidence level.
+        covers : {"set", "parameter"}, optional
+            Whether it covers the whole identified set, or only the effect itself, which can make it
+            shorter. The first is the default, except where a field's custom is the second, as in
+            event studies.
+        method : str, optional
+            One of the family's ways of making intervals.
+
+        Returns
+        -------
+        Interval
+            It has ``lower`` and ``upper``, and ``value in interval`` works.
+
+        References
+        ----------
+        Imbens and Manski (2004). Confidence intervals for partially identified parameters.
+        Econometrica 72(6).
+
+        Examples
+        --------
+        >>> round(asm.published(2.0, se=0.5).bounds().ci().lower, 2)
+        1.02
         """
         level = check_level(level)
         surface = (
@@ -189,8 +235,18 @@ class Bounds(_Union):
     def p_value(self, claim: Claim | None = None) -> float:
         """Return the worst-case p-value against the claim's opposite.
 
-        It is one-sided, except for a claim that could hold on either side. The default claim is
-        the set's own side of the null; fix it beforehand for a test that is truly one-sided.
+        It is one-sided, except for a claim that could hold on either side.
+
+        Parameters
+        ----------
+        claim : Claim, optional
+            The default is the set's own side of the null. Fix it beforehand for a test that is
+            truly one-sided.
+
+        Returns
+        -------
+        float
+            The p-value.
         """
         if claim is None:
             null = self._surface.basis.null
@@ -222,13 +278,30 @@ class Bounds(_Union):
         return self._surface.root.part(MatchedDesign).balance()
 
     def witness(self, end: str) -> Any:
-        """Return a distribution that fits the data and attains the "lower" or "upper" end."""
+        """Return a distribution that fits the data and the assumptions, and attains one bound.
+
+        Parameters
+        ----------
+        end : {"lower", "upper"}
+            Which bound.
+
+        Returns
+        -------
+        Witness
+            Its ``to_frame()`` holds the distribution.
+        """
         return self._surface.part(Proofs).witness(
             self._point, check_choice("end", end, ("lower", "upper"))
         )
 
     def certificate(self) -> Any:
-        """Return a proof of both ends, which its ``verify()`` checks without the solver."""
+        """Return a proof of both ends, which its ``verify()`` checks without the solver.
+
+        Returns
+        -------
+        Certificate
+            The multipliers of the program's constraints.
+        """
         return self._surface.part(Proofs).certificate(self._point)
 
     @property
@@ -270,7 +343,18 @@ class Bounds(_Union):
         return pd.concat([pd.DataFrame(self.at, index=ends.index), ends], axis=1)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the set, with its 95% confidence limits where there are any."""
+        """Draw the set, with its 95% confidence limits where there are any.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from assumptio.display.bands import draw_bars
 
         frame = self._ends().assign(sharpness=self.sharpness, label=assignments(self.at))

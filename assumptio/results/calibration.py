@@ -27,6 +27,8 @@ class Calibration(Answer):
     the family quotes, infinite if refuted. Only a floor with a ``level`` rules anything out:
     without one, noise alone lifts it above neutral.
 
+    Examples
+    --------
     >>> model = asm.published(2.0).relax(asm.Bias(asm.Parameter("bias", lower=0, upper=1)))
     >>> model.calibrate(asm.Experiment(0.5)).status
     'refuted'
@@ -63,5 +65,16 @@ class Calibration(Answer):
         return pd.concat([pd.DataFrame([self.at or {}]), pd.DataFrame([own])], axis=1)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the sets along the path, with the value that the evidence calls for as the line."""
+        """Draw the sets along the path, with the value that the evidence calls for as the line.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         return self.tipping_point.plot(ax)

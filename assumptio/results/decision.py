@@ -28,6 +28,8 @@ class Decision(Answer):
     ``plug_in`` is the action that takes the baseline estimate as true. Hedging ``saves`` the
     difference in the worst case, and costs a ``premium`` if the estimate was right.
 
+    Examples
+    --------
     >>> decision = asm.published(1.0).relax(asm.FixedGap(1)).decide(asm.Quadratic(1, 1), odds=3)
     >>> round(decision.saves, 4), round(decision.premium, 4)
     (0.0125, 0.02)
@@ -49,7 +51,18 @@ class Decision(Answer):
         return 0.0 if self.plug_in_worst == self.worst else self.plug_in_worst - self.worst
 
     def full_move(self, path: Any = None) -> TippingPoint:
-        """Return the largest level along a path at which all of a Move is still made."""
+        """Return the largest level along a path at which all of a Move is still made.
+
+        Parameters
+        ----------
+        path : Ray, Through, Along or Like, optional
+            The path through the parameters. A model with one parameter needs none.
+
+        Returns
+        -------
+        TippingPoint
+            The point at which part of the move is first held back.
+        """
         return self._whole_move(path)
 
     def headline(self) -> str:
@@ -69,7 +82,20 @@ class Decision(Answer):
         return pd.DataFrame([self.bounds.at | {name: getattr(self, name) for name in fields}])
 
     def plot(self, ax: Axes | None = None, *, path: Any = None) -> Axes:
-        """Draw the action along a path."""
+        """Draw the action along a path.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+        path : Ray, Through, Along or Like, optional
+            The path through the parameters. A model with one parameter needs none.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from assumptio.display.bands import draw_line
 
         frame, x, axis = self._trace(path)
@@ -89,6 +115,8 @@ class Safeguard(Answer):
     The frame gives each step's ``channel``, the ``radius`` of doubt about it, the ``threshold``
     radius up to which it is certified (NaN if it never is), and the guaranteed ``margin``.
 
+    Examples
+    --------
     >>> model = asm.published(1.0).relax(asm.FixedGap(3))
     >>> model.decide(asm.Barrier(1, drift=-0.5, u_max=1), odds=3).action
     array([0.])
@@ -121,7 +149,20 @@ class Safeguard(Answer):
         return self._frame.copy()
 
     def plot(self, ax: Axes | None = None, *, path: Any = None) -> Axes:
-        """Draw the size of the safe action along a path."""
+        """Draw the size of the safe action along a path.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+        path : Ray, Through, Along or Like, optional
+            The path through the parameters. A model with one parameter needs none.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from assumptio.display.bands import draw_line
 
         frame, x, axis = self._trace(path)

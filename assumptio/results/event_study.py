@@ -52,7 +52,18 @@ class EventStudy(Answer):
         return self._frame.copy()
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the coefficients and their intervals against event time."""
+        """Draw the coefficients and their intervals against event time.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from assumptio.display.event_studies import draw_event_study
 
         return draw_event_study(self._frame, self.outcome, self.level, ax)
@@ -64,6 +75,12 @@ class TrendConflict(Conflict):
 
     They fit it as they are once ``parameter`` reaches ``fits_from``, which is infinite if they
     move against the declared direction. ``p_value`` tests whether noise explains the misfit.
+
+    Examples
+    --------
+    >>> study = asm.event_study({-3: 0.0, -2: 1.0, 0: 0.5}, 0.001 * np.eye(3))
+    >>> round(study.relax(asm.Smoothness()).at(M=0).refutation.fits_from, 6)
+    2.0
     """
 
     parameter: str

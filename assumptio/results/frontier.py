@@ -35,6 +35,12 @@ class Frontier(Answer):
     The frame has a column for ``x``, one for ``y``, and the number of the ``branch``. ``window``
     is the part of the plane that was traced.
 
+    References
+    ----------
+    Masten and Poirier (2020). Inference on breakdown frontiers. Quantitative Economics 11(1).
+
+    Examples
+    --------
     >>> model = asm.published(2.0).relax(asm.Confounder())
     >>> frame = model.frontier("effect", "imbalance").to_frame()
     >>> bool(np.allclose(frame["effect"] * frame["imbalance"], 2))

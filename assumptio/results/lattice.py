@@ -37,6 +37,12 @@ class Lattice(Answer):
     Reading it from no assumptions to all shows what each buys (Manski 2003). A subset that no
     method can answer gets the whole line, labelled conservative.
 
+    References
+    ----------
+    Manski (2003). Partial Identification of Probability Distributions. Springer.
+
+    Examples
+    --------
     >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [420, 180, 160, 240]})
     >>> data, assume = asm.Data(table, counts="n"), [asm.MTR(), asm.MTS()]
     >>> study = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=data, assume=assume)
@@ -60,7 +66,15 @@ class Lattice(Answer):
     def minimal(self, claim: Claim | None = None) -> list[Subset]:
         """Return the smallest sets of assumptions that fit the data and sustain the claim.
 
-        The default claim is the side of the null under the most assumptions that fit.
+        Parameters
+        ----------
+        claim : Claim, optional
+            The default is the side of the null under the most assumptions that fit.
+
+        Returns
+        -------
+        list of tuple of Assumption
+            No member holds another.
         """
         if claim is None:
             fitting = [rung.pieces for rung in self.rungs.values() if rung.pieces] or [
@@ -71,11 +85,23 @@ class Lattice(Answer):
         return self._least(lambda rung: bool(asked.holds(Sets.of([rung.pieces]).margin(asked))[0]))
 
     def conflicts(self) -> list[Subset]:
-        """Return the smallest sets of assumptions that no effect fits, taking the data as exact."""
+        """Return the smallest sets of assumptions that no effect fits, taking the data as exact.
+
+        Returns
+        -------
+        list of tuple of Assumption
+            No member holds another.
+        """
         return self._least(lambda rung: not rung.pieces)
 
     def to_frame(self) -> pd.DataFrame:
-        """Return one row for each subset: assumptions, size, lower, upper, sharpness and empty."""
+        """Return one row for each subset of the assumptions.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns are assumptions, size, lower, upper, sharpness and empty.
+        """
         sets = Sets.of(rung.pieces for rung in self.rungs.values())
         return pd.DataFrame(
             {
@@ -89,7 +115,13 @@ class Lattice(Answer):
         )
 
     def summary_frame(self) -> pd.DataFrame:
-        """Return the subsets in which every assumption matters, and the whole set."""
+        """Return the subsets in which every assumption matters, and the whole set.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Those rows of :meth:`to_frame`.
+        """
         frame = self.to_frame()
         ends = dict(zip(self.rungs, frame[["lower", "upper"]].to_numpy(), strict=True))
 
@@ -108,7 +140,18 @@ class Lattice(Answer):
         return as_html(self.summary_frame(), self.headline())
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the sets from no assumptions to all, leaving out subsets with an idle member."""
+        """Draw the sets from no assumptions to all, leaving out subsets with an idle member.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from assumptio.display.bands import draw_bars
 
         steps = self.summary_frame().rename(columns={"assumptions": "label"})

@@ -25,6 +25,8 @@ class Overlap(Answer):
     Zaslavsky 2018), or NaN if adjustment does not identify it. Both change the population. In the
     frame, ``effective_units`` is Kish's count under inverse-probability weights.
 
+    Examples
+    --------
     >>> table = pd.DataFrame(
     ...     {"x": [0, 0, 1, 1], "t": [0, 1, 0, 1], "y": [1, 2, 3, 5], "n": [50, 50, 99, 1]}
     ... )
@@ -66,7 +68,18 @@ class Overlap(Answer):
         return self._summary.copy()
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the two arms' propensities back to back, with what the threshold trims shaded."""
+        """Draw the two arms' propensities back to back, with what the threshold trims shaded.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from assumptio.display.propensities import draw_propensities
 
         return draw_propensities(self._bins, tuple(self._summary["arm"]), self.threshold, ax)

@@ -35,6 +35,13 @@ class Posterior(Answer):
     lies, so ``mean`` and ``probability`` are (lower, upper) pairs. ``refuted`` is the share of
     the prior that the data rule out; the rest is rescaled, but not otherwise updated.
 
+    References
+    ----------
+    McCandless, Gustafson and Levy (2007). Bayesian sensitivity analysis for unmeasured confounding
+    in observational studies. Statistics in Medicine 26(11).
+
+    Examples
+    --------
     >>> from scipy import stats
     >>> model = asm.published(2.0, se=0.6).relax(asm.Bias(asm.Parameter("b")))
     >>> [round(end, 3) for end in model.posterior({"b": stats.norm(1, 0.8)}).interval(0.95)]
@@ -59,37 +66,59 @@ class Posterior(Answer):
             self, _lower=lower, _upper=upper, notes=(*notes, "Sampling noise is left out.")
         )
 
-    def _either(self, lower: float, upper: float) -> Any:
+    def _either(self, lower: float, upper: float) -> float | Span:
         return lower if self._point else Span(lower, upper)
 
     @cached_property
-    def mean(self) -> Any:
+    def mean(self) -> float | Span:
         """The mean; NaN if it has none, as when far confidence limits are infinite."""
         return self._either(self._lower.moment(1), self._upper.moment(1))
 
     @property
-    def sd(self) -> Any:
+    def sd(self) -> float | Span:
         """The standard deviation of the effect, or of each end of its set."""
         return self._either(
             *(law.moment(2, law.moment(1)) ** 0.5 for law in (self._lower, self._upper))
         )
 
     @property
-    def median(self) -> Any:
+    def median(self) -> float | Span:
         """The median of the effect, or of each end of its set."""
         lower = self._lower.quantile(0.5)
         return lower if self._point else Span(lower, self._upper.quantile(0.5))
 
     def interval(self, level: float = 0.95) -> Span:
-        """Return the equal-tailed interval, which has at least this probability."""
+        """Return the equal-tailed interval, which has at least this probability.
+
+        Parameters
+        ----------
+        level : float
+            The probability.
+
+        Returns
+        -------
+        Span
+            Its ``lower`` and ``upper`` bound.
+        """
         tail = (1 - check_level(level)) / 2
         return Span(self._lower.quantile(tail), self._upper.quantile(1 - tail))
 
     def _default_claim(self) -> Claim:
         return side_of_null(self._lower.quantile(0.5), self._upper.quantile(0.5), self.null)
 
-    def probability(self, claim: Claim | None = None) -> Any:
-        """Return the probability that the whole set, and that some of it, meets the claim."""
+    def probability(self, claim: Claim | None = None) -> float | Span:
+        """Return the probability that the whole set, and that some of it, meets the claim.
+
+        Parameters
+        ----------
+        claim : Claim, optional
+            The default is the baseline's side of the null.
+
+        Returns
+        -------
+        float or Span
+            One number if the model gives points, and otherwise the two.
+        """
         zone = check_claim(self._default_claim() if claim is None else claim).zone
 
         def clear(above: EndDistribution, under: EndDistribution) -> float:
@@ -111,7 +140,13 @@ class Posterior(Answer):
         return " ".join([f"Posterior of the {self.label}: {'; '.join(parts)}.", *self.notes])
 
     def to_frame(self) -> pd.DataFrame:
-        """Return each end's percentiles; for a point the two agree."""
+        """Return each end's percentiles; for a point the two agree.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each percentile.
+        """
         shares = [0.005, 0.025, 0.05, 0.25, 0.5, 0.75, 0.95, 0.975, 0.995]
         rows = [
             (share, self._lower.quantile(share), self._upper.quantile(share)) for share in shares
@@ -119,7 +154,18 @@ class Posterior(Answer):
         return pd.DataFrame(rows, columns=["quantile", "lower", "upper"])
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the probability that the effect exceeds each value."""
+        """Draw the probability that the effect exceeds each value.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from assumptio.display.bands import draw_band
 
         ends = np.array([*self.interval(0.995), *self.interval(0.5), self.null or 0.0])

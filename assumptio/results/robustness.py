@@ -22,6 +22,8 @@ class Robustness(Answer):
     ``value`` is the neutral value if the claim fails already, infinite if it never does, and NaN
     if no crossing was found.
 
+    Examples
+    --------
     >>> asm.published(1.8).relax(asm.Bias(2 * asm.Parameter("s"))).robustness().value
     0.9
     """
@@ -42,4 +44,16 @@ class Robustness(Answer):
         )
 
     def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the sets along the path, with the tipping point marked.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         return self.tipping_point.plot(ax)

@@ -24,10 +24,17 @@ def union(pieces: Iterable[tuple[float, float]]) -> Pieces:
 
 @dataclass(frozen=True, eq=False)
 class Sets:
-    """One set for each point, by its least and greatest members; both are NaN if it is empty.
+    """One set of effects for each point.
 
-    ``parts`` is needed only where some set has a gap. Build such sets with :meth:`of`.
+    Parameters
+    ----------
+    lower, upper : ndarray
+        Each set's least and greatest member. Both are NaN if it is empty.
+    parts : sequence, optional
+        Each set's intervals, needed only where some set has a gap. Build such sets with :meth:`of`.
 
+    Examples
+    --------
     >>> asm.Sets.of([[(2, 3), (0, 1)], []]).pieces(0)
     ((0.0, 1.0), (2.0, 3.0))
     """

@@ -30,7 +30,20 @@ ONLY_POINT = np.empty((1, 0))
 
 
 class Account(NamedTuple):
-    """Whether a set is the tightest possible, and why."""
+    """Whether a set is the tightest possible, and why.
+
+    Parameters
+    ----------
+    sharpness : {"sharp", "conservative", "inferential", "searched"}
+        See :class:`Bounds`.
+    reason : str
+        A sentence that says why.
+
+    Examples
+    --------
+    >>> asm.Account("sharp", "Each bound is attained.").sharpness
+    'sharp'
+    """
 
     sharpness: Sharpness
     reason: str
@@ -117,6 +130,12 @@ class Surface(ABC):
     Fit once whatever does not depend on the parameters, and share resampling draws across them.
     A surface must pickle, for parallel work. The other methods here have general fallbacks. What
     only some families offer, such as a formula, is listed in ``assumptio.results.protocols``.
+
+    Examples
+    --------
+    >>> surface = asm.published(2.0).relax(asm.Confounder()).surface
+    >>> surface.sets(np.array([[4.0, 0.25], [4.0, 0.5]])).lower
+    array([1., 0.])
     """
 
     parameters: tuple[Parameter, ...] = ()

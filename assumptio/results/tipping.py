@@ -30,6 +30,8 @@ def statement(claim: Claim, level: float | None, one_sided: bool = False) -> str
 class Curve(Answer):
     """The sets along a path. ``x`` names the column that runs along it.
 
+    Examples
+    --------
     >>> model = asm.published(1.8).relax(asm.Bias(2 * asm.Parameter("s", lower=0, upper=1)))
     >>> model.curve(end=1, points=3).to_frame()["lower"].round(9).tolist()
     [1.8, 0.8, -0.2]
@@ -51,6 +53,18 @@ class Curve(Answer):
         return self._frame.copy()
 
     def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the sets along the path, with any confidence band.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from assumptio.display.bands import draw_band
 
         return draw_band(
@@ -76,6 +90,8 @@ class TippingPoint(Answer):
     the sets are nested (``"monotone"``), or only that the path was ``"scanned"``, at steps of
     ``resolution``.
 
+    Examples
+    --------
     >>> asm.published(1.5).relax(asm.Bias(0.4 * asm.Parameter("s"))).tipping_point().distance
     3.75
     """
@@ -119,7 +135,18 @@ class TippingPoint(Answer):
         return pd.concat([pd.DataFrame([self.at or {}]), own], axis=1)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the sets along the path, with this point marked."""
+        """Draw the sets along the path, with this point marked.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         assert self._curve is not None
         return self._curve().plot(ax)
 
@@ -130,6 +157,8 @@ class Nearest(TippingPoint):
 
     ``is_global`` says that no nearer one exists; otherwise it is the best found.
 
+    Examples
+    --------
     >>> a, b = (asm.Parameter(name, neutral=1, lower=1) for name in "ab")
     >>> model = asm.published(2.5, scale="RR").relax(asm.BiasFactor(a * b / (a + b - 1)))
     >>> round(model.nearest("max").at["a"], 2)  # the E-value

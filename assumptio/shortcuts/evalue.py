@@ -76,15 +76,47 @@ def evalue(
 ) -> EValue:
     """Return how strong a confounder must be to move an estimate, and its interval, to ``target``.
 
-    With R the larger of RR / target and target / RR, it is R + sqrt(R (R - 1)): a confounder needs
-    a risk ratio that large with the treatment or with the outcome (VanderWeele and Ding 2017).
-    ``target`` is on the estimate's own scale, and defaults to no effect. An "OR" or "HR" needs
-    ``rare``, and a "difference" the outcome's ``sd``. For a ratio, ``se`` is that of its logarithm.
+    With R the larger of RR / target and target / RR, it is R + sqrt(R (R - 1)). A confounder needs
+    a risk ratio that large with the treatment or with the outcome.
 
-    ``biases`` lists any of ``RiskRatioConfounder()``, ``RiskRatioSelection()`` and
-    ``RiskRatioMisclassification()``. The E-value is then the least ratio that all their parameters
-    must reach together (Smith, Mathur and VanderWeele 2021).
+    Parameters
+    ----------
+    estimate : float
+        The published estimate.
+    ci : tuple of float, optional
+        Its confidence interval.
+    scale : {"RR", "OR", "HR", "SMD", "difference"}
+        What kind of estimate it is.
+    se : float, optional
+        Its standard error, in place of ``ci``. For a ratio, give that of its logarithm.
+    rare : bool, optional
+        Whether the outcome is rare. An "OR" or an "HR" needs it.
+    sd : float, optional
+        The outcome's standard deviation. A "difference" needs it.
+    target : float, optional
+        On the estimate's own scale. The default is no effect.
+    level : float
+        The level of ``ci``.
+    biases : list of Relaxation, optional
+        Any of ``RiskRatioConfounder()``, ``RiskRatioSelection()`` and
+        ``RiskRatioMisclassification()``. The E-value is then the least ratio that all their
+        parameters must reach together.
 
+    Returns
+    -------
+    EValue
+        Its ``value`` is for the estimate, and ``ci_value`` for the interval.
+
+    References
+    ----------
+    VanderWeele and Ding (2017). Sensitivity analysis in observational research: introducing the
+    E-value. Annals of Internal Medicine 167(4).
+
+    Smith, Mathur and VanderWeele (2021). Multiple-bias sensitivity analysis using bounds.
+    Epidemiology 32(5).
+
+    Examples
+    --------
     >>> several = [asm.RiskRatioConfounder(), asm.RiskRatioSelection(same_direction=True)]
     >>> round(asm.evalue(6.75, biases=several).value, 3)
     4.636

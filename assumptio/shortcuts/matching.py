@@ -28,6 +28,13 @@ class Match(Answer):
 
     ``total_distance`` includes a soft caliper's penalties, and ten times the largest distance for
     each mismatch on an almost-exact variable.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"x": [1, 5, 1, 3, 5], "t": [1, 1, 0, 0, 0], "y": [3, 7, 1, 2, 4]})
+    >>> matched = asm.match(asm.Study("x -> {t y}; t -> y", asm.ATT("t", "y"), data=table))
+    >>> sorted(matched.to_frame()["x"])
+    [1, 1, 5, 5]
     """
 
     study: Study
@@ -40,7 +47,18 @@ class Match(Answer):
         return self._matching.data.treated_left_out
 
     def balance(self, denominator: str = "pooled") -> Balance:
-        """Return standardised differences, on the ``"pooled"`` or the ``"treated"`` deviation."""
+        """Return the covariates' standardised differences, before and after matching.
+
+        Parameters
+        ----------
+        denominator : {"pooled", "treated"}
+            Whose standard deviation divides them.
+
+        Returns
+        -------
+        Balance
+            A table that can be plotted.
+        """
         check_choice("denominator", denominator, ("pooled", "treated"))
         return self._matching.data.arms.balance(denominator)
 
@@ -61,7 +79,13 @@ class Match(Answer):
         return " ".join([*lines, *found.data.notes, self.balance().headline()])
 
     def to_frame(self) -> pd.DataFrame:
-        """Return the matched rows, under their own index, with a column ``matched_set``."""
+        """Return the matched rows, under their own index.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The column ``matched_set`` numbers the sets.
+        """
         data = self._matching.data
         names = [*self.study.graph.observed, *data.plan.almost_exact, *data.plan.near_fine]
         return data.frame(names).copy()
@@ -70,7 +94,18 @@ class Match(Answer):
         return self.balance()._repr_html_() + super()._repr_html_()
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw Love's plot of the balance."""
+        """Draw Love's plot of the balance.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         return self.balance().plot(ax)
 
 

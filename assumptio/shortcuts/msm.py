@@ -32,6 +32,27 @@ def cvar_gap(values: Any, Lambda: float, *, weights: Any = None) -> CVaRGap:
     mean among those who did not get a treatment, within one stratum. The gap changes with Λ, so
     holding it fixed does not give the model's tipping point.
 
+    Parameters
+    ----------
+    values : array
+        The sample.
+    Lambda : float
+        The limit on the density ratio.
+    weights : array, optional
+        Sampling weights.
+
+    Returns
+    -------
+    CVaRGap
+        The mean, and the gap and the greatest move on each side.
+
+    References
+    ----------
+    Dorn and Guo (2023). Sharp sensitivity analysis for inverse propensity weighting via quantile
+    balancing. Journal of the American Statistical Association 118(544).
+
+    Examples
+    --------
     >>> gap = asm.cvar_gap([0, 1, 5], Lambda=2)
     >>> round(gap.gap_above, 9), round(gap.lower, 9), round(gap.upper, 9)
     (4.5, 1.0, 3.5)
@@ -53,6 +74,25 @@ def rosenbaum_bracket(*, Lambda: float | None = None, Gamma: float | None = None
     MSM(√Γ) ⊆ Rosenbaum(Γ) ⊆ MSM(Γ) (Zhao, Small and Bhattacharya 2019). A conclusion that
     survives the one given survives the other up to the bracket's ``lower`` end.
 
+    Parameters
+    ----------
+    Lambda : float, optional
+        A tipping point of the marginal sensitivity model.
+    Gamma : float, optional
+        A tipping point of Rosenbaum's model. Give just one of the two.
+
+    Returns
+    -------
+    Bracket
+        The range of the other model's tipping point.
+
+    References
+    ----------
+    Zhao, Small and Bhattacharya (2019). Sensitivity analysis for inverse probability weighting
+    estimators via the percentile bootstrap. Journal of the Royal Statistical Society B 81(4).
+
+    Examples
+    --------
     >>> bracket = asm.rosenbaum_bracket(Gamma=4)
     >>> bracket.parameter, bracket.lower, bracket.upper
     ('Lambda', 2.0, 4.0)

@@ -22,10 +22,33 @@ def published(
 ) -> Study:
     """Return the study behind a published estimate.
 
-    ``ci`` holds limits at ``level``, which are kept as typed; other levels follow the normal law,
-    or Student's with ``dof``. ``scale`` is "difference", "RR", "OR", "HR" or "SMD". For a ratio,
-    ``se`` is that of its logarithm. ``rare`` and ``sd`` serve conversion to a risk ratio.
+    Parameters
+    ----------
+    estimate : float
+        The published estimate.
+    se : float, optional
+        Its standard error. For a ratio, give that of its logarithm.
+    ci : tuple of float, optional
+        Its confidence interval, which is kept as typed. Other levels follow the normal
+        distribution, or Student's if there is a ``dof``.
+    dof : float, optional
+        The residual degrees of freedom.
+    scale : {"difference", "RR", "OR", "HR", "SMD"}
+        What kind of estimate it is.
+    rare : bool, optional
+        Whether the outcome is rare, for converting an "OR" or an "HR" to a risk ratio.
+    sd : float, optional
+        The outcome's standard deviation, for converting a difference to a risk ratio.
+    level : float
+        The level of ``ci``.
 
+    Returns
+    -------
+    Study
+        It can be relaxed like any other.
+
+    Examples
+    --------
     >>> asm.published(1.8, ci=(1.1, 2.5)).bounds().ci().pieces
     ((1.1, 2.5),)
     """

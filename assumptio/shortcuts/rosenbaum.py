@@ -17,13 +17,32 @@ from assumptio_solvers.arrays import Floats
 _GRID = 100_000
 
 
-def amplify(Gamma: float, treatment_odds: Any = None) -> Any:
+def amplify(Gamma: float, treatment_odds: Any = None) -> float | Floats | Amplification:
     """Read Γ in pairs as a hidden covariate's two odds ratios (Rosenbaum and Silber 2009).
 
-    One that multiplies the odds of treatment by Λ, and the odds of a positive difference in
-    outcomes by Δ, gives Γ = (ΛΔ + 1) / (Λ + Δ). This returns Δ for each ``treatment_odds`` Λ,
-    which must exceed Γ, or without one the whole curve. This Λ is not the MSM's.
+    A covariate that multiplies the odds of treatment by Λ, and the odds of a positive difference in
+    outcomes by Δ, gives Γ = (ΛΔ + 1) / (Λ + Δ). This Λ is not that of the marginal sensitivity
+    model.
 
+    Parameters
+    ----------
+    Gamma : float
+        Rosenbaum's parameter.
+    treatment_odds : float or array, optional
+        Λ, which must exceed Γ.
+
+    Returns
+    -------
+    float, ndarray or Amplification
+        Δ for each Λ, or without ``treatment_odds`` the whole curve.
+
+    References
+    ----------
+    Rosenbaum and Silber (2009). Amplification of sensitivity analysis in matched observational
+    studies. Journal of the American Statistical Association 104(488).
+
+    Examples
+    --------
     >>> asm.amplify(1.25, treatment_odds=2)
     2.0
     """
@@ -42,9 +61,25 @@ def amplify(Gamma: float, treatment_odds: Any = None) -> Any:
 def truncated_product(p_values: Iterable[float], truncation: float = 0.05) -> float:
     """Combine independent p-values by the product of those at most ``truncation``.
 
-    Source: Zaykin et al. (2002). A truncation of 1 is Fisher's method. If none is that small, the
-    answer is 1.
+    Parameters
+    ----------
+    p_values : sequence of float
+        Independent p-values.
+    truncation : float
+        A truncation of 1 is Fisher's method.
 
+    Returns
+    -------
+    float
+        The combined p-value. It is 1 if none is that small.
+
+    References
+    ----------
+    Zaykin, Zhivotovsky, Westfall and Weir (2002). Truncated product method for combining p-values.
+    Genetic Epidemiology 22(2).
+
+    Examples
+    --------
     >>> round(asm.truncated_product([0.01, 0.3, 0.04, 0.15, 0.002, 0.8]), 6)
     0.000424
     """
@@ -91,10 +126,29 @@ def _limit_score(test: Statistic, law: Any) -> Callable[[Floats], Floats]:
 def design_sensitivity(test: Statistic, differences: Any) -> float:
     """Return the Γ below which the test's power in pairs tends to 1, and above which to 0.
 
-    ``differences`` is the scipy distribution of treated-minus-control differences when there is
-    an effect and no bias. The answer is the mean score of positive differences over that of
-    negative ones (Rosenbaum 2004, 2011, 2013).
+    It is the mean score of positive differences over that of negative ones.
 
+    Parameters
+    ----------
+    test : Sign, Wilcoxon, UStatistic or MTest
+        The statistic.
+    differences : scipy distribution
+        That of treated-minus-control differences, when there is an effect and no bias.
+
+    Returns
+    -------
+    float
+        The design sensitivity.
+
+    References
+    ----------
+    Rosenbaum (2004). Design sensitivity in observational studies. Biometrika 91(1).
+
+    Rosenbaum (2011). A new u-statistic with superior design sensitivity in matched observational
+    studies. Biometrics 67(3).
+
+    Examples
+    --------
     >>> from scipy import stats
     >>> round(asm.design_sensitivity(asm.Wilcoxon(), stats.norm(0.5, 1)), 3)
     3.171
@@ -140,10 +194,39 @@ def power(
 ) -> float:
     """Return the chance that the worst-case test at ``Gamma`` finds a positive effect in pairs.
 
-    ``differences`` is as in :func:`design_sensitivity`. The sign test's power is exact, and that
-    of Wilcoxon's normal bound is a normal approximation (Rosenbaum 2010, chapter 14). Any other
-    is simulated, with a standard error of at most 0.5 / √``draws``.
+    The sign test's power is exact, and that of Wilcoxon's normal bound is a normal approximation.
+    Any other is simulated.
 
+    Parameters
+    ----------
+    test : Sign, Wilcoxon, UStatistic or MTest
+        The statistic.
+    differences : scipy distribution
+        That of treated-minus-control differences, when there is an effect and no bias.
+    pairs : int
+        The number of pairs.
+    Gamma : float
+        The hidden bias that the test allows for.
+    level : float
+        One less the test's size.
+    one_sided : bool
+        Whether the test is one-sided.
+    draws : int
+        The number of simulated studies. The standard error is at most 0.5 / √``draws``.
+    random_state : int
+        The seed of the simulation.
+
+    Returns
+    -------
+    float
+        The power.
+
+    References
+    ----------
+    Rosenbaum (2010). Design of Observational Studies. Springer.
+
+    Examples
+    --------
     >>> from scipy import stats
     >>> law = stats.norm(0.5, 1)
     >>> round(asm.power(asm.Wilcoxon(), law, pairs=200, Gamma=2, one_sided=True), 3)

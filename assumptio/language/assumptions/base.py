@@ -49,6 +49,8 @@ class Stage(IntEnum):
 class Assumption(Declaration):
     """Something that a study takes to be true. ``refutable`` says whether data can contradict it.
 
+    Examples
+    --------
     >>> isinstance(asm.MTR(), asm.Assumption)
     True
     """
@@ -77,6 +79,17 @@ class Assumption(Declaration):
 class NoEdge(Assumption):
     """``a`` has no direct effect on ``b``: an exclusion restriction, read from the graph.
 
+    Parameters
+    ----------
+    a, b : str
+        Nodes of the graph.
+
+    References
+    ----------
+    Pearl (2009). Causality, second edition. Cambridge University Press.
+
+    Examples
+    --------
     >>> study = asm.Study("z -> t -> y; t <-> y", asm.ATE("t", "y"))
     >>> asm.NoEdge("z", "y") in study.assumptions()
     True
@@ -103,6 +116,17 @@ class NoEdge(Assumption):
 class NoConfounding(Assumption):
     """``a`` and ``b`` share no unmeasured cause. The order of the two does not matter.
 
+    Parameters
+    ----------
+    a, b : str
+        Nodes of the graph.
+
+    References
+    ----------
+    Pearl (2009). Causality, second edition. Cambridge University Press.
+
+    Examples
+    --------
     >>> asm.NoConfounding("y", "t") in asm.Study("t -> y", asm.ATE("t", "y")).assumptions()
     True
     """
@@ -129,6 +153,18 @@ class NoConfounding(Assumption):
 class Positivity(Assumption):
     """Each level of the treatment can occur at every value of the covariates.
 
+    Parameters
+    ----------
+    treatment : str
+        The treatment's node.
+
+    References
+    ----------
+    Rosenbaum and Rubin (1983). The central role of the propensity score in observational studies
+    for causal effects. Biometrika 70(1).
+
+    Examples
+    --------
     >>> asm.Positivity("t") in asm.Study("x -> {t y}; t -> y", asm.ATE("t", "y")).assumptions()
     True
     """
@@ -144,8 +180,19 @@ class Positivity(Assumption):
 
 @declaration
 class CrossWorld(Assumption):
-    """The mediator under one treatment is independent of the outcome under another (Pearl 2001).
+    """The mediator under one treatment is independent of the outcome under another.
 
+    Parameters
+    ----------
+    mediator : str
+        The mediator's node.
+
+    References
+    ----------
+    Pearl (2001). Direct and indirect effects. Uncertainty in Artificial Intelligence 17.
+
+    Examples
+    --------
     >>> asm.CrossWorld("sleep").refutable
     False
     """
@@ -172,6 +219,8 @@ class Working(Assumption):
 class Linear(Assumption):
     """Each variable is linear in its causes, plus noise, so that effects are constant.
 
+    Examples
+    --------
     >>> study = asm.Study("t -> y", asm.ATE("t", "y"), assume=[asm.Linear()])
     >>> asm.Linear() in study.assumptions()
     True
@@ -186,10 +235,21 @@ class Linear(Assumption):
 
 @declaration
 class Support(Assumption):
-    """Every potential outcome lies between ``lo`` and ``hi`` (Manski 1990). An end may be infinite.
+    """Every potential outcome lies within a known range.
 
     It also covers missing outcomes, which then get worst-case bounds.
 
+    Parameters
+    ----------
+    lo, hi : float
+        The least and the greatest outcome. Either may be infinite.
+
+    References
+    ----------
+    Manski (1990). Nonparametric bounds on treatment effects. American Economic Review 80(2).
+
+    Examples
+    --------
     >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [2, 4, 5, 9]})
     >>> study = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=table)
     >>> study.assuming(asm.Support(0, 10)).bounds().pieces
@@ -216,8 +276,17 @@ class Support(Assumption):
 
 @declaration
 class Levels(Assumption):
-    """``variable`` takes only these values, in this order, whether or not each was seen.
+    """A variable takes only these values, whether or not each was seen.
 
+    Parameters
+    ----------
+    variable : str
+        A node of the graph, measured or latent.
+    values : sequence
+        Its levels, from the lowest to the highest.
+
+    Examples
+    --------
     >>> asm.Levels("dose", ["low", "medium", "high"]).values
     ('low', 'medium', 'high')
     """
@@ -249,6 +318,8 @@ class Levels(Assumption):
 class CompleteCases(Assumption):
     """Rows with a missing value are like the others, and are dropped; results say how many.
 
+    Examples
+    --------
     >>> table = pd.DataFrame({"t": [0, 0, 1, 1, 1], "y": [1, 2, 4, 5, None]})
     >>> study = asm.Study("t -> y", asm.ATE("t", "y"), data=table, assume=[asm.CompleteCases()])
     >>> round(study.bounds().lower, 9)
@@ -269,6 +340,13 @@ class MissingIndicators(Assumption):
     A number is filled with its mean and gains an indicator; a factor gains a level. It covers
     covariates only, never the treatment or the outcome.
 
+    References
+    ----------
+    Rosenbaum and Rubin (1984). Reducing bias in observational studies using subclassification on
+    the propensity score. Journal of the American Statistical Association 79(387).
+
+    Examples
+    --------
     >>> asm.MissingIndicators().words
     'it is enough to adjust for what was recorded of each covariate, and for which are missing'
     """

@@ -8,8 +8,17 @@ from assumptio.language.declaration import check_name, declaration
 class MissingAtRandom(Assumption):
     """Given the other variables, whether ``outcome`` is recorded does not depend on its value.
 
-    Source: Rubin (1976).
+    Parameters
+    ----------
+    outcome : str
+        The outcome's node.
 
+    References
+    ----------
+    Rubin (1976). Inference and missing data. Biometrika 63(3).
+
+    Examples
+    --------
     >>> asm.MissingAtRandom("wage").variables
     ('wage',)
     """

@@ -26,6 +26,17 @@ def _within(given: tuple[str, ...] | None) -> str:
 class MTR(Shape):
     """Monotone treatment response: Y(t) never falls as t rises, for any unit (Manski 1997).
 
+    Parameters
+    ----------
+    decreasing : bool
+        Whether the direction is the opposite.
+
+    References
+    ----------
+    Manski (1997). Monotone treatment response. Econometrica 65(6).
+
+    Examples
+    --------
     >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 1, 1]})
     >>> study = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=table, assume=[asm.MTR()])
     >>> study.bounds().pieces
@@ -41,9 +52,21 @@ class MTR(Shape):
 class MTS(Shape):
     """Monotone treatment selection: E[Y(t) | T = d, given] never falls as d rises.
 
-    Source: Manski and Pepper (2000). With other variables in play ``given`` must be stated, as
-    ``()`` for the marginal form: neither form implies the other (Lafférs 2013).
+    Parameters
+    ----------
+    decreasing : bool
+        Whether the direction is the opposite.
+    given : list of str, optional
+        The covariates within which it holds, or ``()`` for the whole population. It must be stated
+        if the graph has other variables, since neither form implies the other (Lafférs 2013).
 
+    References
+    ----------
+    Manski and Pepper (2000). Monotone instrumental variables: with an application to the returns to
+    schooling. Econometrica 68(4).
+
+    Examples
+    --------
     >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 1, 1]})
     >>> study = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=table, assume=[asm.MTS()])
     >>> study.bounds().pieces
@@ -72,8 +95,22 @@ class MTS(Shape):
 class MIV(Shape):
     """A monotone instrument: E[Y(t) | variable, given] never falls as ``variable`` rises.
 
-    Source: Manski and Pepper (2000). ``given`` defaults to the variable's measured causes.
+    Parameters
+    ----------
+    variable : str
+        The monotone instrument's node.
+    decreasing : bool
+        Whether the direction is the opposite.
+    given : list of str, optional
+        The covariates within which it holds. The default is the variable's measured causes.
 
+    References
+    ----------
+    Manski and Pepper (2000). Monotone instrumental variables: with an application to the returns to
+    schooling. Econometrica 68(4).
+
+    Examples
+    --------
     >>> table = pd.DataFrame({"v": [0, 0, 1, 1], "t": [1, 1, 0, 1], "y": [1, 1, 0, 1]})
     >>> study = asm.Study("v -> {t y}; t -> y; t <-> y", asm.ATE("t", "y"), data=table)
     >>> study.assuming(asm.MIV("v")).bounds().pieces
@@ -103,8 +140,19 @@ class MIV(Shape):
 class MeanIndependent(Assumption):
     """E[Y(t) | variable, given] does not depend on ``variable`` (Manski 1990).
 
-    ``given`` defaults to the variable's measured causes.
+    Parameters
+    ----------
+    variable : str
+        The instrument's node.
+    given : list of str, optional
+        The covariates within which it holds. The default is the variable's measured causes.
 
+    References
+    ----------
+    Manski (1990). Nonparametric bounds on treatment effects. American Economic Review 80(2).
+
+    Examples
+    --------
     >>> table = pd.DataFrame({"z": [0, 0, 1, 1], "t": [0, 0, 1, 1], "y": [0, 1, 1, 1]})
     >>> study = asm.Study("z -> {t y}; t -> y; t <-> y", asm.ATE("t", "y"), data=table)
     >>> study.assuming(asm.MeanIndependent("z")).bounds().pieces
@@ -141,6 +189,18 @@ class Instrument(Assumption):
     Given its measured causes it is as good as randomised, and it affects the outcome only
     through the treatment. An instrument that the graph already shows needs no declaring.
 
+    Parameters
+    ----------
+    variable : str
+        The instrument's node.
+
+    References
+    ----------
+    Balke and Pearl (1997). Bounds on treatment effects from studies with imperfect compliance.
+    Journal of the American Statistical Association 92(439).
+
+    Examples
+    --------
     >>> asm.MIV("z") in asm.Instrument("z").implies(asm.ATE("t", "y"))
     True
     """
@@ -175,6 +235,20 @@ class Monotone(Shape):
 
     On an instrument and a treatment it says that there are no defiers (Imbens and Angrist 1994).
 
+    Parameters
+    ----------
+    a, b : str
+        The cause and its effect.
+    decreasing : bool
+        Whether the direction is the opposite.
+
+    References
+    ----------
+    Imbens and Angrist (1994). Identification and estimation of local average treatment effects.
+    Econometrica 62(2).
+
+    Examples
+    --------
     >>> asm.Monotone("offer", "uptake").words
     "raising offer never lowers a unit's uptake"
     """
@@ -200,6 +274,18 @@ class Monotone(Shape):
 class Always(Assumption):
     """An event, counterfactual or not, holds for every unit (Balke and Pearl 1994).
 
+    Parameters
+    ----------
+    event : event
+        A comparison of terms that are made from ``Var``.
+
+    References
+    ----------
+    Balke and Pearl (1994). Counterfactual probabilities: computational methods, bounds and
+    applications. Uncertainty in Artificial Intelligence 10.
+
+    Examples
+    --------
     >>> asm.Always(asm.Var("uptake")(offer=0) == 0).words
     'uptake(offer=0) = 0 for every unit'
     """
@@ -223,6 +309,17 @@ class Always(Assumption):
 class Restrict(Assumption):
     """A convex inequality or a linear equation in E and P terms, with arithmetic, ``abs`` and powers.
 
+    Parameters
+    ----------
+    inequality : inequality
+        A comparison of ``E`` and ``P`` terms, by ``<=``, ``>=`` or ``==``.
+
+    References
+    ----------
+    Manski (2003). Partial Identification of Probability Distributions. Springer.
+
+    Examples
+    --------
     >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 1, 1]})
     >>> study = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=table)
     >>> study.assuming(asm.Restrict(asm.E(asm.Var("y")(t=0)) >= 0.5)).bounds().pieces

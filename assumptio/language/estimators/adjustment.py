@@ -16,8 +16,20 @@ def _check_adjust(adjust: Iterable[str] | None) -> tuple[str, ...] | None:
 class OLS(Estimator):
     """The treatment's coefficient in a least-squares fit of the outcome on it and ``adjust``.
 
-    ``proxy`` names a measurement that stands in for a latent treatment, for ``Study.bias``.
+    Parameters
+    ----------
+    adjust : str or list of str, optional
+        The covariates. The default is the study's adjustment set.
+    proxy : str, optional
+        A measurement that stands in for a latent treatment, for ``Study.bias``.
 
+    References
+    ----------
+    Wooldridge (2010). Econometric Analysis of Cross Section and Panel Data, second edition. MIT
+    Press.
+
+    Examples
+    --------
     >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [1, 2, 4, 5]})
     >>> asm.Study("t -> y", asm.ATE("t", "y"), data=table, estimator=asm.OLS()).bounds().lower
     3.0
@@ -44,6 +56,20 @@ class Standardized(Estimator):
     With discrete covariates and both arms in every stratum, the two means are cell means.
     Otherwise each is a regression within its arm: linear or, for a 0/1 outcome, ``logistic``.
 
+    Parameters
+    ----------
+    adjust : str or list of str, optional
+        The covariates. The default is the study's adjustment set.
+    logistic : bool
+        Whether the regressions of a 0/1 outcome are logistic.
+
+    References
+    ----------
+    Robins (1986). A new approach to causal inference in mortality studies with a sustained exposure
+    period. Mathematical Modelling 7.
+
+    Examples
+    --------
     >>> table = pd.DataFrame({"x": [0, 0, 0, 1, 1], "t": [0, 1, 1, 0, 1], "y": [0, 1, 1, 0, 6]})
     >>> graph, estimand = "x -> {t y}; t -> y", asm.ATE("t", "y")
     >>> study = asm.Study(graph, estimand, data=table, estimator=asm.Standardized())

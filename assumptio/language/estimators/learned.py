@@ -128,9 +128,22 @@ class IPW(Estimator):
 class PartiallyLinear(Estimator):
     """The coefficients in Y = T'beta + g(X) + noise (Robinson 1988), cross-fitted.
 
-    ``outcome`` predicts Y from the covariates, and ``treatment`` each treatment; as column names,
-    one for each treatment in order.
+    Parameters
+    ----------
+    outcome : learner or str, optional
+        What predicts the outcome from the covariates, or a column of such predictions. The default
+        is penalised splines.
+    treatment : learner, str or list of str, optional
+        The same for the treatment. Give one column for each treatment, in order.
+    folds : int
+        The number of folds for cross-fitting.
 
+    References
+    ----------
+    Robinson (1988). Root-N-consistent semiparametric regression. Econometrica 56(4).
+
+    Examples
+    --------
     >>> asm.PartiallyLinear(outcome="l", treatment=("m1", "m2")).columns
     ('l', 'm1', 'm2')
     """

@@ -12,8 +12,22 @@ from assumptio.language.mediation import check_mediators
 class TwoSLS(Estimator):
     """Two-stage least squares: the outcome on the treatment as the instruments predict it.
 
-    Both stages hold ``adjust``. With one instrument it is Cov(Y, Z) / Cov(T, Z) (Theil 1953).
+    With one instrument and no covariates it is Cov(Y, Z) / Cov(T, Z).
 
+    Parameters
+    ----------
+    instruments : str or list of str
+        The instruments' nodes.
+    adjust : str or list of str, optional
+        The covariates of both stages.
+
+    References
+    ----------
+    Wooldridge (2010). Econometric Analysis of Cross Section and Panel Data, second edition. MIT
+    Press.
+
+    Examples
+    --------
     >>> study = asm.Study("z -> t -> y; t <-> y; z -> y", asm.ATE("t", "y"))
     >>> study.bias(asm.TwoSLS("z")).expr
     coef(z, y)/coef(z, t)
@@ -43,6 +57,17 @@ class FrontDoor(Estimator):
 
     With several mediators it is the sum of such products, each outcome slope given them all.
 
+    Parameters
+    ----------
+    mediators : str or list of str
+        The mediators that carry the whole effect.
+
+    References
+    ----------
+    Pearl (1995). Causal diagrams for empirical research. Biometrika 82(4).
+
+    Examples
+    --------
     >>> study = asm.Study("t -> m -> y; t <-> y", asm.ATE("t", "y"))
     >>> study.bias(asm.FrontDoor("m")).expr
     0
@@ -65,10 +90,26 @@ class FrontDoor(Estimator):
 class ProductOfCoefficients(Estimator):
     """Mediation by two regressions, M ~ T + X and Y ~ T + M + X (Baron and Kenny 1986).
 
-    The indirect effect is T's slope in the first times M's slope in the second. ``interaction``
-    adds T * M to the second (Imai, Keele and Yamamoto 2010). X is the study's adjustment set.
-    With a list of mediators, each has its own first regression, and all enter the second.
+    The indirect effect is T's slope in the first times M's slope in the second. X is the study's
+    adjustment set.
 
+    Parameters
+    ----------
+    mediator : str or list of str
+        Each mediator has its own first regression, and all of them enter the second.
+    interaction : bool
+        Whether the second regression has the product T * M.
+
+    References
+    ----------
+    Baron and Kenny (1986). The moderator-mediator variable distinction in social psychological
+    research. Journal of Personality and Social Psychology 51(6).
+
+    Imai, Keele and Yamamoto (2010). Identification, inference and sensitivity analysis for causal
+    mediation effects. Statistical Science 25(1).
+
+    Examples
+    --------
     >>> study = asm.Study("t -> m -> y; t -> y; m <-> y", asm.NIE("t", "y", mediator="m"))
     >>> study.bias(asm.ProductOfCoefficients("m")).expr
     coef(t, m)*noise(m, y)/noise(m)

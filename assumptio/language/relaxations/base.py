@@ -14,6 +14,11 @@ class Relaxation(Declaration):
 
     A subclass is a frozen dataclass. By default it weakens "no unmeasured confounding of the
     treatment and the outcome"; override :meth:`weakens` if it doubts something else.
+
+    Examples
+    --------
+    >>> [parameter.name for parameter in asm.PartialR2().parameters]
+    ['r2_treatment', 'r2_outcome']
     """
 
     #: What the relaxation allows, as a clause for reports.

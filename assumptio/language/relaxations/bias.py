@@ -123,11 +123,24 @@ class BiasFactor(_Expression):
 class FixedGap(StatedAmount):
     """The effect is within ``gap * (odds - 1) / (odds + 1)`` of the estimate.
 
-    This has the form of the marginal sensitivity model's bound (Dorn and Guo 2023), with a gap
-    that the analyst states. It is not that model, whose gap grows with the odds: freezing the gap
-    overstates robustness. An effect of size d is lost at odds (gap + d) / (gap - d). The
-    parameter is called ``name``.
+    This has the form of the marginal sensitivity model's bound, with a gap that the analyst states.
+    It is not that model, whose gap grows with the odds: freezing the gap overstates robustness. An
+    effect of size d is lost at odds (gap + d) / (gap - d).
 
+    Parameters
+    ----------
+    gap : float
+        The greatest bias, in the effect's units.
+    name : str
+        The name of the model's parameter.
+
+    References
+    ----------
+    Dorn and Guo (2023). Sharp sensitivity analysis for inverse propensity weighting via quantile
+    balancing. Journal of the American Statistical Association 118(544).
+
+    Examples
+    --------
     >>> asm.published(1.0).relax(asm.FixedGap(2)).tipping_point().at
     {'odds': 3.0}
     """

@@ -20,6 +20,18 @@ class Confounder(Relaxation):
     A benchmark is a measured covariate's own slope and imbalance, per standard deviation (for a
     ``binary`` U, per range), signed so as to work against the claim. Multiples count the bias.
 
+    Parameters
+    ----------
+    binary : bool
+        Whether the confounder takes only the values 0 and 1.
+
+    References
+    ----------
+    VanderWeele and Arah (2011). Bias formulas for sensitivity analysis of unmeasured confounding
+    for general outcomes, treatments, and confounders. Epidemiology 22(1).
+
+    Examples
+    --------
     >>> asm.published(2.0).relax(asm.Confounder()).at(effect=4, imbalance=0.25).lower
     1.0
     """
@@ -49,7 +61,7 @@ class PartialR2(Relaxation):
     ``r2_outcome`` that with the outcome given both. With the classical standard error and its
     degrees of freedom (Cinelli and Hazlett 2020),
 
-        abs(bias) <= se * sqrt(dof * r2_outcome * r2_treatment / (1 - r2_treatment)).
+    abs(bias) <= se * sqrt(dof * r2_outcome * r2_treatment / (1 - r2_treatment)).
 
     A confounder k times as strong as a benchmark is so for the treatment, and
     ``k * outcome_ratio`` times for the outcome.
@@ -57,6 +69,22 @@ class PartialR2(Relaxation):
     On a study that an instrument identifies, the first parameter is ``r2_instrument``, their
     partial R² with the instrument (Cinelli and Hazlett 2025).
 
+    Parameters
+    ----------
+    outcome_ratio : float
+        How many times stronger a benchmarked confounder is on the outcome's side than on the
+        treatment's.
+
+    References
+    ----------
+    Cinelli and Hazlett (2020). Making sense of sensitivity: extending omitted variable bias.
+    Journal of the Royal Statistical Society B 82(1).
+
+    Cinelli and Hazlett (2025). An omitted variable bias framework for sensitivity analysis of
+    instrumental variables. Biometrika 112(2).
+
+    Examples
+    --------
     >>> model = asm.published(0.0973, se=0.0233, dof=783).relax(asm.PartialR2())
     >>> round(model.robustness().value, 3)
     0.139
@@ -83,10 +111,24 @@ class VarianceShares(Relaxation):
     them. ``rho`` limits the correlation of the two gains. With sigma2 the residual variance and
     nu2 the weights' mean square (Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis 2022),
 
-        abs(bias) <= abs(rho) * sqrt(sigma2 * nu2 * cf_y * cf_d / (1 - cf_d)).
+    abs(bias) <= abs(rho) * sqrt(sigma2 * nu2 * cf_y * cf_d / (1 - cf_d)).
 
-    No linearity is needed. A benchmark is the median over ``splits`` deals of the folds.
+    No linearity is needed.
 
+    Parameters
+    ----------
+    rho : float
+        The greatest correlation of the two gains.
+    splits : int
+        A benchmark is the median over this many random splits into folds.
+
+    References
+    ----------
+    Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis (2022). Long story short: omitted variable
+    bias in causal machine learning. NBER Working Paper 30302.
+
+    Examples
+    --------
     >>> table = pd.DataFrame({"t": [1] * 4 + [0] * 6, "y": [9, 1, 1, 1, 0, 1, -1, 0, 1, -1]})
     >>> model = asm.Study("t -> y", asm.ATE("t", "y"), data=table).relax(asm.VarianceShares())
     >>> round(model.robustness().value, 3)
@@ -117,12 +159,21 @@ class RiskRatioConfounder(Relaxation):
     in one arm as in the other, and none multiplies an arm's risk by more than ``rr_uy``. The
     stratum's risk ratio is then off by a factor of at most (Ding and VanderWeele 2016)
 
-        rr_tu * rr_uy / (rr_tu + rr_uy - 1).
+    rr_tu * rr_uy / (rr_tu + rr_uy - 1).
 
-    With rows of data, that factor is applied to each stratum's risks, so the risk ratio may differ
-    between strata. ``by_stratum=False`` applies it to the adjusted risk ratio instead, as must be
-    done with a published one. That assumes one ratio in all strata.
+    Parameters
+    ----------
+    by_stratum : bool, optional
+        With rows of data, the factor is by default applied to each stratum's risks, so the risk
+        ratio may differ between strata. False applies it to the adjusted risk ratio, as must be
+        done with a published one. That assumes one ratio in all strata.
 
+    References
+    ----------
+    Ding and VanderWeele (2016). Sensitivity analysis without assumptions. Epidemiology 27(3).
+
+    Examples
+    --------
     >>> round(asm.published(2.5, scale="RR").relax(asm.RiskRatioConfounder()).robustness().value, 2)
     4.44
     """

@@ -26,11 +26,24 @@ class NotAtRandom(Relaxation):
 class OutcomeShift(NotAtRandom):
     """Unrecorded outcomes average ``shift`` more than recorded ones with the same covariates.
 
-    This is the pattern-mixture model of Rubin (1977) and Little (1993). The effect is
-    ``estimate + shift * q``, where q is the same estimator applied to the indicator of being
-    missing. Every shift fits the recorded data equally well. ``where`` confines the shift to some
-    rows, such as one arm; several shifts, each with its own ``name``, add up.
+    This is the pattern-mixture model, also called delta adjustment. The effect is ``estimate +
+    shift * q``, where q is the same estimator applied to the indicator of being missing. Every
+    shift fits the recorded data equally well.
 
+    Parameters
+    ----------
+    where : event, optional
+        The rows to which the shift is confined, such as one arm.
+    name : str
+        The name of the model's parameter. Several shifts, each with its own name, add up.
+
+    References
+    ----------
+    Little (1993). Pattern-mixture models for multivariate incomplete data. Journal of the American
+    Statistical Association 88(421).
+
+    Examples
+    --------
     >>> table = pd.DataFrame({"t": [0, 0, 0, 0, 1, 1, 1, 1], "y": [1, 2, 3, 2, 4, 6, None, None]})
     >>> study = asm.Study("t -> y", asm.ATE("t", "y"), data=table, assume=asm.MissingAtRandom("y"))
     >>> round(study.relax(asm.OutcomeShift()).tipping_point().at["shift"], 9)
@@ -64,10 +77,19 @@ class OutcomeSelection(NotAtRandom):
     The outcome is y = x'β + σε, and is recorded when w'c + ``c_y`` y + u > 0, with ε and u
     independent and standard normal. :meth:`Model.profile` gives the likelihood along ``c_y``.
 
-    ``recording`` lists the variables w. If it names none of the variables x, it is added to them.
-    By default w is read from the graph, as the causes of the column that marks the recorded
-    rows; without such a node it is x.
+    Parameters
+    ----------
+    recording : str or list of str, optional
+        The variables w. If it names none of the variables x, it is added to them. By default w is
+        read from the graph, as the causes of the column that marks the recorded rows. Without such
+        a node it is x.
 
+    References
+    ----------
+    Heckman (1979). Sample selection bias as a specification error. Econometrica 47(1).
+
+    Examples
+    --------
     >>> x, noise, u = np.random.default_rng(0).normal(size=(3, 2000))
     >>> y = 0.6 * x + noise
     >>> table = pd.DataFrame({"x": x, "y": np.where(0.7 + 1.2 * y + u > 0, y, np.nan)})

@@ -37,6 +37,19 @@ class Edge(_Pair):
     The edge may be one that the graph leaves out or one that it draws. From an instrument to the
     outcome, it gives (Cov(Y, Z) - delta Var(Z)) / Cov(T, Z) (Conley, Hansen and Rossi 2012).
 
+    Parameters
+    ----------
+    a, b : str
+        The cause and its effect.
+    name : str
+        The name of the model's parameter.
+
+    References
+    ----------
+    Conley, Hansen and Rossi (2012). Plausibly exogenous. Review of Economics and Statistics 94(1).
+
+    Examples
+    --------
     >>> moments = asm.Moments({asm.cov("Y", "Z"): 3, asm.cov("T", "Z"): 2, asm.cov("Z", "Z"): 1})
     >>> study = asm.Study("Z -> T -> Y; T <-> Y", asm.ATE("T", "Y"), data=moments)
     >>> study.relax(asm.Edge("Z", "Y")).at(delta=1).lower
@@ -59,9 +72,27 @@ class Correlated(_Pair):
     """The disturbances of ``a`` and ``b`` have the parameter as their correlation, or covariance.
 
     A disturbance is all that a variable's measured causes leave out, so this covers every latent
-    cause that the two share (Imai, Keele and Yamamoto 2010; Cinelli et al. 2019). The parameter
-    is called ``rho``, or ``omega`` with ``scale="covariance"``, unless it is given a ``name``.
+    cause that the two share.
 
+    Parameters
+    ----------
+    a, b : str
+        Nodes of the graph.
+    name : str, optional
+        The name of the model's parameter: by default ``rho``, or ``omega`` for a covariance.
+    scale : {"correlation", "covariance"}
+        Which of the two the parameter is.
+
+    References
+    ----------
+    Imai, Keele and Yamamoto (2010). Identification, inference and sensitivity analysis for causal
+    mediation effects. Statistical Science 25(1).
+
+    Cinelli, Kumor, Chen, Pearl and Bareinboim (2019). Sensitivity analysis of linear structural
+    causal models. International Conference on Machine Learning 36.
+
+    Examples
+    --------
     >>> matrix = asm.Covariance({"t": [1, 0.6], "y": [0.6, 1]})
     >>> study = asm.Study("t -> y", asm.ATE("t", "y"), data=matrix)
     >>> round(study.relax(asm.Correlated("t", "y")).robustness().value, 9)
@@ -91,6 +122,19 @@ class Mismeasured(Relaxation):
 
     For a reliability r, that is (1 - r) times the recorded variance (Fuller 1987).
 
+    Parameters
+    ----------
+    variable : str
+        A node whose column holds numbers. For one with two values, use ``Misclassified``.
+    name : str
+        The name of the model's parameter.
+
+    References
+    ----------
+    Fuller (1987). Measurement Error Models. Wiley.
+
+    Examples
+    --------
     >>> matrix = asm.Covariance({"t": [2, 1], "y": [1, 3]})
     >>> study = asm.Study("t -> y", asm.ATE("t", "y"), data=matrix)
     >>> study.relax(asm.Mismeasured("t")).at(error_variance=1).lower
@@ -132,6 +176,13 @@ class Defiers(Relaxation):
     With dY and dT the instrument's effects on the outcome and on the treatment, the compliers'
     effect is (dY + share * defier_effect) / (dT + share) (Angrist, Imbens and Rubin 1996).
 
+    References
+    ----------
+    Angrist, Imbens and Rubin (1996). Identification of causal effects using instrumental variables.
+    Journal of the American Statistical Association 91(434).
+
+    Examples
+    --------
     >>> study = asm.Study("z -> t -> y; t <-> y", asm.LATE("t", "y", instrument="z"))
     >>> study.relax(asm.Defiers()).formula().expr
     (dY + defier_effect*share)/(dT + share)

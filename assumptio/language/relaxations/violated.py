@@ -27,11 +27,26 @@ ON_MEANS = MTS | MIV | MeanIndependent | Restrict
 class Violated(Relaxation):
     """An assumption fails for at most a share of units or, if it is on means, by at most a slack.
 
-    MTR, Monotone, Always, NoEdge and Instrument (its exclusion) take a share; MTS, MIV,
+    MTR, Monotone, Always, NoEdge and Instrument (its exclusion) take a share. MTS, MIV,
     MeanIndependent and Restrict take a slack on each of their inequalities, in its own units.
-    The parameter is called ``name``, by default ``"share"`` or ``"slack"``. The assumption need
-    not be declared as well. Source: Duarte et al. (2024); Manski and Pepper (2018).
 
+    Parameters
+    ----------
+    assumption : Assumption
+        The assumption in doubt. It need not be declared in the study as well.
+    name : str, optional
+        The name of the model's parameter: by default ``"share"`` or ``"slack"``.
+
+    References
+    ----------
+    Duarte, Finkelstein, Knox, Mummolo and Shpitser (2024). An automated approach to causal
+    inference in discrete settings. Journal of the American Statistical Association 119(547).
+
+    Manski and Pepper (2018). How do right-to-carry laws affect crime rates? Coping with ambiguity
+    using bounded-variation assumptions. Review of Economics and Statistics 100(2).
+
+    Examples
+    --------
     >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 1, 1]})
     >>> study = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=table)
     >>> study.relax(asm.Violated(asm.MTR(), name="harmed")).at(harmed=0.1).pieces

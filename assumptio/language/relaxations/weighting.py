@@ -29,23 +29,46 @@ class MSM(Relaxation):
     Hidden variables move a unit's odds of treatment by at most a factor ``Lambda`` from the odds
     given its covariates. For a continuous dose the limit is on its density (Jesson et al. 2022).
 
-    ``of=MissingAtRandom(y)`` limits the odds of being recorded instead, which is all that there is
-    to doubt of a ``Mean``. The parameter is called ``name``, so that one model can have both.
+    Parameters
+    ----------
+    method : {"dvds", "balancing", "hajek"}, optional
+        The default is exact on discrete cells, and otherwise ``"dvds"``, which is sharp, and valid
+        if either of two models is right. ``"balancing"`` is sharp by quantile balancing.
+        ``"hajek"`` is conservative.
+    of : MissingAtRandom or IndependentCensoring, optional
+        The assumption to doubt, if not confounding. A ``Mean`` has only missingness to doubt.
+    name : str
+        The name of the model's parameter, so that one model can hold two of these.
+    balance : "covariates", "quantile" or list of str, optional
+        What ``"balancing"`` balances: all covariates (the default), a fitted quantile, or some of
+        them.
+    augmented : bool, optional
+        Whether ``"hajek"`` bounds the residuals of an outcome regression. By default it does if the
+        study declares ``AIPW``.
+    draws : int, optional
+        The number of resamples in the percentile bootstrap of ``"hajek"``.
+    benchmark_quantile : float
+        A covariate's benchmark is this quantile of how far it moves units' odds.
+    exempt : bool
+        Whether to add a second parameter, ``exempt``: a share of units that may be confounded
+        without limit. The others keep their odds within ``Lambda`` of those given their covariates.
 
-    ``method`` is by default exact on discrete cells, and otherwise ``"dvds"``:
+    References
+    ----------
+    Tan (2006). A distributional approach for causal inference using propensity scores. Journal of
+    the American Statistical Association 101(476).
 
-    - ``"dvds"``: sharp, and valid if either of two models is right (Dorn, Guo and Kallus 2021).
-    - ``"balancing"``: sharp, by quantile balancing (Dorn and Guo 2023). ``balance`` is
-      ``"covariates"`` (the default), a list of some of them, or ``"quantile"`` for a fitted one.
-    - ``"hajek"``: conservative (Zhao, Small and Bhattacharya 2019), with a percentile bootstrap of
-      ``draws`` resamples. ``augmented`` bounds the residuals of an outcome regression, as it does
-      by default if the study declares ``AIPW``.
+    Zhao, Small and Bhattacharya (2019). Sensitivity analysis for inverse probability weighting
+    estimators via the percentile bootstrap. Journal of the Royal Statistical Society B 81(4).
 
-    With ``exempt=True``, a second parameter, ``exempt``, is a share of units that may be confounded
-    without limit. The others keep their odds within ``Lambda`` of those given their covariates.
+    Dorn, Guo and Kallus (2021). Doubly-valid/doubly-sharp sensitivity analysis for causal inference
+    with unmeasured confounding. arXiv:2112.11449.
 
-    A covariate's benchmark is the ``benchmark_quantile`` of how far it moves units' odds.
+    Dorn and Guo (2023). Sharp sensitivity analysis for inverse propensity weighting via quantile
+    balancing. Journal of the American Statistical Association 118(544).
 
+    Examples
+    --------
     >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [420, 180, 160, 240]})
     >>> study = asm.Study("t -> y", asm.ATE("t", "y"), data=asm.Data(table, counts="n"))
     >>> round(study.relax(asm.MSM()).at(Lambda=2).upper, 9)
@@ -123,9 +146,23 @@ class Trimming(Relaxation):
     """Keep the units whose propensity e has min(e, 1 - e) >= ``alpha`` (Crump et al. 2009).
 
     It gives up overlap by changing the population, so each ``alpha`` has its own effect. The
-    estimate is the study's own among the rows kept. If ``augmented`` is given, it is instead a
-    weighted difference of means, with or without outcome regressions. Get one from
-    :meth:`Study.trimming`.
+    estimate is the study's own among the rows kept.
+
+    Parameters
+    ----------
+    augmented : bool, optional
+        If given, the estimate is instead a weighted difference of means, with or without outcome
+        regressions.
+
+    References
+    ----------
+    Crump, Hotz, Imbens and Mitnik (2009). Dealing with limited overlap in estimation of average
+    treatment effects. Biometrika 96(1).
+
+    Examples
+    --------
+    >>> [parameter.name for parameter in asm.Trimming().parameters]
+    ['alpha']
     """
 
     _: KW_ONLY
