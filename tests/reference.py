@@ -1,6 +1,7 @@
-"""Reference cases and their data, which are kept outside the project.
+"""Reference cases and their data.
 
-Set ASSUMPTIO_REFERENCE to the folder that holds them. Tests that need them skip without it.
+Those on other people's data files are kept outside the project, in the folder that
+ASSUMPTIO_REFERENCE names. Tests that need them skip without it.
 """
 
 import json
@@ -11,14 +12,19 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-FOLDER = Path(os.environ.get("ASSUMPTIO_REFERENCE", Path(__file__).parents[2] / "shared/reference"))
+OWN = Path(__file__).with_name("cases")
+OUTSIDE = Path(os.environ.get("ASSUMPTIO_REFERENCE", Path(__file__).parents[2] / "shared/reference"))
+
+
+def _outside(family, name):
+    if not OUTSIDE.is_dir():
+        pytest.skip("this case is on outside data; set ASSUMPTIO_REFERENCE to its folder")
+    return OUTSIDE / family / name
 
 
 def path(family, name):
-    file = FOLDER / family / name
-    if not file.exists():
-        pytest.skip("the reference cases are absent; set ASSUMPTIO_REFERENCE to their folder")
-    return file
+    own = OWN / family / name
+    return own if own.exists() else _outside(family, name)
 
 
 @cache
@@ -28,7 +34,8 @@ def _cases(file):
 
 
 def case(family, name):
-    return _cases(path(family, "cases.json"))[name]
+    own = _cases(OWN / family / "cases.json")
+    return own[name] if name in own else _cases(_outside(family, "cases.json"))[name]
 
 
 def frame(family, name):
