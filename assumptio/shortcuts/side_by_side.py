@@ -109,6 +109,14 @@ def _intersection(
     return met
 
 
+def _holding(outer: pd.DataFrame, joint: pd.DataFrame) -> pd.DataFrame:
+    """Widen the intersection to hold the joint set, as it does but for noise between estimators."""
+    return outer.assign(
+        lower=outer["lower"].mask(joint["lower"] < outer["lower"], joint["lower"]),
+        upper=outer["upper"].mask(joint["upper"] > outer["upper"], joint["upper"]),
+    )
+
+
 def _separate_problems(problem: Problem) -> dict[str, Problem]:
     """Return each assumption's own problem, under a short name; none if there is only one."""
     alone = dict(_each_alone(problem))
@@ -185,15 +193,19 @@ def _side_by_side(first: str, model: Model, grid: pd.DataFrame, level: float | N
     models = {first: model, **models}
     frames = {name: _rows(each, points, level) for name, each in models.items()}
     if len(separate := [models[name] for name in alone if name in models]) > 1:
-        frames["intersection"] = _intersection(separate, points, level)
+        frames["intersection"] = _holding(_intersection(separate, points, level), frames[first])
     baselines = {name: each.baseline for name, each in models.items()}
     basis = model.surface.basis
+    table = _table(grid, frames, level)
+    losses = table.loc[table["method"].isin(list(alone)), ["lost_below", "lost_above"]]
+    if (losses < -1e-9).any(axis=None):
+        notes.append("Each method is estimated by itself, so noise can make a loss negative.")
     return SideBySide(
         basis.label,
         basis.null,
         {name: each.estimator for name, each in baselines.items()},
         tuple(dict.fromkeys([*notes, *_remarks(baselines[first], baselines.get("hajek"))])),
-        _table(grid, frames, level),
+        table,
     )
 
 

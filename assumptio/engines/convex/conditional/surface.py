@@ -27,6 +27,7 @@ from assumptio.results.conflict import MISFIT
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis, StandardErrors, Surface
 from assumptio.results.wrapper import distinct, once_each
+from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats, Mask
 from assumptio_solvers.nesting import KNOTS, nested
 
@@ -52,6 +53,7 @@ class ConditionalSurface(JointSurface):
         self.unshaped: Surface | None = solve(plain) if plain and layout.shaped else None
         #: What gives the set and the interval at Lambda = 1.
         self.start = self.unshaped or (solve(plain.baseline()) if plain else None)
+        self._simpler: Memo[Sets] = Memo(16)  # both bounds and the test ask for the same sets
         self.fitted: FittedBounds = fit_bounds(study, on_cells)
         assert layout.table is not None
         self.exact = layout.table.sampling.exact
@@ -79,8 +81,9 @@ class ConditionalSurface(JointSurface):
             return np.full(len(points), -np.inf)
         at = points[:, [self.names.index(name) for name in surface.names]]
         limits = partial(surface.confidence, level=1 - tail, sides=1)
-        sets = once_each(surface.sets if tail == ESTIMATE else limits, at)
-        return sets.lower if sign > 0 else -sets.upper
+        compute = partial(once_each, surface.sets if tail == ESTIMATE else limits, at)
+        sets = self._simpler.get((surface is self.unshaped, at.shape, at.tobytes(), tail), compute)
+        return sign * (sets.lower if sign > 0 else sets.upper)
 
     def _at_lambda(self, points: Floats, limit: float) -> Floats:
         moved = points.copy()
