@@ -13,7 +13,9 @@ import pandas as pd
 import pytest
 
 OWN = Path(__file__).with_name("cases")
-OUTSIDE = Path(os.environ.get("ASSUMPTIO_REFERENCE", Path(__file__).parents[2] / "shared/reference"))
+OUTSIDE = Path(
+    os.environ.get("ASSUMPTIO_REFERENCE", Path(__file__).parents[2] / "shared/reference")
+)
 
 
 def _outside(family, name):

@@ -1,4 +1,4 @@
-"""The manual's examples run, and what it says of adding a method is true."""
+"""What the README and the manual say is true. The manual's build runs its other examples."""
 
 import re
 import runpy
@@ -27,9 +27,8 @@ def run(tmp_path, monkeypatch):
     pyplot.close("all")
 
 
-@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"architecture", "peers"}))
-def test_a_page_runs(run, page):
-    assert "asm" in run(BLOCK.findall(PAGES[page]))
+def test_the_readme_runs(run):
+    assert "asm" in run(BLOCK.findall(PAGES["README"]))
 
 
 def test_each_counterpart_of_a_peers_call_runs(run):
