@@ -40,10 +40,13 @@ class RewrittenData(Data):
         Whether some unit is in pieces.
     conflicts : tuple
         Why no population fits the values that the steps were given.
+    incomplete : Data or None
+        The source, if these are only its rows with an outcome, reweighted as if missing at random.
     """
 
     split: bool
     conflicts: tuple[Any, ...]
+    incomplete: Data | None
 
     def __init__(
         self,
@@ -56,6 +59,7 @@ class RewrittenData(Data):
         self.__dict__.update(source.__dict__)
         self.exact = source.exact
         self.conflicts = getattr(source, "conflicts", ())
+        self.incomplete = None
         self._unwritten = source
         self._recent = {}
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from assumptio.data.rewritten import RewrittenData
 from assumptio.data.sources import Data
 from assumptio.errors import InputError
 from assumptio.estimation.cells import strata_of, uncovered
@@ -210,7 +211,11 @@ class CompleteOutcomes(Correction):
         odds = odds[seen]
         simpler = self.simplified(problem)
         if not shift.any():
-            return rewritten(simpler, table, weights=1 + odds, rows=seen)
+            weighted = rewritten(simpler, table, weights=1 + odds, rows=seen)
+            if isinstance(weighted.data, RewrittenData) and not self.relaxations:
+                assert isinstance(problem.data, Data)
+                weighted.data.incomplete = problem.data
+            return weighted
 
         low, high = problem.outcome_range(binary=column.binary)
         mass = table.sampling.mass[seen] * odds
