@@ -23,6 +23,15 @@ WRONG_OUTCOME = asm.AIPW(outcome=DummyRegressor())
 WRONG_PROPENSITY = asm.AIPW(propensity=DummyClassifier())
 
 
+def as_survey(frame, rng):
+    """Make PSUs of 10 rows, about half of them copies of the first, in 5 strata and with weights."""
+    row = np.arange(len(frame))
+    psu = row // 10
+    copied = frame.iloc[np.where(rng.random(len(frame)) < 0.5, 10 * psu, row)]
+    rows = copied.assign(psu=psu, stratum=psu % 5, weight=rng.uniform(0.5, 2, len(frame)))
+    return asm.Data(rows.reset_index(drop=True), cluster="psu", strata="stratum", weights="weight")
+
+
 @dataclass(frozen=True)
 class Design:
     """The treatment's `effect` varies with w. `strength` is the instrument's, if there is one."""
@@ -36,6 +45,7 @@ class Design:
     normal: bool = False
     estimator: object = None
     strata: int = 0
+    survey: bool = False
 
     def chances(self, x, w, z, t):
         """Return P(z = 1), P(t = 1 | z), and the outcome's mean or log odds."""
@@ -54,7 +64,8 @@ class Design:
         t = rng.random(size) < self.chances(x, w, z, 0)[1]
         centre = self.chances(x, w, z, t)[2]
         y = centre + rng.normal(size=size) if self.normal else rng.random(size) < expit(centre)
-        return pd.DataFrame({"x": x, "w": w, "z": z, "t": t, "y": y}, dtype=float)
+        frame = pd.DataFrame({"x": x, "w": w, "z": z, "t": t, "y": y}, dtype=float)
+        return as_survey(frame, rng) if self.survey else frame
 
     def population(self):
         nodes, weights = np.polynomial.legendre.leggauss(8 if self.normal else 24)
@@ -91,6 +102,8 @@ DESIGNS = {
     "MSM + MTR, wrong outcome": Design(MTR, MSM, TWO, estimator=WRONG_OUTCOME),
     "MSM + MTR, wrong propensity": Design(MTR, MSM, TWO, estimator=WRONG_PROPENSITY),
     "MSM + MTR, no effect": Design(MTR, MSM, {"Lambda": 1}, effect=0),
+    "MSM + MTR, between knots": Design(MTR, MSM, {"Lambda": 1.875}),
+    "MSM + MTR, survey": Design(MTR, MSM, TWO, survey=True),
     "MSM + violators": Design((), HARMED, FEW),
     "MSM + MTR, risk ratio": Design(MTR, MSM, TWO, asm.RiskRatio("t", "y")),
     "MSM + exempt, ATT": Design(
@@ -105,11 +118,14 @@ DESIGNS = {
     "instrument": Design(strength=3),
     "instrument, wrong outcome": Design(strength=3, estimator=WRONG_OUTCOME),
     "irrelevant instrument": Design(strength=0),
+    "irrelevant instrument, no defiers": Design((asm.Monotone("z", "t"),), strength=0),
+    "instrument, survey": Design(strength=3, survey=True),
     "instrument + MSM": Design((asm.Instrument("z"),), MSM, {"Lambda": 3}, strength=2),
     "LATE": Design(
         (asm.Monotone("z", "t"),), estimand=asm.LATE("t", "y", instrument="z"), strength=3
     ),
     "10 strata, irrelevant instrument": Design(strength=0, strata=10),
+    "10 strata, MSM + MTR, no effect": Design(MTR, MSM, {"Lambda": 1}, effect=0, strata=10),
     "10 strata, MSM + violators": Design((), HARMED, FEW, strata=10),
 }
 

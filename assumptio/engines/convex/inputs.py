@@ -15,7 +15,7 @@ from assumptio.data.table import Table
 from assumptio.engines.convex.knots import JITTER, without_jitter
 from assumptio.engines.convex.layout import Layout
 from assumptio.engines.convex.structure import Names
-from assumptio.engines.convex.thresholds import comparisons_with_numbers, cut_at_thresholds
+from assumptio.engines.convex.thresholds import comparisons_with_numbers, with_outcome_cut
 from assumptio.engines.convex.variables import Span, Variable, affine
 from assumptio.errors import listing
 from assumptio.language.assumptions.base import Levels, Support
@@ -69,11 +69,10 @@ class Inputs:
             return table
         if column.reordered or (column.discrete and len(column.seen) <= self.most_levels):
             return table
-        if (comparisons := comparisons_with_numbers(self.layout)) is None:
+        if comparisons_with_numbers(self.layout) is None:
             return table
         self.cut = True
-        classes = cut_at_thresholds(column, comparisons, self.problem.support)
-        return replace(table, columns={**table.columns, column.name: classes})
+        return with_outcome_cut(table, self.layout)
 
     def _without_jitter(self, table: Table) -> Table:
         """Merge values that differ by next to nothing, so that a jitter does not change the method.

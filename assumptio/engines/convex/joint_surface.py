@@ -12,12 +12,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from assumptio.data.rewritten import RewrittenData
 from assumptio.engines.convex.layout import RESTRICTING, Layout
 from assumptio.engines.convex.refutation import suspects, with_relaxed
 from assumptio.errors import InputError
 from assumptio.estimation.odds_benchmarks import OddsBenchmarks, typed_odds_benchmark
 from assumptio.estimation.store import nuisances_of
 from assumptio.language.assumptions.base import NoConfounding, NoEdge
+from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.claims import Claim
 from assumptio.language.estimands import ATE, ATT, RiskRatio
 from assumptio.language.relaxations.violated import Violated
@@ -46,6 +48,10 @@ def unshaped_problem(layout: Layout) -> Problem | None:
         each for each in problem.assumptions if not isinstance(each, RESTRICTING | NoEdge)
     )
     adjust = problem.adjust if layout.graph is problem.graph else layout.exchangeable
+    if isinstance(problem.data, RewrittenData) and problem.data.incomplete is not None:
+        # The study's own estimate fills in missing outcomes, where these rows were reweighted.
+        plain += (MissingAtRandom(problem.outcome),)
+        problem = replace(problem, data=problem.data.incomplete)
     return replace(
         problem, graph=layout.graph, assumptions=plain, relaxations=limits, adjust=adjust
     )

@@ -6,11 +6,13 @@ or an instrument's independence, their classes do, and bounds on the classes are
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from assumptio.data.columns import Column
+from assumptio.data.table import Table
 from assumptio.engines.convex.layout import Layout
 from assumptio.engines.convex.variables import Span, evaluate
 from assumptio.language.terms import COMPARISONS, Node
@@ -35,7 +37,14 @@ def comparisons_with_numbers(layout: Layout) -> list[Node] | None:
     return _comparisons(layout.target, layout.outcome) or None
 
 
-def cut_at_thresholds(column: Column, comparisons: list[Node], support: Span) -> Column:
+def with_outcome_cut(table: Table, layout: Layout) -> Table:
+    """Return the table with the outcome in the classes that the target tells apart."""
+    comparisons = comparisons_with_numbers(layout) or []
+    classes = _cut_at_thresholds(table[layout.outcome], comparisons, layout.problem.support)
+    return replace(table, columns={**table.columns, layout.outcome: classes})
+
+
+def _cut_at_thresholds(column: Column, comparisons: list[Node], support: Span) -> Column:
     """Return the outcome with each value replaced by one that stands for its class."""
     lo, hi = support
     named = {side.args[0] for node in comparisons for side in node.args if side.op == "const"}

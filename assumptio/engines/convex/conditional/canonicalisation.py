@@ -69,7 +69,8 @@ def read_conditional(problem: Problem) -> ConditionalStudy:
         left_out=left_out,
         on_cells=_every_cell_occurs(layout, inputs, covariates),
         discrete_covariates=inputs.discrete(*covariates),
-        as_read=not (inputs.cut or inputs.merged),
+        cut=inputs.cut,
+        merged=bool(inputs.merged),
     )
     study = replace(study, outcome_form=_outcome_form(study, inputs))
     _check_size(study, inputs)
@@ -250,7 +251,7 @@ def _outcome_form(study: ConditionalStudy, inputs: Inputs) -> OutcomeForm:
         if layout.open_ended and (layout.odds is None or layout.exempt is not None):
             inputs.take_levels(inputs.variable(outcome))
         return "levels"
-    if study.one_sided_shapes:
+    if study.one_sided_shapes and not (layout.imperfect_records and study.responses):
         # With a share of violators the closed form is only valid, so a small program is preferred.
         exact_for_less = levels > 2 and not study.budgets and bool(study.responses)
         return "closed form" if levels > MOST_LEVELS or exact_for_less else "levels"

@@ -17,16 +17,20 @@ from scipy import special
 
 from assumptio.data.table import Table
 from assumptio.engines.convex.conditional.study import ConditionalStudy, merged_arms
+from assumptio.engines.convex.thresholds import with_outcome_cut
 from assumptio.errors import InputError
 from assumptio.estimation.comparison import Comparison, comparison_of
 from assumptio.estimation.folds import assign_folds
 from assumptio.estimation.gaps import require_overlap
 from assumptio.estimation.learners import cross_predict
+from assumptio.estimation.nuisances import Nuisances
 from assumptio.estimation.propensity import clipping_bounds
 from assumptio.estimation.spline_learner import SplineFit
 from assumptio.estimation.store import nuisances_of
 from assumptio.inference.design import Arm, SamplingDesign
+from assumptio.language.estimands import Query
 from assumptio.language.estimators.learned import AIPW
+from assumptio.language.terms import E, Var
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.sampling import group_sums
 
@@ -73,12 +77,7 @@ class CyclicFolds:
             if self.table.sampling.counts is not None and self.table.sampling.cluster is None:
                 self.table, dealt = _counts_dealt(self.table, self.seed)
         else:
-            # A table whose values were cut or merged must not be taken for the study's own.
-            own = problem if study.as_read else problem.without_fits()
-            self.nuisances = nuisances_of(
-                own, layout.table, self._comparison(), problem.estimator or AIPW()
-            )
-            self.table = self.nuisances.table
+            self.nuisances, self.table = self._shared_fits()
             if self.nuisances.comparison is not None and study.covariates:
                 require_overlap(self.nuisances, study.covariates)
         self.sampling = self.table.sampling
@@ -94,6 +93,31 @@ class CyclicFolds:
             else assign_folds(self.sampling, FOLDS, self.seed, groups, whole=True)
         )
         self.notes: tuple[str, ...] = ()
+
+    def _shared_fits(self) -> tuple[Nuisances, Table]:
+        """Return the study's fitted functions, and the table in their order of the rows."""
+        study = self.study
+        layout = study.layout
+        problem = layout.problem
+        table = layout.table
+        assert table is not None
+        estimator = problem.estimator or AIPW()
+        if study.merged or (study.cut and problem.estimand.given is not None):
+            problem = problem.without_fits()  # these rows must not be taken for the study's own
+        elif study.cut:
+            # All thresholds share one propensity and one deal into folds, as a quantile needs many.
+            level = layout.variables[layout.treatment].labels[0]
+            mean = Query(E(Var(layout.outcome)(**{layout.treatment: level})))
+            column = problem.read([layout.outcome])
+            rows = np.searchsorted(column.origin, table.origin)
+            uncut = {layout.outcome: column[layout.outcome].take(rows)}
+            table = replace(table, columns={**table.columns, **uncut})
+            nuisances = nuisances_of(
+                replace(problem, estimand=mean), table, self._comparison(), estimator
+            )
+            return nuisances, with_outcome_cut(nuisances.table, layout)
+        nuisances = nuisances_of(problem, table, self._comparison(), estimator)
+        return nuisances, nuisances.table
 
     def _codes(self, name: str) -> Integers:
         return self.study.layout.variables[name].codes(self.table[name].values)

@@ -152,6 +152,8 @@ def fit_bounds(study: ConditionalStudy, on_cells: bool | None = None) -> FittedB
     if folds.strata is not None and not exact and _few_values(study) and on_cells is None:
         in_sample = ScoredBounds([_deal(folds, in_sample=True)])
     notes = folds.notes
+    if layout.problem.solver is not None:
+        notes += ("solver= is not used: the programs of all rows are solved together, in HiGHS.",)
     if folds.strata is None:
         learners = folds.nuisances.learners
         notes += folds.nuisances.describe(study.covariates, learners.outcome, learners.propensity)

@@ -33,8 +33,8 @@ class ConditionalStudy:
         The rules and the instruments that it cannot hold.
     on_cells : bool
         Whether the covariates are discrete, and every stratum has each level of what was assigned.
-    as_read : bool
-        Whether the table's values are the data's own, and were not cut or merged.
+    cut, merged : bool
+        Whether the table's outcome was cut at thresholds, and whether any near values were merged.
     """
 
     layout: Layout
@@ -44,7 +44,8 @@ class ConditionalStudy:
     left_out: tuple[Assumption, ...]
     on_cells: bool
     discrete_covariates: bool
-    as_read: bool
+    cut: bool
+    merged: bool
 
     @property
     def assigned(self) -> str:
@@ -79,8 +80,7 @@ class ConditionalStudy:
         """Whether MTR moves only one end of the MSM's set, and MTS only cuts it at the estimate."""
         layout = self.layout
         plain = layout.odds is not None and layout.exempt is None and self.instrument is None
-        plain = plain and not layout.imperfect_records and not layout.signed
-        plain = plain and layout.shaped
+        plain = plain and layout.shaped and not layout.signed
         one_each = len(self.responses) <= 1 and len(self.rules(MTS)) <= 1
         return plain and one_each and isinstance(layout.problem.estimand, ATE | ATT)
 

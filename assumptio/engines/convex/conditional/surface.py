@@ -60,9 +60,10 @@ class ConditionalSurface(JointSurface):
         # The nodes of Lambda lie close enough that interpolation errs by far less than sampling does.
         self._halvings = max(5, math.ceil(math.log2(layout.table.sampling.units) / 2) - 1)
         slackened = any(position is not None for position in study.rules(MTS).values())
-        self.monotone = (
-            self.exact or study.one_sided_shapes or not (slackened or layout.imperfect_records)
-        )
+        # Scores are nested in Lambda and the shares alone.
+        scored_slack = slackened and not study.one_sided_shapes
+        scored_records = layout.imperfect_records and bool(self.fitted.signs)
+        self.monotone = self.exact or not (scored_slack or scored_records)
         self.monotone_confidence = self.monotone
         self.slow_confidence = self.slow_sets = self.fitted.ratio
         other = Basis() if self.unshaped is None else self.unshaped.basis
@@ -146,10 +147,10 @@ class ConditionalSurface(JointSurface):
             values = ends.limit(some, sign, tail, self._floors(some, sign))
             if direct or limit is None:
                 return values
-            if limit == 1 and self.start is not None and self._records_trusted(some[0]):
-                values = np.where(
-                    self._within_msm(some), self._end_of(self.start, some, sign, tail), values
-                )
+            if limit == 1 and self.start is not None:
+                baseline = self._end_of(self.start, self.neutral[None], sign, tail)
+                trusted = self._within_msm(some) & self._records_trusted(some[0])
+                values = np.where(trusted, baseline, np.minimum(values, baseline))
             # The value at a Lambda that the data reject must not widen the sets at larger ones.
             test_tail = TEST_TAIL if tail >= 0.025 else tail * SPENT_ON_FIT
             return np.where(self._empty(some, test_tail), np.inf, values)
@@ -178,9 +179,7 @@ class ConditionalSurface(JointSurface):
             for rule, position in self.study.rules(MTS).items():
                 if sign == -self.study.direction(rule):
                     slack = 0.0 if position is None else points[:, position]
-                    adjusted = self._end_of(
-                        self.unshaped, self._at_lambda(points[:1], 1.0), sign, tail
-                    )
+                    adjusted = self._end_of(self.unshaped, self._at_lambda(points, 1.0), sign, tail)
                     values = np.maximum(values, adjusted - slack)
         return values
 
@@ -255,8 +254,10 @@ class ConditionalSurface(JointSurface):
 
     @cached_property
     def dof(self) -> float:
-        ends = self.fitted.cross_fitted
-        return math.inf if ends is None else ends.dof
+        if (bounds := self.fitted.cross_fitted) is not None:
+            return bounds.dof
+        errors = self.unshaped and self.unshaped.standard_errors(self.unshaped.neutral)
+        return errors.dof if errors else math.inf
 
     def standard_errors(self, point: Floats) -> StandardErrors | None:
         """Return how far each limit moves with one unit of its critical value."""
