@@ -119,6 +119,27 @@ def test_reference_misclassified(copies):
         check(study.relax(*relaxed).at(**point), expected, case["tolerance"])
 
 
+@pytest.mark.parametrize("rules", ["MTS", "MTR", "MTR MTS"])
+@pytest.mark.parametrize("estimand", ["ATE", "ATT"])
+@pytest.mark.parametrize("name", ["missing-and-confounded", "misclassified"])
+def test_shapes_beside_imperfect_records_equal_the_program_on_cells(name, estimand, rules):
+    frame = table_of(reference.case("conditional", name))
+    assume = [{"MTS": asm.MTS(given="x"), "MTR": asm.MTR()}[rule] for rule in rules.split()]
+    if name == "misclassified":
+        step, point = asm.Misclassified("y", at_least=True), {"sensitivity": 0.9}
+    else:
+        step, point = asm.MSM(of=asm.MissingAtRandom("y"), name="dropout"), {"dropout": 1.5}
+    cells, conditional = (
+        asm.Study("x -> {t y}; t -> y", ESTIMANDS[estimand], data=data, assume=assume)
+        .relax(asm.MSM(), step)
+        .at(Lambda=2, **point)
+        for data in (population(frame), population(frame, 11))
+    )
+    assert "within cells" in cells.estimator
+    assert "within cells" not in conditional.estimator
+    check(conditional, None if cells.empty else cells.pieces[0], 1e-8)
+
+
 def from_ranges(frame, sensitivity, specificity):
     """Undo the best rates of two ranges. What is left is an error whose rates have lower limits."""
     total = frame.groupby(["x", "t"])["count"].transform("sum")

@@ -161,13 +161,87 @@ def test_a_jitter_in_the_outcome_keeps_the_tipping_point():
 @pytest.mark.parametrize(
     "name", ["MSM + MTR", "MSM + violators", "instrument", "normal, MSM + MTR"]
 )
-def test_a_jitter_in_a_covariate_moves_no_end_by_its_standard_error(name):
+def test_fitted_distributions_agree_with_cells_where_no_duals_tie(name):
     design = replace(DESIGNS[name], strata=3)
     frame = design.sample(np.random.default_rng(0), 2000).assign(w=np.arange(2000) % 2)
-    jittered = design.bounds(frame.assign(x=frame["x"] + 1e-7 * np.linspace(0, 1, 2000)))
-    assert "fitted distributions" in jittered.estimator
-    moves = np.subtract(jittered.pieces[0], design.bounds(frame).pieces[0])
-    assert (np.abs(moves) <= jittered.se).all()
+    blurred = design.bounds(frame.assign(x=frame["x"] + 1e-3 * np.linspace(0, 1, 2000)))
+    assert "fitted distributions" in blurred.estimator
+    moves = np.subtract(blurred.pieces[0], design.bounds(frame).pieces[0])
+    assert (np.abs(moves) <= blurred.se).all()
+
+
+@pytest.mark.parametrize("column", ["x", "y"])
+def test_a_jitter_moves_nothing_even_where_duals_tie(column):
+    def jittered(frame):
+        return frame.assign(**{column: frame[column] + np.linspace(-1e-7, 1e-7, len(frame))})
+
+    design = DESIGNS["10 strata, irrelevant instrument"]
+    frame = design.sample(np.random.default_rng(0), 2000)
+    assert design.bounds(jittered(frame)).pieces[0] == pytest.approx(
+        design.bounds(frame).pieces[0], abs=1e-9
+    )
+    frame = sample("10 strata, MSM + violators")
+    tips = [joint(each).tipping_point().at["Lambda"] for each in (frame, jittered(frame))]
+    assert tips[0] == pytest.approx(tips[1], abs=1e-6)
+
+
+def test_a_stray_huge_value_does_not_make_a_covariate_discrete():
+    frame = sample("instrument", 400)
+    frame.loc[:9, "x"] = 999_999_999
+    assert "fitted distributions" in DESIGNS["instrument"].bounds(frame).estimator
+
+
+@pytest.mark.parametrize("name", ["MSM + MTR", "instrument"])
+def test_errors_follow_a_surveys_design(name):
+    """Four copies of each row are one PSU, so only a finite population adds precision."""
+    design, frame = DESIGNS[name], sample(name, 400)
+    copies = pd.concat([frame.assign(psu=range(400), weight=1.0)] * 4, ignore_index=True)
+    copies = copies.assign(stratum=copies["psu"] % 4, size=400 / 3)
+    alone = np.array(design.bounds(frame).se)
+    stratified = asm.Data(copies, cluster="psu", strata="stratum")
+    assert design.bounds(stratified).se == pytest.approx(alone, rel=0.25)
+    finite = asm.Data(copies, cluster="psu", strata="stratum", fpc="size")
+    assert design.bounds(finite).se == pytest.approx(alone / 2, rel=0.25)
+    left_out = {f"w{r}": (copies["psu"] % 100 != r) / 0.99 for r in range(100)}
+    replicates = asm.Replicates(list(left_out), scale=0.99, dof=99)
+    jackknife = asm.Data(
+        copies.join(pd.DataFrame(left_out)), weights="weight", replicates=replicates
+    )
+    assert design.bounds(jackknife).se == pytest.approx(alone, rel=0.3)
+    imputed = asm.Data(pd.concat([frame.assign(m=m) for m in (1, 2)]), imputation="m")
+    assert design.bounds(imputed).se == pytest.approx(alone, rel=0.01)
+
+
+def test_missing_outcomes_keep_one_baseline_and_dropout_only_widens():
+    frame = sample("normal, MSM + MTR", 600)
+    frame.loc[np.random.default_rng(1).random(600) < 0.2 + 0.15 * frame["x"], "y"] = np.nan
+    at_random = asm.MissingAtRandom("y")
+    study = asm.Study("{x w} -> {t y}; t -> y", ATE, data=frame, assume=at_random)
+    baseline = study.bounds()
+    selected = study.assuming(asm.MTS(given=["x", "w"]))
+    for shaped in (selected, study.assuming(asm.MTR())):
+        neutral = shaped.relax(asm.MSM()).at()
+        assert neutral.pieces[0] == pytest.approx(baseline.pieces[0])
+        assert neutral.ci().pieces[0] == pytest.approx(baseline.ci().pieces[0])
+    limits = asm.MSM(), asm.MSM(of=at_random, name="dropout")
+    cut, plain = selected.relax(*limits).at(Lambda=2, dropout=2), study.relax(*limits)
+    assert cut.lower == pytest.approx(plain.at(Lambda=2, dropout=2).lower)
+    assert cut.upper == pytest.approx(plain.at(dropout=2).upper)
+    assert cut.sharpness == "sharp"
+
+
+def test_the_msm_keeps_its_own_name():
+    frame = sample("MSM + MTR", 400)
+    study = asm.Study(GRAPH, ATE, data=frame, assume=asm.MTR())
+    model = study.relax(asm.MSM(name="bias"))
+    assert model.at(bias=2).pieces == joint(frame).at(Lambda=2).pieces
+    table = asm.sharp_and_conservative(model, [1.5, 2], level=None).to_frame()
+    assert table.loc[table["method"] == "joint", "bias"].tolist() == [1.5, 2]
+    met = table[table["method"] == "intersection"]
+    assert (met[["lost_below", "lost_above"]] >= 0).all(axis=None)
+    harmful = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [200, 300, 300, 200]})
+    refuted = asm.Study("t -> y", ATE, data=asm.Data(harmful, counts="n"), assume=asm.MTR())
+    assert "a bias of 1.5" in repr(refuted.relax(asm.MSM(name="bias")).at().refutation)
 
 
 def test_an_instrument_is_kept_beside_continuous_covariates():
