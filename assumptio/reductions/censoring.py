@@ -25,6 +25,7 @@ from assumptio.estimation.survival_tails import tails_of
 from assumptio.language.assumptions.base import Assumption, Linear, Stage, Working
 from assumptio.language.assumptions.censoring import IndependentCensoring
 from assumptio.language.assumptions.missing import MissingAtRandom
+from assumptio.language.assumptions.shape import Monotone
 from assumptio.language.estimands import ATE, ATT, Mean, OddsRatio, RiskRatio
 from assumptio.language.estimators.adjustment import Standardized
 from assumptio.language.estimators.learned import AIPW, IPW
@@ -36,6 +37,7 @@ from assumptio.language.relaxations.confounding import (
 )
 from assumptio.language.relaxations.ratio_bounds import RatioBound
 from assumptio.language.relaxations.records import Misclassified, Selected
+from assumptio.language.relaxations.violated import Violated
 from assumptio.language.relaxations.weighting import MSM, Trimming
 from assumptio.problem.engine import Solve
 from assumptio.problem.problem import Problem
@@ -129,6 +131,14 @@ class Censoring(Reduction):
                 f"A row with no {event.time!r} is one censored at the start: give it a time and a "
                 "status of 0, and use IndependentCensoring() in place of MissingAtRandom."
             )
+        doubted = (each.assumption for each in problem.relaxed(Violated))
+        for rule in (*problem.assumptions, *doubted) if isinstance(event, Risk) else ():
+            if isinstance(rule, Monotone) and rule.b == event.time:
+                raise InputError(
+                    f"{rule!r} speaks of the time, but the outcome is a risk, which moves the other "
+                    "way. Use MTR(decreasing=True) if the treatment raises no one's risk, or MTR() "
+                    "if it lowers no one's."
+                )
         for each in (*problem.relaxed_at(Stage.MEASUREMENT), *problem.relaxed_at(Stage.SELECTION)):
             if isinstance(each, RatioBound):  # it widens the answer, and reads no rows
                 continue
