@@ -30,8 +30,8 @@ shaped = study.assuming(never_slims, gainers_quit).relax(asm.MSM())
 doubted = study.relax(asm.MSM(), asm.Violated(never_slims, name="harmed"))
 
 report = asm.Report(
+    asm.Section(study.relax(asm.MSM()), title="Hidden confounding alone"),
     asm.Section(shaped, title="With monotone response and selection"),
-    asm.sharp_and_conservative(shaped, [1.5, 2], level=None),
     doubted.frontier("Lambda", "harmed", over={"Lambda": (1.5, 2.75), "harmed": (0, 0.1)}, points=20),
     title="Quitting smoking and weight in NHEFS, under joint assumptions",
 )

@@ -130,7 +130,7 @@ def _separate_problems(problem: Problem) -> dict[str, Problem]:
 
 def _answered(problems: dict[str, Problem | None]) -> tuple[dict[str, Model], list[str]]:
     """Return the models of those problems that have one, and a note for each that is refused."""
-    models = {}
+    models: dict[str, Model] = {}
     notes = []
     for name, problem in problems.items():
         try:

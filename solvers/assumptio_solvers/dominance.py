@@ -112,7 +112,7 @@ def least_gain(
     """Return the bound for each distribution, with one line for each total width of finite anchors."""
     infinite = _infinite(anchors.from_above, own, other, limit)
     extra = _finite(anchors.knot, own, other, limit) - infinite
-    used = (np.clip(width - anchors.before, 0, widths) for width in most_widths)
+    used = (np.minimum(np.maximum(width - anchors.before, 0), widths) for width in most_widths)
     return infinite @ widths + np.array([np.einsum("ij,ij->i", each, extra) for each in used])
 
 

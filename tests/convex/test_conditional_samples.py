@@ -371,3 +371,12 @@ def test_exempt_units_need_a_range_for_the_outcome():
     study = asm.Study(GRAPH, ATE, data=sample("normal, MSM + MTR", 200))
     with pytest.raises(asm.Refused, match="declare its Support"):
         study.relax(asm.MSM(exempt=True))
+
+
+def test_a_monotone_time_is_not_taken_for_a_monotone_risk():
+    frame = sample("instrument", 200).assign(time=np.linspace(0.1, 2, 200), status=1)
+    effect = asm.ATE("t", asm.Risk("time", "status", by=1))
+    graph = "t -> time; t <-> time"
+    with pytest.raises(asm.InputError, match="moves the other way"):
+        asm.Study(graph, effect, data=frame, assume=asm.Monotone("t", "time")).bounds()
+    assert asm.Study(graph, effect, data=frame, assume=asm.MTR(decreasing=True)).bounds().upper == 0

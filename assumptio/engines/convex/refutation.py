@@ -62,12 +62,11 @@ class Refutation(Conflict):
         lines = [f"The data contradict {what}: {verdict}."]
         if self.inequality is not None and len(text := str(self.inequality)) <= _LONGEST:
             lines.append(f"It would need {text}, which fails by {number(self.excess)}.")
-        lines += [
-            f"They fit if {row.assumption} is relaxed to "
-            + (f"a {row.by} of {number(row.least)}." if row.least else f"any {row.by} above 0.")
-            for row in self.to_frame().itertuples()
-            if math.isfinite(row.least)
-        ]
+        for assumption in self.conflict:
+            if math.isfinite(least := self.relaxations.get(assumption, math.nan)):
+                by = self._by(assumption)
+                amount = f"a {by} of {number(least)}" if least else f"any {by} above 0"
+                lines.append(f"They fit if {assumption!r} is relaxed to {amount}.")
         return "\n".join(lines)
 
     def _by(self, assumption: Assumption) -> str:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import special
@@ -45,6 +45,13 @@ class _ArmGain:
 
     def corrected(self, block: slice) -> tuple[Cdfs, Cdfs]:
         """Return both distributions, each with its rows' one-step correction."""
+        return self._all_corrected if len(self.y) <= _BLOCK else self._corrected(block)
+
+    @cached_property
+    def _all_corrected(self) -> tuple[Cdfs, Cdfs]:
+        return self._corrected(slice(None))
+
+    def _corrected(self, block: slice) -> tuple[Cdfs, Cdfs]:
         observed = dominance.of_values(self.y[block], self.knots)
         rows = self.rows[block]
         propensity = self.propensity[block]
