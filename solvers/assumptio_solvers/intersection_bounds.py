@@ -25,8 +25,8 @@ _PUSHES = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Noise:
-    """Sampling error in the factors: ``(direct - through @ totals) @ root`` times white noise."""
+class StatisticCovariance:
+    """Sampling error in the statistics: ``(direct - through @ totals) @ root`` times white noise."""
 
     direct: sparse.csr_array
     through: sparse.csr_array
@@ -38,7 +38,7 @@ class Noise:
 
     @cached_property
     def draws(self) -> Floats:
-        """Errors of the factors, one draw to a column."""
+        """Errors of the statistics, one draw to a column."""
         size = max(*self.direct.shape, self.root.shape[1])
         count = int(np.clip(10_000_000 // size, _MOST_DRAWS, 2_000))
         white = np.random.default_rng(self.seed).standard_normal((self.root.shape[1], count))
@@ -46,7 +46,7 @@ class Noise:
         return self.direct @ errors - self.through @ (self.totals @ errors)
 
     def errors(self, weights: Floats) -> Floats:
-        """Return the standard error of each row's weighted sum of the factors."""
+        """Return the standard error of each row's weighted sum of the statistics."""
         loadings = (weights @ self.direct - (weights @ self.through) @ self.totals) @ self.root
         return np.sqrt((loadings**2).sum(axis=1))
 
@@ -58,11 +58,11 @@ class DualTerms:
     values: Floats
     errors: Floats
     draws: Floats
-    noise: Noise
+    covariance: StatisticCovariance
     complete: bool = True
 
     def _critical(self, kept: Mask, tail: float) -> float:
-        dof = self.noise.dof
+        dof = self.covariance.dof
         alone = -float(special.ndtri(tail) if np.isinf(dof) else special.stdtrit(dof, tail))
         draws = self.draws[kept & (self.errors > 0)]
         if len(draws) < 2:
@@ -79,7 +79,7 @@ class DualTerms:
     @cached_property
     def _binding(self) -> Mask:
         every = np.ones(len(self.values), bool)
-        wide = self._critical(every, 0.1 / np.log(max(self.noise.units, 3.0))) * self.errors
+        wide = self._critical(every, 0.1 / np.log(max(self.covariance.units, 3.0))) * self.errors
         return self.values >= (self.values - wide).max() - 2 * wide
 
     def limit(self, tail: float) -> float:
@@ -151,7 +151,7 @@ def collect_dual_vertices(
     cost: Floats,
     loose: Mask,
     slopes: Callable[[Floats], sparse.csr_array],
-    noise: Noise,
+    covariance: StatisticCovariance,
 ) -> DualTerms | float:
     """Return the terms of the minimum of ``cost``, or the minimum itself if it is not finite.
 
@@ -163,7 +163,7 @@ def collect_dual_vertices(
     if not np.isfinite(value := search.solve(program.constant)):
         return value
     lines = slopes(search.solver.primal())
-    shocks = lines @ noise.draws
+    shocks = lines @ covariance.draws
     moves = np.ascontiguousarray(shocks[1:, :_MOST_DRAWS].T)
     probes = np.vstack([program.constant, moves[:2]]) / (np.abs(cost).max() or 1.0)
     search.push_down(shocks, probes)
@@ -171,10 +171,10 @@ def collect_dual_vertices(
 
     duals = np.array(list(search.duals.values()))
     weights = np.hstack([np.ones((len(duals), 1)), -duals])
-    errors = noise.errors(weights @ lines)
+    errors = covariance.errors(weights @ lines)
     errors[errors < 1e-12 * np.abs(cost).max()] = 0.0
     # While new terms keep coming, only the draws that were solved have met their own worst term.
     complete = len(duals) < _MOST_DRAWS / 2
     draws = weights @ (shocks if complete else shocks[:, :_MOST_DRAWS])
     studentised = draws / np.where(errors > 0, errors, np.inf)[:, None]
-    return DualTerms(cost[-1] - duals @ program.constant, errors, studentised, noise, complete)
+    return DualTerms(cost[-1] - duals @ program.constant, errors, studentised, covariance, complete)

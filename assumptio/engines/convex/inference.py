@@ -70,7 +70,7 @@ class Inference:
 
         def collected() -> DualTerms | float:
             values = self.program.values(point)
-            noise = self.errors.noise
+            covariance = self.errors.covariance
 
             def slopes(x: Floats) -> sparse.csr_array:
                 lines = self.parametrised.derivatives(values, x)
@@ -78,7 +78,9 @@ class Inference:
                 return sparse.vstack([cost, lines[FIRST_ROW:]], format="csr")
 
             cost = top * linear.cost + (0 if linear.divisor is None else bottom * linear.divisor)
-            return collect_dual_vertices(linear, cost, self.program.estimated_rows, slopes, noise)
+            return collect_dual_vertices(
+                linear, cost, self.program.estimated_rows, slopes, covariance
+            )
 
         return self._vertices.get((point.tobytes(), top, bottom), collected)
 
@@ -145,7 +147,7 @@ class Inference:
         a large program has it alone.
         """
         entries = self.parametrised.entries
-        noise = self.errors.noise
+        covariance = self.errors.covariance
         if self.program.nonlinear:
             return math.isnan(self.sweep.solved(self.boxed(point, min(tail, 0.5)), point)[0])
         estimated = (self.parametrised.plain_factors >= self.program.first_statistic).sum(axis=1)
@@ -164,7 +166,7 @@ class Inference:
                 return sparse.vstack([0 * lines[[COST]], lines[FIRST_ROW:]], format="csr")
 
             return collect_dual_vertices(
-                repair.program, repair.cost, self.program.estimated_rows, slopes, noise
+                repair.program, repair.cost, self.program.estimated_rows, slopes, covariance
             )
 
         terms = self._vertices.get(point.tobytes(), collected)

@@ -18,7 +18,7 @@ from assumptio_solvers.linear_programs import LinearProgram, Solver
 MAX_CELLS = 1_000
 
 
-class CellGrid(Protocol):
+class CrossClassification(Protocol):
     """Every combination of some variables' levels. Totals are of (outcome - centre) / scale."""
 
     layout: Layout
@@ -33,7 +33,7 @@ class CellGrid(Protocol):
         """Return whether the event holds in each cell."""
 
 
-def _equation(cells: CellGrid, key: Node, value: float) -> Floats | None:
+def _equation(cells: CrossClassification, key: Node, value: float) -> Floats | None:
     """Write a moment as a linear equation in the cells' masses and totals, if it is one."""
     outcome = cells.layout.outcome
     if key.op == "cov" or key.intervened or (cells.on_means and not affine(key, outcome)):
@@ -54,7 +54,7 @@ def _equation(cells: CellGrid, key: Node, value: float) -> Floats | None:
     return line / (np.abs(line).max() or 1.0)
 
 
-def fill(cells: CellGrid) -> tuple[Floats, Floats, Floats | None, tuple[str, ...]]:
+def fill(cells: CrossClassification) -> tuple[Floats, Floats, Floats | None, tuple[str, ...]]:
     """Return masses and totals that have the moments, and the directions that these leave open.
 
     Last comes a reason why the set is not sharp, if some moments are of no use to the program.

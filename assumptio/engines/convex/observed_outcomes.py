@@ -29,47 +29,63 @@ def of_data(formulation: Formulation) -> Iterator[Constraint]:
         yield from (Constraint(THE_DATA, rows) for rows in unknowns.data())
         return
     assert isinstance(unknowns, Outcomes)
-    true, codes = unknowns.shares_of_cells()
-    cells = np.arange(true.count)
-    arms = cells // unknowns.levels
-    statistics = formulation.statistics
-    within = unknowns.context
-    arm = [layout.treatment] if layout.treatment not in within else []
-
-    def observed(*factors: np.ndarray) -> AffineForms:
-        return AffineForms.of(cells, -1, 1.0, *factors)
-
-    # The arms themselves are recorded as they are.
-    totals = AffineForms(
-        arms[true.form.row], true.form.column, true.form.coefficient, true.form.factors
-    )
-    first = {name: levels[:: unknowns.levels] for name, levels in codes.items()}
-    totals -= AffineForms.of(np.unique(arms), -1, 1.0, statistics.probability(arm, within, first))
-    yield Constraint("the arms", ConstraintRows(totals, int(arms[-1]) + 1, equal=True))
-
+    cells = _TrueCells(formulation, unknowns)
+    yield cells.of_arms()
     if layout.least_rates is not None:
-        rates = np.array([parameter_factor(position) for position in layout.least_rates])
-        level = codes[layout.outcome][true.form.row]
-        read_rightly = AffineForms.of(true.form.row, true.form.column, 1.0, rates[level])
-        shares = statistics.probability([*arm, layout.outcome], within, codes)
-        yield Constraint(
-            THE_DATA, ConstraintRows(observed(shares) - read_rightly, true.count, arms=arms)
+        yield cells.of_misreading(layout.least_rates)
+    else:
+        assert layout.dropout is not None
+        yield from cells.of_dropout(layout.dropout)
+
+
+class _TrueCells:
+    """The shares of each stratum, arm and true outcome, as forms in the unknowns."""
+
+    def __init__(self, formulation: Formulation, unknowns: Outcomes) -> None:
+        layout = formulation.layout
+        self.outcome = layout.outcome
+        self.statistics = formulation.statistics
+        self.levels = unknowns.levels
+        self.shares, self.codes = unknowns.shares_of_cells()
+        self.arms = np.arange(self.shares.count) // unknowns.levels
+        self.within = unknowns.context
+        self.arm = [layout.treatment] if layout.treatment not in self.within else []
+
+    def _observed(self, *statistics: np.ndarray) -> AffineForms:
+        return AffineForms.of(np.arange(self.shares.count), -1, 1.0, *statistics)
+
+    def _not_negative(self, form: AffineForms) -> ConstraintRows:
+        return ConstraintRows(form, self.shares.count, arms=self.arms)
+
+    def of_arms(self) -> Constraint:
+        """The arms themselves are recorded as they are."""
+        true = self.shares.form
+        totals = AffineForms(self.arms[true.row], true.column, true.coefficient, true.factors)
+        first = {name: levels[:: self.levels] for name, levels in self.codes.items()}
+        observed = self.statistics.probability(self.arm, self.within, first)
+        totals -= AffineForms.of(np.unique(self.arms), -1, 1.0, observed)
+        return Constraint("the arms", ConstraintRows(totals, int(self.arms[-1]) + 1, equal=True))
+
+    def of_misreading(self, positions: tuple[int, int]) -> Constraint:
+        true = self.shares.form
+        rates = np.array([parameter_factor(position) for position in positions])
+        level = self.codes[self.outcome][true.row]
+        read_rightly = AffineForms.of(true.row, true.column, 1.0, rates[level])
+        shares = self.statistics.probability([*self.arm, self.outcome], self.within, self.codes)
+        return Constraint(THE_DATA, self._not_negative(self._observed(shares) - read_rightly))
+
+    def of_dropout(self, position: int) -> Iterator[Constraint]:
+        true = self.shares.form
+        odds = parameter_factor(position)
+        recorded = self.statistics.recorded
+        probability = self.statistics.probability
+        given = *self.within, *self.arm, recorded
+        distribution = probability([self.outcome], given, self.codes | {recorded: 1})
+        shares = (
+            probability([*self.arm, recorded], self.within, self.codes | {recorded: level})
+            for level in (1, 0)
         )
-        return
-    assert layout.dropout is not None
-    odds = parameter_factor(layout.dropout)
-    recorded = statistics.recorded
-    seen = codes | {recorded: 1}
-    distribution = statistics.probability([layout.outcome], (*within, *arm, recorded), seen)
-    kept, lost = (
-        observed(
-            distribution, statistics.probability([*arm, recorded], within, codes | {recorded: r})
-        )
-        for r in (1, 0)
-    )
-    yield Constraint(
-        THE_DATA,
-        ConstraintRows(true.form - kept - lost.times(reciprocal(odds)), true.count, arms=arms),
-    )
-    at_most = ConstraintRows(kept + lost.times(odds) - true.form, true.count, arms=arms)
-    yield Constraint(THE_DATA, at_most, applies=ParameterRange(odds, 1.0, MOST_ODDS))
+        kept, lost = (self._observed(distribution, share) for share in shares)
+        yield Constraint(THE_DATA, self._not_negative(true - kept - lost.times(reciprocal(odds))))
+        at_most = self._not_negative(kept + lost.times(odds) - true)
+        yield Constraint(THE_DATA, at_most, applies=ParameterRange(odds, 1.0, MOST_ODDS))

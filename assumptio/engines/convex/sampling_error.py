@@ -16,12 +16,12 @@ from assumptio.engines.convex.cell_statistics import CellStatistics, StatisticFa
 from assumptio.inference.design import Arm, SamplingDesign
 from assumptio.language.terms import Quantity
 from assumptio_solvers.arrays import Floats, Integers
-from assumptio_solvers.intersection_bounds import Noise
+from assumptio_solvers.intersection_bounds import StatisticCovariance
 
 
 def _propagated(
     statistics: CellStatistics, root: sparse.csr_array, units: float, dof: float
-) -> Noise:
+) -> StatisticCovariance:
     """Return the statistics' noise, when that of the cells' masses and totals has this square root."""
     size = statistics.size
     cells = np.arange(size)
@@ -41,7 +41,7 @@ def _propagated(
         where = np.arange(count), family.group[family.first]
         through.append(sparse.csr_array((slopes, where), (count, groups)))
         totals.append(sparse.csr_array((np.ones(size), (family.group, cells)), (groups, 2 * size)))
-    return Noise(
+    return StatisticCovariance(
         sparse.vstack(direct, format="csr"),
         sparse.block_diag(through, format="csr"),
         sparse.vstack(totals, format="csr"),
@@ -96,7 +96,7 @@ class SamplingError:
         return set(np.unique(self.statistics.row_outcomes)) <= {0, 1}
 
     @cached_property
-    def noise(self) -> Noise:
+    def covariance(self) -> StatisticCovariance:
         statistics = self.statistics
         shares = np.bincount(self._assigned, self.sampling.share)
         dof = self.design.dof(1 / shares[self._assigned])
@@ -123,7 +123,9 @@ class SamplingError:
         values = statistics.values()
         least = values.copy()
         most = values.copy()
-        normal = -special.stdtrit(min(self.noise.dof, 1e9), tail) * self.noise.draws.std(axis=1)
+        normal = -special.stdtrit(min(self.covariance.dof, 1e9), tail) * self.covariance.draws.std(
+            axis=1
+        )
         top = (self.layout.support[1] - statistics.centre) / statistics.scale
         binary = top == 1 and statistics.bounded and self._zero_or_one
         for family in statistics.stated:

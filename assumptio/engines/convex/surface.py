@@ -120,7 +120,7 @@ class ProgramSurface(JointSurface):
 
     @property
     def dof(self) -> float:
-        return math.inf if self.inference is None else self.inference.errors.noise.dof
+        return math.inf if self.inference is None else self.inference.errors.covariance.dof
 
     def relaxed(self, problem: Problem) -> ProgramSurface:
         return ProgramSurface(read(problem, self.layout.dropped), self.solve)

@@ -113,8 +113,8 @@ class ScoredBounds:
         *means, size = candidates.moments.values
         values = (np.array(means) - shares @ candidates.multipliers.T) / size
         if tail != ESTIMATE:
-            own = np.tile(np.eye(len(means)), (len(shares), 1))
-            gradients = np.column_stack([own, -values.ravel()]) / size
+            selectors = np.tile(np.eye(len(means)), (len(shares), 1))
+            gradients = np.column_stack([selectors, -values.ravel()]) / size
             errors = candidates.moments.uncertainty(gradients).se.reshape(values.shape)
             values = values - quantile(1 - tail, 1, self.dof) * errors
         return values.max(axis=1)

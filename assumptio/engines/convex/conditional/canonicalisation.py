@@ -20,7 +20,7 @@ from assumptio.engines.convex.conditional.study import (
     MOST_LEVELS,
     ConditionalStudy,
     OutcomeForm,
-    recorded_outcomes,
+    nonmissing_outcomes,
 )
 from assumptio.engines.convex.declarations import adjustment_in, declared
 from assumptio.engines.convex.inputs import Inputs
@@ -105,8 +105,8 @@ def _every_cell_occurs(layout: Layout, inputs: Inputs, covariates: Names) -> boo
     if not exact and not inputs.discrete(*covariates):
         return False
     cells = layout.table.strata((*covariates, *assigned))[0]
-    recorded = np.bincount(cells, ~layout.table[layout.outcome].missing).all()
-    occur = bool(recorded) and inputs.all_seen(covariates, assigned)
+    observed = np.bincount(cells, ~layout.table[layout.outcome].missing).all()
+    occur = bool(observed) and inputs.all_seen(covariates, assigned)
     if exact and not occur:
         raise Refused(f"some strata lack a level of {listing(assigned)}")
     return occur
@@ -290,7 +290,7 @@ def _losses(study: ConditionalStudy, inputs: Inputs) -> list[str]:
     if study.outcome_form == "bins":
         reasons.append(f"{outcome!r} is cut into bins, within which a unit may gain or lose.")
     elif study.outcome_form == "rounded":
-        few = distinct_values(recorded_outcomes(layout)[0], MOST_LEVELS - 2)
+        few = distinct_values(nonmissing_outcomes(layout)[0], MOST_LEVELS - 2)
         if few is None:
             reasons.append(
                 f"{outcome!r} is rounded to a few values, in a way that keeps its means."

@@ -149,7 +149,7 @@ class CyclicFolds:
 
     @cached_property
     def propensities(self) -> Floats:
-        """Each row's chance of each level of what was assigned."""
+        """Each row's probability of each level of what was assigned."""
         levels = int(self.assigned.max()) + 1
         if self.strata is not None or not self.study.covariates:
             strata = 0 * self.arm if self.strata is None else self.strata
@@ -157,20 +157,20 @@ class CyclicFolds:
                 strata, (self.assigned == np.arange(levels)[:, None]) * self.sampling.mass
             )
             return (masses / masses.sum(axis=0)).T[strata]
-        chances = np.empty((len(self.arm), levels))
+        probabilities = np.empty((len(self.arm), levels))
         remaining = np.ones(len(self.arm))
         for level in range(levels - 1, 0, -1):
-            chances[:, level] = remaining * self._chance_of_last(level, levels)
-            remaining = remaining - chances[:, level]
-        chances[:, 0] = remaining
+            probabilities[:, level] = remaining * self._probability_of_last(level, levels)
+            remaining = remaining - probabilities[:, level]
+        probabilities[:, 0] = remaining
         shares = (float(self.sampling.mean(self.assigned == level)) for level in range(levels))
         floors = [clipping_bounds(self.nuisances.learners.clip, s, both=False)[0] for s in shares]
-        if clipped := int((chances < floors).any(axis=1).sum()):
-            self.notes += (f"{clipped:,} of {len(chances):,} propensities were clipped.",)
-        chances = np.maximum(chances, np.maximum(floors, 1e-9))
-        return chances / chances.sum(axis=1, keepdims=True)
+        if clipped := int((probabilities < floors).any(axis=1).sum()):
+            self.notes += (f"{clipped:,} of {len(probabilities):,} propensities were clipped.",)
+        probabilities = np.maximum(probabilities, np.maximum(floors, 1e-9))
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
 
-    def _chance_of_last(self, level: int, levels: int) -> Floats:
+    def _probability_of_last(self, level: int, levels: int) -> Floats:
         """Return the chance of a level, given that level or an earlier one."""
         nuisances = self.nuisances
         event = self.assigned == level
@@ -182,10 +182,10 @@ class CyclicFolds:
                 "Supplied propensities are one column, for two levels; give a learner."
             )
         at_risk = self.assigned <= level
-        chance = nuisances.predict(
+        probability = nuisances.predict(
             learner, event * 1.0, at_risk, self.study.covariates, probability=True
         )
-        return np.clip(chance, 0, 1)
+        return np.clip(probability, 0, 1)
 
     def regress(self, values: Floats, groups: Integers, count: int, *, probability: bool) -> Floats:
         """Return, at each row, the regression of the values within each of ``count`` groups.

@@ -10,7 +10,7 @@ from assumptio.engines.convex.conditional.cross_fitting import CyclicFolds
 from assumptio.engines.convex.knots import one_hot
 from assumptio_solvers.arrays import Floats, Integers, Mask
 
-_LEAST_CHANCE = 1e-4  # a chance of exactly 0 would leave its cell's dual undetermined
+_LEAST_PROBABILITY = 1e-4  # a chance of exactly 0 would leave its cell's dual undetermined
 _LEAST_PROPENSITY = 0.01
 
 
@@ -60,34 +60,36 @@ class FittedDistributions:
         )
 
 
-def _floored(chances: Floats, least: Floats | float) -> Floats:
-    raised = np.maximum(chances, least)
+def _floored(probabilities: Floats, least: Floats | float) -> Floats:
+    raised = np.maximum(probabilities, least)
     return raised / raised.sum(axis=-1, keepdims=True)
 
 
-def _learned_chances(folds: CyclicFolds, observed: Floats, groups: Integers, count: int) -> Floats:
+def _learned_probabilities(
+    folds: CyclicFolds, observed: Floats, groups: Integers, count: int
+) -> Floats:
     """Fit the chance of each level given that level or an earlier one, and multiply them out.
 
     A row that is split between two neighbouring levels is given to one of them, by chance.
     """
     draws = np.random.default_rng([folds.seed, 1]).uniform(1e-6, 1 - 1e-6, len(groups))
     level = (observed.cumsum(axis=1) < draws[:, None]).sum(axis=1)
-    chances = np.empty((len(groups), count, observed.shape[1]))
+    probabilities = np.empty((len(groups), count, observed.shape[1]))
     remaining = np.ones((len(groups), count))
     for last in range(observed.shape[1] - 1, 0, -1):
         at_risk = np.where(level <= last, groups, -1)
-        chances[:, :, last] = remaining * folds.regress(
+        probabilities[:, :, last] = remaining * folds.regress(
             (level == last) * 1.0, at_risk, count, probability=True
         )
-        remaining = remaining - chances[:, :, last]
-    chances[:, :, 0] = remaining
-    return chances
+        remaining = remaining - probabilities[:, :, last]
+    probabilities[:, :, 0] = remaining
+    return probabilities
 
 
 def fit_distributions(
     folds: CyclicFolds, outcome: Floats, arms: int, *, in_sample: bool = False
 ) -> FittedDistributions:
-    """Fit the distributions. ``outcome`` holds each row's chance of each level, or else its value."""
+    """Fit the distributions. ``outcome`` holds each row's probability of each level, or its value."""
     levels = int(folds.instrument.max()) + 1
     exact = in_sample or folds.sampling.exact
 
@@ -97,12 +99,12 @@ def fit_distributions(
         rows = np.arange(len(groups))
         if values.shape[1] == 1:
             return folds.regress(values[:, 0], groups, count, probability=False)[:, :, None], rows
-        return _learned_chances(folds, values, groups, count), rows
+        return _learned_probabilities(folds, values, groups, count), rows
 
     outcomes, which = fitted(outcome, folds.instrument * arms + folds.arm, levels * arms)
     outcomes = outcomes.reshape(len(outcomes), levels, arms, -1)
     if outcome.shape[1] > 1 and not exact:
-        outcomes = _floored(outcomes, _LEAST_CHANCE)
+        outcomes = _floored(outcomes, _LEAST_PROBABILITY)
     if folds.study.instrument is None:
         instrument: Floats = np.ones((len(folds.arm), 1))
         arm = folds.propensities[:, None]

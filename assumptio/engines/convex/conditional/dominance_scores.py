@@ -101,7 +101,7 @@ def _from_cells(folds: CyclicFolds, y: Floats, knots: Floats) -> tuple[list[Cdfs
 
 
 class _LocationScale:
-    """Y = mean + spread * noise in each arm, with the noise's distribution smoothed from residuals."""
+    """Y = mean + scale * residual in each arm, with the residuals' distribution smoothed."""
 
     def __init__(self, folds: CyclicFolds, y: Floats) -> None:
         self.folds = folds
@@ -109,10 +109,8 @@ class _LocationScale:
         self.means = folds.regress(y, folds.arm, 2, probability=False)
         sizes = np.abs(y - self.means[own])
         typical = float(sizes.mean()) or 1.0
-        self.spreads = np.maximum(
-            folds.regress(sizes, folds.arm, 2, probability=False), typical / 3
-        )
-        self.noise = (y - self.means[own]) / self.spreads[own]
+        self.scales = np.maximum(folds.regress(sizes, folds.arm, 2, probability=False), typical / 3)
+        self.residuals = (y - self.means[own]) / self.scales[own]
 
     def cdfs(self, y: Floats, sign: int, knots: Floats) -> tuple[list[Cdfs], Integers]:
         """Return each arm's distribution of y, which is ``sign`` times the outcome."""
@@ -126,23 +124,21 @@ class _LocationScale:
             for training, held_out in folds.splits():
                 rows = training & (folds.arm == arm)
                 rows = rows if rows.sum() > 1 else folds.arm == arm
-                cdf = _Smoothed(sign * self.noise[rows], folds.sampling.mass[rows])
+                cdf = _Smoothed(sign * self.residuals[rows], folds.sampling.mass[rows])
                 means = sign * self.means[:, arm, None]
-                spreads = self.spreads[:, arm, None]
+                scales = self.scales[:, arm, None]
                 places = knots
                 if (
                     lumpy
                 ):  # move each knot to where the model gives it the share of rows seen below it
-                    trial = np.linspace(
-                        (means - 4 * spreads).min(), (means + 4 * spreads).max(), 200
-                    )
+                    trial = np.linspace((means - 4 * scales).min(), (means + 4 * scales).max(), 200)
                     some = np.flatnonzero(rows)[:: 1 + rows.sum() // 500]
-                    modelled = cdf((trial - means[some]) / spreads[some]).mean(axis=0)
+                    modelled = cdf((trial - means[some]) / scales[some]).mean(axis=0)
                     seen = np.average(
                         y[rows, None] <= knots, axis=0, weights=np.abs(folds.sampling.mass[rows])
                     )
                     places = np.interp(seen, modelled, trial)
-                at[held_out] = cdf((places - means[held_out]) / spreads[held_out])
+                at[held_out] = cdf((places - means[held_out]) / scales[held_out])
             at[:, -1] = 1.0
             arms.append(Cdfs(at, at[:, :-1] if discrete else (at[:, :-1] + at[:, 1:]) / 2))
         return arms, np.arange(len(y))
@@ -183,7 +179,7 @@ class DominanceScores:
         # Fitted distributions promise small gains that are only noise, and a narrower width skips those.
         self.penalised = not in_sample
         outcome = folds.table[layout.outcome].numbers()
-        self.spread = float(outcome.std()) or 1.0
+        self.deviation = float(outcome.std()) or 1.0
         self.range = float(np.ptp(outcome)) or 1.0
         self.whole = np.array([2 * self.range])
         self.selection = any(
@@ -191,7 +187,7 @@ class DominanceScores:
             and folds.study.direction(rule) == folds.study.direction(folds.study.responses[0])
             for rule, position in folds.study.rules(MTS).items()
         )
-        self.tie = 1e-14 * self.spread if folds.sampling.exact else resolution(outcome) / 10
+        self.tie = 1e-14 * self.deviation if folds.sampling.exact else resolution(outcome) / 10
         model = _LocationScale(folds, outcome) if folds.strata is None else None
         self.parts = {}
         for arm in (0, 1):
@@ -210,8 +206,8 @@ class DominanceScores:
 
     def multipliers(self, sign: int, ratio: float) -> Floats:
         """Return the total widths to try, up to all of the outcome's range."""
-        count = 2 + int(1.5 * math.log2(8 * self.range / self.spread))
-        return np.geomspace(self.spread / 8, self.range, min(count, 24))
+        count = 2 + int(1.5 * math.log2(8 * self.range / self.deviation))
+        return np.geomspace(self.deviation / 8, self.range, min(count, 24))
 
     def bound(self, point: Floats, sign: int, ratio: float, multipliers: Floats) -> Floats:
         """Return the scores, one line for each total width; with no budget, the whole range."""
@@ -236,9 +232,9 @@ class DominanceScores:
                     part.own, part.other, part.widths, limit, self.tie
                 )
                 excess = partial(_excess_gain, part, anchors, limit, self.whole)
-                breached = excess(slice(None), part.own, part.other)[0] > 1e-9 * self.spread
+                breached = excess(slice(None), part.own, part.other)[0] > 1e-9 * self.deviation
                 breaking = (
-                    breaking + self._scored(part, excess) * breached[part.which] / self.spread
+                    breaking + self._scored(part, excess) * breached[part.which] / self.deviation
                 )
         return np.minimum(multipliers, 1.0).prod(axis=1)[:, None] * breaking
 

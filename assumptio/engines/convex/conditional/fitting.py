@@ -13,7 +13,7 @@ from assumptio.engines.convex.conditional.distributions import fit_distributions
 from assumptio.engines.convex.conditional.dominance_scores import MOST_KNOTS, DominanceScores
 from assumptio.engines.convex.conditional.one_stratum import OneStratum, numerator_of
 from assumptio.engines.convex.conditional.program_scores import ProgramScores
-from assumptio.engines.convex.conditional.study import ConditionalStudy, recorded_outcomes
+from assumptio.engines.convex.conditional.study import ConditionalStudy, nonmissing_outcomes
 from assumptio.engines.convex.knots import distinct_values, resolution
 from assumptio.errors import InputError
 from assumptio.inference.design import SamplingDesign
@@ -159,7 +159,7 @@ def fit_bounds(study: ConditionalStudy, on_cells: bool | None = None) -> FittedB
         notes += folds.nuisances.describe(study.covariates, learners.outcome, learners.propensity)
     finest = 1e-11
     if study.outcome_form in ("closed form", "rounded"):
-        finest = resolution(recorded_outcomes(layout)[0]) * (1e-7 if exact else 1e-2)
+        finest = resolution(nonmissing_outcomes(layout)[0]) * (1e-7 if exact else 1e-2)
     return FittedBounds(
         cross_fitted, in_sample, signs, folds.design, _description(folds), notes, finest
     )

@@ -14,7 +14,7 @@ from assumptio.engines.convex.conditional.study import (
     MOST_LEVELS,
     ConditionalStudy,
     merged_arms,
-    recorded_outcomes,
+    nonmissing_outcomes,
 )
 from assumptio.engines.convex.inputs import KnownLevels
 from assumptio.engines.convex.knots import (
@@ -68,7 +68,7 @@ class OneStratum:
         return cls(study, programs[0], programs[1], knots)
 
     def observed_outcome(self, table: Table) -> Floats:
-        """Return each row's chance of each of the outcome's levels; on means, its value.
+        """Return each row's probability of each of the outcome's levels; on means, its value.
 
         Where outcomes are missing, that is one more level, the last.
         """
@@ -76,18 +76,22 @@ class OneStratum:
         column = table[layout.outcome]
         if layout.kind == "means":
             return column.numbers()[:, None]
-        recorded = column.take(~column.missing)
+        observed = column.take(~column.missing)
         outcome = layout.variables[layout.outcome]
-        chances = np.zeros((len(table), len(outcome)))
+        probabilities = np.zeros((len(table), len(outcome)))
         if self.knots is None:
-            chances[~column.missing] = one_hot(outcome.codes(recorded.values), len(outcome))
+            probabilities[~column.missing] = one_hot(outcome.codes(observed.values), len(outcome))
         elif self.study.outcome_form == "bins":
-            chances[~column.missing] = one_hot(
-                np.searchsorted(self.knots, recorded.numbers()), len(outcome)
+            probabilities[~column.missing] = one_hot(
+                np.searchsorted(self.knots, observed.numbers()), len(outcome)
             )
         else:
-            chances[~column.missing] = rounded_at_random(recorded.numbers(), self.knots)
-        return chances if layout.dropout is None else np.column_stack([chances, column.missing])
+            probabilities[~column.missing] = rounded_at_random(observed.numbers(), self.knots)
+        return (
+            probabilities
+            if layout.dropout is None
+            else np.column_stack([probabilities, column.missing])
+        )
 
 
 def numerator_of(target: Node) -> tuple[Node, Node | None]:
@@ -101,7 +105,7 @@ def _knots(study: ConditionalStudy) -> Floats | None:
     layout = study.layout
     if study.outcome_form not in ("rounded", "bins"):
         return None
-    y, mass = recorded_outcomes(layout)
+    y, mass = nonmissing_outcomes(layout)
     if study.outcome_form == "bins":
         return knots_of(y, mass, MOST_LEVELS + 1)[-MOST_LEVELS:]
     ends = np.where(np.isfinite(layout.support), layout.support, [y.min(), y.max()])

@@ -78,14 +78,14 @@ class ProgramScores:
         program = self.programs[sign]
         layout = program.layout
         if layout.kind == "means":
-            spread = layout.support[1] - layout.support[0]
+            width = layout.support[1] - layout.support[0]
         else:
             entries = program.parametrised.entries
             costs = np.bincount(
                 entries.column[entries.row == COST] + 1, entries.coefficient[entries.row == COST]
             )
-            spread = float(np.abs(costs).max(initial=0.0)) or 1.0
-        grid = np.array(_MULTIPLIERS[len(self.budgets) - 1]) * spread * (1 + abs(ratio))
+            width = float(np.abs(costs).max(initial=0.0)) or 1.0
+        grid = np.array(_MULTIPLIERS[len(self.budgets) - 1]) * width * (1 + abs(ratio))
         return grid[1:] if self.one_sided else grid  # at 0 it is then the MSM alone, which is known
 
     def bound(self, point: Floats, sign: int, ratio: float, multipliers: Floats) -> Floats:
@@ -199,12 +199,12 @@ class ProgramScores:
             totals = moved.outcome * masses[..., None]
             # A complex step gives the derivative towards each row's own cell, with no rounding.
             step = 1e-20j
-            own = self.cell[..., None] * self.outcome[:, None, None]
+            row_cell = self.cell[..., None] * self.outcome[:, None, None]
             which = moved.which
             stepped = _terms_of(
                 program,
                 masses[which] + step * (self.cell - masses[which]),
-                totals[which] + step * (own - totals[which]),
+                totals[which] + step * (row_cell - totals[which]),
             )
             return _Products(_terms_of(program, masses, totals), stepped.imag / step.imag)
 

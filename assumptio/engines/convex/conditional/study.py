@@ -85,7 +85,7 @@ class ConditionalStudy:
         return plain and one_each and isinstance(layout.problem.estimand, ATE | ATT)
 
 
-def recorded_outcomes(layout: Layout) -> tuple[Floats, Floats]:
+def nonmissing_outcomes(layout: Layout) -> tuple[Floats, Floats]:
     """Return the outcomes that are recorded, and their rows' masses."""
     assert layout.table is not None
     column = layout.table[layout.outcome]

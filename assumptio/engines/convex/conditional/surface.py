@@ -194,9 +194,9 @@ class ConditionalSurface(JointSurface):
             scored = np.minimum(scored, -self._outer_end(within, -sign, tail))
         values = np.maximum(scored, self._outer_end(within, sign, tail))
         if (beyond := ~self._within_msm(points)).any():
-            own = self._scored_end(points[beyond], sign, tail)
+            with_exempt = self._scored_end(points[beyond], sign, tail)
             fits = ~self._empty(within[beyond], TEST_TAIL)
-            values[beyond] = np.where(fits, np.minimum(values[beyond], own), own)
+            values[beyond] = np.where(fits, np.minimum(values[beyond], with_exempt), with_exempt)
         return values
 
     def _contradicts_range(self, points: Floats, tail: float) -> Mask:
