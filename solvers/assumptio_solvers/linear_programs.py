@@ -41,7 +41,7 @@ class LinearProgram:
     divisor: Floats | None = None
     choices: Integers | None = None
 
-    def widened(self, columns: sparse.csc_array) -> LinearProgram:
+    def widened(self, columns: sparse.csc_array | sparse.csr_array) -> LinearProgram:
         """Return the program with more columns, which cost nothing and are not negative."""
         more = columns.shape[1]
 
