@@ -32,6 +32,8 @@ doubted = study.relax(asm.MSM(), asm.Violated(never_slims, name="harmed"))
 report = asm.Report(
     asm.Section(study.relax(asm.MSM()), title="Hidden confounding alone"),
     asm.Section(shaped, title="With monotone response and selection"),
-    doubted.frontier("Lambda", "harmed", over={"Lambda": (1.5, 2.75), "harmed": (0, 0.1)}, points=20),
+    doubted.frontier(
+        "Lambda", "harmed", over={"Lambda": (1.5, 2.75), "harmed": (0, 0.1)}, points=20
+    ),
     title="Quitting smoking and weight in NHEFS, under joint assumptions",
 )
