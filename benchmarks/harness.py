@@ -8,7 +8,7 @@ import resource
 import sys
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ BASELINES = {
     each["id"]: each
     for each in json.loads(Path(__file__).with_name("baselines.json").read_text(encoding="utf-8"))
 }
+SCRIPT_MULTIPLE = 2
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Workload:
     may assert more. The target is a ``speedup`` over the peer or a ``budget`` in yardsticks.
     ``grows`` is false if ten times the size has no meaning, or is out of reach.
     ``peer(input)`` runs a peer live; its time and answers, with their "tolerance", replace the file's.
+    A task in baselines.json also has a script of its name in ``scripts``, which is timed live and
+    must give the recorded answers; ``check_script(answers)`` may assert more.
     """
 
     id: str
@@ -45,6 +48,7 @@ class Workload:
     check: Callable[[Mapping[str, Any]], None] | None = None
     grows: bool = True
     peer: Callable[[Any], Mapping[str, Any]] | None = None
+    check_script: Callable[[Mapping[str, Any]], None] | None = None
 
 
 def verify(workload: Workload, answers: Mapping[str, Any], expected: Mapping[str, Any]) -> None:
@@ -58,35 +62,70 @@ def verify(workload: Workload, answers: Mapping[str, Any], expected: Mapping[str
         workload.check(answers)
 
 
-def cpu_seconds(run: Callable[[Any], Any], given: Any) -> tuple[float, Any]:
-    """Return the best time of up to five runs, within about five seconds, and the answer."""
-    times = []
-    while len(times) < 5 and (len(times) < 2 or sum(times) < 5) and sum(times) < 20:
-        if "sympy" in sys.modules:  # it would remember the previous run's expressions
-            sys.modules["sympy"].core.cache.clear_cache()
-        start = time.process_time()
-        answer = run(given)
-        times.append(time.process_time() - start)
-    return min(times), answer
+def clock() -> float:
+    """Return the CPU seconds used by this process and by those that it has waited for."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def is_enough(rounds: int, seconds: float) -> bool:
+    """Whether to stop: five rounds as a rule, more of a short job and fewer of a long one."""
+    return seconds > (20 if rounds < 2 else 5 if rounds < 5 else 1 if rounds < 50 else 0)
+
+
+def best_times(
+    runs: Mapping[str, Callable[[Any], Any]], given: Any
+) -> tuple[dict[str, float], dict[str, Any]]:
+    """Return each run's best time, and its answer. They take turns, so all meet the same load."""
+    times = {name: [] for name in runs}
+    answers = {}
+    while not is_enough(len(times["ours"]), sum(map(sum, times.values()))):
+        for name, run in runs.items():
+            if "sympy" in sys.modules:  # it would remember the previous run's expressions
+                sys.modules["sympy"].core.cache.clear_cache()
+            start = clock()
+            answers[name] = run(given)
+            times[name].append(clock() - start)
+    return {name: min(each) for name, each in times.items()}, answers
+
+
+def rivals(workload: Workload) -> dict[str, Callable[[Any], Any]]:
+    """Return what is timed live beside the workload."""
+    found = {} if workload.peer is None else {"peer": workload.peer}
+    if workload.id in BASELINES:
+        found["script"] = import_module(f"benchmarks.scripts.{workload.id}").solve
+    return found
+
+
+def against_target(workload: Workload, row: Mapping[str, Any]) -> dict[str, Any]:
+    targets = {}
+    if workload.id in BASELINES:
+        targets[f"{SCRIPT_MULTIPLE}x the script's time"] = row["x script's time"] <= SCRIPT_MULTIPLE
+    if workload.speedup is not None:
+        targets[f"{workload.speedup:.3g}x the peer's speed"] = row["speedup"] >= workload.speedup
+    if workload.budget is not None:
+        targets[f"{workload.budget:g} yardsticks"] = row["yardsticks"] <= workload.budget
+    return {"missed": "; ".join(target for target, met in targets.items() if not met)}
 
 
 def measure(workload: Workload) -> dict[str, Any]:
-    given, recorded = workload.prepare(1), BASELINES.get(workload.id, {})
-    seconds, answers = cpu_seconds(workload.run, given)
-    ours = seconds / yardstick()
-    peer, expected = recorded.get("peer_yardsticks", np.nan), recorded.get("answer", {})
-    if workload.peer is not None:
-        theirs, expected = cpu_seconds(workload.peer, given)
-        peer = ours * theirs / seconds
-    verify(workload, answers, expected)
-    if workload.speedup is not None:
-        target, met = f"{workload.speedup:g}x the peer", peer / ours >= workload.speedup
-    elif workload.budget is not None:
-        target, met = f"{workload.budget:g} yardsticks", ours <= workload.budget
-    else:
-        target, met = "none", None
-    row = {"workload": workload.id, "seconds": seconds, "yardsticks": ours}
-    return row | {"speedup": peer / ours, "target": target, "met": met}
+    recorded = BASELINES.get(workload.id, {})
+    seconds, answers = best_times({"ours": workload.run, **rivals(workload)}, workload.prepare(1))
+    unit = yardstick()
+    expected = answers.get("peer", recorded.get("answer", {}))
+    verify(workload, answers["ours"], expected)
+    if "script" in answers:
+        assert expected.keys() & answers["script"].keys(), "the script answers nothing"
+        verify(replace(workload, check=workload.check_script), answers["script"], expected)
+    peer = seconds.get("peer", recorded.get("peer_yardsticks", np.nan) * unit)
+    row = {
+        "workload": workload.id,
+        "seconds": seconds["ours"],
+        "yardsticks": seconds["ours"] / unit,
+        "x script's time": seconds["ours"] / seconds.get("script", np.nan),
+        "speedup": peer / seconds["ours"],
+    }
+    return row | against_target(workload, row)
 
 
 def workloads(module: str) -> dict[str, Workload]:
@@ -99,7 +138,8 @@ def measure_fully(module: str, name: str) -> dict[str, Any]:
     row, peak = measure(workload), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     row["peak MB"] = round(peak / (2**20 if sys.platform == "darwin" else 2**10))
     if workload.grows:
-        row["growth at 10x"] = cpu_seconds(workload.run, workload.prepare(10))[0] / row["seconds"]
+        larger, _ = best_times({"ours": workload.run}, workload.prepare(10))
+        row["growth at 10x"] = larger["ours"] / row["seconds"]
     return row
 
 

@@ -70,7 +70,14 @@ def million(scale):
 
 
 WORKLOADS = [
-    Workload("msm_hajek", lambda k: observational(2_000 * k), hajek, 300, check=check_bootstrap),
+    Workload(
+        "msm_hajek",
+        lambda k: observational(2_000 * k),
+        hajek,
+        300,
+        check=check_bootstrap,
+        check_script=check_bootstrap,
+    ),
     Workload("msm_sharp", lambda k: observational(20_000 * k), sharp, 10),
     Workload(
         "msm_tipping_and_curve",
