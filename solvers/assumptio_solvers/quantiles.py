@@ -1,8 +1,9 @@
 """Weighted linear quantile regression, with no penalty.
 
-A Frisch-Newton interior-point method solves small problems. A large one keeps only the rows near
-a guess at the fit and sums the others into two, then checks that every summed row lies on its
-side, so that the answer is still exact (Portnoy and Koenker 1997).
+Pivots are tried first, since they are quickest where nothing is tied. Otherwise a Frisch-Newton
+interior-point method solves small problems. A large one keeps only the rows near a guess at the fit
+and sums the others into two, then checks that every summed row lies on its side, so that the answer
+is still exact (Portnoy and Koenker 1997).
 """
 
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from assumptio_solvers.arrays import Floats
+from assumptio_solvers.quantile_pivots import only_solution
 
 _ITERATIONS = 300
 _SMALL = 1_500  # rows; below this, thinning saves nothing
@@ -162,7 +164,9 @@ def quantile_regression(
         return plain
     y /= scale
     guess = np.zeros(len(basis)) if start is None else (start - plain) / scale
-    fit = _thinned(basis, y, weights, level, guess) if len(y) > _SMALL else None
+    fit = only_solution(basis, y, weights, level, guess)
+    if fit is None and len(y) > _SMALL:
+        fit = _thinned(basis, y, weights, level, guess)
     if fit is None:
         fit = _interior_point(basis * weights, y * weights, level, guess, 1.0)
     return plain + scale * fit
