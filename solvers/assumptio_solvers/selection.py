@@ -5,17 +5,28 @@ log h + log φ(e) + log Φ(cosh(t) w'g + sinh(t) e) and an unrecorded one log Φ
 this is concave in θ = (b, h, g), so all of its peaks lie along t (Olsen 1982).
 """
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg, special
+from scipy.linalg import lapack
 
 from assumptio_solvers.arrays import Floats, Mask
 
 _LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 _STEPS = 500
 _SETTLED = 1e-13  # twice the gain that Newton's step promises, for each unit of mass
+
+
+def _solve(matrix: Floats, right: Floats) -> Floats:
+    """Solve as numpy does, without the checks that take longer than a system this small."""
+    *_, solution, singular = lapack.dgesv(matrix, right)
+    if singular:
+        raise np.linalg.LinAlgError("Singular matrix")
+    return solution
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,26 +41,26 @@ class Point:
 
     def solve(self, slopes: Floats) -> Floats:
         """Return the inverse of the information, times ``slopes``."""
-        return np.linalg.solve(self.information, slopes).astype(float)
+        return _solve(self.information, slopes)
 
     @property
     def curvature(self) -> float:
         """Minus the second derivative of the profile in t."""
         return float(self.information[-1, -1] + self.information[-1, :-1] @ self.drift)
 
-    @property
+    @cached_property
     def drift(self) -> Floats:
         """How the best θ moves with t."""
-        return np.linalg.solve(self.information[:-1, :-1], -self.information[:-1, -1]).astype(float)
+        return _solve(self.information[:-1, :-1], -self.information[:-1, -1])
 
 
 def _probit_terms(index: Floats) -> tuple[Floats, Floats, Floats]:
     """Return log Φ, its slope, and minus its curvature."""
     log_chance = special.log_ndtr(index)
-    near = np.maximum(index, -200.0)  # farther out the difference of logs loses its digits
-    slope = np.exp(np.minimum(-0.5 * near * near - _LOG_ROOT_2PI - log_chance, 6.0))
+    log_slope = -0.5 * index * index - _LOG_ROOT_2PI - log_chance
+    slope = np.exp(np.minimum(log_slope, 6.0))
     curvature = slope * (slope + index)
-    if (far := index < near).any():
+    if np.count_nonzero(far := index < -200):  # there the difference of logs loses its digits
         slope[far], curvature[far] = -index[far] - 1 / index[far], 1 - index[far] ** -2
     return log_chance, slope, curvature
 
@@ -88,7 +99,12 @@ class SelectionLikelihood:
         self.h = x.shape[1]  # the position of h in θ
         self._inside = np.vstack([-x.T, residual / self.scale, w[self.recorded].T])
         self._outside = np.ascontiguousarray(w[~self.recorded].T)
-        self._of_outcome = np.arange(len(self._inside)) <= self.h
+        size = len(self._inside)
+        self._equation = (np.arange(size) > self.h).astype(int)  # 0 for the outcome's, 1 for g
+        self._masses = np.concatenate([self._seen, self._unseen])
+        self._index_slopes = np.zeros((size + 1, len(mass)))  # the recorded rows come first
+        self._index_slopes[self.h + 1 : size, len(y) :] = -self._outside
+        self._normal_information = self._count * np.diag(np.arange(size + 1) <= self.h)
         self._constant = -self._count * (_LOG_ROOT_2PI + np.log(self.scale))
 
     def start(self) -> Floats:
@@ -102,31 +118,31 @@ class SelectionLikelihood:
         return theta[:k] @ self._inside[:k], theta[k:] @ self._inside[k:], theta[k:] @ self._outside
 
     def evaluate(self, theta: Floats, t: float) -> Point:
-        h, k, size = theta[self.h], self.h + 1, len(theta)
-        sinh, cosh = np.sinh(t), np.cosh(t)
-        e, v, unseen = self._indices(theta)
-        index, turned = cosh * v + sinh * e, sinh * v + cosh * e
-        log_in, slope, bend = _probit_terms(index)
-        log_out, slope_out, bend_out = _probit_terms(-unseen)
-        loglik = self._seen @ log_in + self._unseen @ log_out + self._constant
+        h = float(theta[self.h])
+        k = self.h + 1
+        seen = len(self._seen)
+        factor = np.array([math.sinh(t), math.cosh(t)])[self._equation]
+        turning = np.array([math.cosh(t), math.sinh(t)])[self._equation]
+        # Each row's probit index is linear in θ. These are its slopes in θ, and last in t.
+        slopes = self._index_slopes.copy()
+        np.multiply(self._inside, factor[:, None], out=slopes[:-1, :seen])
+        slopes[-1, :seen] = (turning * theta) @ self._inside
+        index = theta @ slopes[:-1]
+        log_chance, pull, bend = _probit_terms(index)
+        pull *= self._masses
+        gradient = slopes @ pull
+        information = (slopes * (bend * self._masses)) @ slopes.T
+        cross = turning * (self._inside @ pull[:seen])
+        information[-1, :-1] -= cross
+        information[:-1, -1] -= cross
+        information[-1, -1] -= pull[:seen] @ index[:seen]
         # The outcome's columns are orthonormal, so the normal part needs no pass over the rows.
-        loglik += self._count * (np.log(h) - 0.5 * theta[:k] @ theta[:k])
-        slope, bend = slope * self._seen, bend * self._seen
-        factor = np.where(self._of_outcome, sinh, cosh)
-        pull, bent = self._inside @ slope, self._inside * bend
-        gradient = np.append(factor * pull, slope @ turned)
+        normal = self._count * (math.log(h) - 0.5 * theta[:k] @ theta[:k]) + self._constant
         gradient[:k] -= self._count * theta[:k]
         gradient[self.h] += self._count / h
-        gradient[k:size] -= self._outside @ (slope_out * self._unseen)
-        information = np.empty((size + 1, size + 1))
-        information[:size, :size] = bent @ self._inside.T * np.outer(factor, factor)
-        information[range(k), range(k)] += self._count
+        information += self._normal_information
         information[self.h, self.h] += self._count / h**2
-        information[k:size, k:size] += (self._outside * (bend_out * self._unseen)) @ self._outside.T
-        cross = factor * (bent @ turned) - np.where(self._of_outcome, cosh, sinh) * pull
-        information[size, :size] = information[:size, size] = cross
-        information[size, size] = bend @ turned**2 - slope @ index
-        return Point(theta, t, float(loglik), gradient, information)
+        return Point(theta, t, float(self._masses @ log_chance + normal), gradient, information)
 
     def scores(self, point: Point, directions: Floats) -> Floats:
         """Return the slope of each row's log-likelihood along each column of ``directions``."""
@@ -153,10 +169,11 @@ class SelectionLikelihood:
             if gradient @ step < _SETTLED * self.mass:
                 # The last step is too short to change the information, so it needs no new pass.
                 theta = point.theta + step
-                moved = np.append(step, t_of(theta) - point.t)
+                t = t_of(theta)
+                moved = np.concatenate([step, [t - point.t]])
                 slopes = point.gradient - point.information @ moved
                 loglik = point.loglik + 0.5 * float(gradient @ step)
-                return replace(point, theta=theta, t=t_of(theta), loglik=loglik, gradient=slopes)
+                return Point(theta, t, loglik, slopes, point.information)
             while True:
                 if (theta := point.theta + step)[self.h] > 0:
                     trial = self.evaluate(theta, t_of(theta))
@@ -172,7 +189,7 @@ class SelectionLikelihood:
         def newton(point: Point) -> tuple[Floats, Floats]:
             gradient, information = point.gradient[:-1], point.information[:-1, :-1]
             if normal is None:
-                return np.linalg.solve(information, gradient).astype(float), gradient
+                return _solve(information, gradient), gradient
             gradient = gradient - normal * (normal @ gradient) / (normal @ normal)
             step, across = np.linalg.solve(information, np.column_stack([gradient, normal])).T
             return step - across * (normal @ step) / (normal @ across), gradient

@@ -14,6 +14,9 @@ _OUTWARD = np.concatenate([np.arange(0.25, 4.1, 0.25), np.arange(4.5, 6.1, 0.5),
 END = float(_OUTWARD[-1])
 _FLAT = 1e-10  # a slope, for each unit of mass, that rounding could explain
 _FINEST = 1 / 64  # the narrowest step in t that is searched for a hidden peak
+_S = np.linspace(0, 1, 17)
+# A cubic's slope along a step, for each unit of its first slope, its last slope and its chord.
+_CUBIC_SLOPES = np.array([(1 - _S) * (1 - 3 * _S), _S * (3 * _S - 2), 6 * _S * (1 - _S)])
 
 Spans = list[tuple[float, float]]
 
@@ -22,9 +25,7 @@ def _may_turn_twice(left: Point, right: Point) -> bool:
     """Whether the cubic through two points' values and slopes comes near to a hidden peak."""
     first, last = left.gradient[-1], right.gradient[-1]
     chord = (right.loglik - left.loglik) / (right.t - left.t)
-    s = np.linspace(0, 1, 17)
-    slopes = first * (1 - s) * (1 - 3 * s) + last * s * (3 * s - 2) + 6 * chord * s * (1 - s)
-    slopes *= np.sign(first + last)
+    slopes = np.sign(first + last) * np.array([first, last, chord]) @ _CUBIC_SLOPES
     return first * last > 0 and slopes.min() < 0.25 * min(slopes[0], slopes[-1])
 
 
@@ -57,7 +58,6 @@ class Scan:
     def _keep(self, points: Sequence[Point]) -> None:
         self.knots = sorted({p.t: p for p in points}.values(), key=lambda p: p.t)
         self._t = np.array([p.t for p in self.knots])
-        self._drifts = [p.drift for p in self.knots]
 
     def _walk(self, sign: int) -> Iterator[Point]:
         point = self.neutral
@@ -75,20 +75,24 @@ class Scan:
             yield from self._within(middle, right)
 
     def _turn(self, left: Point, right: Point) -> Point:
-        def slope(t: float) -> float:
-            return self.at_t(t).gradient[-1]
-
         if left.t < 0 < right.t:
             return self.neutral
-        return self.at_t(optimize.brentq(slope, left.t, right.t, xtol=1e-9, maxiter=500))
+        fits = {left.t: left, right.t: right}
+
+        def slope(t: float) -> float:
+            if t not in fits:
+                fits[t] = self.at_t(t)
+            return fits[t].gradient[-1]
+
+        return fits[optimize.brentq(slope, left.t, right.t, xtol=1e-9, maxiter=500)]
 
     def _guess(self, t: float) -> Floats:
         """Interpolate the knots by cubics, so that no fit depends on which were asked for before."""
-        i = int(np.clip(np.searchsorted(self._t, t), 1, len(self._t) - 1))
+        i = min(max(int(self._t.searchsorted(t)), 1), len(self._t) - 1)
         left, right = self.knots[i - 1], self.knots[i]
         width = right.t - left.t
-        s = np.clip((t - left.t) / width, 0, 1)
-        bend = s * (1 - s) * width * ((1 - s) * self._drifts[i - 1] - s * self._drifts[i])
+        s = min(max((t - left.t) / width, 0), 1)
+        bend = s * (1 - s) * width * ((1 - s) * left.drift - s * right.drift)
         guess = left.theta + s * s * (3 - 2 * s) * (right.theta - left.theta) + bend
         return guess if guess[self.likelihood.h] > 0 else left.theta
 
