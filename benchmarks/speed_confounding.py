@@ -18,7 +18,7 @@ from benchmarks.workloads import observational
 
 
 def study(frame, **options):
-    covariates = " ".join(frame.filter(like="x"))
+    covariates = " ".join(name for name in frame if name.startswith("x"))
     graph = f"{{{covariates}}} -> {{z y}}; z -> y"
     return asm.Study(graph, asm.ATE("z", "y"), data=frame, **options)
 

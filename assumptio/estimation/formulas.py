@@ -31,8 +31,6 @@ class FormulaColumns:
     """Some terms, with their splines' knots and their factors' levels fixed by the table's rows."""
 
     def __init__(self, table: Table, terms: Sequence[EncodedTerm]) -> None:
-        import formulaic
-
         self.table = table
         self.terms = terms
         self.variables = list(dict.fromkeys(name for term in terms for name in term.variables))
@@ -43,16 +41,38 @@ class FormulaColumns:
                     f"The term {term.label} needs over {MAX_DESIGN_COLUMNS:,} columns. Merge "
                     "levels or, for a factor by itself, use estimator=asm.OLS(), which absorbs it."
                 )
+        self._spec: Any = None
+        self._observed = self._computed({})
+
+    def _computed(self, at: Mapping[str, float]) -> Design:
+        if all(
+            map(self._is_own_column, self.terms)
+        ):  # formulaic would take far longer to copy them
+            design = self.table.design(self.variables)
+            for name in set(at).intersection(self.variables):
+                design.matrix[:, design.columns([name])] = at[name]
+            return design
+        if self._spec is not None:
+            return self._as_design(self._evaluate(self._spec, at))
+        import formulaic
+
         intercept = next(iter(formulaic.Formula("1")))
-        self._spec = formulaic.SimpleFormula([intercept, *(term.parsed for term in terms)])
-        matrix = self._evaluate({})
+        formula = formulaic.SimpleFormula([intercept, *(term.parsed for term in self.terms)])
+        matrix = self._evaluate(formula, at)
         self._spec = matrix.model_spec
-        self._observed = self._as_design(matrix)
+        return self._as_design(matrix)
+
+    def _is_own_column(self, term: EncodedTerm) -> bool:
+        """Whether a term is one variable's numbers, as they stand."""
+        if not term.is_bare_variable:
+            return False
+        column = self.table[term.variables[0]]
+        return not (column.factor or column.missing.any())
 
     def _is_factor(self, term: EncodedTerm, name: str) -> bool:
         return self.table[name].factor or f"C({name})" in term.label
 
-    def _evaluate(self, at: Mapping[str, float]) -> Any:
+    def _evaluate(self, spec: Any, at: Mapping[str, float]) -> Any:
         frame = {}
         for name in self.variables:
             column = self.table[name]
@@ -62,7 +82,7 @@ class FormulaColumns:
             with warnings.catch_warnings(), np.errstate(all="ignore"):
                 # formulaic only warns of a level that it has not seen, and codes it as zeros.
                 warnings.filterwarnings("error", module="formulaic", message=".*categories outside")
-                return self._spec.get_model_matrix(
+                return spec.get_model_matrix(
                     pd.DataFrame(frame), context={}, output="numpy", na_action="ignore"
                 )
         except Exception as error:  # the terms are the user's own code
@@ -93,4 +113,4 @@ class FormulaColumns:
         """Return the columns, were every row to have these values of some variables."""
         if not set(values).intersection(self.variables):
             return self._observed
-        return self._as_design(self._evaluate(values))
+        return self._computed(values)

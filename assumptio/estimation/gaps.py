@@ -64,6 +64,7 @@ class _Search:
         if clusters is not None and fixed_effects.nested(clusters, arm):  # assigned by cluster
             self.units = self.units / np.bincount(clusters, self.units)[clusters]
         self.most_units = float(self.units.max())
+        self.least_units = float(self.units.min())
         self.rate = float(self.units @ arm / self.units.sum())
 
     def strata(self, names: Names) -> Iterator[Gap]:
@@ -92,7 +93,10 @@ class _Search:
         if not 0 < len(members) < len(order):
             return None
         longest = max(members[0], len(order) - members[-1], np.diff(members).max(initial=0))
-        if longest * self.most_units < _CLIFF / 2:
+        # At best the longest run is a stretch, and the arm's units are the heaviest elsewhere.
+        most = len(members) * self.most_units
+        others = max(len(order) - len(members) - longest, 0) * self.least_units
+        if longest * self.most_units * most < _CLIFF / 2 * (most + others) * (1 - 1e-9):
             return None
         ordered = values[order]
         units = np.append(0.0, np.cumsum(self.units[order]))
@@ -135,7 +139,7 @@ class _Search:
         rows = np.flatnonzero(~np.isnan(values))[:: 1 + len(values) // _MOST_ROWS]
         order = rows[np.argsort(values[rows])]
         for within, part in parts.items():
-            if (ends := self.stretch(values, order[part[order]])) is None:
+            if (ends := self.stretch(values, order.compress(part[order]))) is None:
                 continue
             low, high = ends
             inside = part & (values > low) & (values < high)

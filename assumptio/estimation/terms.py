@@ -201,8 +201,9 @@ class Equation:
         """
         if not self.terms:
             return None
-        versions = [self._every_column({}).matrix]
-        for name in self.treatments:
+        observed = self._every_column({})
+        versions = [observed.matrix]
+        for name in (name for name in self.treatments if name in observed.spans):
             versions += [
                 self._every_column({name: v}).matrix for v in self.table[name].seen[[0, -1]]
             ]
