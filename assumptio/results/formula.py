@@ -2,58 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import sympy
 
-from assumptio.display.notation import as_latex
+from assumptio.display.notation import Notation
 from assumptio.errors import InputError, listing, suggestion
+from assumptio.language.notation import notation_of
 from assumptio.language.symbolic import as_function
 from assumptio.language.terms import Quantity
-from assumptio.results.answer import Answer
+from assumptio.results.equations import Equations, symbol_of
 
 Key = str | Quantity
 #: Takes every input and the result, and raises ``Refused`` if the result is not the model's.
 Guard = Callable[[Mapping[sympy.Symbol, Any], Any], None]
-
-
-def symbol_of(key: Any) -> sympy.Symbol:
-    """Return the symbol for a name, a Parameter, or a quantity such as ``asm.cov("Y", "Z")``."""
-    if isinstance(key, str):
-        return sympy.Symbol(key)
-    if not isinstance(key, sympy.Symbol) and not hasattr(key, "symbol"):
-        raise InputError(f"A key is a parameter's name or a quantity such as asm.cov; got {key!r}")
-    return key if isinstance(key, sympy.Symbol) else key.symbol
-
-
-class Equations(Answer):
-    """An answer that is shown as a list of equations."""
-
-    notes: Any
-
-    def equations(self) -> list[tuple[sympy.Symbol, sympy.Expr]]:
-        raise NotImplementedError
-
-    def latex(self, names: Mapping[Any, str] | None = None) -> str:
-        raise NotImplementedError
-
-    def headline(self) -> str:
-        return "\n".join([*_lines(self.equations()), *self.notes])
-
-    def to_frame(self) -> pd.DataFrame:
-        rows = [(symbol.name, sympy.sstr(expr, order="none")) for symbol, expr in self.equations()]
-        return pd.DataFrame(rows, columns=["symbol", "expression"])
-
-    def _repr_latex_(self) -> str:
-        return f"$${self.latex()}$$"
-
-    def _repr_html_(self) -> Any:
-        return None  # so that notebooks typeset the LaTeX
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -80,6 +46,13 @@ class Formula(Equations):
     notes: tuple[str, ...] = ()
     tex: Mapping[sympy.Symbol, str] = field(default_factory=dict)
     guard: Guard | None = None
+    notation: Mapping[sympy.Symbol, Notation] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+    def notations(self) -> Mapping[Any, Notation]:
+        usual = {quantity.symbol: notation_of(quantity) for quantity in self.quantities}
+        own = {symbol: Notation(latex) for symbol, latex in self.tex.items()}
+        return {**usual, **own, **self.notation}
 
     @cached_property
     def symbols(self) -> list[sympy.Symbol]:
@@ -149,8 +122,8 @@ class Formula(Equations):
 
     def latex(self, names: Mapping[Any, str] | None = None) -> str:
         """Return the right-hand side as LaTeX, then any steps. ``names`` maps keys to LaTeX."""
-        tex = {**self.tex, **{symbol_of(key): value for key, value in (names or {}).items()}}
-        return _with_steps(as_latex(self.expr, tex), self.steps, tex)
+        printer = self._printer(names)
+        return self._with_steps(printer.write(self.expr), list(self.steps), printer)
 
     def equations(self) -> list[tuple[sympy.Symbol, sympy.Expr]]:
         """Return (left side, right side) for the result and then for each step."""
@@ -166,18 +139,6 @@ def _guard_fixed(
         free = list(expr.free_symbols)
         inputs[symbol] = as_function(expr, free)(*(known[each] for each in free))
     guard(inputs, result)
-
-
-def _lines(equations: Iterable[tuple[sympy.Symbol, sympy.Expr]]) -> list[str]:
-    return [f"{symbol.name} = {sympy.sstr(expr, full_prec=False)}" for symbol, expr in equations]
-
-
-def _with_steps(head: str, steps: Iterable[tuple[Any, Any]], tex: Mapping[Any, str]) -> str:
-    lines = [f"& {as_latex(symbol, tex)} = {as_latex(part, tex)}" for symbol, part in steps]
-    if not lines:
-        return head
-    body = r" \\ ".join([rf"& {head}, \quad \text{{where}}", *lines])
-    return rf"\begin{{aligned}} {body} \end{{aligned}}"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -208,8 +169,11 @@ class BoundsFormula(Equations):
         return tuple(dict.fromkeys([*self.lower.notes, *self.upper.notes]))
 
     @property
-    def tex(self) -> Mapping[sympy.Symbol, str]:
-        return {**self.lower.tex, **self.upper.tex}
+    def labels(self) -> Mapping[str, str]:
+        return self.lower.labels
+
+    def notations(self) -> Mapping[Any, Notation]:
+        return {**self.lower.notations(), **self.upper.notations()}
 
     def evaluate(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> tuple[Any, Any]:
         """Return the lower and the upper end."""
@@ -231,9 +195,9 @@ class BoundsFormula(Equations):
         return BoundsFormula(self.lower.fixing(values), self.upper.fixing(values))
 
     def latex(self, names: Mapping[Any, str] | None = None) -> str:
-        tex = {**self.tex, **{symbol_of(key): value for key, value in (names or {}).items()}}
-        lower, upper = (as_latex(end.expr, tex) for end in (self.lower, self.upper))
-        return _with_steps(rf"\left[ {lower},\; {upper} \right]", self.steps, tex)
+        printer = self._printer(names)
+        lower, upper = map(printer.write, self.expr)
+        return self._with_steps(rf"\left[ {lower},\; {upper} \right]", list(self.steps), printer)
 
     def equations(self) -> list[tuple[sympy.Symbol, sympy.Expr]]:
         ends = zip(sympy.symbols("lower upper"), self.expr, strict=True)
