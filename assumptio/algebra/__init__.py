@@ -1,0 +1,1 @@
+"""Simplifying, solving and signing sympy expressions, each within a budget."""
