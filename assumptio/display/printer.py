@@ -77,8 +77,8 @@ def _negated(term: sympy.Expr) -> sympy.Expr:
 class Printer:
     """Writes expressions. ``notation_of`` says how each symbol looks.
 
-    A node with a ``notation`` is written as a symbol. One with an ``enclosure``, a notation for
-    before it and one or None for after it, is a sum or an integral of its first argument.
+    A node with an ``enclosure``, a notation for before it and one or None for after it, is a sum or
+    an integral of its first argument.
     """
 
     def __init__(
@@ -95,10 +95,13 @@ class Printer:
         return self._piece(expr).source
 
     def lines(self, left: Any, right: Any) -> list[str]:
-        """Return an equation, or with no left side a condition, in lines that fit the page."""
+        """Return an equation, or a statement and its condition, in lines that fit the page."""
         chunks = self._chunks(right)
-        if left is not None:
-            chunks[0] = self._joined([self._piece(left), chunks[0]], " = ")
+        between = " = "
+        if isinstance(left, sympy.Rel):
+            words = " " if right in (sympy.true, sympy.false) else " if and only if "
+            between = self._either(words, rf"\;{latex_words(words)}\;")
+        chunks[0] = self._joined([self._piece(left), chunks[0]], between)
         lines = [chunks[0]]
         for chunk in chunks[1:]:
             if lines[-1].width + chunk.width < self.width and not chunk.opens_line:
@@ -148,7 +151,7 @@ class Printer:
         return self._pieces[expr]
 
     def _written(self, expr: Any) -> _Piece:
-        if expr.is_Symbol or hasattr(expr, "notation"):
+        if expr.is_Symbol:
             return self._symbol(self.notation_of(expr))
         if expr in _CONSTANTS or expr in _WORDS or expr.is_Number:
             return self._number(expr)

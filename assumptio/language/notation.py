@@ -1,5 +1,7 @@
 """The field's notation for quantities: E[Y | T = 1], path coefficients and variances."""
 
+from collections.abc import Collection
+
 from assumptio.display.notation import Notation, Role, Verbatim
 from assumptio.language.terms import COMPARISONS, Node, Quantity
 
@@ -9,15 +11,25 @@ _SIGNS = {
 }  # fmt: skip
 
 
-class _Template:
-    """Writes a tree as a notation's LaTeX, and collects the names that it holds."""
+class NotationTemplate:
+    """Writes trees as a notation's LaTeX, and collects the names that they hold.
 
-    def __init__(self) -> None:
+    A variable that is ``recorded`` with error gets a star.
+    """
+
+    def __init__(self, recorded: Collection[str] = ()) -> None:
+        self.recorded = recorded
         self.names: list[str] = []
 
     def name(self, text: str) -> str:
         self.names.append(text)
-        return f"@{len(self.names) - 1}"
+        starred = text in self.recorded and not isinstance(text, Verbatim)
+        return f"@{len(self.names) - 1}" + "^*" * starred
+
+    def measure(self, op: str, of: str, given: str) -> str:
+        """Return a mean ("E") or a probability ("P") of some LaTeX, perhaps given other LaTeX."""
+        inside = rf"{of} \mid {given}" if given else of
+        return f"E[{inside}]" if op == "E" else f"P({inside})"
 
     def of(self, node: Node) -> str:
         if node.op == "const":
@@ -27,8 +39,7 @@ class _Template:
             settings = ", ".join(f"{self.name(key)} = {self.of(value)}" for key, value in pairs)
             return self.name(name) + f"({settings})" * bool(pairs)
         if node.op in ("E", "P"):
-            inside = r" \mid ".join(map(self.of, node.args))
-            return f"E[{inside}]" if node.op == "E" else f"P({inside})"
+            return self.measure(node.op, self.of(node.args[0]), "".join(map(self.of, node.args[1:])))
         if node.op in ("cov", "coef", "noise"):
             return rf"\mathrm{{{node.op}}}({', '.join(map(self.name, node.args))})"
         if node.op == "abs":
@@ -46,30 +57,34 @@ class _Template:
         return self.of(part) if simple or listed else f"({self.of(part)})"
 
 
-def notation_of(quantity: Quantity) -> Notation:
+def notation_of(quantity: Quantity, recorded: Collection[str] = ()) -> Notation:
     """Return how a quantity is written, and what it means."""
     node = quantity.node
     names = node.args
     if node.op == "coef":
-        meaning = "the path coefficient of @0 on @1"
-        return Notation(r"\beta_{@0@,@1}", meaning, names, Role.PARAMETER)
+        return path_coefficient(*names)
     if node.op == "noise" and len(names) == 1:
         return Notation(r"\sigma^2_{@0}", "the variance of the disturbance of @0", names)
     if node.op == "noise":
-        return Notation(
-            r"\omega_{@0@,@1}", "the covariance of the disturbances of @0 and @1", names
-        )
+        meaning = "the covariance of the disturbances of @0 and @1"
+        return Notation(r"\omega_{@0@,@1}", meaning, names)
     if node.op == "cov":
         return covariance(*names)
-    template = _Template()
+    template = NotationTemplate(recorded)
     return Notation(template.of(node), "", tuple(template.names))
+
+
+def path_coefficient(cause: str, effect: str) -> Notation:
+    """Return the notation of the coefficient on an edge."""
+    meaning = "the path coefficient of @0 on @1"
+    return Notation(r"\beta_{@0@,@1}", meaning, (cause, effect), Role.PARAMETER)
 
 
 def covariance(a: str, b: str, given: tuple[str, ...] = ()) -> Notation:
     """Return the notation of a covariance, or of that of the residuals on ``given``."""
-    held = ", ".join(f"@{place}" for place in range(2, len(given) + 2))
-    shown = "@,".join(held.split(", ")) if len(given) <= 2 else "X"
-    script = rf" \cdot {shown}" * bool(given)
+    held = [f"@{place}" for place in range(2, len(given) + 2)] if len(given) <= 2 else []
+    script = rf" \cdot {'@,'.join(held) or 'X'}" * bool(given)
     meaning = "the variance of @0" if a == b else "the covariance of @0 and @1"
+    meaning += f", given {' and '.join(held) or 'the covariates'}" * bool(given)
     latex = rf"\sigma^2_{{@0{script}}}" if a == b else rf"\sigma_{{@0@,@1{script}}}"
-    return Notation(latex, meaning + f", given {held}" * bool(given), (a, b, *given))
+    return Notation(latex, meaning, (a, b, *given[: len(held)]))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -47,21 +48,12 @@ class Equations(Answer):
         """Return how each symbol is written, where that is not just by its name."""
         raise NotImplementedError
 
-    def _shown(self) -> list[tuple[Any, Any]]:
-        """Return the equations that are printed."""
-        return self.equations()
-
     def _printed_symbols(self) -> list[Any]:
-        """Return the symbols and the parts that have a notation of their own, the defined first."""
-        equations = self._shown()
-        defined = [left for left, _ in equations if left is not None]
-        parts = {
-            part
-            for _, right in equations
-            for part in sympy.preorder_traversal(right)
-            if part.is_Symbol or hasattr(part, "notation")
-        }
-        return [*defined, *sorted(parts.difference(defined), key=str)]
+        """Return the symbols, those that an equation defines first."""
+        equations = self.equations()
+        defined = [symbol for left, _ in equations for symbol in left.free_symbols]
+        used = set().union(*(right.free_symbols for _, right in equations))
+        return [*defined, *sorted(used.difference(defined), key=lambda symbol: symbol.name)]
 
     def _typeface(
         self, names: Mapping[Any, str] | None, labels: Mapping[str, str] | None
@@ -78,13 +70,13 @@ class Equations(Answer):
         for key, latex in (names or {}).items():
             if (symbol := symbol_of(key)) in notations:
                 was = notations[symbol]
-                own[symbol] = Notation(latex.replace("@", "@{}"), was.meaning, was.names, was.role)
+                own[symbol] = replace(was, latex=latex.replace("@", "@{}"))
             elif isinstance(key, str) and key in variables:
                 renamed[key] = latex
         spelling = Spelling({**self.labels, **(labels or {})}, renamed)
         counts = Counter(spelling.in_text(each) for each in notations.values())
         for part, notation in notations.items():
-            if part.is_Symbol and counts[spelling.in_text(notation)] > 1:
+            if counts[spelling.in_text(notation)] > 1 and not hasattr(part, "notation"):
                 meaning = spelling.meaning(notation).replace("@", "@ ")
                 notations[part] = Notation("@0", meaning, (Verbatim(part.name),), notation.role)
         return notations | own, spelling
@@ -122,7 +114,7 @@ class Equations(Answer):
         ['\\text{effect} = \\hat\\tau - \\delta']
         """
         printer = self._printer(names, labels)
-        return [line for left, right in self._shown() for line in printer.lines(left, right)]
+        return [line for left, right in self.equations() for line in printer.lines(left, right)]
 
     def legend(
         self, names: Mapping[Any, str] | None = None, labels: Mapping[str, str] | None = None
@@ -142,15 +134,16 @@ class Equations(Answer):
 
         Examples
         --------
-        >>> asm.published(2.0).formula().legend()[["latex", "key", "meaning"]].values.tolist()
-        [['\\\\hat\\\\tau', 'estimate', 'the published estimate']]
+        >>> asm.published(2.0).formula().legend()[["key", "meaning"]].values.tolist()
+        [['estimate', 'the published estimate']]
         """
         notations, spelling = self._typeface(names, labels)
+        defined = {left for left, _ in self.equations()}
         entries = [
             LegendEntry(
                 spelling.in_text(notation),
                 spelling.in_latex(notation),
-                part.name if part.is_Symbol else "",
+                "" if part in defined or hasattr(part, "notation") else part.name,
                 spelling.meaning(notation),
             )
             for part, notation in sorted(notations.items(), key=_estimate_first)
@@ -164,7 +157,7 @@ class Equations(Answer):
 
     def headline(self) -> str:
         printer = self._printer(latex=False)
-        lines = [line for left, right in self._shown() for line in printer.lines(left, right)]
+        lines = [line for left, right in self.equations() for line in printer.lines(left, right)]
         legend = self.legend()
         shown = legend.head(_MOST_LEGEND)
         width = max(map(len, shown["symbol"]), default=0)
@@ -176,10 +169,7 @@ class Equations(Answer):
 
     def to_frame(self) -> pd.DataFrame:
         printer = self._printer(latex=False)
-        rows = [
-            ("" if left is None else printer.write(left), printer.write(right))
-            for left, right in self._shown()
-        ]
+        rows = [(printer.write(left), printer.write(right)) for left, right in self.equations()]
         return pd.DataFrame(rows, columns=["symbol", "expression"])
 
     def _repr_latex_(self) -> str:

@@ -2,35 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+import itertools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
-import numpy as np
 import sympy
 
+from assumptio.algebra.rational import Steps
 from assumptio.display.notation import Notation
-from assumptio.errors import InputError, listing, suggestion
-from assumptio.language.notation import notation_of
-from assumptio.language.symbolic import as_function
-from assumptio.language.terms import Quantity
-from assumptio.results.equations import Equations, symbol_of
-
-Key = str | Quantity
-#: Takes every input and the result, and raises ``Refused`` if the result is not the model's.
-Guard = Callable[[Mapping[sympy.Symbol, Any], Any], None]
+from assumptio.errors import InputError, Refused
+from assumptio.language.symbolic import exact
+from assumptio.results import manipulation
+from assumptio.results.condition import BiasComparison, Condition
+from assumptio.results.equations import Equations
+from assumptio.results.explicit import Evaluable, Key
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Formula(Equations):
-    """``name = expr``, where ``steps`` define, in order, the symbols that stand for parts of it.
+class Formula(Evaluable):
+    """A closed form, ``name = expr``, to print, to evaluate, or to work on.
 
-    ``values`` holds what :meth:`evaluate` takes when it is not told otherwise: the data's
-    quantities and the parameters' neutral values. ``tex`` holds LaTeX for symbols that have a
-    customary form. ``quantities`` lists those whose symbols occur. A formula that does not hold
-    everywhere has a ``guard``, and refuses to evaluate where it does not.
+    Get one from ``formula()`` on a study or a model, or from :meth:`Study.bias`. Two formulas may be
+    subtracted or divided.
 
+    Attributes
+    ----------
+    expr : sympy expression
+        The right side. Its symbols are named as their ``keys`` are.
+    steps : tuple of (symbol, expression)
+        Definitions, in order, of the symbols that stand for parts of it.
+    values : mapping
+        What :meth:`evaluate` takes unless it is told otherwise: the data's quantities, and the
+        parameters' neutral values.
+    notes : tuple of str
+        What it rests on.
+
+    Examples
+    --------
     >>> formula = asm.published(2.0).relax(asm.Confounder()).formula()
     >>> formula.keys
     ['effect', 'estimate', 'imbalance']
@@ -38,122 +48,202 @@ class Formula(Equations):
     1.0
     """
 
-    expr: sympy.Expr
-    steps: tuple[tuple[sympy.Symbol, sympy.Expr], ...] = ()
-    values: Mapping[sympy.Symbol, float] = field(default_factory=dict)
-    quantities: tuple[Quantity, ...] = ()
-    name: str = "effect"
-    notes: tuple[str, ...] = ()
-    tex: Mapping[sympy.Symbol, str] = field(default_factory=dict)
-    guard: Guard | None = None
-    notation: Mapping[sympy.Symbol, Notation] = field(default_factory=dict)
-    labels: Mapping[str, str] = field(default_factory=dict)
-
-    def notations(self) -> Mapping[Any, Notation]:
-        usual = {quantity.symbol: notation_of(quantity) for quantity in self.quantities}
-        own = {symbol: Notation(latex) for symbol, latex in self.tex.items()}
-        return {**usual, **own, **self.notation}
-
-    @cached_property
-    def symbols(self) -> list[sympy.Symbol]:
-        """The inputs, by name."""
-        used = set().union(self.expr.free_symbols, *(part.free_symbols for _, part in self.steps))
-        return sorted(used - {symbol for symbol, _ in self.steps}, key=lambda symbol: symbol.name)
-
-    @property
-    def keys(self) -> list[Key]:
-        """The inputs, as :meth:`evaluate` takes them."""
-        known = {quantity.symbol: quantity for quantity in self.quantities}
-        return [known.get(symbol, symbol.name) for symbol in self.symbols]
-
-    @property
-    def terms(self) -> tuple[sympy.Expr, ...]:
-        """The candidates of a maximum or a minimum; otherwise the one expression."""
-        extreme = isinstance(self.expr, sympy.Max | sympy.Min)
-        return tuple(self.expr.args) if extreme else (self.expr,)
-
-    def _program(self) -> list[tuple[sympy.Symbol | None, list[sympy.Symbol], Callable[..., Any]]]:
-        parts = [*self.steps, (None, self.expr)]
-        inputs = [list(part.free_symbols) for _, part in parts]
-        return [
-            (to, of, as_function(part, of)) for (to, part), of in zip(parts, inputs, strict=True)
-        ]
-
-    def evaluate(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Any:
-        """Return the value, or an array of them if any input is an array."""
-        known: dict[Any, Any] = dict(self.values)
-        for key, value in {**(values or {}), **named}.items():
-            symbol = symbol_of(key)
-            if isinstance(key, str) and symbol not in known and symbol not in self.symbols:
-                options = [symbol.name for symbol in self.symbols]
-                raise InputError(f"{key!r} is not in the formula. {suggestion(key, options)}")
-            known[symbol] = value
-        if absent := [k for k, s in zip(self.keys, self.symbols, strict=True) if s not in known]:
-            raise InputError(f"The formula also needs a value for {listing(absent)}.")
-        if "_compiled" not in self.__dict__:
-            self.__dict__["_compiled"] = self._program()
-        inputs_given = dict(known)
-        for target, inputs, function in self.__dict__["_compiled"]:
-            known[target] = function(*(known[symbol] for symbol in inputs))
-        result = np.asarray(known[None], dtype=float)
-        if self.guard is not None:
-            self.guard(inputs_given, result)
-        return float(result) if result.ndim == 0 else result
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in self.__dict__.items() if key != "_compiled"}
-
-    def given(self, values: Mapping[Any, float]) -> Formula:
-        """Return the same formula with more default values."""
-        return replace(self, values={**self.values, **{symbol_of(k): v for k, v in values.items()}})
-
-    def fixing(self, values: Mapping[Any, Any]) -> Formula:
-        """Return the formula with some inputs replaced by numbers or expressions."""
-        swap = {symbol_of(key): sympy.S.One * value for key, value in values.items()}
-
-        def fix(expr: sympy.Expr) -> sympy.Expr:
-            if isinstance(expr, sympy.Max | sympy.Min):  # simplifying compares every pair
-                return expr.func(*(term.xreplace(swap) for term in expr.args), evaluate=False)
-            return expr.xreplace(swap)
-
-        steps = tuple((symbol, fix(part)) for symbol, part in self.steps)
-        guard = self.guard and partial(_guard_fixed, self.guard, swap)
-        return replace(self, expr=fix(self.expr), steps=steps, guard=guard)
-
     def latex(self, names: Mapping[Any, str] | None = None) -> str:
-        """Return the right-hand side as LaTeX, then any steps. ``names`` maps keys to LaTeX."""
+        r"""Return the right side as LaTeX, followed by any steps.
+
+        Parameters
+        ----------
+        names : mapping, optional
+            LaTeX for some of the keys, or for variables, in place of the usual notation.
+
+        Returns
+        -------
+        str
+            Mathematics without dollar signs, for a document that loads amsmath.
+
+        Examples
+        --------
+        >>> print(asm.published(2.0).relax(asm.Confounder()).formula().latex({"effect": "b"}))
+        \hat\tau - \delta b
+        """
         printer = self._printer(names)
         return self._with_steps(printer.write(self.expr), list(self.steps), printer)
 
-    def equations(self) -> list[tuple[sympy.Symbol, sympy.Expr]]:
-        """Return (left side, right side) for the result and then for each step."""
-        return [(sympy.Symbol(self.name), self.expr), *self.steps]
+    def subs(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Formula:
+        """Return the formula with some inputs replaced, and simplified again.
 
+        Parameters
+        ----------
+        values : mapping, optional
+            For some of the keys: a number, a name, a ``Parameter``, a quantity, or arithmetic on
+            them. Text is always one symbol's name, and is never run.
+        **named
+            More of them, by name.
 
-def _guard_fixed(
-    guard: Guard, swap: Mapping[sympy.Symbol, sympy.Expr], known: Mapping[Any, Any], result: Any
-) -> None:
-    """Call a guard with the values of inputs that were replaced."""
-    inputs = dict(known)
-    for symbol, expr in swap.items():
-        free = list(expr.free_symbols)
-        inputs[symbol] = as_function(expr, free)(*(known[each] for each in free))
-    guard(inputs, result)
+        Returns
+        -------
+        Formula
+
+        Examples
+        --------
+        >>> asm.published(2.0).relax(asm.Confounder()).formula().subs(effect="imbalance").expr
+        estimate - imbalance**2
+        """
+        given = {**(values or {}), **named}
+        symbols = set(map(self.inputs.require, given))
+        shown = set().union(*(right.free_symbols for _, right in self.equations()))
+        formula = self if symbols <= shown else self.explicit
+        return formula.changed(lambda each: manipulation.substitute(each, given))
+
+    def solve(self, parameter: Any, equals: Any = None) -> Formula:
+        """Return the value of a parameter at which the formula equals something: a tipping point.
+
+        Parameters
+        ----------
+        parameter : key, or list of keys
+            The unknown. Those of a list are taken to be equal.
+        equals : number, name, Parameter or quantity, optional
+            The default is the value that stands for no effect, or no bias.
+
+        Returns
+        -------
+        Formula
+            The root that lies in the parameter's range, nearest to its neutral value. It refuses to
+            evaluate where it is no root.
+
+        References
+        ----------
+        VanderWeele and Ding (2017), Annals of Internal Medicine 167, 268-274.
+
+        Examples
+        --------
+        >>> bounds = asm.published(2.0, scale="RR").relax(asm.RiskRatioConfounder()).formula()
+        >>> bounds.lower.solve(["rr_tu", "rr_uy"]).expr
+        estimate + sqrt(estimate*(estimate - 1))
+        """
+        target = self.null if equals is None else equals
+        return manipulation.solve(self.explicit, manipulation.keys_of(parameter), target)
+
+    def sign(self) -> Condition:
+        """Return the condition under which the formula is positive or, for a ratio, above 1.
+
+        Factors whose sign the inputs' ranges settle are dropped.
+
+        Returns
+        -------
+        Condition
+
+        Examples
+        --------
+        >>> asm.published(2.0).relax(asm.Confounder()).formula().sign().expr
+        estimate > effect*imbalance
+        """
+        formula = self.explicit
+        null = exact(self.null)
+        statement = sympy.StrictGreaterThan(sympy.Symbol(self.name), null, evaluate=False)
+        return manipulation.condition(formula, formula.expr - null, statement)
+
+    def compare(self, other: Formula) -> BiasComparison:
+        """Return this bias over another, and when it is the larger in size.
+
+        Parameters
+        ----------
+        other : Formula
+            Another bias in the same inputs. A bias that is a factor counts by its excess over 1.
+
+        Returns
+        -------
+        BiasComparison
+
+        References
+        ----------
+        Pearl (2010), Uncertainty in Artificial Intelligence 26, 417-424.
+
+        Examples
+        --------
+        >>> study = asm.Study("U [latent]; U -> {T Y}; Z -> T -> Y", asm.ATE("T", "Y"))
+        >>> adjusted, crude = (study.bias(asm.OLS(z), standardized=True) for z in (["Z"], []))
+        >>> adjusted.compare(crude).ratio.expr
+        1/(1 - coef(Z, T)**2)
+        """
+        if not isinstance(other, Formula):
+            raise InputError(f"compare takes another formula, such as a bias; got {other!r}")
+        first, second = (each.mapped(lambda e, n=exact(each.null): e - n) for each in (self, other))  # type: ignore[misc]
+        if second.expr == 0:
+            raise Refused("The other bias is zero, so this one is the larger wherever it is not.")
+        ratio = first / second
+        larger = sympy.StrictGreaterThan(sympy.Abs(sympy.Symbol("ratio")), 1, evaluate=False)
+        return BiasComparison(ratio, manipulation.condition(ratio, ratio.expr**2 - 1, larger))
+
+    def written_out(self, levels: Mapping[str, Sequence[Any]] | None = None) -> Formula:
+        """Return the formula with each sum written out, in quantities that ``evaluate`` takes.
+
+        Parameters
+        ----------
+        levels : mapping, optional
+            The levels of the variables that are summed over. The default is 0 and 1.
+
+        Returns
+        -------
+        Formula
+            It has no default values but the parameters'.
+
+        Examples
+        --------
+        >>> study = asm.Study("X -> {T Y}; T -> Y", asm.ATE("T", "Y"))
+        >>> len(study.formula().written_out({"X": [0, 1, 2]}).keys)
+        9
+        """
+        known = levels or {}
+        from_data = {quantity.symbol for quantity in (self.computed or self).quantities}
+        values = {symbol: v for symbol, v in self.values.items() if symbol not in from_data}
+        return manipulation.written_out(
+            replace(self, values=values, guard=None),
+            lambda index: itertools.product(*(known.get(name, (0, 1)) for name in index.names)),
+        )
+
+    def _joined(self, other: Any, join: Any, name: str, null: float) -> Formula:
+        if not isinstance(other, Formula):
+            return NotImplemented
+        return replace(manipulation.joined(self.explicit, other.explicit, join, name), null=null)
+
+    def __sub__(self, other: Formula) -> Formula:
+        return self._joined(other, operator.sub, "difference", 0.0)
+
+    def __truediv__(self, other: Formula) -> Formula:
+        return self._joined(other, operator.truediv, "ratio", 1.0)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class BoundsFormula(Equations):
-    """A formula for each end of a set. Each has its own ``terms``."""
+    """A formula for each end of a set. Its methods are those of :class:`Formula`, on both ends.
+
+    Attributes
+    ----------
+    lower, upper : Formula
+        The two ends. Each has its own ``terms``, and its own ``sign()``.
+
+    Examples
+    --------
+    >>> asm.Study("T -> Y; T <-> Y", asm.ATE("T", "Y"), assume=asm.MTR()).formula().lower.expr
+    0
+    """
 
     lower: Formula
     upper: Formula
+
+    def __post_init__(self) -> None:
+        for name in ("lower", "upper"):
+            if getattr(self, name).name != name:
+                end = getattr(self, name).changed(lambda each, n=name: replace(each, name=n))
+                object.__setattr__(self, name, end)
 
     @property
     def expr(self) -> sympy.Tuple:
         return sympy.Tuple(self.lower.expr, self.upper.expr)
 
     @property
-    def steps(self) -> tuple[tuple[sympy.Symbol, sympy.Expr], ...]:
+    def steps(self) -> Steps:
         return tuple(dict([*self.lower.steps, *self.upper.steps]).items())
 
     @property
@@ -179,26 +269,59 @@ class BoundsFormula(Equations):
         """Return the lower and the upper end."""
         given = {**(values or {}), **named}
 
-        def without_others(end: Formula, other: Formula) -> dict[Any, Any]:
-            foreign = {*other.symbols, *other.values} - {*end.symbols, *end.values}
-            return {key: value for key, value in given.items() if symbol_of(key) not in foreign}
+        def value(end: Formula, other: Formula) -> Any:
+            own = (key for key in given if end.inputs.accepts(key) or not other.inputs.accepts(key))
+            return end.evaluate({key: given[key] for key in own})
 
-        return (
-            self.lower.evaluate(without_others(self.lower, self.upper)),
-            self.upper.evaluate(without_others(self.upper, self.lower)),
-        )
+        return value(self.lower, self.upper), value(self.upper, self.lower)
+
+    def _on_both(self, change: Callable[[Formula], Formula]) -> BoundsFormula:
+        return BoundsFormula(change(self.lower), change(self.upper))
+
+    def changed(self, change: Callable[[Formula], Formula]) -> BoundsFormula:
+        return self._on_both(lambda end: end.changed(change))
 
     def given(self, values: Mapping[Any, float]) -> BoundsFormula:
-        return BoundsFormula(self.lower.given(values), self.upper.given(values))
+        return self._on_both(lambda end: end.given(values))
 
     def fixing(self, values: Mapping[Any, Any]) -> BoundsFormula:
-        return BoundsFormula(self.lower.fixing(values), self.upper.fixing(values))
+        return self._on_both(lambda end: end.fixing(values))
+
+    def written_out(self, levels: Mapping[str, Sequence[Any]] | None = None) -> BoundsFormula:
+        """Return both ends with their sums written out."""
+        return self._on_both(lambda end: end.written_out(levels))
+
+    def subs(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> BoundsFormula:
+        """Return both ends with some inputs replaced."""
+        given = {**(values or {}), **named}
+        for key in given:
+            if self.upper.inputs.symbol(key) not in self.upper.symbols:
+                self.lower.inputs.require(key)
+        return self._on_both(
+            lambda end: end.subs({k: v for k, v in given.items() if end.inputs.symbol(k) in end.symbols})
+        )
+
+    def solve(self, parameter: Any, equals: Any = None) -> Formula:
+        """Return the value of a parameter at which an end reaches ``equals``.
+
+        The end is the upper one if the estimate is below ``equals``, and otherwise the lower.
+        """
+        target = self.lower.null if equals is None else equals
+        has_data = set(self.upper.symbols) <= set(self.upper.inputs.values)
+        try:
+            below = has_data and isinstance(target, Real) and self.upper.evaluate() < target
+        except Refused:
+            below = False
+        return (self.upper if below else self.lower).solve(parameter, target)
 
     def latex(self, names: Mapping[Any, str] | None = None) -> str:
+        """Return the interval as LaTeX, followed by any steps."""
         printer = self._printer(names)
         lower, upper = map(printer.write, self.expr)
-        return self._with_steps(rf"\left[ {lower},\; {upper} \right]", list(self.steps), printer)
+        head = lower if lower == upper else rf"\left[ {lower},\; {upper} \right]"
+        return self._with_steps(head, list(self.steps), printer)
 
     def equations(self) -> list[tuple[sympy.Symbol, sympy.Expr]]:
-        ends = zip(sympy.symbols("lower upper"), self.expr, strict=True)
-        return [*ends, *self.steps]
+        if self.lower.expr == self.upper.expr:
+            return [(sympy.Symbol("effect"), self.lower.expr), *self.steps]
+        return [self.lower.equations()[0], self.upper.equations()[0], *self.steps]

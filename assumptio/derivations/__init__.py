@@ -1,0 +1,1 @@
+"""Formulas that follow from the declaration alone: the graph, the estimand and the relaxations."""
