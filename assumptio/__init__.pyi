@@ -44,6 +44,7 @@ from .language.claims import AtMost as AtMost
 from .language.claims import Below as Below
 from .language.claims import Claim as Claim
 from .language.claims import Excludes as Excludes
+from .language.description import Description as Description
 from .language.estimands import ATE as ATE
 from .language.estimands import ATT as ATT
 from .language.estimands import LATE as LATE

@@ -110,7 +110,7 @@ class Model:
         Explanation
             An answer to print.
         """
-        return self._explain(self.problem)
+        return self._explain(self.problem).labelled(self.problem.labels)
 
     def formula(self) -> Formula | BoundsFormula:
         """Return the closed form in observed quantities and the parameters."""
@@ -538,7 +538,8 @@ class Model:
         """
         from assumptio.planner.calibration import calibrate
 
-        return calibrate(self.problem, self.surface, self._refit, evidence, path, level)
+        floor = calibrate(self.problem, self.surface, self._refit, evidence, path, level)
+        return floor.labelled(self.problem.labels)
 
     def _refit(self, problem: Problem) -> Surface:
         """Compile another problem, and change its surface as this model's was changed."""
@@ -582,7 +583,8 @@ class Model:
         Subgroups
             Adjusted p-values at any Γ, and each subgroup's tipping point.
         """
-        return self.surface.part(MatchedDesign).subgroups(method, claim, one_sided)
+        tests = self.surface.part(MatchedDesign).subgroups(method, claim, one_sided)
+        return tests.labelled(self.problem.labels)
 
     def profile(self) -> Profile:
         """Return the likelihood of a selection model along its parameter.
@@ -592,7 +594,7 @@ class Model:
         Profile
             The profile likelihood, with its peaks and intervals.
         """
-        return self.surface.part(Likelihood).profile()
+        return self.surface.part(Likelihood).profile().labelled(self.problem.labels)
 
     def __repr__(self) -> str:
         ranges = [
@@ -601,7 +603,8 @@ class Model:
             for p in self.parameters
         ]
         head = f"Model of the {self.surface.basis.label}: {self.name}"
-        return "\n".join([head, f"Baseline: {self.surface.basis.estimator}", *ranges])
+        estimator = self.problem.labels.in_sentence(self.surface.basis.estimator)
+        return "\n".join([head, f"Baseline: {estimator}", *ranges])
 
 
 def _short(relaxation: object) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -25,6 +25,7 @@ from assumptio.model import Model
 from assumptio.planner import lattice
 from assumptio.problem import subsets
 from assumptio.problem.assumptions import assumption_graph
+from assumptio.problem.labelling import labelled_basis, with_labels
 from assumptio.problem.problem import Problem
 from assumptio.reductions import chain
 from assumptio.reductions.walk import resolved
@@ -33,7 +34,7 @@ from assumptio.results.bounds import Bounds
 from assumptio.results.event_study import EventStudy
 from assumptio.results.explanation import Explanation
 from assumptio.results.lattice import Lattice
-from assumptio.results.surface import Basis
+from assumptio.results.surface import Basis, Surface
 
 if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula, Formula
@@ -54,6 +55,12 @@ def _assumptions(given: Any) -> tuple[Assumption, ...]:
     listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     checked = (_checked(each, Assumption, "an assumption, such as asm.MTR()") for each in listed)
     return tuple(dict.fromkeys(checked))
+
+
+def _solve(problem: Problem) -> Surface:
+    surface = chain.solve(problem)
+    surface.basis = labelled_basis(surface.basis, problem)
+    return surface
 
 
 class Study:
@@ -86,6 +93,10 @@ class Study:
     solver : str, optional
         The cvxpy solver for one set of a program on cells. The default is HiGHS, or Clarabel for a
         ``Restrict`` that is not linear.
+    labels : mapping, optional
+        What results, plots and reports show in place of variables' names, as in
+        ``{"wt82_71": "weight change (kg)"}``. A closing bracket gives the unit. Arguments and
+        the frames that methods return keep the names.
 
     Examples
     --------
@@ -108,6 +119,7 @@ class Study:
         errors: str = "robust",
         random_state: int = 0,
         solver: str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> None:
         asked = Query(estimand) if isinstance(estimand, Quantity) else estimand
         if estimator is not None:
@@ -125,6 +137,8 @@ class Study:
             terms=None if terms is None else Terms.of(terms, graph.nodes),
             solver=None if solver is None else check_name("solver", solver).upper(),
         ).check()
+        if labels is not None:
+            self._problem = with_labels(self._problem, labels)
 
     @classmethod
     def of(cls, problem: Problem) -> Study:
@@ -178,6 +192,29 @@ class Study:
         assumptions = _assumptions((*self._problem.assumptions, *more))
         return Study.of(replace(self._problem, assumptions=assumptions))
 
+    def labelled(self, labels: Mapping[str, str]) -> Study:
+        """Return the study with further labels, as for one that ``fitted`` or ``published`` made.
+
+        Parameters
+        ----------
+        labels : mapping
+            What output shows in place of variables' names.
+
+        Returns
+        -------
+        Study
+            The same study in all else.
+
+        Examples
+        --------
+        >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [1, 2, 2, 3]})
+        >>> study = asm.Study("t -> y", asm.ATE("t", "y"), data=table)
+        >>> print(study.labelled({"y": "weight (kg)"}).bounds())
+        ATE of t on weight (kg): 1 (identified)
+        ...
+        """
+        return Study.of(with_labels(self._problem, labels))
+
     def relax(self, *relaxations: Relaxation) -> Model:
         """Return the sensitivity model that weakens the study's assumptions in these ways at once.
 
@@ -199,7 +236,7 @@ class Study:
         for each in relaxations:
             _checked(each, Relaxation, "a relaxation, such as asm.MSM()")
         problem = resolved(replace(self._problem, relaxations=relaxations))
-        return Model(problem, chain.solve(problem), chain.solve, chain.explain)
+        return Model(problem, _solve(problem), _solve, chain.explain)
 
     @cached_property
     def _unrelaxed(self) -> Model:
@@ -275,15 +312,16 @@ class Study:
         """
         problem, estimand = self._problem, self._problem.estimand
         varied = subsets.droppable(problem, assumptions)
-        return lattice.lattice(
+        subsets_solved = lattice.lattice(
             varied,
             [(each, weaker) for each in varied for weaker in each.implies(estimand)],
             partial(subsets.rung, problem, varied, chain.solve),
-            label=estimand.label,
+            label=problem.labels.relabelled(estimand).label,
             null=estimand.null,
             prune=prune,
             n_jobs=n_jobs,
         )
+        return subsets_solved.labelled(problem.labels)
 
     def explain(self) -> Explanation:
         """Return the chain that answers ``bounds()``, and why other solvers declined.
@@ -293,7 +331,7 @@ class Study:
         Explanation
             An answer to print.
         """
-        return chain.explain(self._problem)
+        return chain.explain(self._problem).labelled(self._problem.labels)
 
     def overlap(self, *, augmented: bool | None = None) -> Overlap:
         """Return the propensity's diagnostics, and the trimming threshold of Crump et al. (2009).
@@ -316,7 +354,7 @@ class Study:
         """
         from assumptio.engines.weighting.overlap import overlap
 
-        return overlap(self._problem, augmented)
+        return overlap(self._problem, augmented).labelled(self._problem.labels)
 
     def event_study(self, level: float = 0.95) -> EventStudy:
         """Return the coefficient at each event time of a study of a DynamicATT, to print or plot.
@@ -331,7 +369,7 @@ class Study:
         EventStudy
             The coefficients and their covariance.
         """
-        return panel.event_study(self._problem, level)
+        return panel.event_study(self._problem, level).labelled(self._problem.labels)
 
     def trimming(self, *, augmented: bool | None = None) -> Model:
         """Return the effect among units whose propensity is within ``alpha`` of neither 0 nor 1.
@@ -360,7 +398,8 @@ class Study:
 
     def __repr__(self) -> str:
         problem = self._problem
-        lines = [f"Study of the {problem.estimand.label}", f"Data: {problem.data!r}"]
+        effect = problem.labels.relabelled(problem.estimand).label
+        lines = [f"Study of the {effect}", f"Data: {problem.data!r}"]
         if problem.assumptions:
             lines.append(f"Assuming: {', '.join(map(repr, problem.assumptions))}")
         if problem.terms is not None:
@@ -368,7 +407,7 @@ class Study:
         if problem.estimator is not None:
             lines.append(f"Estimator: {problem.estimator!r}")
         try:
-            lines.append(f"Adjustment: {problem.adjustment}")
+            lines.append(problem.labels.in_sentence(f"Adjustment: {problem.adjustment}"))
         except InputError as error:
             lines.append(f"Adjustment: {error}")
         return "\n".join(lines)

@@ -234,7 +234,7 @@ class Data:
         if (cluster := self._role(frame, role)) is None:
             return None
         if len(cluster.seen) < 2 and "strata" not in self.roles:
-            raise InputError(f"{cluster.name!r} has one cluster; errors need two or more.")
+            raise InputError(f"{cluster.name!r} has one cluster; standard errors need two or more.")
         return cluster.values.astype(np.int64)
 
     @cached_property

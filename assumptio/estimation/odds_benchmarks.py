@@ -102,11 +102,13 @@ class OddsBenchmarks:
             return np.exp(found)
 
     def _benchmark(self, label: str, names: Sequence[str]) -> Benchmark:
-        own, usual, most = self._factors(names, np.array([self.quantile, 0.95, 1.0])).tolist()
+        quantiles = np.array([self.quantile, 0.5, 0.95, 1.0])
+        own, median, high, most = self._factors(names, quantiles).tolist()
         which = "largest" if self.quantile == 1 else f"{self.quantile:g} quantile of the"
         custom = f"{_CUSTOM}, the {which} factor by which it moves a unit's odds"
-        details = {"Lambda_95": usual, "Lambda_max": most}
-        return Benchmark(label, partial(_power, self.name, own), custom, details=details)
+        details = {"Lambda_median": median, "Lambda_95": high, "Lambda_max": most}
+        at = partial(_power, self.name, own)
+        return Benchmark(label, at, custom, details=details, unit_factors=(median, most))
 
     def __call__(self, covariates: Sequence[Any] | None) -> list[Benchmark]:
         """Take names, tuples of names, and mappings from labels to names; None means each one."""

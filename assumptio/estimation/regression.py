@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
+from assumptio.data.notes import RowsNote
 from assumptio.data.table import Design
 from assumptio.errors import InputError, Refused, listing
 from assumptio.inference.design import SATURATED, SamplingDesign
@@ -138,10 +139,11 @@ class Regression:
                 "to compare. If that is an identifier, drop it from the graph."
             )
         self.rows = rows & ~alone
-        self.notes += (
+        note = (
             f"Dropped {alone.sum():,} singleton rows, each alone in its level of "
-            f"{listing(columns.absorbed)}; they do not move the estimate.",
+            f"{listing(columns.absorbed)}; they do not move the estimate."
         )
+        self.notes += (RowsNote(note, units=alone.sum()),)
 
     def _absorb(self, essential: Sequence[str]) -> None:
         sampling = self.design.sampling

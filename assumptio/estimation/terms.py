@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from assumptio.data.columns import Column
+from assumptio.data.notes import TermsNote
 from assumptio.data.sources import Data
 from assumptio.data.table import Design, Table
 from assumptio.errors import InputError, listing
@@ -235,7 +236,7 @@ class Equation:
         parts = [f"{', '.join(names)} {how}" for how, names in groups.items()]
         if self.terms:
             parts.append(f"the terms {' + '.join(term.label for term in self.terms)}")
-        return (f"The regressors are: {'; '.join(parts)}.",) if parts else ()
+        return (TermsNote(f"The regressors are: {'; '.join(parts)}."),) if parts else ()
 
 
 def adjusting(covariates: Sequence[str]) -> str:

@@ -89,7 +89,7 @@ class SamplingDesign:
         if self.sampling.exact:
             return None
         if self.sampling.copies > 1:
-            return "These rows are stacked imputations, whose errors as one sample are too small."
+            return "These rows are stacked imputations, too precise if taken as one sample."
         if self.clusters == 1:
             return "All the rows are in one cluster, which shows nothing of how clusters vary."
         if self.survey is not None and self.survey.dof < 1:

@@ -13,6 +13,7 @@ from assumptio.language.declaration import (
     check_number,
     declaration,
 )
+from assumptio.language.description import Description
 from assumptio.language.estimands import Estimand
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.base import Relaxation
@@ -158,6 +159,10 @@ class ParallelTrends(Assumption):
     def words(self) -> str:
         return "without the treatment, treated and control units would have changed alike"
 
+    @property
+    def title(self) -> str:
+        return "parallel trends"
+
 
 def _direction(role: str, value: Any, up: str, down: str) -> int | None:
     chosen = check_choice(role, value, (None, 1, -1, up, down))
@@ -185,6 +190,14 @@ class TrendRelaxation(Relaxation):
     def is_relative(self) -> bool:
         """Whether the limit is a multiple of the largest such difference before treatment."""
         return self.parameters[0].name == "Mbar"
+
+    @property
+    def _shape(self) -> str:
+        """The restrictions on sign and direction, as sentences to follow a description."""
+        sign = "positive" if self.sign == 1 else "negative"
+        way = "rise" if self.monotone == 1 else "fall"
+        signed = f" The bias was taken to be {sign}." * bool(self.sign)
+        return signed + f" The gap was taken to {way} in every period." * bool(self.monotone)
 
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
         return [each for each in declared if isinstance(each, ParallelTrends)] or [ParallelTrends()]
@@ -228,6 +241,16 @@ class RelativeMagnitudes(TrendRelaxation):
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         return (_MBAR,)
+
+    @property
+    def description(self) -> Description:
+        return Description(
+            "departures from parallel trends, by relative magnitude",
+            "We let the trends part in each period after treatment by at most a multiple, the "
+            "relative magnitude, of the most that they parted in a period before it (Rambachan and "
+            f"Roth 2023).{self._shape}",
+            {"Mbar": "relative magnitude"},
+        )
 
 
 @declaration
@@ -275,6 +298,17 @@ class Smoothness(TrendRelaxation):
     def parameters(self) -> tuple[Parameter, ...]:
         return (_MBAR if self.relative else Parameter("M", 0, 0, kind="limit", unit="outcome"),)
 
+    @property
+    def description(self) -> Description:
+        extent = "a multiple of its largest earlier change" if self.relative else "M"
+        return Description(
+            "smooth departures from parallel trends",
+            "We let the gap between the groups follow a trend whose slope changes from one period "
+            f"to the next by at most {extent} (Rambachan and Roth 2023).{self._shape}",
+            {"Mbar": "relative change of slope"},
+            start="carries the earlier trend forward in a straight line",
+        )
+
 
 @declaration
 class BoundedVariation(TrendRelaxation):
@@ -314,3 +348,11 @@ class BoundedVariation(TrendRelaxation):
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         return (Parameter("B", 0, 0, kind="limit", unit="outcome"),)
+
+    @property
+    def description(self) -> Description:
+        bias = "change in the bias from one period to the next" if self.steps else "bias"
+        return Description(
+            "bounded departures from parallel trends",
+            f"After treatment, we let the {bias} be at most B (Manski and Pepper 2018).{self._shape}",
+        )

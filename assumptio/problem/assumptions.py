@@ -114,7 +114,7 @@ def _unstated(problem: Problem, basis: Basis) -> Iterator[tuple[Assumption, str,
 
 def assumption_graph(problem: Problem, basis: Basis) -> AssumptionGraph:
     """Return the assumptions from the graph, from the user and from the method."""
-    graph = AssumptionGraph()
+    graph = AssumptionGraph(labels=problem.labels)
     effect = {NoConfounding(t, problem.outcome) for t in problem.estimand.treatments}
 
     def add(assumption: Assumption, origin: str, central: bool = True) -> None:

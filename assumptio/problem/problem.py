@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from assumptio.data.follow_up import check_follow_up
+from assumptio.data.notes import RowsNote
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Covariance, Moments, Summary
 from assumptio.data.table import Table
@@ -26,6 +27,7 @@ from assumptio.language.assumptions.base import (
 from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.estimands import Effect, Estimand
 from assumptio.language.estimators.base import Estimator
+from assumptio.language.labels import NO_LABELS, Labels
 from assumptio.language.parameters import Parameter
 from assumptio.language.regressors import Terms
 from assumptio.language.relaxations.base import Relaxation
@@ -58,6 +60,8 @@ class Problem:
     terms: Terms | None = None
     #: The cvxpy solver of a single program; None for the default.
     solver: str | None = None
+    #: What output shows in place of variables' names.
+    labels: Labels = NO_LABELS
     #: Whether an instrument or a front door, and not adjustment, makes the effect a point.
     identified_otherwise: bool = False
     #: What has been fitted. Every problem derived from one study shares it.
@@ -83,9 +87,13 @@ class Problem:
             raise InputError("adjust= and the estimator name different covariates; give them once.")
         if isinstance(self.data, Data):
             if self.errors == "classical" and "cluster" in self.data.roles:
-                raise InputError("Classical errors ignore clusters; drop errors= or cluster=.")
+                raise InputError(
+                    "Classical standard errors ignore clusters; drop errors= or cluster=."
+                )
             if self.errors == "classical" and self.data.survey is not None:
-                raise InputError("Classical errors ignore the survey's design; drop errors=.")
+                raise InputError(
+                    "Classical standard errors ignore the survey's design; drop errors=."
+                )
             selected = self.graph.tagged("selected")
             measured = [name for name in self.graph.observed if name not in selected]
             self.data.columns([*measured, *self._extra_columns])
@@ -318,7 +326,7 @@ class Problem:
                 "Support covers an outcome."
             )
         note = f"Dropped {dropped.sum():,} of {len(table):,} rows, for missing {listing(gaps)}."
-        return table.take(~dropped).noting(note)
+        return table.take(~dropped).noting(RowsNote(note, missing=gaps))
 
     def _subgroup(self, table: Table) -> Table:
         given, treatments = self.estimand.given, self.estimand.treatments

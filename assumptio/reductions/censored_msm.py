@@ -85,12 +85,12 @@ def _fit(simpler: Problem) -> FittedEstimator:
     if not simpler.estimand.treatments:
         return fit_estimator(simpler)
     if arms_compared(simpler, simpler.table()) is None:
-        raise Refused("After censoring the MSM compares arms, and this treatment is a dose.")
+        raise Refused("After censoring this model compares arms, and this treatment is a dose.")
     fitted = fit_estimator(simpler, None if simpler.covariates else Standardized(), ordered=True)
     if not isinstance(fitted, CellContrast | AIPWContrast | IPWContrast):
         raise Refused(
-            f"The MSM weights by a propensity here, so it cannot start from {fitted.name}. Declare "
-            "AIPW, IPW, or no estimator."
+            f"The marginal sensitivity model weights by a propensity here, so it cannot start from "
+            f"{fitted.name}. Declare AIPW, IPW, or no estimator."
         )
     return fitted
 

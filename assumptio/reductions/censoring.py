@@ -65,7 +65,7 @@ def _with_cox_means(problem: Problem, basis: Basis) -> Basis:
         return basis
     note = (
         f"{describe_gaps(nuisances, gaps)} The Cox model on the study's terms is extrapolated there, "
-        "and the interval leaves out its error."
+        "and the interval leaves out its sampling error."
     )
     return replace(basis, brings=(*basis.brings, _EXTRAPOLATES), notes=(*basis.notes, note))
 
@@ -171,14 +171,16 @@ class Censoring(Reduction):
             return True
         for each in problem.relaxed(MSM):
             if each.method not in (None, "dvds") or getattr(each, "exempt", False):
-                return f"the MSM is worked out from the survival curves, so {each!r} has no options"
+                return (
+                    f"this model is worked out from the survival curves, so {each!r} has no options"
+                )
         bounded = bool(self.doubts) or not problem.assumed(IndependentCensoring)
         if why := _why_not_adjusted(problem):
             return self._accepts_pieces(problem, why, bounded=bounded)
         if bounded and problem.relaxed(Trimming):
             return "trimming changes the population; take the rows kept as a subgroup, with given="
         if problem.relaxed_at(Stage.OVERLAP) and self.relaxations:
-            return "the MSM cannot follow trimming here; take the rows kept as a subgroup"
+            return "MSM() cannot follow trimming here; take the rows kept as a subgroup"
         if bounded and not _compares_arms(problem):
             return (
                 "bounds for those censored compare arms by their means; a dose or a regression "

@@ -58,8 +58,10 @@ def _mean_details(details: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 def _pooled_benchmark(same: Sequence[Benchmark]) -> Benchmark:
     """Average one covariate's benchmarks over the data sets."""
+    factors = [each.unit_factors for each in same if each.unit_factors]
     return replace(
         same[0],
+        unit_factors=tuple(np.mean(factors, axis=0).tolist()) if factors else None,
         at=partial(_mean_point, same),
         most=min(each.most for each in same),
         details=_mean_details([each.details for each in same]),

@@ -83,7 +83,9 @@ class _Widened(Moved):
     """The inner set, widened on both sides by gap (odds - 1) / (odds + 1)."""
 
     widens = True
-    action = "The model allows every bias up to the stated radius; it is not the MSM."
+    action = (
+        "Every bias up to the stated radius is allowed; this is not the marginal sensitivity model."
+    )
     gap = 0.0
 
     def amounts(self, values: Floats) -> Floats:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from assumptio.display.tables import number
-from assumptio.results.answer import Answer
+from assumptio.results.answer import Answer, Presentation
 from assumptio.results.conflict import Conflict
 
 if TYPE_CHECKING:
@@ -45,8 +45,17 @@ class EventStudy(Answer):
         return self._covariance.copy()
 
     def headline(self) -> str:
-        first = f"{self.estimator}, with {100 * self.level:g}% confidence limits."
+        first = f"{self.estimator}, with {100 * self.level:g}% confidence intervals."
         return " ".join([first, *self.notes])
+
+    def presentation(self) -> Presentation:
+        return Presentation(
+            "Event study",
+            "The event study: the treated units' change since the last period before treatment, "
+            "less that of the controls. Each interval is for its own coefficient alone.",
+            "The coefficient at each event time.",
+            columns={"time": "event time", "dof": ""},
+        )
 
     def to_frame(self) -> pd.DataFrame:
         return self._frame.copy()
@@ -66,7 +75,7 @@ class EventStudy(Answer):
         """
         from assumptio.display.event_studies import draw_event_study
 
-        return draw_event_study(self._frame, self.outcome, self.level, ax)
+        return draw_event_study(self._frame, self._labels(self.outcome), self.level, ax)
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,7 +100,7 @@ class TrendConflict(Conflict):
         return self.p_value < 1 - level
 
     def headline(self) -> str:
-        misfit = "move against the direction that monotone= declares"
+        misfit = "move against the direction that was declared"
         if math.isfinite(self.fits_from):
             misfit = f"need {self.parameter} of at least {number(self.fits_from)}"
         return (

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from assumptio.errors import Refused
 from assumptio.language.claims import Claim
+from assumptio.results.answer import Answer
 from assumptio.results.surface import Benchmark, Convention, Surface, lacks
 from assumptio_solvers.arrays import Floats
 
@@ -143,6 +144,14 @@ class MatchedDesign(Protocol):
     def balance(self) -> Balance | None:
         """Return how alike the arms are in their covariates, if the rows were matched."""
         return None
+
+
+class Exhibits(Protocol):
+    """What a reader of this kind of study expects to see beside its estimate."""
+
+    def exhibits(self, level: float) -> tuple[Answer, ...]:
+        """Return answers for a report to draw, such as an event study's coefficients."""
+        return ()
 
 
 class Likelihood(Protocol):

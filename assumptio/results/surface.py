@@ -18,6 +18,7 @@ from scipy import special
 
 from assumptio.errors import Refused
 from assumptio.language.assumptions.base import Assumption
+from assumptio.language.labels import NO_LABELS, Labels
 from assumptio.language.parameters import Parameter
 from assumptio.results.sets import Sets
 from assumptio_solvers.arrays import Floats
@@ -77,6 +78,8 @@ class Basis:
     label: str = ""
     null: float | None = None
     caveat: str = ""
+    #: The study's labels, which are set once the whole chain is built.
+    labels: Labels = NO_LABELS
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +99,8 @@ class Benchmark:
     custom: str
     most: float = np.inf
     details: Mapping[str, Any] = field(default_factory=dict)
+    #: Where a covariate's strength differs between units: the median unit's, and the largest.
+    unit_factors: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ class Match(Answer):
             A table that can be plotted.
         """
         check_choice("denominator", denominator, ("pooled", "treated"))
-        return self._matching.data.arms.balance(denominator)
+        return self._matching.data.arms.balance(denominator).labelled(self._labels)
 
     def headline(self) -> str:
         found = self._matching
@@ -186,4 +186,5 @@ def match(
             "choose. Drop them, or use controls=(min, max)."
         )
     found = optimal_match(study.problem, plan)
-    return Match(Study.of(replace(study.problem, data=found.data)), found.total_distance, found)
+    matched = Study.of(replace(study.problem, data=found.data))
+    return Match(matched, found.total_distance, found).labelled(study.problem.labels)

@@ -234,4 +234,4 @@ def sharp_and_conservative(
         {name: each.estimator for name, each in baselines.items()},
         tuple(dict.fromkeys([*notes, *_remarks(baselines[first], baselines.get("hajek"))])),
         _table(grid, frames, level),
-    )
+    ).labelled(basis.labels)

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula
 
 _CUSTOM = "k times the covariate's gain in both shares"
-_NO_GAIN = "no yardstick and no reassurance, since one share shows no gain and rho is undefined"
+_NO_GAIN = "no benchmark and no reassurance, since one share shows no gain and rho is undefined"
 
 
 def _multiples(outcome: float, weights: float, times: Floats) -> dict[str, Floats]:

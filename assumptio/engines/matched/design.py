@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from assumptio.data.notes import RowsNote
 from assumptio.data.ordering import by_first_appearance
 from assumptio.data.table import Table
 from assumptio.engines.matched.balance import Arms
@@ -115,7 +116,7 @@ def _caliper_notes(caliper: Caliper, plan: Plan, treated: Mask, edges: Integers)
         yield "Some fitted propensities are 0 or 1: those units have no like in the other arm."
     counts = np.bincount(edges[:, 0], minlength=len(treated))[treated]
     if left_out := (counts == 0).sum():
-        yield (
+        yield RowsNote(
             f"Left out {left_out:,} of {len(counts):,} treated units, for want of a control within "
             "the caliper. The effect is that among the others."
         )

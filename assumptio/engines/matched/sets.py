@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from assumptio.data.notes import RowsNote
 from assumptio.data.sources import Data
 from assumptio.data.table import Table
 from assumptio.engines.matched.adjustment import ImbalanceRegression
@@ -216,7 +217,7 @@ def two_arms(problem: Problem, table: Table) -> tuple[Table, Mask]:
     if (kept := control | treated).all():
         return table, treated
     note = f"Left out {(~kept).sum():,} rows at other levels of {problem.treatment!r}."
-    return table.take(kept).noting(note), treated[kept]
+    return table.take(kept).noting(RowsNote(note, units=(~kept).sum())), treated[kept]
 
 
 def read_sets(problem: Problem, covariates: Sequence[str]) -> MatchedSets:
@@ -251,9 +252,8 @@ def read_sets(problem: Problem, covariates: Sequence[str]) -> MatchedSets:
         )
     for lacking, arm in ((takers == 0, "treated unit"), (takers == sizes, "control")):
         if lacking.any():
-            table = table.noting(
-                f"Left out {lacking.sum():,} of {len(sizes):,} sets, with no {arm}: {named(lacking)}."
-            )
+            note = f"Left out {lacking.sum():,} of {len(sizes):,} sets, with no {arm}: {named(lacking)}."
+            table = table.noting(RowsNote(note, units=sizes[lacking].sum()))
     order = np.lexsort((treated != (takers == singled)[codes], codes))
     starts = sizes.cumsum() - sizes
     blocks = [

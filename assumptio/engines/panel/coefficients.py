@@ -29,6 +29,7 @@ class Coefficients:
     design: SamplingDesign | None = None
     representers: Floats | None = None
     counts: pd.DataFrame | None = None
+    outcome: str = ""
 
     @classmethod
     def typed(cls, summary: TypedEventStudy) -> "Coefficients":

@@ -29,12 +29,18 @@ def coefficients_of(problem: Problem) -> Coefficients:
     basis = coefficients.basis
     uses = (*declared, *(problem.assumed(Linear) if basis.brings else ()))
     brings = basis.brings if declared else (*basis.brings, trends)
-    return replace(coefficients, basis=replace(basis, uses=uses, brings=brings))
+    basis = replace(basis, uses=uses, brings=brings)
+    return replace(coefficients, basis=basis, outcome=problem.outcome)
 
 
 def event_study_of(problem: Problem, level: float) -> EventStudy:
     """Return every coefficient, each with its own interval where it can have one."""
     coefficients = coefficients_of(problem)
+    return tabulated(coefficients, level, problem.notes)
+
+
+def tabulated(coefficients: Coefficients, level: float, notes: tuple[str, ...] = ()) -> EventStudy:
+    """Return coefficients as the table that users see."""
     lines = np.eye(len(coefficients.times))
     known = np.array([coefficients.obstacle(line) is None for line in lines])
     errors = np.where(known, np.sqrt(coefficients.variance(lines)), np.nan)
@@ -51,10 +57,10 @@ def event_study_of(problem: Problem, level: float) -> EventStudy:
     frame = pd.concat([pd.DataFrame(columns), coefficients.counts], axis=1)
     covariance = np.where(np.outer(known, known), coefficients.covariance, np.nan)
     return EventStudy(
-        problem.outcome,
+        coefficients.outcome,
         coefficients.basis.estimator,
         level,
-        (*coefficients.basis.notes, *problem.notes),
+        (*coefficients.basis.notes, *notes),
         frame,
         pd.DataFrame(covariance, coefficients.times, coefficients.times),
     )

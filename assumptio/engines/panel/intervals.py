@@ -27,7 +27,7 @@ MANY_DOF = 30
 WORDS = {
     "hybrid": "the hybrid test",
     "fixed_length": "the shortest fixed length",
-    "wald": "Wald limits with Student's distribution",
+    "wald": "Wald intervals with Student's distribution",
 }
 
 

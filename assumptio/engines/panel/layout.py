@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from assumptio.data.columns import read_column
+from assumptio.data.notes import RowsNote
 from assumptio.data.sources import Data
 from assumptio.data.table import Table
 from assumptio.errors import InputError, Refused, listing
@@ -194,10 +195,11 @@ def read_panel(problem: Problem, covariates: tuple[str, ...]) -> Panel:
         )
     if undated.any():
         names = listing([layout.labels[unit] for unit in np.flatnonzero(undated)], 5)
-        notes += (
+        note = (
             f"Left out {undated.sum():,} treated units that are not seen in the period before "
-            f"their treatment began: {names}.",
+            f"their treatment began: {names}."
         )
+        notes += (RowsNote(note),)
     kept = ~undated
     return Panel(
         table,

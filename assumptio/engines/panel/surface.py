@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from assumptio.engines.panel.coefficients import Coefficients
+from assumptio.engines.panel.fitting import tabulated
 from assumptio.engines.panel.intervals import WORDS, TrendIntervals
 from assumptio.engines.panel.misfit import Misfit
 from assumptio.errors import InputError, Refused
@@ -18,7 +19,7 @@ from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_choice
 from assumptio.language.panel import TrendRelaxation
 from assumptio.results.bounds import side_of_null
-from assumptio.results.event_study import TrendConflict
+from assumptio.results.event_study import EventStudy, TrendConflict
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Convention, Surface, lacks
 from assumptio_solvers.arrays import Floats
@@ -40,6 +41,9 @@ class ParallelSurface(NormalSurface):
         self.line = line
         self.dof = coefficients.dof_of(line)
         self.basis = coefficients.basis
+
+    def exhibits(self, level: float) -> tuple[EventStudy]:
+        return (tabulated(self.coefficients, level),)
 
     def sets(self, points: Floats) -> Sets:
         value = np.full(len(points), self.line @ self.coefficients.values)
@@ -102,7 +106,7 @@ class TrendSurface(Surface):
         if self.trend.order == 2:
             start = (
                 f"At {self.names[0]} = 0 this model carries an earlier trend on in a straight "
-                "line, so its baseline differs from that of study.bounds()."
+                "line; so its baseline differs from that of study.bounds()."
             )
             self.basis = replace(self.basis, notes=(*self.basis.notes, start))
         self._choose(self.intervals.default)
@@ -178,6 +182,9 @@ class TrendSurface(Surface):
             name = f"largest earlier {_DIFFERENCES[self.trend.order]}"
             figures[name] = float((self.trend.pieces @ self.coefficients.values).max())
         return figures
+
+    def exhibits(self, level: float) -> tuple[EventStudy]:
+        return (tabulated(self.coefficients, level),)
 
     def side(self) -> Claim:
         return side_of_null(self.estimate, self.estimate, self.basis.null)

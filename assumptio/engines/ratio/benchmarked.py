@@ -130,7 +130,7 @@ class RiskRatioSurface(Surface):
             lower = values["dropped_lower"]
             upper = check_number(f"dropped_upper of {covariate!r}", values["dropped_upper"], lower)
             both = e_value(self.observed_factor(lower, upper))
-            custom = f"{_CUSTOM}, from the move in the confidence limit"
+            custom = f"{_CUSTOM}, from the move in the confidence interval"
             return _benchmark(covariate, both, both, custom, observed_evalue=both)
         ratios = [check_number(f"{key} of {covariate!r}", values[key], 1) for key in keys]
         rr_tu, rr_uy = ratios if keys is forms[0] else np.repeat(e_value(ratios[0]), 2)

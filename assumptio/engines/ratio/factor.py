@@ -33,7 +33,7 @@ from assumptio_solvers.arrays import Floats
 if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula
 
-_CUSTOMARY_LIMITS = "Its 95% limits are the customary exp(0.91 d ± 1.78 se)."
+_CUSTOMARY_LIMITS = "Its 95% interval is the customary exp(0.91 d ± 1.78 se)."
 
 
 def _as_converted(result: Published) -> tuple[Published, tuple[str, ...]]:

@@ -49,7 +49,7 @@ from assumptio_solvers.arrays import Integers
 _ATTAINED = "Some hidden variable within the limit attains each end (Dorn and Guo 2023)."
 _DOUBLY = (
     "The estimate is valid if the propensity or the outcome's model is right, and sharp if {} too; "
-    "its errors need both models."
+    "its standard errors need both models."
 )
 _LINEAR_TAILS = Working("the outcome's tail means are linear in the dose and covariates")
 _FAR = 2.0**19
@@ -200,7 +200,7 @@ def _check_dose(problem: Problem, relaxation: MSM, comparison: Comparison) -> No
     treatment = comparison.treatment
     if comparison.on_treated or relaxation.of is not None:
         raise Refused(
-            f"{treatment!r} is continuous; for a dose the MSM bounds only an ATE or the mean at "
+            f"{treatment!r} is continuous; for a dose this model bounds only an ATE or the mean at "
             "one dose, with every outcome recorded."
         )
     regression = isinstance(problem.estimator, OLS | PartiallyLinear | None)
@@ -264,8 +264,8 @@ def _by_arms(problem: Problem, relaxation: MSM) -> LambdaSurface:
     strata = _strata(problem, start) if plain else None
     if not isinstance(problem.estimator, AIPW | IPW | None) and strata is None:
         raise Refused(
-            f"The MSM weights by a propensity here, so it cannot use {problem.estimator!r}. "
-            "Declare AIPW, IPW, or no estimator."
+            f"The marginal sensitivity model weights by a propensity here, so it cannot use "
+            f"{problem.estimator!r}. Declare AIPW, IPW, or no estimator."
         )
 
     if strata is not None:

@@ -59,6 +59,13 @@ class Assumption(Declaration):
     #: Whether it concerns the rows or the form of the regression, and not the size of the effect.
     about_estimation: ClassVar[bool] = False
     stage: ClassVar[Stage] = Stage.IDENTIFICATION
+    #: The work that a paper cites for it, by authors and year.
+    source: ClassVar[str] = ""
+
+    @property
+    def title(self) -> str:
+        """Its name in the field, for a heading."""
+        return f"the assumption that {self.words}"
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -111,6 +118,10 @@ class NoEdge(Assumption):
     def words(self) -> str:
         return f"{self.a} has no direct effect on {self.b}"
 
+    @property
+    def title(self) -> str:
+        return f"the exclusion of a direct effect of {self.a} on {self.b}"
+
 
 @declaration
 class NoConfounding(Assumption):
@@ -147,6 +158,10 @@ class NoConfounding(Assumption):
     @property
     def words(self) -> str:
         return f"{self.a} and {self.b} share no unmeasured cause"
+
+    @property
+    def title(self) -> str:
+        return f"no confounding of {self.a} and {self.b}"
 
 
 @declaration
@@ -232,6 +247,10 @@ class Linear(Assumption):
     def words(self) -> str:
         return "each variable is linear in its causes, so effects are constant"
 
+    @property
+    def title(self) -> str:
+        return "a linear model"
+
 
 @declaration
 class Support(Assumption):
@@ -259,6 +278,7 @@ class Support(Assumption):
     lo: float
     hi: float
     refutable = True
+    source = "Manski 1990"
 
     def __post_init__(self) -> None:
         lo, hi = (
@@ -272,6 +292,10 @@ class Support(Assumption):
     @property
     def words(self) -> str:
         return f"every potential outcome lies between {self.lo:g} and {self.hi:g}"
+
+    @property
+    def title(self) -> str:
+        return f"an outcome between {self.lo:g} and {self.hi:g}"
 
 
 @declaration

@@ -33,3 +33,7 @@ class IndependentCensoring(Assumption):
     @property
     def words(self) -> str:
         return "given the treatment and the covariates, those censored fare as those who stay"
+
+    @property
+    def title(self) -> str:
+        return "independent censoring"

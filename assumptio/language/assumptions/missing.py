@@ -26,6 +26,7 @@ class MissingAtRandom(Assumption):
     outcome: str
     about_estimation = True
     stage = Stage.MISSINGNESS
+    source = "Rubin 1976"
 
     def __post_init__(self) -> None:
         check_name("The outcome", self.outcome)
@@ -37,6 +38,10 @@ class MissingAtRandom(Assumption):
     @property
     def words(self) -> str:
         return f"given the other variables, recording {self.outcome} does not depend on its value"
+
+    @property
+    def title(self) -> str:
+        return "outcomes missing at random"
 
 
 @declaration

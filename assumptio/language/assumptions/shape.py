@@ -10,6 +10,8 @@ from assumptio.language.declaration import check_name, check_names, declaration
 from assumptio.language.estimands import Estimand
 from assumptio.language.terms import Inequality, check_event
 
+_MOST_NAMED = 3  # conditioning variables that a title lists
+
 
 def _conditions(given: Any, own: str | None = None) -> tuple[str, ...] | None:
     names = None if given is None else tuple(sorted(check_names("given", given)))
@@ -43,9 +45,15 @@ class MTR(Shape):
     ((0.0, 0.75),)
     """
 
+    source = "Manski 1997"
+
     @property
     def words(self) -> str:
         return f"more treatment never {'raises' if self.decreasing else 'lowers'} a unit's outcome"
+
+    @property
+    def title(self) -> str:
+        return "monotone treatment response" + " (decreasing)" * self.decreasing
 
 
 @declaration
@@ -75,6 +83,7 @@ class MTS(Shape):
 
     _: KW_ONLY
     given: tuple[str, ...] | None = None
+    source = "Manski and Pepper 2000"
 
     def __post_init__(self) -> None:
         self._store(given=_conditions(self.given))
@@ -89,6 +98,13 @@ class MTS(Shape):
             f"those who take more treatment would on average have outcomes at least as "
             f"{'low' if self.decreasing else 'high'} under any treatment{_within(self.given)}"
         )
+
+    @property
+    def title(self) -> str:
+        given = f" given {', '.join(self.given)}" if self.given else ""
+        if len(self.given or ()) > _MOST_NAMED:
+            given = " given the covariates"
+        return "monotone treatment selection" + " (decreasing)" * self.decreasing + given
 
 
 @declaration
@@ -120,6 +136,7 @@ class MIV(Shape):
     variable: str
     _: KW_ONLY
     given: tuple[str, ...] | None = None
+    source = "Manski and Pepper 2000"
 
     def __post_init__(self) -> None:
         self._store(given=_conditions(self.given, check_name("The variable", self.variable)))
@@ -134,6 +151,10 @@ class MIV(Shape):
             f"those with more {self.variable} would on average have outcomes at least as "
             f"{'low' if self.decreasing else 'high'} under any treatment{_within(self.given)}"
         )
+
+    @property
+    def title(self) -> str:
+        return f"{self.variable} as a monotone instrument" + " (decreasing)" * self.decreasing
 
 
 @declaration
@@ -163,6 +184,7 @@ class MeanIndependent(Assumption):
     _: KW_ONLY
     given: tuple[str, ...] | None = None
     refutable = True
+    source = "Manski 1990"
 
     def __post_init__(self) -> None:
         self._store(given=_conditions(self.given, check_name("The variable", self.variable)))
@@ -180,6 +202,10 @@ class MeanIndependent(Assumption):
 
     def implies(self, estimand: Estimand) -> Iterable[Assumption]:
         return [MIV(self.variable, given=self.given, decreasing=way) for way in (False, True)]
+
+    @property
+    def title(self) -> str:
+        return f"mean independence of {self.variable}"
 
 
 @declaration
@@ -207,6 +233,7 @@ class Instrument(Assumption):
 
     variable: str
     refutable = True
+    source = "Balke and Pearl 1997"
 
     def __post_init__(self) -> None:
         check_name("The instrument", self.variable)
@@ -225,6 +252,10 @@ class Instrument(Assumption):
     def implies(self, estimand: Estimand) -> Iterable[Assumption]:
         in_means = MeanIndependent(self.variable)
         return [in_means, *in_means.implies(estimand)]
+
+    @property
+    def title(self) -> str:
+        return f"{self.variable} as an instrument"
 
 
 @declaration
@@ -268,6 +299,10 @@ class Monotone(Shape):
     def words(self) -> str:
         way = "raises" if self.decreasing else "lowers"
         return f"raising {self.a} never {way} a unit's {self.b}"
+
+    @property
+    def title(self) -> str:
+        return f"a monotone effect of {self.a} on {self.b}"
 
 
 @declaration

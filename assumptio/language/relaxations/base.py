@@ -1,10 +1,12 @@
 """The base of all relaxations."""
 
+import re
 from collections.abc import Iterable
 from typing import ClassVar
 
 from assumptio.language.assumptions.base import Assumption, NoConfounding
 from assumptio.language.declaration import Declaration
+from assumptio.language.description import Description
 from assumptio.language.estimands import Estimand
 from assumptio.language.parameters import Parameter
 
@@ -44,3 +46,9 @@ class Relaxation(Declaration):
     def chain(self) -> tuple[Assumption, ...]:
         """Return statements that what it weakens implies, each implying the next."""
         return ()
+
+    @property
+    def description(self) -> Description:
+        """The relaxation in the words of a paper. By default it is made from ``words``."""
+        title = re.sub("(?<=[a-z])(?=[A-Z])", " ", type(self).__name__).lower()
+        return Description(title, f"We allowed that {self.words}." if self.words else "")

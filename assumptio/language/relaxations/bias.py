@@ -8,6 +8,7 @@ from assumptio.errors import InputError, listing
 from assumptio.language.assumptions.base import Assumption
 from assumptio.language.assumptions.sampling import NoOtherBias
 from assumptio.language.declaration import check_name, check_number, declaration
+from assumptio.language.description import Description, greek
 from assumptio.language.estimands import Estimand
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.base import Relaxation
@@ -90,6 +91,15 @@ class Bias(_Expression):
 
     words = "the estimate is off by a stated function of the parameters"
 
+    @property
+    def description(self) -> Description:
+        return Description(
+            "stated bias",
+            "We subtracted a bias of a stated form from the estimate and from both ends of its "
+            "confidence interval (Greenland 2005).",
+            {each.name: greek(each.name) for each in self.declared},
+        )
+
 
 class BiasFactor(_Expression):
     """The estimate of a ratio is ``expr`` times the truth.
@@ -113,10 +123,19 @@ class BiasFactor(_Expression):
     >>> k = asm.Parameter("k", neutral=1, lower=0, open=True)
     >>> result = asm.published(1.76, ci=(1.20, 2.58), scale="OR")
     >>> result.relax(asm.BiasFactor(k)).at(k=4).ci()
-    95% confidence set for the set: [0.3, 0.645]
+    95% confidence interval: [0.3, 0.645]
     """
 
     words = "the estimate is off by a stated factor"
+
+    @property
+    def description(self) -> Description:
+        return Description(
+            "stated bias factor",
+            "We divided the estimate, and both ends of its confidence interval, by a bias factor of "
+            "a stated form (Greenland 2005).",
+            {each.name: greek(each.name) for each in self.declared},
+        )
 
 
 @declaration
@@ -156,3 +175,11 @@ class FixedGap(StatedAmount):
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         return (Parameter(self.name, 1, 1, kind="limit", unit="odds ratio"),)
+
+    @property
+    def description(self) -> Description:
+        return Description(
+            "bias within a stated gap",
+            f"We allowed a bias of at most {self.gap:g} times (k - 1) / (k + 1), where k is an odds "
+            "ratio. That has the form of the bound of Dorn and Guo (2023), with the gap held fixed.",
+        )

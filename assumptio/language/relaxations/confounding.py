@@ -4,6 +4,7 @@ import math
 from dataclasses import KW_ONLY
 
 from assumptio.language.declaration import check_choice, check_count, check_number, declaration
+from assumptio.language.description import BY_BIAS, BY_RISK_RATIOS, BY_VARIANCE, Description
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.base import Relaxation
 
@@ -47,6 +48,18 @@ class Confounder(Relaxation):
         reach = 1 if self.binary else math.inf
         imbalance = Parameter("imbalance", 0, -reach, reach, unit="confounder")
         return Parameter("effect", unit="outcome"), imbalance
+
+    @property
+    def description(self) -> Description:
+        kind = "prevalence" if self.binary else "mean"
+        return Description(
+            "one unmeasured confounder",
+            "We posited one unmeasured confounder, with a constant effect on the outcome and an "
+            f"imbalance, which is the difference that treatment makes to its {kind} given the "
+            "covariates. The bias is the product of the two (VanderWeele and Arah 2011).",
+            {"effect": "confounder's effect", "imbalance": "imbalance"},
+            strength=BY_BIAS,
+        )
 
 
 def _share(name: str, *, whole: bool) -> Parameter:
@@ -101,6 +114,21 @@ class PartialR2(Relaxation):
     def parameters(self) -> tuple[Parameter, ...]:
         return _share("r2_treatment", whole=False), _share("r2_outcome", whole=True)
 
+    @property
+    def description(self) -> Description:
+        return Description(
+            "omitted variables, by partial R²",
+            "We bounded the bias from omitted variables by their partial R²: the share of residual "
+            "variance that they explain (Cinelli and Hazlett 2020). The robustness value is the "
+            "least share that overturns the conclusion when both partial R² are that large.",
+            {
+                "r2_treatment": "partial R² with the treatment",
+                "r2_instrument": "partial R² with the instrument",
+                "r2_outcome": "partial R² with the outcome",
+            },
+            strength=BY_VARIANCE,
+        )
+
 
 @declaration
 class VarianceShares(Relaxation):
@@ -150,6 +178,19 @@ class VarianceShares(Relaxation):
     def parameters(self) -> tuple[Parameter, ...]:
         return _share("cf_y", whole=True), _share("cf_d", whole=False)
 
+    @property
+    def description(self) -> Description:
+        correlation = f" The two gains have a correlation of at most {abs(self.rho):g} in size."
+        return Description(
+            "omitted variables, by shares of variance",
+            "With no linear model, we bounded the bias by the shares of variance that omitted "
+            "variables would explain in the outcome's residual and in the estimator's weights "
+            "(Chernozhukov et al. 2022). The robustness value is the least share that overturns "
+            "the conclusion when both shares are that large." + correlation * (abs(self.rho) < 1),
+            {"cf_y": "share of outcome variance", "cf_d": "share of weight variance"},
+            strength=BY_VARIANCE,
+        )
+
 
 @declaration
 class RiskRatioConfounder(Relaxation):
@@ -190,6 +231,17 @@ class RiskRatioConfounder(Relaxation):
         names = "rr_tu", "rr_uy"
         return tuple(Parameter(name, 1, 1, kind="limit", unit="risk ratio") for name in names)
 
+    @property
+    def description(self) -> Description:
+        return Description(
+            "unmeasured confounding, by risk ratios",
+            "We bounded confounding by an omitted variable's largest risk ratios with the treatment "
+            "and with the outcome (Ding and VanderWeele 2016). The E-value is the least value that "
+            "both must reach to overturn the conclusion (VanderWeele and Ding 2017).",
+            {"rr_tu": "risk ratio with the treatment", "rr_uy": "risk ratio with the outcome"},
+            strength=BY_RISK_RATIOS,
+        )
+
 
 @declaration
 class BinaryConfounder(Relaxation):
@@ -224,4 +276,18 @@ class BinaryConfounder(Relaxation):
             Parameter("risk_ratio", 1, 0, open=True, unit="risk ratio"),
             Parameter("prevalence_control", 0, 0, 1, unit="probability"),
             Parameter("prevalence_treated", 0, 0, 1, unit="probability"),
+        )
+
+    @property
+    def description(self) -> Description:
+        return Description(
+            "a binary confounder",
+            "We posited an unmeasured binary confounder that multiplies the risk by a stated ratio, "
+            "and has a stated prevalence in each arm (Schlesselman 1978).",
+            {
+                "risk_ratio": "confounder's risk ratio",
+                "prevalence_control": "confounder's prevalence in controls",
+                "prevalence_treated": "confounder's prevalence in the treated",
+            },
+            strength=BY_RISK_RATIOS,
         )

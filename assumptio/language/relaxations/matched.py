@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY
 
 from assumptio.language.assumptions.base import Assumption
 from assumptio.language.declaration import check_choice, declaration
+from assumptio.language.description import BY_ODDS, Description
 from assumptio.language.matched import MTest, Statistic, check_statistic
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.base import Relaxation
@@ -54,3 +55,14 @@ class Rosenbaum(Relaxation):
 
     def chain(self) -> tuple[Assumption, ...]:
         return MSM().chain()
+
+    @property
+    def description(self) -> Description:
+        return Description(
+            "Rosenbaum's bounds on hidden bias",
+            "We allowed two units of a matched set to differ in their odds of treatment by a factor "
+            "of at most Γ, and inverted the worst-case test of a constant additive effect "
+            "(Rosenbaum 2002).",
+            {"Gamma": "Γ"},
+            strength=BY_ODDS,
+        )

@@ -7,6 +7,7 @@ from typing import Any
 from assumptio.language.assumptions.base import Assumption
 from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.declaration import check_name, check_names, declaration
+from assumptio.language.description import Description, greek
 from assumptio.language.estimands import Estimand
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.base import Relaxation
@@ -69,6 +70,17 @@ class OutcomeShift(NotAtRandom):
     def variables(self) -> tuple[str, ...]:
         return () if self.where is None else self.where.variables
 
+    @property
+    def description(self) -> Description:
+        where = "" if self.where is None else f" where {self.where}"
+        return Description(
+            f"a shift in the missing outcomes{where}",
+            f"In a pattern-mixture model (Little 1993), we let the missing outcomes{where} differ on "
+            "average, by a stated shift, from the observed outcomes of units with the same "
+            "covariates. This is also known as delta adjustment.",
+            {self.name: greek(self.name)},
+        )
+
 
 @declaration
 class OutcomeSelection(NotAtRandom):
@@ -109,3 +121,13 @@ class OutcomeSelection(NotAtRandom):
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         return (Parameter("c_y", unit="1 / outcome"),)
+
+    @property
+    def description(self) -> Description:
+        return Description(
+            "selection on the outcome",
+            "In a normal selection model (Heckman 1979), we let the outcome itself move its "
+            "probability of being observed. The selection coefficient is its slope on the probit "
+            "scale, and is 0 if outcomes are missing at random.",
+            {"c_y": "selection coefficient"},
+        )

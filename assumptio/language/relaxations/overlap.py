@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY
 
 from assumptio.language.assumptions.base import Assumption, Positivity
 from assumptio.language.declaration import check_number, declaration
+from assumptio.language.description import Description
 from assumptio.language.estimands import Estimand
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.base import Relaxation
@@ -56,3 +57,12 @@ class NonOverlap(Relaxation):
 
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
         return [Positivity(treatment) for treatment in estimand.treatments]
+
+    @property
+    def description(self) -> Description:
+        return Description(
+            "bounds where overlap is poor",
+            "Where an arm's propensity score is at most a threshold, we let its mean outcome lie "
+            "anywhere in the outcome's range (Susmann, McClean and Díaz 2025).",
+            {"threshold": "propensity threshold"},
+        )

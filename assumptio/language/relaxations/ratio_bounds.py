@@ -10,6 +10,7 @@ from dataclasses import KW_ONLY
 from assumptio.language.assumptions.base import Assumption
 from assumptio.language.assumptions.sampling import NoMeasurementError, NoSelection
 from assumptio.language.declaration import check_choice, declaration
+from assumptio.language.description import Description
 from assumptio.language.estimands import Estimand
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.base import Relaxation
@@ -77,6 +78,17 @@ class RiskRatioSelection(RatioBound):
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
         return [NoSelection()]
 
+    @property
+    def description(self) -> Description:
+        stems = {"rr_vy": "selection factor's risk ratio", "rr_sv": "risk ratio with selection"}
+        arms = {"": "", "_0": " in controls", "_1": " in the treated"}
+        return Description(
+            "selection bias, by risk ratios",
+            "We bounded selection bias by the risk ratios that tie an unmeasured factor to the "
+            "outcome and to being selected (Smith and VanderWeele 2019).",
+            {stem + arm: stems[stem] + arms[arm] for stem in stems for arm in arms},
+        )
+
 
 @declaration
 class RiskRatioMisclassification(RatioBound):
@@ -125,3 +137,12 @@ class RiskRatioMisclassification(RatioBound):
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
         names = (estimand.outcome,) if self.of == "outcome" else estimand.treatments
         return map(NoMeasurementError, names)
+
+    @property
+    def description(self) -> Description:
+        return Description(
+            f"differential misclassification of the {self.of}",
+            f"We bounded the bias from misclassifying the {self.of} by how far the rates of "
+            "misclassification may differ between groups (VanderWeele and Li 2019).",
+            {f"rr_{self.of}": f"ratio of the {self.of}'s error rates"},
+        )

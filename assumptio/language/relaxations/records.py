@@ -9,6 +9,7 @@ from assumptio.errors import InputError, listing
 from assumptio.language.assumptions.base import Assumption
 from assumptio.language.assumptions.sampling import NoMeasurementError, NoSelection
 from assumptio.language.declaration import Level, check_choice, check_name, check_names, declaration
+from assumptio.language.description import Description
 from assumptio.language.estimands import Estimand
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.base import Relaxation
@@ -99,6 +100,27 @@ class Misclassified(Relaxation):
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
         return [NoMeasurementError(self.variable)]
 
+    @property
+    def description(self) -> Description:
+        groups = [""] if self.by is None else [f" where {self.by} = {v}" for v in self.levels]
+        subject = "" if self.name is None else f" for {self.variable}"
+        names = {
+            name: f"{rate}{subject}{group}"
+            for rate in ("sensitivity", "specificity")
+            for name, group in zip(self.names(rate), groups, strict=True)
+        }
+        within = "" if self.by is None else f" at each level of {self.by}"
+        method = (
+            f"We corrected for misclassification of {self.variable}, at a stated sensitivity and "
+            f"specificity{within} (Barron 1977)."
+        )
+        if self.at_least:
+            method = (
+                f"We bounded the bias from misclassifying {self.variable}, given the least that its "
+                f"sensitivity and specificity can be{within} (Molinari 2008)."
+            )
+        return Description(f"misclassification of {self.variable}", method, names)
+
 
 @declaration
 class Selected(Relaxation):
@@ -171,3 +193,18 @@ class Selected(Relaxation):
 
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
         return [NoSelection()]
+
+    @property
+    def description(self) -> Description:
+        causes = self.on or ("the treatment", "the outcome")
+        names = {"odds_ratio": "selection odds ratio"}
+        for parameter in () if self.odds_ratio else self.parameters:
+            digits = zip(causes, parameter.name.removeprefix("p_"), strict=True)
+            cell = " and ".join(f"{cause} at level {digit}" for cause, digit in digits)
+            names[parameter.name] = f"probability of selection with {cell}"
+        return Description(
+            "selection into the sample",
+            f"We let the probability of being in the sample depend on {' and '.join(causes)}, and "
+            "weighted each unit by its inverse (Kleinbaum, Morgenstern and Kupper 1981).",
+            names,
+        )

@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 from assumptio.language.declaration import check_names, declaration
+from assumptio.language.description import Description
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.base import Relaxation
 
@@ -65,3 +66,14 @@ class ProportionalSelection(Relaxation):
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         return Parameter("delta"), Parameter("r_max", None, 0, 1, unit="share of variance")
+
+    @property
+    def description(self) -> Description:
+        return Description(
+            "proportional selection on unobservables",
+            "We let selection on omitted variables be δ times that on the covariates, given the "
+            "maximum R² that the regression would have with both (Oster 2019). Every effect that "
+            "fits a δ was kept, so the sign can change before zero is reached (Masten and Poirier "
+            "2022).",
+            {"delta": "δ", "r_max": "maximum R²"},
+        )

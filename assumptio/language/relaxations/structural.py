@@ -8,6 +8,7 @@ from assumptio.language.assumptions import shape
 from assumptio.language.assumptions.base import Assumption, NoConfounding, NoEdge, Working
 from assumptio.language.assumptions.sampling import NoMeasurementError
 from assumptio.language.declaration import check_choice, check_name, declaration
+from assumptio.language.description import Description, greek
 from assumptio.language.estimands import LATE, Estimand
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.base import Relaxation
@@ -66,6 +67,16 @@ class Edge(_Pair):
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
         return [NoEdge(self.a, self.b)]
 
+    @property
+    def description(self) -> Description:
+        name = greek(self.name)
+        return Description(
+            f"a direct effect of {self.a} on {self.b}",
+            f"In a linear model, we let one unit of {self.a} change {self.b} directly by {name}, "
+            "after Conley, Hansen and Rossi (2012).",
+            {self.name: name},
+        )
+
 
 @declaration
 class Correlated(_Pair):
@@ -115,6 +126,17 @@ class Correlated(_Pair):
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
         return [NoConfounding(self.a, self.b)]
 
+    @property
+    def description(self) -> Description:
+        (parameter,) = self.parameters
+        name = greek(parameter.name)
+        return Description(
+            f"unmeasured causes of both {self.a} and {self.b}",
+            f"In a linear model, we let the disturbances of {self.a} and {self.b} have a "
+            f"{self.scale} of {name} (Imai, Keele and Yamamoto 2010; Cinelli et al. 2019).",
+            {parameter.name: name},
+        )
+
 
 @declaration
 class Mismeasured(Relaxation):
@@ -161,6 +183,15 @@ class Mismeasured(Relaxation):
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
         return [NoMeasurementError(self.variable)]
 
+    @property
+    def description(self) -> Description:
+        return Description(
+            f"measurement error in {self.variable}",
+            f"We corrected for classical measurement error of a stated variance in {self.variable} "
+            "(Fuller 1987).",
+            {"error_variance": "error variance"},
+        )
+
 
 def monotonicity(estimand: LATE, declared: tuple[Assumption, ...]) -> Assumption:
     """Return the assumption that there are no defiers, as the study declared it if it did."""
@@ -198,3 +229,12 @@ class Defiers(Relaxation):
 
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
         return [monotonicity(estimand, declared)] if isinstance(estimand, LATE) else []
+
+    @property
+    def description(self) -> Description:
+        return Description(
+            "defiers",
+            "We let a share of units defy the instrument, with a stated mean effect among them "
+            "(Angrist, Imbens and Rubin 1996).",
+            {"share": "share of defiers", "defier_effect": "effect among defiers"},
+        )

@@ -15,6 +15,7 @@ from assumptio.language.assumptions.shape import (
     Restrict,
 )
 from assumptio.language.declaration import check_name, declaration
+from assumptio.language.description import Description
 from assumptio.language.estimands import Estimand
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.base import Relaxation
@@ -89,3 +90,17 @@ class Violated(Relaxation):
 
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
         return (self.assumption,)
+
+    @property
+    def description(self) -> Description:
+        name = self.parameters[0].name
+        kind = "share of exceptions" if self.by_share else "slack"
+        called = kind if self.name is None else f"{kind} ({name})"
+        extent = "for at most a share of units (Duarte et al. 2024)"
+        if not self.by_share:
+            extent = "by at most a slack on each of its inequalities (Manski and Pepper 2018)"
+        return Description(
+            f"violations of {self.assumption.title}",
+            f"We let the assumption that {self.assumption.words} fail {extent}.",
+            {name: called},
+        )

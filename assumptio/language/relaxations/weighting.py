@@ -15,6 +15,7 @@ from assumptio.language.declaration import (
     check_number,
     declaration,
 )
+from assumptio.language.description import BY_ODDS, Description
 from assumptio.language.estimands import Estimand
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.base import Relaxation
@@ -140,6 +141,29 @@ class MSM(Relaxation):
             return ()
         return tuple(map(Working, ("Rosenbaum(Γ)", "MSM(Λ = Γ)", "Rosenbaum(Γ²)")))
 
+    @property
+    def description(self) -> Description:
+        name = "Λ" if self.name == "Lambda" else f"Λ for {self.name}"
+        title = "marginal sensitivity model"
+        event = "treatment"
+        if isinstance(self.of, IndependentCensoring):
+            title = "informative censoring"
+            event = "being censored"
+        elif self.of is not None:
+            title = "outcomes missing not at random"
+            event = "a missing outcome"
+        method = (
+            f"Under the marginal sensitivity model (Tan 2006), we let unmeasured variables multiply "
+            f"or divide each unit's odds of {event} by a factor of at most {name}."
+        )
+        if self.method == "hajek":
+            method += " Intervals are by the bootstrap of Zhao, Small and Bhattacharya (2019)."
+        names = {self.name: name}
+        if self.exempt:
+            method += " A share of units was exempt, and could be confounded to any degree."
+            names["exempt"] = "share exempt"
+        return Description(title, method, names, strength=BY_ODDS)
+
 
 @declaration
 class Trimming(Relaxation):
@@ -179,3 +203,12 @@ class Trimming(Relaxation):
 
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
         return [Positivity(treatment) for treatment in estimand.treatments]
+
+    @property
+    def description(self) -> Description:
+        return Description(
+            "trimming of extreme propensity scores",
+            "We left out the units whose propensity score is within α of 0 or 1, which changes the "
+            "population (Crump et al. 2009).",
+            {"alpha": "α"},
+        )

@@ -102,8 +102,8 @@ def unread(kind: str) -> Refused:
 def penalised() -> Refused:
     """Return the refusal of a fit whose coefficients were shrunk."""
     return Refused(
-        "The fit is penalised, so its coefficients are shrunk and its errors do not hold. Pass an "
-        "unpenalised fit, or declare a Study and give AIPW a penalised learner."
+        "The fit is penalised, so its coefficients are shrunk and its standard errors do not hold. "
+        "Pass an unpenalised fit, or declare a Study and give AIPW a penalised learner."
     )
 
 
@@ -118,6 +118,6 @@ def not_converged() -> Refused:
 def other_errors(kind: str) -> Refused:
     """Return the refusal of a kind of standard error that we do not have."""
     return Refused(
-        f"Errors of type {kind!r} cannot be carried over. Refit with classical, HC or clustered "
+        f"Standard errors of type {kind!r} cannot be carried over. Refit with classical, HC or clustered "
         "errors, or keep these by typing the estimate into published()."
     )
