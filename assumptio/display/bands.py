@@ -9,6 +9,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from assumptio.display import style
+from assumptio.display.digits import is_point
+from assumptio_solvers.arrays import Floats
 
 _ENDS = ["lower", "upper", "ci_lower", "ci_upper"]
 
@@ -50,7 +52,7 @@ def draw_band(
     ax.plot(frame[x], ends["lower"], color=style.BLUE, label=name if point else "bounds")
     if level is not None:
         look = {"color": style.INK, "linestyle": "--", "linewidth": 0.9}
-        ax.plot(frame[x], ends["ci_lower"], label=f"{100 * level:g}% confidence limits", **look)  # type: ignore[arg-type]
+        ax.plot(frame[x], ends["ci_lower"], label=f"{100 * level:g}% confidence interval", **look)  # type: ignore[arg-type]
         ax.plot(frame[x], ends["ci_upper"], **look)  # type: ignore[arg-type]
     for column, hatch, which in (("pieces", "xx", "set"), ("ci_pieces", "..", "confidence set")):
         if column in frame:
@@ -91,20 +93,41 @@ def draw_bars(
                 [record["ci_lower"], record["ci_upper"]], 2 * low - high, 2 * high - low
             )
             ax.plot(limits, [row, row], color=style.INK, linewidth=0.9, marker="|", zorder=1)
-        fill = style.BLUE if kind == "sharp" else "white"
+        kind = "estimate" if is_point(a, b) else f"{kind} bounds"
+        solid = kind in ("estimate", "sharp bounds")
+        fill = style.BLUE if solid else "white"
         label = None if kind in named else kind
         named.add(kind)
-        if a == b:
+        if is_point(a, b):
             ax.plot(a, row, "o", color=style.BLUE, markerfacecolor=fill, label=label)
         else:
-            hatch = None if kind == "sharp" else "////"
+            hatch = None if solid else "////"
             ax.barh(row, b - a, 0.4, a, color=fill, edgecolor=style.BLUE, hatch=hatch, label=label)
     if null is not None:
         ax.axvline(null, color=style.GREY, linewidth=0.8, zorder=0)
-    ax.set_yticks(range(len(rows)), [style.plain(textwrap.fill(label, 44)) for label in rows])
+    ax.set_yticks(range(len(rows)), [style.plain(textwrap.fill(label, 38)) for label in rows])
     ax.set_xlim(low, high)
     ax.set_ylim(len(rows) - 0.4, -0.6)
-    return style.finish(ax, textwrap.fill(effect, 48), "")
+    return style.finish(ax, textwrap.fill(effect, 36), "")
+
+
+def draw_density(
+    edges: Floats,
+    density: Floats,
+    interval: tuple[float, float],
+    effect: str,
+    null: float | None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a histogram, with the ends of its central 95% and the null marked."""
+    ax = style.axes(ax)
+    ax.stairs(density, edges, fill=True, facecolor=style.PALE_BLUE, edgecolor=style.BLUE, lw=1)
+    for end, label in zip(interval, ("95% interval", None), strict=True):
+        if np.isfinite(end):
+            ax.axvline(end, color=style.INK, linestyle="--", linewidth=0.9, label=label)
+    if null is not None:
+        ax.axvline(null, color=style.VERMILION, linestyle="-.", linewidth=1.1, label="no effect")
+    return style.finish(ax, effect, "density")
 
 
 def draw_line(

@@ -27,5 +27,5 @@ def draw_event_study(
     return style.finish(
         ax,
         "periods since the treatment began",
-        f"difference in {outcome}, with {100 * level:g}% confidence limits",
+        f"difference in {outcome}, with {100 * level:g}% confidence intervals",
     )

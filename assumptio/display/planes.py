@@ -1,92 +1,125 @@
 """Draw regions, lines and marks in the plane of two parameters."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
+from matplotlib.ticker import MaxNLocator
 
 from assumptio.display import style
+from assumptio_solvers.arrays import Floats
 
-_Points = Any  # arrays of (x, y)
+_PATH_DASHES: tuple[Any, ...] = ("-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+_LETTER_GAP = 0.06  # between benchmarks' letters, as a share of the axes
 
 
-def _shade(ax: Axes, rings: Sequence[_Points], **look: Any) -> None:
+@dataclass(frozen=True)
+class Plane:
+    """All that a frontier's plot shows. Regions, lines and marks are arrays of (x, y).
+
+    ``heights`` holds a grid's two axes and the adjusted estimate at its nodes.
+    """
+
+    window: Mapping[str, tuple[float, float]]
+    level: float | None
+    claim: str
+    holding: Sequence[Floats]
+    refuted: Sequence[Floats]
+    frontier: Sequence[Floats]
+    estimate: Sequence[Floats]
+    paths: Mapping[str, Floats]
+    nearest: Mapping[str, Floats]
+    benchmarks: Mapping[str, Floats]
+    heights: tuple[Floats, Floats, Floats]
+
+
+def _shade(ax: Axes, rings: Sequence[Floats], **look: Any) -> None:
     if rings:
         outline = Path.make_compound_path(*(Path(ring, closed=True) for ring in rings))
         ax.add_patch(PathPatch(outline, linewidth=0, **look))
 
 
-def _lines(ax: Axes, lines: Sequence[_Points], **look: Any) -> None:
+def draw_lines(ax: Axes, lines: Sequence[Floats], **look: Any) -> None:
+    """Draw several lines as one, so that the legend names them once."""
     if lines:
         ax.plot(*np.vstack([np.vstack([line, [np.nan, np.nan]]) for line in lines]).T, **look)
 
 
-def draw_plane(
-    ax: Axes | None,
-    *,
-    window: Mapping[str, tuple[float, float]],
-    level: float | None,
-    claim: str,
-    holding: Sequence[_Points],
-    refuted: Sequence[_Points],
-    frontier: Sequence[_Points],
-    estimate: Sequence[_Points],
-    paths: Mapping[str, _Points],
-    nearest: Mapping[str, _Points],
-    benchmarks: Mapping[str, _Points],
-) -> Axes:
-    """Draw a frontier. Benchmarks outside the window are named in the legend."""
+def _contours(ax: Axes, across: Floats, up: Floats, heights: Floats) -> None:
+    """Draw round values of the adjusted estimate, leaving out the far tails near any pole."""
+    finite = heights[np.isfinite(heights)]
+    if not finite.size:
+        return
+    low, high = np.quantile(finite, [0.03, 0.97])
+    if high - low <= 1e-9 * abs(high):
+        return
+    levels = np.asarray(MaxNLocator(7, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high))
+    levels = levels[(finite.min() < levels) & (levels < finite.max())]
+    if levels.size:
+        grid = np.ma.masked_invalid(heights)
+        look: dict[str, Any] = {"colors": style.GREY, "linewidths": 0.6, "linestyles": "solid"}
+        lines = ax.contour(across, up, grid, levels, zorder=1.5, **look)
+        ax.clabel(lines, fmt=lambda value: f"{value + 0.0:.6g}", fontsize=8, colors=style.DARK_GREY)
+
+
+def _letter_place(point: Floats, taken: Sequence[Floats]) -> Floats:
+    """Return the nearest place to a point, in the unit square, that is clear of those taken."""
+    angles = np.radians([45, 0, 90, 20, 70, 135, -45, 180, -90, 225])
+    around = np.column_stack([np.cos(angles), np.sin(angles)])
+    places = np.vstack([point + step * _LETTER_GAP * around for step in (1.05, 2, 3, 4, 5)])
+    places = places[((places > 0.03) & (places < 0.97)).all(axis=1)]
+    room = np.linalg.norm(places[:, None] - np.array(taken), axis=2).min(axis=1)
+    return places[np.argmax(np.minimum(room, _LETTER_GAP))]
+
+
+def _benchmarks(ax: Axes, plane: Plane) -> None:
+    """Mark each benchmark, with a letter set clear of the others. The legend gives their names."""
+    low, high = np.array(list(plane.window.values())).T
+    units = {name: (point - low) / (high - low) for name, point in plane.benchmarks.items()}
+    taken = list(units.values())
+    for letter, marker, (name, unit) in zip("ABCDEF", "osD^vP", units.items(), strict=False):
+        seen = bool(((unit >= 0) & (unit <= 1)).all())
+        label = f"{letter}: {textwrap.fill(name, 36)}" + ("" if seen else " (off the plot)")
+        point = plane.benchmarks[name] if seen else (np.nan, np.nan)
+        look: dict[str, Any] = {"color": style.INK, "mfc": "white", "markersize": 5, "zorder": 5}
+        ax.plot(*point, marker, label=style.plain(label), clip_on=False, **look)
+        if seen:
+            taken.append(place := _letter_place(unit, taken))
+            ax.annotate(
+                letter,
+                (point[0], point[1]),
+                (place[0], place[1]),
+                textcoords="axes fraction",
+                ha="center",
+                va="center",
+                size=9,
+                weight="bold",
+                arrowprops={"arrowstyle": "-", "linewidth": 0.5, "shrinkA": 0, "shrinkB": 3},
+            )
+
+
+def draw_plane(ax: Axes | None, plane: Plane) -> Axes:
+    """Draw a frontier over contours of the adjusted estimate."""
     ax = style.axes(ax, (style.SIZE[0], 4.8))
-    (x, across), (y, up) = window.items()
-    _shade(ax, holding, facecolor=style.PALE_BLUE, label=style.plain(claim))
-    _shade(
-        ax,
-        refuted,
-        facecolor=style.PALE_GREY,
-        edgecolor=style.GREY,
-        hatch="//",
-        label="no effect fits the data",
-    )
-    _lines(
-        ax,
-        frontier,
-        color=style.BLUE,
-        label="frontier" + ("" if level is None else f" at {100 * level:g}% confidence"),
-    )
-    _lines(
-        ax,
-        estimate,
-        color=style.INK,
-        linewidth=0.9,
-        linestyle="--",
-        label="frontier of the estimate",
-    )
-    for order, (name, line) in enumerate(paths.items()):
-        dashes = ("-.", ":", (0, (5, 1, 1, 1, 1, 1)))[order % 3]
-        _lines(
-            ax,
-            [line],
-            color=style.GREEN,
-            linewidth=1.2,
-            linestyle=dashes,
-            label=style.plain(name.split(" (")[0]),
-        )
-    for name, point in nearest.items():
-        ax.plot(*point, "*", color=style.VERMILION, markersize=12, label=name)
-    for (name, point), marker in zip(benchmarks.items(), "osD^vP", strict=False):
-        seen = across[0] <= point[0] <= across[1] and up[0] <= point[1] <= up[1]
-        label = style.plain(f"like {name}" + ("" if seen else " (off the plot)"))
-        ax.plot(
-            *point,
-            marker,
-            color=style.INK,
-            fillstyle="none",
-            markersize=5,
-            label=label,
-            clip_on=not seen,
-        )
+    (x, across), (y, up) = plane.window.items()
     ax.set(xlim=across, ylim=up)
+    _shade(ax, plane.holding, facecolor=style.PALE_BLUE, label=style.plain(plane.claim))
+    hatched = {"facecolor": style.PALE_GREY, "edgecolor": style.GREY, "hatch": "//"}
+    _shade(ax, plane.refuted, label="no effect fits the data", **hatched)
+    _contours(ax, *plane.heights)
+    confidence = "" if plane.level is None else f" at {100 * plane.level:g}% confidence"
+    draw_lines(ax, plane.frontier, color=style.BLUE, linewidth=1.8, label=f"frontier{confidence}")
+    draw_lines(ax, plane.estimate, label="frontier of the estimate", **style.DASHED)
+    for order, (name, line) in enumerate(plane.paths.items()):
+        label = style.plain(textwrap.shorten(name.split(" (")[0], 40, placeholder=" ..."))
+        dashes = _PATH_DASHES[order % len(_PATH_DASHES)]
+        draw_lines(ax, [line], color=style.GREEN, linewidth=1.2, linestyle=dashes, label=label)
+    for name, point in plane.nearest.items():
+        ax.plot(*point, "*", color=style.VERMILION, markersize=12, label=name)
+    _benchmarks(ax, plane)
     return style.finish(ax, x, y)

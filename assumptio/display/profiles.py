@@ -51,7 +51,7 @@ def draw_profile(
         upper.axhline(cut - top, color=style.GREEN, linestyle="--", linewidth=1, label="95% cut")
     lower.fill_between(c_y, line["ci_lower"], line["ci_upper"], color=style.PALE_BLUE, linewidth=0)
     lower.plot(c_y, line["estimate"], color=style.BLUE)
-    upper.fill_between([], [], [], color=style.PALE_BLUE, label="95% limits at each c_y")
+    upper.fill_between([], [], [], color=style.PALE_BLUE, label="95% confidence interval")
     if null is not None and line["ci_lower"].min() <= null <= line["ci_upper"].max():
         lower.axhline(null, color=style.INK, linewidth=0.8)
     peaks = marks.iloc[: len(marks) - boundary]
@@ -71,5 +71,5 @@ def draw_profile(
     upper.minorticks_off()
     upper.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     upper.tick_params(labelbottom=False)
-    style.finish(lower, "c_y, the outcome's weight in being recorded", effect)
+    style.finish(lower, "selection coefficient", effect)
     return style.finish(upper, "", "relative log-likelihood")

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
+from assumptio.display.digits import column, is_point
+
 
 def number(value: float, digits: int = 4) -> str:
     """Round to significant digits for reading, without dropping any before the decimal point."""
@@ -18,7 +20,7 @@ def number(value: float, digits: int = 4) -> str:
 
 def interval(pieces: Iterable[tuple[float, float]]) -> str:
     """Write a union of intervals; a single point is written as a number."""
-    parts = [number(a) if a == b else f"[{number(a)}, {number(b)}]" for a, b in pieces]
+    parts = [number(a) if is_point(a, b) else f"[{number(a)}, {number(b)}]" for a, b in pieces]
     return " or ".join(parts) or "empty"
 
 
@@ -34,6 +36,13 @@ def cell(value: object) -> str:
     return number(value) if isinstance(value, float) else str(value)
 
 
+def cells(values: pd.Series, digits: int = 4) -> list[str]:
+    """Write one column of a table, with its numbers rounded alike."""
+    if pd.api.types.is_float_dtype(values):
+        return column(values.to_numpy(float, na_value=math.nan), digits)
+    return [cell(value) for value in values.astype(object)]
+
+
 def as_text(frame: pd.DataFrame, most: int = 30) -> str:
     """Return an aligned table, cut to ``most`` rows."""
     if frame.empty:
@@ -42,7 +51,7 @@ def as_text(frame: pd.DataFrame, most: int = 30) -> str:
     columns = []
     for position, name in enumerate(frame.columns):
         values = frame.iloc[:most, position]
-        texts = [str(name), *map(cell, values.astype(object))]
+        texts = [str(name), *cells(values)]
         pad = str.rjust if pd.api.types.is_numeric_dtype(values) else str.ljust
         columns.append([pad(text, max(map(len, texts))) for text in texts])
     return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True)) + rest

@@ -1,6 +1,6 @@
 """Anchor a model's parameters to measured covariates, and name its customary headline."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,9 @@ from assumptio.planner.question import Question
 from assumptio.planner.tipping import tipping_point
 from assumptio.results.protocols import Benchmarks, Headline
 from assumptio.results.robustness import Robustness
-from assumptio.results.surface import Convention, Surface
+from assumptio.results.surface import Benchmark, Convention, Surface
 from assumptio.results.tipping import TippingPoint
+from assumptio_solvers.arrays import Floats
 
 
 def benchmark_table(question: Question, covariates: Any, times: Any) -> pd.DataFrame:
@@ -34,6 +35,14 @@ def benchmark_table(question: Question, covariates: Any, times: Any) -> pd.DataF
         raise InputError(
             "There is no covariate to benchmark against; type some in with with_benchmarks."
         )
+    return tabulate_benchmarks(question, benchmarks, multiples)
+
+
+def tabulate_benchmarks(
+    question: Question, benchmarks: Sequence[Benchmark], multiples: Floats
+) -> pd.DataFrame:
+    """Return the table for benchmarks that have been measured already."""
+    surface = question.surface
     rows = [
         {"covariate": each.covariate, "times": k, "feasible": k < each.most, "max_times": each.most}
         | {"custom": each.custom, **each.details}
@@ -88,4 +97,5 @@ def robustness(
         )
     question = Question.of(surface, claim, custom.level if level is None else level, one_sided)
     tip = tipping_point(question, customary_path(custom))
-    return Robustness(custom.name, headline_value(surface, custom, tip), custom.definition, tip)
+    value = headline_value(surface, custom, tip)
+    return Robustness(custom.name, value, custom.definition, tip).labelled(surface.basis.labels)

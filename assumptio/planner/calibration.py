@@ -178,7 +178,8 @@ def _on_control(
         surface = refit(swapped)
     except InputError as error:
         raise type(error)(f"With {name!r} in the place of {problem.outcome!r}: {error}") from None
-    label = surface.basis.label.replace(f" on {problem.outcome}", f" on {name}", 1)
+    labels = problem.labels
+    label = surface.basis.label.replace(f" on {labels(problem.outcome)}", f" on {labels(name)}", 1)
     surface.basis = replace(surface.basis, label=label)
     return surface, [*notes, *surface.basis.notes]
 

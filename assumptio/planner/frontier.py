@@ -9,13 +9,13 @@ import pandas as pd
 
 from assumptio.errors import InputError
 from assumptio.language.declaration import check_count
-from assumptio.planner.grid import in_batches
+from assumptio.planner.grid import in_batches, sets_at
 from assumptio.planner.nearest import alike, nearest
 from assumptio.planner.paths import Path, benchmark_points, routes_of, sliding
 from assumptio.planner.question import Question, parameter_of, position, require_start
 from assumptio.planner.search import search
 from assumptio.results.frontier import Frontier, Overlay
-from assumptio.results.protocols import Benchmarks
+from assumptio.results.protocols import Benchmarks, DirectTests
 from assumptio.results.tipping import Nearest
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.tracing import Tracer, open_runs
@@ -48,14 +48,11 @@ class _Plane:
         """The strongest benchmarks, if the model has any and they lie in this plane."""
         surface, question = self.surface, self.question
         try:
-            found = (
-                surface.part(Benchmarks).benchmarks(None, question.claim)
-                if len(surface.parameters) == 2
-                else []
-            )
+            found = surface.part(Benchmarks).benchmarks(None, question.claim)
         except InputError:
             return {}
-        if not (found := [each for each in found if each.most > 1]):
+        found = [b for b in found if b.most > 1 and b.at(np.ones(1)).keys() <= set(self.names)]
+        if not found:
             return {}
         spots = np.vstack([benchmark_points(surface, each, np.ones(1)) for each in found])
         strongest = np.argsort(question.margins(spots))[:_MOST_BENCHMARKS]
@@ -110,10 +107,30 @@ class _Plane:
     def values(self, unit: Floats) -> Floats:
         return np.clip(self.window[0] + unit * (self.window[1] - self.window[0]), *self.window)
 
-    def margins(self, question: Question, unit: Floats) -> Floats:
+    def points(self, unit: Floats) -> Floats:
         points = np.tile(self.surface.neutral, (len(unit), 1))
         points[:, self.columns] = self.values(unit)
-        return np.concatenate([np.empty(0), *in_batches(question.margins, points)])
+        return points
+
+    def margins(self, question: Question, unit: Floats) -> Floats:
+        return np.concatenate([np.empty(0), *in_batches(question.margins, self.points(unit))])
+
+    def heights(self, estimated: Tracer) -> tuple[Floats, Floats, Floats]:
+        """Return a grid's axes, and at its nodes the estimated end that is nearer to failing."""
+        claim = self.question.claim
+        nodes = np.linspace(0, 1, len(estimated.values))
+        across, up = self.values(np.column_stack([nodes, nodes])).T
+        direct = self.surface.offer(DirectTests, "margins") is not None
+        if claim.zonal and not direct and claim.zone.lower == -np.inf:
+            return across, up, claim.zone.upper + estimated.values
+        if claim.zonal and not direct and claim.zone.upper == np.inf:
+            return across, up, claim.zone.lower - estimated.values
+        unit = np.stack(np.meshgrid(nodes, nodes), axis=-1).reshape(-1, 2)
+        sets = sets_at(self.surface, self.points(unit), None)
+        lower_is_worse = claim.margin(sets.lower, sets.lower) <= claim.margin(
+            sets.upper, sets.upper
+        )
+        return across, up, np.where(lower_is_worse, sets.lower, sets.upper).reshape(len(nodes), -1)
 
     def tracer(self, question: Question) -> Tracer:
         nested = question.monotone and all(
@@ -129,8 +146,10 @@ class _Plane:
         question, surface = self.question, self.surface
         refuted = Tracer(holding.field, np.isnan, holding.values).outlines()
         estimate = []
+        estimated = holding
         if question.level is not None:
-            outlines = self.tracer(Question(surface, question.claim)).outlines()
+            estimated = self.tracer(Question(surface, question.claim))
+            outlines = estimated.outlines()
             estimate = [
                 self.values(run)
                 for ring, beyond in outlines
@@ -151,6 +170,7 @@ class _Plane:
             if point and point.at
             else {},
             self._benchmarks,
+            self.heights(estimated),
         )
 
 
@@ -192,4 +212,4 @@ def frontier(
         frame,
         [plane.values(ring) for ring, _ in outlines],
         partial(plane.overlay, tracer),
-    )
+    ).labelled(question.surface.basis.labels)

@@ -139,17 +139,22 @@ class Ray(Path):
         for name, step in self.direction:
             direction[position(surface, name)] = step
         require_start(surface)
-        route = ray_from(surface, surface.neutral, direction, self._written("{:.4g}".format))
+        route = ray_from(surface, surface.neutral, direction, self._words())
         if route.end == 0:
             raise InputError(f"{self!r} leaves the parameters' ranges at once; reverse a sign.")
         return route
 
-    def _written(self, write: Callable[[float], str]) -> str:
-        steps = (keyword_argument(name, write(step)) for name, step in self.direction)
-        return f"Ray({', '.join(steps)})"
+    def _words(self) -> str:
+        moving = {name: step for name, step in self.direction if step}
+        names = " and ".join(moving)
+        if len(steps := set(moving.values())) > 1:
+            return f"{names} in the ratio {' to '.join(f'{step:.4g}' for step in moving.values())}"
+        way = "upward" if steps.pop() > 0 else "downward"
+        return f"{names} {way}" + " together" * (len(moving) > 1)
 
     def __repr__(self) -> str:
-        return self._written(lambda step: repr(step).removesuffix(".0"))
+        steps = (keyword_argument(name, repr(v).removesuffix(".0")) for name, v in self.direction)
+        return f"Ray({', '.join(steps)})"
 
 
 class EitherWay(Ray):
@@ -190,7 +195,9 @@ class Through(Declaration, Path):
         free = [p.neutral is None for p in surface.parameters]
         stops.insert(0, np.where(free, stops[0], surface.neutral))
         legs = [Leg(k, k + 1.0, stops[k], stops[k + 1] - stops[k]) for k in range(len(stops) - 1)]
-        return replace(straight(surface, legs, repr(self)), whole=True)
+        return replace(
+            straight(surface, legs, "straight legs through the stated points"), whole=True
+        )
 
     def __repr__(self) -> str:
         return f"Through({[dict(stop) for stop in self.waypoints]!r})"
@@ -239,7 +246,7 @@ class Along(Declaration, Path):
         return Route(
             lambda s: np.array([point(each) for each in s.tolist()]).reshape(len(s), -1),
             self.end,
-            f"Along(a function, end={self.end:g})",
+            f"a stated curve, as far as {self.end:g}",
             notes=notes,
             whole=True,
         )
@@ -277,12 +284,24 @@ class Like(Declaration, Path):
 
     def route(self, surface: Surface, claim: Callable[[], Claim]) -> Route:
         (benchmark,) = surface.part(Benchmarks).benchmarks([self.covariate], claim())
+        return Multiples(benchmark).route(surface, claim)
+
+
+@dataclass(frozen=True)
+class Multiples(Path):
+    """The path of :class:`Like`, for a benchmark that has been measured already."""
+
+    benchmark: Benchmark
+
+    def route(self, surface: Surface, claim: Callable[[], Claim]) -> Route:
+        benchmark = self.benchmark
+        covariate = surface.basis.labels.in_list(benchmark.covariate)
         # The greatest multiple is itself impossible.
         route = Route(
             lambda s: benchmark_points(surface, benchmark, s),
             benchmark.most * (1 - 1e-12),
-            f"like {benchmark.covariate} ({benchmark.custom})",
-            axis=f"times as strong as {benchmark.covariate}",
+            f"like {covariate} ({benchmark.custom})",
+            axis=f"times as strong as {covariate}",
         )
         moves = np.diff(route.points(np.linspace(0, min(route.end, 4.0), 9)), axis=0)
         limits = np.array([p.kind == "limit" for p in surface.parameters], dtype=bool)

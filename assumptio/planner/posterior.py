@@ -14,7 +14,7 @@ from assumptio.errors import InputError, Refused
 from assumptio.language.declaration import Declaration, check_choice, check_number, declaration
 from assumptio.planner.grid import sets_at
 from assumptio.planner.paths import benchmark_points
-from assumptio.planner.priors import Correlation, draws
+from assumptio.planner.priors import Correlation, draws, prior_percentiles
 from assumptio.planner.question import Question
 from assumptio.results.mixture import EndDistribution
 from assumptio.results.posterior import Posterior
@@ -144,6 +144,8 @@ def posterior(
     notes = [f"The data refute {refuted:.1%} of the prior; the rest was rescaled."] * (
         refuted > 5e-4
     )
+    pairs = (correlation or {}).items()
+    notes += [f"The priors on {a} and {b} have a correlation of {rho:g}." for (a, b), rho in pairs]
     lower, upper, weights = sets.lower[fits], sets.upper[fits], weights[fits] / weights[fits].sum()
     point = not costly and np.allclose(lower, upper, rtol=1e-12, atol=1e-15)
     exact = EndDistribution.of_points(weights, lower), EndDistribution.of_points(weights, upper)
@@ -166,4 +168,8 @@ def posterior(
         total = exact
         notes.append(f"Sampling noise is left out. {reason}")
     basis = surface.basis
-    return Posterior(*total, point, refuted, basis.label, basis.null, tuple(notes), exact)
+    percentiles = prior_percentiles(surface, prior)
+    answer = Posterior(
+        *total, point, refuted, basis.label, basis.null, tuple(notes), exact, percentiles
+    )
+    return answer.labelled(basis.labels)

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from assumptio.errors import InputError, listing
@@ -120,3 +121,15 @@ def draws(surface: Surface, prior: Mapping[str, Any], correlation: Correlation |
             values = parameters[name].check(law)
         points[:, position(surface, name)] = values
     return Draws(points, weights, unit)
+
+
+def prior_percentiles(surface: Surface, prior: Mapping[str, Any]) -> pd.DataFrame:
+    """Return each parameter's median under its prior, and the ends of its central 95%."""
+    shares = np.array([0.025, 0.5, 0.975])
+    rows = [
+        (name, *[float(law)] * 3)
+        if isinstance(law, numbers.Real)
+        else (name, *_quantiles(parameter_of(surface, name), law, shares))
+        for name, law in prior.items()
+    ]
+    return pd.DataFrame(rows, columns=["parameter", "2.5%", "median", "97.5%"])

@@ -81,7 +81,7 @@ class Question:
         cls, surface: Surface, claim: Claim | None, level: float | None, one_sided: bool = False
     ) -> "Question":
         if one_sided and level is None:
-            raise InputError("one_sided describes a confidence limit; give level= too.")
+            raise InputError("one_sided describes a confidence interval; give level= too.")
         level = None if level is None else check_level(level)
         claim = default_claim(surface) if claim is None else check_claim(claim)
         return cls(surface, claim.anchored(surface.centre), level, 1 if one_sided else 2)

@@ -15,6 +15,7 @@ from assumptio.planner.grid import tabulate
 from assumptio.planner.paths import Path, Route, routes_of
 from assumptio.planner.question import Question, default_claim, values_of
 from assumptio.planner.search import Search, search
+from assumptio.results.bounds import Bounds
 from assumptio.results.protocols import DirectTests
 from assumptio.results.surface import Surface
 from assumptio.results.tipping import Curve, Status, TippingPoint
@@ -33,15 +34,18 @@ def tipping_along(question: Question, route: Route) -> TippingPoint:
     """Search one route."""
     found = search(question, route)
     status, at = _status(found), None
+    touches = False
+    bounds = None
     if status == "found":
         point = route.points(np.array([found.failure]))
         at = values_of(question.surface, point[0])
+        bounds = partial(Bounds.on, question.surface, point[0], one_of_many=True)
         # A claim that holds at the very start, and fails just after, is lost there, not already.
-        if (
-            found.failure <= found.feasible_from
-            and not question.claim.holds(question.margins(point))[0]
-        ):
-            status = "already"
+        if found.failure <= found.feasible_from:
+            margin = question.margins(point)
+            if not question.claim.holds(margin)[0]:
+                status = "already"
+                touches = bool(margin[0] == 0)
     return TippingPoint(
         status,
         at,
@@ -55,6 +59,8 @@ def tipping_along(question: Question, route: Route) -> TippingPoint:
         route.words,
         found.resolution,
         (*route.notes, *found.notes, *filter(None, [question.surface.basis.caveat])),
+        touches=touches,
+        _bounds=bounds,
     )
 
 
@@ -83,7 +89,8 @@ def tipping_point(question: Question, path: Path | None) -> TippingPoint:
     draw = partial(
         curve, question.surface, path, question.level, question.claim, question.sides == 1
     )
-    return replace(best, notes=(*best.notes, *notes), _curve=draw)
+    tip = replace(best, notes=(*best.notes, *notes), _curve=draw)
+    return tip.labelled(question.surface.basis.labels)
 
 
 def _customary_end(route: Route, tipping: list[float], past: float, extent: float) -> float:
@@ -103,10 +110,10 @@ def _tips_to_mark(
     question = Question.of(surface, claim, None)
     results = [tipping_along(question, route) for route in routes]
     chosen = _nearest_of(results)
-    tips = {"estimate tips": results[chosen]}
+    tips = {"estimate overturned": results[chosen]}
     if level is not None:
         with_confidence = Question.of(surface, question.claim, level, one_sided)
-        tips["limit tips"] = tipping_along(with_confidence, routes[chosen])
+        tips["confidence interval overturned"] = tipping_along(with_confidence, routes[chosen])
     return chosen, {label: tip for label, tip in tips.items() if tip.status == "found"}
 
 
@@ -174,8 +181,10 @@ def curve(
         for label, value in where.items()
         if tips[label].distance <= distances[-1]
     }
-    along = f"distance along {route.words}" if route.legs else route.axis
+    along = f"distance along the path ({route.words})" if route.legs else route.axis
     axis = " = ".join(moving) or along
     edges = (claim.zone.lower, claim.zone.upper) if claim is not None and claim.zonal else ()
     threshold = next(filter(np.isfinite, edges), surface.basis.null)
-    return Curve(frame, x, axis, surface.basis.label, threshold, level, marks)
+    return Curve(frame, x, axis, surface.basis.label, threshold, level, marks).labelled(
+        surface.basis.labels
+    )

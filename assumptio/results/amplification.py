@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from assumptio.display.tables import number
-from assumptio.results.answer import Answer
+from assumptio.results.answer import Answer, Presentation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,8 +36,16 @@ class Amplification(Answer):
 
     def headline(self) -> str:
         return (
-            f"Γ = {number(self.Gamma)} is the bias from a hidden covariate that multiplies the odds "
-            f"of treatment, and of a positive difference in outcomes, by {number(self.balanced)} each."
+            f"Γ = {number(self.Gamma, 3)} is the bias from a hidden covariate that multiplies the odds "
+            f"of treatment, and of a positive difference in outcomes, by {number(self.balanced, 3)} each."
+        )
+
+    def presentation(self) -> Presentation:
+        return Presentation(
+            "What that much hidden bias means",
+            "The hidden covariates that bias matched pairs by this Γ.",
+            method="We read Γ as a pair of odds ratios, by the amplification of Rosenbaum and "
+            "Silber (2009).",
         )
 
     def to_frame(self) -> pd.DataFrame:

@@ -8,6 +8,8 @@ import networkx as nx
 import pandas as pd
 
 from assumptio.display.tables import as_html, as_text
+from assumptio.language.assumptions.base import Assumption
+from assumptio.language.labels import NO_LABELS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,6 +32,9 @@ class AssumptionGraph(nx.DiGraph):
     'graph'
     """
 
+    def _words(self, assumption: Assumption) -> str:
+        return str(self.graph.get("labels", NO_LABELS).relabelled(assumption).words)
+
     def to_frame(self, *, central: bool = False) -> pd.DataFrame:
         """Return a row for each assumption.
 
@@ -46,12 +51,12 @@ class AssumptionGraph(nx.DiGraph):
         rows = [
             (
                 repr(node),
-                node.words,
+                self._words(node),
                 at["origin"],
                 at["status"],
                 at["refutable"],
                 ", ".join(at["relaxations"]),
-                "; ".join(weaker.words for weaker in self.succ[node]),
+                "; ".join(self._words(weaker) for weaker in self.succ[node]),
             )
             for node, at in self.nodes(data=True)
             if at["central"] or not central
@@ -95,7 +100,7 @@ class AssumptionGraph(nx.DiGraph):
         for node, at in self.nodes(data=True):
             if at["central"]:
                 looks = {"exposure": at["status"] == "relaxed", "latent": at["status"] == "unused"}
-                shown.add_node(node, label=node.words, **looks)
+                shown.add_node(node, label=self._words(node), **looks)
         shown.add_edges_from((a, b) for a, b in self.edges if a in shown and b in shown)
         # What is assumed stands on the left, and what follows from it on the right.
         row = 0

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from assumptio.display.tables import number
-from assumptio.results.answer import Answer
+from assumptio.results.answer import Answer, Presentation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,6 +50,20 @@ class Balance(Answer):
             f"{largest}."
         )
 
+    def presentation(self) -> Presentation:
+        return Presentation(
+            "Covariate balance",
+            "Standardised differences between the arms. The band marks the customary 0.1.",
+            "Each covariate's means, and its standardised difference.",
+            "Balance was judged by standardised differences (Rosenbaum and Rubin 1985).",
+            {
+                "kept_mean": "matched treated mean",
+                "matched_mean": "matched control mean",
+                "before": "difference before",
+                "after": "difference after",
+            },
+        )
+
     def to_frame(self) -> pd.DataFrame:
         return self._frame.copy()
 
@@ -57,4 +71,4 @@ class Balance(Answer):
         """Draw Love's plot."""
         from assumptio.display.matched import draw_balance
 
-        return draw_balance(self._frame, ax)
+        return draw_balance(self._relabelled(self._frame), ax)

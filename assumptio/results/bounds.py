@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from assumptio.display.digits import is_point
 from assumptio.display.tables import assignments, interval
 from assumptio.errors import InputError, Refused
 from assumptio.language.assumptions.base import Assumption
 from assumptio.language.claims import Above, Below, Claim
 from assumptio.language.declaration import check_choice, check_level
-from assumptio.results.answer import Answer
+from assumptio.results.answer import Answer, Presentation
 from assumptio.results.balance import Balance
 from assumptio.results.conflict import MISFIT
 from assumptio.results.programs import SingleSolves
@@ -31,6 +32,14 @@ from assumptio_solvers.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+#: What a set that is no point is called, by its sharpness.
+KINDS = {
+    "sharp": "sharp bounds",
+    "conservative": "conservative bounds",
+    "inferential": "range of estimates",
+    "searched": "found by search",
+}
 
 
 def check_claim(claim: object) -> Claim:
@@ -89,11 +98,15 @@ class Interval(_Union):
 
     level: float
     covers: str
+    _around_point: bool = field(default=False, compare=False)
 
     def headline(self) -> str:
-        return (
-            f"{100 * self.level:g}% confidence set for the {self.covers}: {interval(self.pieces)}"
+        kind = "interval" if len(self.pieces) == 1 else "set"
+        targets = {"set": "the bounds as a whole", "parameter": "the effect itself"}
+        target = (
+            "" if self._around_point else f" for {targets.get(self.covers, f'the {self.covers}')}"
         )
+        return f"{100 * self.level:g}% confidence {kind}{target}: {interval(self.pieces)}"
 
     def to_frame(self) -> pd.DataFrame:
         return self._ends().assign(level=self.level, covers=self.covers)
@@ -127,7 +140,7 @@ class Bounds(_Union):
     --------
     >>> bounds = asm.published(2.0, se=0.5).relax(asm.Confounder()).at(effect=4, imbalance=0.25)
     >>> bounds.ci()
-    95% confidence set for the set: [0.02002, 1.98]
+    95% confidence interval: [0.02002, 1.98]
     """
 
     sharpness: Sharpness
@@ -148,10 +161,24 @@ class Bounds(_Union):
             names = ", ".join(map(repr, unused))
             reason = f"Unused by this method, which might narrow the set: {names}. {reason}"
         at = dict(zip(surface.names, point.tolist(), strict=True))
-        return cls(pieces, sharpness, " ".join([reason, *surface.basis.notes]), at, surface, point)
+        reason = " ".join([reason, *surface.basis.notes])
+        return cls(pieces, sharpness, reason, at, surface, point).labelled(surface.basis.labels)
 
     def supports(self, claim: Claim) -> bool:
         return super().supports(check_claim(claim).anchored(self._surface.centre))
+
+    @property
+    def _is_point(self) -> bool:
+        return is_point(self.lower, self.upper)
+
+    @property
+    def kind(self) -> str:
+        """What the set is, in words: a point is "identified", and other sets are bounds."""
+        if self.empty:
+            return ""
+        if self._is_point and self.sharpness != "searched":
+            return "point estimate" if self.sharpness == "inferential" else "identified"
+        return KINDS[self.sharpness]
 
     @property
     def estimator(self) -> str:
@@ -230,7 +257,7 @@ class Bounds(_Union):
             sets = surface.confidence(self._point[None], (1 + level) / 2, 2)
         else:
             sets = surface.parameter_confidence(self._point[None], level)
-        return Interval(sets.pieces(0), level, covers)
+        return Interval(sets.pieces(0), level, covers, self._is_point)
 
     def p_value(self, claim: Claim | None = None) -> float:
         """Return the worst-case p-value against the claim's opposite.
@@ -275,7 +302,8 @@ class Bounds(_Union):
     @property
     def balance(self) -> Balance | None:
         """How alike the matched arms are in their covariates; None if there are no matched sets."""
-        return self._surface.root.part(MatchedDesign).balance()
+        balance = self._surface.root.part(MatchedDesign).balance()
+        return None if balance is None else balance.labelled(self._labels)
 
     def witness(self, end: str) -> Any:
         """Return a distribution that fits the data and the assumptions, and attains one bound.
@@ -309,7 +337,8 @@ class Bounds(_Union):
         """Why the set is empty, or was taken at the nearest fit; None if the data fit as they are."""
         if not self.empty and MISFIT not in self.diagnostics:
             return None
-        return self._surface.part(Diagnostics).refutation(self._point)
+        conflict = self._surface.part(Diagnostics).refutation(self._point)
+        return conflict.labelled(self._labels) if isinstance(conflict, Answer) else conflict
 
     def shadow_prices(self) -> pd.DataFrame:
         """Return the rate at which each end of a program's set moves as each assumption is relaxed.
@@ -333,10 +362,15 @@ class Bounds(_Union):
 
     def headline(self) -> str:
         where = f" at {assignments(self.at)}" if self.at else ""
-        label = "" if self.empty else f" ({self.sharpness})"
+        label = "" if self.empty else f" ({self.kind})"
         method = f"{self.estimator}. " if self.estimator else ""
         found = f"{self._surface.basis.label}{where}: {interval(self.pieces)}{label}"
         return f"{found}\n{method}{self.reason}"
+
+    def presentation(self) -> Presentation:
+        return Presentation(
+            "The effect at stated values", "The effect, with its 95% confidence interval."
+        )
 
     def to_frame(self) -> pd.DataFrame:
         ends = self._ends().assign(sharpness=self.sharpness)

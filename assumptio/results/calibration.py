@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from assumptio.display.tables import assignments
-from assumptio.results.answer import Answer
+from assumptio.results.answer import Answer, Presentation
 from assumptio.results.tipping import TippingPoint
 
 if TYPE_CHECKING:
@@ -57,8 +57,12 @@ class Calibration(Answer):
             if self.level is None
             else f"with {100 * self.level:g}% confidence"
         )
-        how = f"Path: {tip.path}; guarantee: {tip.guarantee}."
+        how = tip.search_words()
         return " ".join([f"{verdict} ({basis}).\n{how}", *self.notes])
+
+    def presentation(self) -> Presentation:
+        figure = "The effect along the path; the horizontal line is what the evidence calls for."
+        return Presentation("Calibration against outside evidence", figure)
 
     def to_frame(self) -> pd.DataFrame:
         own = {name: getattr(self, name) for name in ("status", "distance", "level")}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from assumptio.display.tables import assignments, interval, number
-from assumptio.results.answer import Answer
+from assumptio.results.answer import Answer, Presentation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -80,7 +80,14 @@ class SideBySide(Answer):
 
     def headline(self) -> str:
         methods = [f"{method}: {words}." for method, words in self.estimators.items()]
-        return "\n".join([f"{self.effect}, by each method", *methods, *self.notes])
+        return "\n".join([f"The {self.effect}, by each method.", *methods, *self.notes])
+
+    def presentation(self) -> Presentation:
+        return Presentation(
+            "The bounds beside those of simpler methods",
+            f"The {self.effect}, by each method. Sharp bounds are solid, and others hatched.",
+            "The bounds by each method.",
+        )
 
     def to_frame(self) -> pd.DataFrame:
         return self._frame.copy()
@@ -90,7 +97,10 @@ class SideBySide(Answer):
 
         frame = self._frame.dropna(axis=1, how="all")
         names = frame.columns[: frame.columns.get_loc("method")]
-        points = (assignments({name: row[name] for name in names}) for _, row in frame.iterrows())
+        points = (
+            assignments({self._labels(name): row[name] for name in names})
+            for _, row in frame.iterrows()
+        )
         labels = [
             ", ".join(filter(None, pair)) for pair in zip(points, frame["method"], strict=True)
         ]

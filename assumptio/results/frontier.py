@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from assumptio.display.tables import interval
+from assumptio.display.tables import number
 from assumptio.language.claims import Claim
-from assumptio.results.answer import Answer
+from assumptio.results.answer import Answer, Presentation
 from assumptio.results.tipping import Nearest, statement
 from assumptio_solvers.arrays import Floats
 
@@ -26,6 +26,8 @@ class Overlay(NamedTuple):
     paths: dict[str, Floats]
     nearest: dict[str, Floats]
     benchmarks: dict[str, Floats]
+    #: A grid's two axes, and at each node the end of the estimated set that the claim is about.
+    heights: tuple[Floats, Floats, Floats]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -57,11 +59,26 @@ class Frontier(Answer):
     _overlay: Callable[[Sequence[Any], Nearest | None], Overlay]
 
     def headline(self) -> str:
-        where = " and ".join(f"{name} in {interval([ends])}" for name, ends in self.window.items())
-        claim = f"For {where}, the claim {statement(self.claim, self.level)}"
+        claim = f"The claim {statement(self.claim, self.level)}"
+        ranges = [
+            f"{name} from {number(low, 3)} to {number(high, 3)}"
+            for name, (low, high) in self.window.items()
+        ]
+        where = f"for {ranges[0]}, and {ranges[1]}"
         if self._frame.empty:
-            return f"{claim} {'was not seen to fail' if self._holding else 'was not seen to hold'}."
-        return f"{claim} is lost along a frontier of {len(self._frame)} points."
+            return f"{claim} was not seen to {'fail' if self._holding else 'hold'} {where}."
+        return f"{claim} is lost along a frontier, which was traced {where}."
+
+    def presentation(self) -> Presentation:
+        judged = "estimate" if self.level is None else f"{100 * self.level:g}% confidence interval"
+        return Presentation(
+            "Breakdown frontier",
+            f"The breakdown frontier. In the shaded region, the {judged} supports the conclusion "
+            f"that the effect {self.claim.words}. Grey contours give the adjusted estimate or, "
+            "where the model gives bounds, the less favourable bound.",
+            method="A breakdown frontier (Masten and Poirier 2020) shows the combinations of two "
+            "parameters at which a conclusion is just lost.",
+        )
 
     def to_frame(self) -> pd.DataFrame:
         return self._frame.copy()
@@ -71,18 +88,35 @@ class Frontier(Answer):
     ) -> Axes:
         """Shade where the claim holds and where the data refute the assumptions.
 
-        It also marks ``paths``, the strongest benchmarks, and ``nearest``, which by default is
-        the max-norm point if the two parameters share a unit.
+        Contours give the adjusted estimate. It also marks ``paths``, the strongest benchmarks, and
+        ``nearest``, which by default is the max-norm point if the two parameters share a unit.
         """
-        from assumptio.display.planes import draw_plane
+        from assumptio.display.planes import Plane, draw_plane
 
-        branches = self._frame.groupby(self._frame.iloc[:, 2].to_numpy())
-        return draw_plane(
-            ax,
-            window=self.window,
+        labels = self._labels
+        overlay = self._overlay(paths if isinstance(paths, Sequence) else [paths], nearest)
+        plane = Plane(
+            window={labels(name): ends for name, ends in self.window.items()},
             level=self.level,
             claim=f"the effect {self.claim.words}",
             holding=self._holding,
-            frontier=[rows.iloc[:, :2].to_numpy() for _, rows in branches],
-            **self._overlay(paths if isinstance(paths, Sequence) else [paths], nearest)._asdict(),
+            refuted=overlay.refuted,
+            frontier=self.branches(),
+            estimate=overlay.estimate,
+            paths={labels.in_sentence(name): line for name, line in overlay.paths.items()},
+            nearest=overlay.nearest,
+            benchmarks={labels.in_list(name): at for name, at in overlay.benchmarks.items()},
+            heights=overlay.heights,
         )
+        return draw_plane(ax, plane)
+
+    def branches(self) -> list[Floats]:
+        """Return each branch of the frontier as an array of points.
+
+        Returns
+        -------
+        list of numpy.ndarray
+            Each has a row for each point, and a column for ``x`` and for ``y``.
+        """
+        groups = self._frame.groupby(self._frame.iloc[:, 2].to_numpy())
+        return [rows.iloc[:, :2].to_numpy() for _, rows in groups]

@@ -12,7 +12,7 @@ import pandas as pd
 from assumptio.display.tables import as_html
 from assumptio.language.assumptions.base import Assumption
 from assumptio.language.claims import Claim
-from assumptio.results.answer import Answer
+from assumptio.results.answer import Answer, Presentation
 from assumptio.results.bounds import check_claim, side_of_null
 from assumptio.results.sets import Pieces, Sets
 
@@ -130,11 +130,26 @@ class Lattice(Answer):
             return not any(np.allclose(ends[subset], e, 1e-9, 0, equal_nan=True) for e in lesser)
 
         frame = frame[[matters(s) or len(s) == len(self.assumptions) for s in self.rungs]]
-        names = [" + ".join(map(repr, each)) or "no assumptions" for each in frame["assumptions"]]
+        titles = {each: self._labels.relabelled(each).title for each in self.assumptions}
+        if len(set(titles.values())) < len(titles):
+            titles = {each: self._labels.relabelled(each).words for each in self.assumptions}
+        subsets = frame["assumptions"]
+        names = [" + ".join(titles[a] for a in each) or "no assumptions" for each in subsets]
         return frame.assign(assumptions=names).drop(columns="size")
 
     def headline(self) -> str:
-        return f"{self.label} under {len(self.rungs):,} subsets; those in which each assumption matters:"
+        return (
+            f"The {self.label} was bounded under {len(self.rungs):,} subsets of the assumptions. "
+            "Those shown are the subsets in which every assumption matters, and the full set."
+        )
+
+    def presentation(self) -> Presentation:
+        return Presentation(
+            "What each assumption contributes",
+            "The bounds, from no assumptions to all. Sharp bounds are solid, and others hatched.",
+            "The bounds under each subset of the assumptions.",
+            columns={"empty": ""},
+        )
 
     def _repr_html_(self) -> str:
         return as_html(self.summary_frame(), self.headline())

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from assumptio.display.tables import number
-from assumptio.results.answer import Answer
+from assumptio.results.answer import Answer, Presentation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,13 +56,23 @@ class Overlap(Answer):
                 f"Crump's threshold is {number(self.threshold, 3)}, which keeps {self.kept:,} units "
                 f"({self.share_kept:.1%}) and so changes the population; see study.trimming()."
             )
-        lines = [f"Propensities {self.source}.", advice]
+        lines = [f"Propensity scores are {self.source}.", advice]
         if not math.isnan(self.weighted_estimate):
             lines.append(
                 f"Weighted to where the arms overlap, which is another population, the effect is "
-                f"{number(self.weighted_estimate)} (SE {number(self.weighted_se)})."
+                f"{number(self.weighted_estimate)} (standard error {number(self.weighted_se)})."
             )
         return "\n".join([*lines, *self.notes])
+
+    def presentation(self) -> Presentation:
+        return Presentation(
+            "Overlap between the arms",
+            "The propensity scores in each arm.",
+            "The propensity scores in each arm, and the effective sample size after weighting.",
+            "Overlap was judged by the trimming threshold of Crump et al. (2009), and by overlap "
+            "weights (Li, Morgan and Zaslavsky 2018).",
+            {"least": "minimum", "greatest": "maximum", "effective_units": "effective sample size"},
+        )
 
     def to_frame(self) -> pd.DataFrame:
         return self._summary.copy()
@@ -82,4 +92,9 @@ class Overlap(Answer):
         """
         from assumptio.display.propensities import draw_propensities
 
-        return draw_propensities(self._bins, tuple(self._summary["arm"]), self.threshold, ax)
+        return draw_propensities(
+            self._bins,
+            tuple(map(self._labels.in_sentence, self._summary["arm"])),
+            self.threshold,
+            ax,
+        )

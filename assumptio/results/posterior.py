@@ -9,15 +9,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from assumptio.display.tables import interval
+from assumptio.display.digits import Rounding
 from assumptio.language.claims import Claim
 from assumptio.language.declaration import check_level
-from assumptio.results.answer import Answer
+from assumptio.results.answer import Answer, Presentation
 from assumptio.results.bounds import check_claim, side_of_null
 from assumptio.results.mixture import EndDistribution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+def _percent(share: float) -> str:
+    """Write a probability. An integral over a prior does not show that one is 0 or 1."""
+    if not 0.001 <= share <= 0.999:
+        return "under 0.1%" if share < 0.5 else "over 99.9%"
+    return f"{share:.1%}"
 
 
 class Span(NamedTuple):
@@ -56,15 +63,18 @@ class Posterior(Answer):
     null: float | None
     notes: tuple[str, ...]
     _exact: tuple[EndDistribution, EndDistribution]
+    #: Each parameter's 2.5th, 50th and 97.5th percentiles under the prior.
+    _prior: pd.DataFrame | None = None
 
     @cached_property
     def systematic(self) -> Posterior:
         """The distribution of the corrected estimate alone, with no sampling noise."""
         notes = tuple(note for note in self.notes if not note.startswith("Sampling noise"))
         lower, upper = self._exact
-        return replace(
+        exact = replace(
             self, _lower=lower, _upper=upper, notes=(*notes, "Sampling noise is left out.")
         )
+        return exact.labelled(self._labels)
 
     def _either(self, lower: float, upper: float) -> float | Span:
         return lower if self._point else Span(lower, upper)
@@ -128,16 +138,38 @@ class Posterior(Answer):
         return self._either(clear(self._lower, self._upper), clear(self._upper, self._lower))
 
     def headline(self) -> str:
+        ends = self.interval()
+        rounding = Rounding.of(ends, self.null)
+
         def span(value: Any) -> str:
-            return interval([(value, value) if self._point else value])
+            return rounding.pieces([(value, value) if self._point else value])
 
         endless = np.isnan(self.mean).any()
         mean = "no mean, since its tails are endless" if endless else f"mean {span(self.mean)}"
-        parts = [mean, f"95% interval {interval([self.interval()])}"]
+        sentences = [
+            f"Over the prior, the {self.label} has median {span(self.median)} and {mean}, with a "
+            f"95% interval of {rounding.pieces([ends])}."
+        ]
         if self.null is not None:
             claim = self._default_claim()
-            parts.append(f"probability that it {claim.words}: {span(self.probability(claim))}")
-        return " ".join([f"Posterior of the {self.label}: {'; '.join(parts)}.", *self.notes])
+            shares = dict.fromkeys(map(_percent, np.ravel(self.probability(claim))))
+            sentences.append(f"The probability that it {claim.words} is {' to '.join(shares)}.")
+        return " ".join([*sentences, *self.notes])
+
+    def summary_frame(self) -> pd.DataFrame | None:
+        return self._prior
+
+    def presentation(self) -> Presentation:
+        figure = f"The distribution of the {self.label}, after correction over the prior."
+        if not self._point:
+            figure = f"Bounds on the probability that the {self.label} exceeds each value."
+        return Presentation(
+            "Probabilistic bias analysis",
+            figure,
+            "The prior: percentiles of each sensitivity parameter.",
+            "In a probabilistic bias analysis, we averaged the corrected effect over a prior on the "
+            "sensitivity parameters (Fox, MacLehose and Lash 2021).",
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """Return each end's percentiles; for a point the two agree.
@@ -154,7 +186,7 @@ class Posterior(Answer):
         return pd.DataFrame(rows, columns=["quantile", "lower", "upper"])
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the probability that the effect exceeds each value.
+        """Draw the effect's density or, for a set, the probability that it exceeds each value.
 
         Parameters
         ----------
@@ -166,12 +198,16 @@ class Posterior(Answer):
         matplotlib.axes.Axes
             The axes that were drawn on.
         """
-        from assumptio.display.bands import draw_band
+        from assumptio.display.bands import draw_band, draw_density
 
         ends = np.array([*self.interval(0.995), *self.interval(0.5), self.null or 0.0])
         values = np.linspace(ends[np.isfinite(ends)].min(), ends[np.isfinite(ends)].max(), 101)
         lower = [1 - self._lower.below(value) for value in values]
-        upper = lower if self._point else [1 - self._upper.below(value) for value in values]
+        if self._point:
+            edges = values[::2]
+            density = -np.diff(lower[::2]) / (np.diff(edges) + np.finfo(float).tiny)
+            return draw_density(edges, density, self.interval(), self.label, self.null, ax)
+        upper = [1 - self._upper.below(value) for value in values]
         frame = pd.DataFrame({"value": values, "lower": lower, "upper": upper})
         marks = {} if self.null is None else {"no effect": self.null}
         labels = self.label, "probability that the effect is greater"

@@ -14,7 +14,7 @@ from scipy import special
 from assumptio.display.tables import interval, number
 from assumptio.errors import InputError, Refused
 from assumptio.language.declaration import check_choice, check_level, check_number
-from assumptio.results.answer import Answer
+from assumptio.results.answer import Answer, Presentation
 from assumptio.results.bounds import Interval
 from assumptio.results.normal import quantile
 from assumptio.results.sets import Pieces, union
@@ -46,7 +46,7 @@ class Fit(Answer):
     _tabular = True
 
     def headline(self) -> str:
-        error = "" if math.isnan(self.se) else f" (SE {number(self.se)})"
+        error = "" if math.isnan(self.se) else f" (standard error {number(self.se)})"
         return (
             f"At c_y = {number(self.c_y)} (rho = {number(self.rho)}) the log-likelihood is "
             f"{self.loglik:.2f} and the estimate {number(self.estimate)}{error}."
@@ -167,25 +167,25 @@ class Profile(Answer):
         if self.boundary:
             where = f"at the boundary, rho = {best.rho:+.0f}"
         lines = [
-            f"Selection model for the {label}: the likelihood is highest {where}",
+            f"Selection model for the {label}: the likelihood is highest {where}.",
             f"The estimate there is {number(best.estimate)}, against "
-            f"{number(self.at_random.estimate)} if outcomes are missing at random. The normal law "
+            f"{number(self.at_random.estimate)} if outcomes are missing at random. Normality "
             "picks this point; the recorded data alone cannot.",
         ]
         if self.boundary:
             lines.append(
                 "A boundary fit makes recording a hard cut on the outcome. It has no Wald interval, "
-                "and the chi-square law of its likelihood ratios is only a guide."
+                "and the chi-square distribution of its likelihood ratios is only a guide."
             )
         if len(self.peaks) > 1:
             lines.append(f"The likelihood has {len(self.peaks)} peaks.")
         if self._fitter.objection:
             lines.append(f"No interval is given. {self._fitter.objection}")
         elif self._fitter.genuine:
-            lines.append(f"95% profile-likelihood set: {interval(self.interval().pieces)}.")
+            lines.append(f"95% profile-likelihood interval: {interval(self.interval().pieces)}.")
         elif not self.boundary:
             lines.append(
-                f"95% Wald interval, with sandwich errors: {interval(self.wald().pieces)}."
+                f"95% Wald interval, with sandwich standard errors: {interval(self.wald().pieces)}."
             )
         if self._fitter.genuine:
             lines.append(self.test().headline())
@@ -200,6 +200,16 @@ class Profile(Answer):
         if self.boundary:
             frame.loc[0, ["c_y", "rho"]] = np.sign(self.best.rho) * np.array([np.inf, 1.0])
         return frame
+
+    def presentation(self) -> Presentation:
+        return Presentation(
+            "The selection model's likelihood",
+            "The profile likelihood of the selection coefficient and, below it, the estimate.",
+            "The likelihood's peaks, and the fit if outcomes are missing at random.",
+            "We profiled the likelihood of the normal selection model (Heckman 1979) over its "
+            "selection coefficient.",
+            {"c_y": "selection coefficient", "rho": "ρ", "loglik": "log-likelihood"},
+        )
 
     def to_frame(self) -> pd.DataFrame:
         return _frame(self._scan, _COLUMNS)

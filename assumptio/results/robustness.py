@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from assumptio.display.tables import number
-from assumptio.results.answer import Answer
+from assumptio.results.answer import Answer, Presentation
 from assumptio.results.tipping import TippingPoint
 
 if TYPE_CHECKING:
@@ -36,6 +36,9 @@ class Robustness(Answer):
     def headline(self) -> str:
         defined = f" ({self.definition})" if self.definition else ""
         return f"{self.name} = {number(self.value)}{defined}\n{self.tipping_point.headline()}"
+
+    def presentation(self) -> Presentation:
+        return replace(self.tipping_point.presentation(), title=self.name)
 
     def to_frame(self) -> pd.DataFrame:
         tip = self.tipping_point

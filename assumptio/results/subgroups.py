@@ -12,11 +12,13 @@ import pandas as pd
 from assumptio.errors import InputError, Refused
 from assumptio.language.declaration import check_level
 from assumptio.language.relaxations.matched import GAMMA
-from assumptio.results.answer import Answer
+from assumptio.results.answer import Answer, Presentation
 from assumptio_solvers.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_SUBMAX = "Lee, Small and Rosenbaum 2018"
 
 
 class Family(Protocol):
@@ -113,10 +115,24 @@ class Subgroups(Answer):
         return " ".join(
             [
                 f"{self.method}: closed tests that the effect {self.alternative} in each group, "
-                f"{sides}, by the {self.statistic}. P-values are at Γ = 1; Gamma is each group's "
-                "Γ* at the 95% level.",
-                *self.notes,
+                f"{sides}, by the {self.statistic}. P-values are at Γ = 1, and each group's "
+                "Γ* is at the 95% level.",
+                *dict.fromkeys(self.notes),
             ]
+        )
+
+    def presentation(self) -> Presentation:
+        source = "Hsu, Small and Rosenbaum 2013" if self.method == "HSR" else _SUBMAX
+        figure = "How much hidden bias each subgroup's finding survives."
+        if self.tree is not None and "p_value" in self.tree:
+            figure = "The tree that found the subgroups."
+        return Presentation(
+            f"Effects within subgroups, by {self.method}",
+            figure,
+            "The tests without hidden bias, and the Γ at which each finding is lost.",
+            f"Subgroups were tested by {self.method}, with closed testing to control the "
+            f"familywise error rate ({source}).",
+            {"Gamma": "Γ*", "status": "", "adjusted_p": "adjusted p-value"},
         )
 
     def to_frame(self) -> pd.DataFrame:
@@ -133,7 +149,7 @@ class Subgroups(Answer):
         """Draw how much hidden bias each group's finding survives."""
         from assumptio.display.matched import draw_gammas
 
-        return draw_gammas(self.tipping_points(level), ax)
+        return draw_gammas(self._relabelled(self.tipping_points(level)), ax)
 
     def plot_tree(self, ax: Axes | None = None) -> Axes:
         """Draw the tree that found the groups."""
@@ -141,4 +157,4 @@ class Subgroups(Answer):
 
         if self.tree is None:
             raise Refused("Submax grows no tree; use SubmaxPlus or HSR.")
-        return draw_tree(self.tree, ax)
+        return draw_tree(self._relabelled(self.tree), ax)

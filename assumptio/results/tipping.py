@@ -10,19 +10,25 @@ import pandas as pd
 
 from assumptio.display.tables import assignments, number
 from assumptio.language.claims import Claim
-from assumptio.results.answer import Answer
+from assumptio.results.answer import Answer, Presentation
+from assumptio.results.bounds import KINDS, Bounds
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Status = Literal["found", "already", "never", "not_found", "refuted"]
 Guarantee = Literal["exact", "monotone", "scanned"]
+_GUARANTEES = {
+    "exact": "The answer is exact.",
+    "monotone": "No crossing was missed, since the sets only widen along the path.",
+    "scanned": "The path was scanned{}, so a narrow crossing could have been missed.",
+}
 
 
 def statement(claim: Claim, level: float | None, one_sided: bool = False) -> str:
     """Write a claim, with the confidence at which it is made."""
     sides = "one-sided" if one_sided else "two-sided"
-    basis = "on the estimate" if level is None else f"with {100 * level:g}% confidence, {sides}"
+    basis = "for the estimate" if level is None else f"with {100 * level:g}% confidence, {sides}"
     return f'"the effect {claim.words}" ({basis})'
 
 
@@ -49,6 +55,10 @@ class Curve(Answer):
     def headline(self) -> str:
         return f"{self.effect} against {self.axis}"
 
+    def presentation(self) -> Presentation:
+        figure = f"The {self.effect}, as the assumption is relaxed."
+        return Presentation("Sensitivity curve", figure)
+
     def to_frame(self) -> pd.DataFrame:
         return self._frame.copy()
 
@@ -71,7 +81,7 @@ class Curve(Answer):
             self._frame,
             self.x,
             ax,
-            labels=(self.axis, self.effect),
+            labels=(self._labels.in_sentence(self.axis), self.effect),
             null=self.threshold,
             level=self.level,
             marks=self.marks,
@@ -109,25 +119,55 @@ class TippingPoint(Answer):
     resolution: float | None = None
     notes: tuple[str, ...] = ()
     _curve: Callable[[], Curve] | None = field(default=None, compare=False)
+    #: Whether a claim that already fails does so only because the set ends at its threshold.
+    touches: bool = False
+    _bounds: Callable[[], Bounds] | None = field(default=None, compare=False)
 
-    def headline(self) -> str:
+    @property
+    def conservative(self) -> bool:
+        """Whether the bounds there may be too wide, so that the true tipping point may be later."""
+        if self.status != "found" or self._bounds is None:
+            return False
+        return self._bounds().kind == KINDS["conservative"]
+
+    def _verdict(self) -> str:
         where = assignments(self.at or {})
-        verdict = {
-            "found": f"is lost at {where}",
+        if self.status == "found":
+            return f"is lost {'no earlier than' if self.conservative else 'at'} {where}"
+        if self.touches:
+            return (
+                f"is not established at {where}: the set ends at that value, and does not cross it"
+            )
+        return {
             "already": f"already fails at {where}" if where else "already fails",
             "never": "holds all along the path",
             "not_found": "was not seen to fail, which is no proof that it holds",
             "refuted": "cannot be judged: no set along the path fits the data",
         }[self.status]
-        how = [f"Path: {self.path}"] if self.path else []
-        if self.status == "found":
-            how.append(f"distance {number(self.distance)}")
+
+    def search_words(self) -> str:
+        """Say which path was searched, and how sure the search is."""
+        sentences = [f"The path: {self.path}."] if self.path else []
+        if self.status == "found" and len(self.at) > 1:
+            sentences.append(f"The point lies at distance {number(self.distance)} along it.")
         if self.feasible_from > 0:
-            how.append(f"sets are empty before distance {number(self.feasible_from)}")
-        steps = "" if self.resolution is None else f" at a resolution of {number(self.resolution)}"
-        how.append(f"guarantee: {self.guarantee}{steps}.")
+            sentences.append(
+                f"No effect fits the data before distance {number(self.feasible_from)}."
+            )
+        if self.status != "already" or self.feasible_from > 0:
+            steps = f" at a resolution of {number(self.resolution)}" if self.resolution else ""
+            sentences.append(_GUARANTEES[self.guarantee].format(steps))
+        return " ".join(sentences)
+
+    def headline(self) -> str:
         claim = statement(self.claim, self.level, self.one_sided)
-        return " ".join([f"The claim {claim} {verdict}.\n{'; '.join(how)}", *self.notes])
+        details = " ".join([self.search_words(), *self.notes]).strip()
+        return f"The claim {claim} {self._verdict()}.\n{details}".strip()
+
+    def presentation(self) -> Presentation:
+        return Presentation(
+            "Tipping point", "The effect along the path, with the tipping point marked."
+        )
 
     def to_frame(self) -> pd.DataFrame:
         fields = ("status", "distance", "feasible_from", "guarantee", "level")
@@ -148,7 +188,7 @@ class TippingPoint(Answer):
             The axes that were drawn on.
         """
         assert self._curve is not None
-        return self._curve().plot(ax)
+        return self._curve().labelled(self._labels).plot(ax)
 
 
 @dataclass(frozen=True, repr=False)

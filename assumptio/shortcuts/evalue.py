@@ -16,7 +16,7 @@ from assumptio.language.estimands import RATIO_SCALES
 from assumptio.language.relaxations.base import Relaxation
 from assumptio.language.relaxations.confounding import RiskRatioConfounder
 from assumptio.language.relaxations.ratio_bounds import RatioBound
-from assumptio.results.answer import Answer
+from assumptio.results.answer import Answer, Presentation
 from assumptio.shortcuts.published import published
 
 
@@ -40,10 +40,15 @@ class EValue(Answer):
     def headline(self) -> str:
         text = f"E-value to reach {self.target:g}: {number(self.value)} for the estimate"
         if self.ci_value is not None and self.limit is not None:
-            which = f"the {self.side} {100 * self.level:g}% limit, {number(self.limit)}"
+            which = (
+                f"the {self.side} end of the {100 * self.level:g}% interval, {number(self.limit)}"
+            )
             text += f"; {number(self.ci_value)} for {which}"
             text += " (the interval reaches it already)" * (self.ci_value == 1)
         return "\n".join([f"{text}.", *self.notes])
+
+    def presentation(self) -> Presentation:
+        return Presentation("E-value", method="We computed E-values (VanderWeele and Ding 2017).")
 
     def to_frame(self) -> pd.DataFrame:
         fields = ("value", "ci_value", "risk_ratio", "target", "limit", "side", "level")
@@ -121,7 +126,7 @@ def evalue(
     >>> round(asm.evalue(6.75, biases=several).value, 3)
     4.636
     >>> asm.evalue(0.524, (0.422, 0.649), "HR", rare=True)
-    E-value to reach 1: 3.225 for the estimate; 2.454 for the upper 95% limit, 0.649.
+    E-value to reach 1: 3.225 for the estimate; 2.454 for the upper end of the 95% interval, 0.649.
     The outcome is rare, so its hazard ratio is treated as a risk ratio.
     """
     study = published(estimate, se=se, ci=ci, scale=scale, rare=rare, sd=sd, level=level)

@@ -55,7 +55,7 @@ def test_the_limit_nearer_the_null_is_named():
     rare, common = (asm.evalue(0.524, (0.422, 0.649), "HR", rare=r) for r in (True, False))
     found = [rare.value, rare.ci_value, common.value, common.ci_value]
     assert found == approx([3.2251, 2.4537, 2.4984, 2.0341], abs=5e-5)
-    assert "upper 95% limit, 0.649" in repr(rare)
+    assert "upper end of the 95% interval, 0.649" in repr(rare)
     assert "hazard ratio is treated as a risk ratio" in repr(rare)
     assert "already" in repr(asm.evalue(1.06, (0.93, 1.22)))
 

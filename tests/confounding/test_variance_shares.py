@@ -288,7 +288,7 @@ def test_a_covariate_without_a_gain_is_said_to_be_no_yardstick(study, frame):
     row = blind.relax(asm.VarianceShares()).benchmark("w").iloc[0]
     assert row.cf_y == 0
     assert np.isnan(row.rho)
-    assert "no yardstick" in row.custom
+    assert "no benchmark" in row.custom
 
 
 def test_clipping_and_a_bad_propensity_are_reported(study, frame):
