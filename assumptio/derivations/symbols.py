@@ -156,3 +156,15 @@ def described(formula: Formula, problem: Problem) -> Formula:
         domain=SymbolDomain(ranges, positive),
         labels=dict(getattr(problem, "labels", {})),
     )
+
+
+def estimate_notation(estimator: str) -> Notation:
+    """Return the notation of the estimate that a model starts from."""
+    meaning = estimator if "estimate" in estimator else f"the estimate: {estimator}"
+    return Notation(r"\hat\tau", "@0", (Verbatim(meaning),), Role.ESTIMATE)
+
+
+def estimate_formula(value: float | None, estimator: str) -> Formula:
+    """Return the formula that is just the symbol ``estimate``, for others to build on."""
+    values = {} if value is None else {ESTIMATE: value}
+    return Formula(ESTIMATE, values=values, notation={ESTIMATE: estimate_notation(estimator)})
