@@ -35,7 +35,7 @@ from assumptio.results.bounds import Bounds
 from assumptio.results.explanation import Explanation
 from assumptio.results.frontier import Frontier
 from assumptio.results.posterior import Posterior
-from assumptio.results.protocols import ClosedForms, Likelihood, MatchedDesign, Proofs
+from assumptio.results.protocols import Likelihood, MatchedDesign, Proofs
 from assumptio.results.robustness import Robustness
 from assumptio.results.surface import Surface
 from assumptio.results.tipping import Curve, Nearest, TippingPoint
@@ -113,9 +113,21 @@ class Model:
         return self._explain(self.problem).labelled(self.problem.labels)
 
     def formula(self) -> Formula | BoundsFormula:
-        """Return the closed form in observed quantities and the parameters."""
-        neutral = {p.name: p.neutral for p in self.parameters if p.neutral is not None}
-        return self.surface.part(ClosedForms).formula().given(neutral)
+        """Return the closed form in observed quantities and the parameters.
+
+        Returns
+        -------
+        Formula or BoundsFormula
+            It evaluates to what :meth:`at` returns, or refuses.
+
+        Examples
+        --------
+        >>> asm.published(2.0).relax(asm.Confounder()).formula().expr
+        -effect*imbalance + estimate
+        """
+        from assumptio.derivations.finishing import model_formula
+
+        return model_formula(self.problem, self.surface)
 
     def at(self, /, **values: float) -> Bounds:
         """Return the set of effects at one point.

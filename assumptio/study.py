@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Summary
-from assumptio.engines import linear, panel
+from assumptio.engines import panel
 from assumptio.errors import InputError, Refused
 from assumptio.graph import Graph
 from assumptio.inference.design import LEVERAGE_POWERS
@@ -20,6 +20,7 @@ from assumptio.language.estimands import Estimand, Query
 from assumptio.language.estimators.base import Estimator
 from assumptio.language.regressors import EncodedTerm, Terms
 from assumptio.language.relaxations.base import Relaxation
+from assumptio.language.relaxations.parametrised import Parametrised, set_apart
 from assumptio.language.terms import Quantity
 from assumptio.model import Model
 from assumptio.planner import lattice
@@ -129,7 +130,7 @@ class Study:
             graph,
             _checked(asked, Estimand, "an estimand, such as asm.ATE('t', 'y')"),
             data if isinstance(data, Data | Summary | None) else Data(data),
-            _assumptions(assume),
+            *set_apart(_assumptions(assume)),
             adjust=None if adjust is None else check_names("adjust", adjust),
             estimator=estimator,
             errors=check_choice("errors", errors, tuple(LEVERAGE_POWERS)),
@@ -189,8 +190,9 @@ class Study:
         Study
             A new study; this one is unchanged.
         """
-        assumptions = _assumptions((*self._problem.assumptions, *more))
-        return Study.of(replace(self._problem, assumptions=assumptions))
+        declared = (*self._opened, *_assumptions((*self._problem.assumptions, *more)))
+        assumptions, opened = set_apart(declared)
+        return Study.of(replace(self._problem, assumptions=assumptions, relaxations=opened))
 
     def labelled(self, labels: Mapping[str, str]) -> Study:
         """Return the study with further labels, as for one that ``fitted`` or ``published`` made.
@@ -221,7 +223,8 @@ class Study:
         Parameters
         ----------
         *relaxations : Relaxation
-            Their order does not change the answers.
+            Their order does not change the answers. A ``Restrict`` or a ``Support`` that holds a
+            ``Parameter`` counts as one.
 
         Returns
         -------
@@ -233,10 +236,19 @@ class Study:
         >>> [p.name for p in asm.published(2.0).relax(asm.Confounder(), asm.FixedGap(1)).parameters]
         ['effect', 'imbalance', 'odds']
         """
+        plain, opened = set_apart((*self._opened, *relaxations))
+        problem = self._relaxed(*plain, *opened)
+        return Model(problem, _solve(problem), _solve, chain.explain)
+
+    @property
+    def _opened(self) -> tuple[Parametrised, ...]:
+        """The assumptions that hold parameters, as a relaxation that every model of the study has."""
+        return self._problem.relaxed(Parametrised)
+
+    def _relaxed(self, *relaxations: Relaxation) -> Problem:
         for each in relaxations:
             _checked(each, Relaxation, "a relaxation, such as asm.MSM()")
-        problem = resolved(replace(self._problem, relaxations=relaxations))
-        return Model(problem, _solve(problem), _solve, chain.explain)
+        return resolved(replace(self._problem, relaxations=relaxations))
 
     @cached_property
     def _unrelaxed(self) -> Model:
@@ -253,22 +265,72 @@ class Study:
         return self._unrelaxed.at()
 
     def formula(self) -> Formula | BoundsFormula:
-        """Return the effect, or its bounds, in observed quantities."""
+        """Return the effect, or its bounds, in observed quantities. It needs no data.
+
+        Returns
+        -------
+        Formula or BoundsFormula
+            The formula that identifies the effect or, where none does, one for each end of its set.
+
+        Examples
+        --------
+        >>> print(asm.Study("X -> {T Y}; T -> Y", asm.ATE("T", "Y")).formula())
+        effect = Σ_X (E[Y | T = 1, X] - E[Y | T = 0, X])·P(X)
+        ...
+        """
         return self._unrelaxed.formula()
 
-    def bias(self, estimator: Estimator) -> Formula:
-        """Return the estimator's limit minus the effect, derived from the graph alone.
+    def bias(
+        self,
+        estimator: Estimator,
+        *relaxations: Relaxation,
+        standardized: bool = False,
+        relative: bool | None = None,
+    ) -> Formula:
+        """Return an estimator's bias in large samples, derived from the graph alone.
 
         The adjustment set need not be valid here: that is the point.
 
+        Parameters
+        ----------
+        estimator : Estimator
+            The bias of ``OLS``, ``TwoSLS``, ``FrontDoor`` and ``ProductOfCoefficients`` is that in a
+            linear model of the graph. That of ``Standardized`` needs no model.
+        *relaxations : Relaxation
+            What else befalls the data: ``Mismeasured`` in a linear model; ``Misclassified``,
+            ``Selected`` and ``BinaryConfounder`` for ``Standardized``.
+        standardized : bool
+            Whether every variable of a linear model has variance 1.
+        relative : bool, optional
+            Whether to give the estimator's limit over the effect, and not less it. That is the
+            default for a ratio.
+
+        Returns
+        -------
+        Formula
+            The bias, in quantities of the true model.
+
+        References
+        ----------
+        Pearl (2013), Journal of Causal Inference 1, 155-170. VanderWeele and Arah (2011),
+        Epidemiology 22, 42-52.
+
+        Examples
+        --------
         >>> study = asm.Study("U [latent]; U -> {T Y}; T -> Y", asm.ATE("T", "Y"))
         >>> study.bias(asm.OLS()).evaluate({asm.coef("U", "T"): 1, asm.coef("U", "Y"): 3})
         1.5
         """
-        self.graph.resolve(
-            _checked(estimator, Estimator, "an estimator, such as asm.OLS()").variables
+        from assumptio.reductions.biases import bias_of
+
+        _checked(estimator, Estimator, "an estimator, such as asm.OLS()")
+        self.graph.resolve(estimator.variables)
+        return bias_of(
+            self._relaxed(*relaxations),
+            estimator,
+            standardized=check_choice("standardized", standardized, (False, True)),
+            relative=check_choice("relative", relative, (None, False, True)),
         )
-        return linear.bias(self._problem, estimator)
 
     def assumptions(self) -> AssumptionGraph:
         """Return what the study rests on, and what can relax each assumption.
@@ -310,7 +372,10 @@ class Study:
         ----------
         Manski (2003). Partial Identification of Probability Distributions. Springer.
         """
-        problem, estimand = self._problem, self._problem.estimand
+        if self._opened:
+            raise Refused(f"A lattice needs numbers in place of the parameters of {self._opened[0]!r}.")
+        problem = self._problem
+        estimand = problem.estimand
         varied = subsets.droppable(problem, assumptions)
         subsets_solved = lattice.lattice(
             varied,

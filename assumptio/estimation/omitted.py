@@ -128,3 +128,8 @@ def why_not_adjustable(problem: Problem) -> str | None:
     if problem.assumed(MissingAtRandom) and problem.outcome_is_missing:
         return "it needs every outcome; assume CompleteCases(), or use Confounder() or Bias"
     return None
+
+
+def strength_of(treatment: Any, outcome: Any) -> Any:
+    """Return the bias per unit of scale, for an omitted variable's two shares of variance."""
+    return np.sqrt(outcome * treatment / (1 - treatment))

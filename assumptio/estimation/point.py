@@ -24,17 +24,6 @@ if TYPE_CHECKING:
 IDENTIFIED = "The covariates block every back-door path, so it is a point."
 
 
-def estimate_formula(value: float | None, estimator: str) -> Formula:
-    """Return the formula that is just the symbol ``estimate``, for others to build on."""
-    from assumptio.results.formula import Formula, symbol_of
-
-    symbol = symbol_of("estimate")
-    values = {} if value is None else {symbol: value}
-    return Formula(
-        symbol, values=values, notes=(f"estimate: {estimator}.",), tex={symbol: r"\hat\tau"}
-    )
-
-
 class PointSurface(NormalSurface):
     """An identified effect. Without an estimate's ``moments``, only its formula can be had."""
 
@@ -71,5 +60,7 @@ class PointSurface(NormalSurface):
         return Account("sharp", f"{IDENTIFIED} {self.needs}".rstrip())
 
     def formula(self) -> Formula:
+        from assumptio.derivations.symbols import estimate_formula
+
         value = None if self.moments is None else float(self.moments.values[0])
         return estimate_formula(value, self.basis.estimator)

@@ -10,7 +10,6 @@ import numpy as np
 
 from assumptio.data.summaries import Published
 from assumptio.errors import Refused
-from assumptio.estimation.point import estimate_formula
 from assumptio.language.declaration import declaration
 from assumptio.language.estimands import RATIO_SCALES, Reported
 from assumptio.problem.problem import Problem
@@ -111,4 +110,6 @@ class PublishedSurface(Surface):
         return Account("sharp", "It is a point, as far as the published analysis identifies one.")
 
     def formula(self) -> Formula:
+        from assumptio.derivations.symbols import estimate_formula
+
         return estimate_formula(self.result.estimate, "the published estimate")

@@ -92,4 +92,6 @@ class RatioSurface(PublishedSurface):
         return Account("sharp", f"{IDENTIFIED} {self.needs}")
 
     def formula(self) -> Formula:
-        return replace(super().formula(), notes=(f"estimate: {self.basis.estimator}.",))
+        from assumptio.derivations.symbols import estimate_formula
+
+        return estimate_formula(self.result.estimate, self.basis.estimator)

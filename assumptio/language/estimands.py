@@ -417,7 +417,9 @@ class Query(Estimand):
 
     def __post_init__(self) -> None:
         ops = {node.op for node in self.asked.node.walk()}
-        if ops & {"cov", "coef", "noise"} or "var" not in ops:
+        constants = [node.args[0] for node in self.asked.node.walk() if node.op == "const"]
+        symbolic = any(hasattr(each, "free_symbols") for each in constants)
+        if ops & {"cov", "coef", "noise"} or "var" not in ops or symbolic:
             raise InputError(
                 f"An estimand is built from asm.E and asm.P of a Var; got {self.asked}"
             )

@@ -220,6 +220,16 @@ def check_event(role: str, value: object) -> Node:
     return node
 
 
+def _with_parameters(value: Any) -> Node:
+    """Return a Parameter, or arithmetic on some, as a constant."""
+    from assumptio.language.embedded import Declared
+
+    expr = value._sympy_() if hasattr(value, "_sympy_") else value
+    if bare := expr.free_symbols - {each.args[0] for each in expr.atoms(Declared)}:
+        raise InputError(f"{min(map(str, bare))!r} has no range; write it as an asm.Parameter.")
+    return Node("const", (expr,))
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Quantity(_Algebra):
     """A number that describes the population. It is a value, so it can be a dictionary's key."""
@@ -230,13 +240,15 @@ class Quantity(_Algebra):
     def _operand(value: object) -> Node:
         if isinstance(value, Term | str):
             raise InputError(f"{value} is not a population quantity; wrap it in asm.E or asm.P.")
+        if hasattr(value, "_sympy_") or getattr(value, "free_symbols", None):
+            return _with_parameters(value)
         return value.node if isinstance(value, Quantity) else Term._operand(value)
 
     def _result(self, node: Node) -> Quantity:
         return Quantity(node)
 
     def __eq__(self, other: object) -> Any:
-        if not isinstance(other, Quantity | Real):
+        if not (isinstance(other, Quantity | Real) or hasattr(other, "free_symbols") or hasattr(other, "_sympy_")):
             return NotImplemented
         node = self._operand(other)  # type: ignore[arg-type]
         return node == self.node or Inequality(self.node, node, equal=True)

@@ -65,7 +65,7 @@ def _adjusted_model(problem: Problem, kept: Sequence[Relaxation], solve: Solve) 
         return None
 
 
-def _by_rows(problem: Problem, route: StepGroup, solve: Solve) -> Surface:
+def _by_rows(problem: Problem, route: StepGroup, solve: Solve) -> Chained:
     refitted = Refitted(problem, route.steps, solve)
     start = refitted.start
     solving = route.left.relaxations
@@ -117,7 +117,7 @@ def _measure_odds(odds: OddsBenchmarks, covariates: Any, claim: Claim) -> list[B
     return odds(covariates)
 
 
-def _by_distribution(problem: Problem, route: StepGroup, solve: Solve) -> Surface:
+def _by_distribution(problem: Problem, route: StepGroup, solve: Solve) -> Chained:
     corrected = _corrected(problem, route)
     recorded = corrected.recorded
     declared = corrected.functional.declared
@@ -162,6 +162,14 @@ def _by_distribution(problem: Problem, route: StepGroup, solve: Solve) -> Surfac
     return surface
 
 
+def _formula(problem: Problem, steps: Sequence[Sequence[Relaxation]], surface: Surface) -> Any:
+    from assumptio.derivations.corrections import formula_on_cells
+
+    return formula_on_cells(problem, steps, surface)
+
+
 def assemble(problem: Problem, route: StepGroup, solve: Solve) -> Surface:
     """Fit whatever does not depend on the parameters."""
-    return (_by_rows if route.by_rows else _by_distribution)(problem, route, solve)
+    surface = (_by_rows if route.by_rows else _by_distribution)(problem, route, solve)
+    surface.closed_form = partial(_formula, problem, [step.relaxations for step in route.steps])
+    return surface

@@ -18,6 +18,7 @@ from assumptio.language.assumptions.base import (
 from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.estimands import ATE, ATT, Contrast, OddsRatio, RiskRatio
 from assumptio.language.panel import DynamicATT
+from assumptio.language.relaxations.confounding import BinaryConfounder
 from assumptio.language.relaxations.weighting import MSM
 from assumptio.problem.problem import Problem
 from assumptio.reductions import walk
@@ -108,6 +109,16 @@ def _answer(problem: Problem, steps: list[Reduction]) -> engines.Choice | StepGr
         return replace(choice, declined=reasons)
 
 
+def _in_symbols(problem: Problem, steps: list[Reduction]) -> Surface | None:
+    """Return the model of a study without data, if its formula is derived from a table of symbols."""
+    if problem.data is not None or not (steps or problem.relaxed(MSM | BinaryConfounder)):  # type: ignore[arg-type]
+        return None
+    from assumptio.derivations.corrections import FormulaSurface, why_not_derived
+
+    taken = [step.relaxations for step in steps]
+    return None if why_not_derived(problem, taken) else FormulaSurface(problem, taken)
+
+
 def _unaccounted(problem: Problem) -> Surface:
     if (outside := engines.outside_engine(problem)) is not None:
         return outside.compile(problem)
@@ -115,6 +126,8 @@ def _unaccounted(problem: Problem) -> Surface:
     if steps and (last := steps[-1]).after:
         _require(last, problem)
         return last.invert(problem, solve(last.apply(problem, {})))
+    if (symbolic := _in_symbols(problem, steps)) is not None:
+        return symbolic
     if steps and type(steps[0]).compile is not Reduction.compile:
         _require(steps[0], problem)
         if (own := steps[0].compile(problem, solve)) is not None:
@@ -159,6 +172,9 @@ def explain(problem: Problem) -> Explanation:
     if steps and (last := steps[-1]).after:
         inner = explain(last.apply(problem, {}))
         return replace(inner, adjustment=adjustment, chain=(*inner.chain, _link(last)))
+    if _in_symbols(problem, steps) is not None:
+        links = (*map(_link, steps), _solver_link(problem, "symbols"))
+        return Explanation("symbols", (), adjustment, links)
     if steps and type(first := steps[0]).compile is not Reduction.compile:
         if (verdict := first.accepts(problem)) is not True:
             return Explanation(None, ((first.name, str(verdict)),), adjustment)

@@ -46,6 +46,8 @@ class Chained(Wrapper):
     measured: Callable[[Sequence[Any] | None, Claim], list[Benchmark]] | None = None
     typed: Surface | None = None
     headline: Convention | None = None
+    #: Given this surface, it derives the formula.
+    closed_form: Callable[[Surface], Any] | None = None
     #: What was fitted, to tell whether another chain estimates the same thing in the same way.
     method: object = None
 
@@ -82,6 +84,9 @@ class Chained(Wrapper):
         if (conflict := self._conflict(point)) is not None:
             return Account("sharp", conflict.headline())
         return self.inner.account(point)
+
+    def formula(self) -> Any:
+        return lacks("closed form") if self.closed_form is None else self.closed_form(self)
 
     def convention(self) -> Convention | None:
         return self.headline

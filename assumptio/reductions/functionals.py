@@ -18,11 +18,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from assumptio.engines.confounding.shares import strength_of
 from assumptio.engines.ratio.benchmarked import E_VALUE
-from assumptio.engines.ratio.binary import risks_fit, surely_above, unseen_factors
+from assumptio.engines.ratio.binary import risks_fit, surely_above
 from assumptio.engines.ratio.strata import extreme_factors
 from assumptio.engines.weighting.surface import lambda_convention
+from assumptio.estimation.omitted import strength_of
 from assumptio.estimation.ratios import contrast_of
 from assumptio.language.estimands import ATT, Estimand
 from assumptio.language.relaxations.base import Relaxation
@@ -36,6 +36,7 @@ from assumptio.reductions.distribution import CovariateRows, Distribution, Value
 from assumptio.reductions.outcomes import Outcome, unseen_mean
 from assumptio.results.surface import Account, Convention
 from assumptio_solvers.arrays import Floats
+from assumptio_solvers.bias_models import unseen_factors
 from assumptio_solvers.duals import Dual, choose, extreme
 
 _ROUNDS = 30  # of the search for the worst weights, which ends in a few

@@ -39,6 +39,7 @@ from assumptio.reductions.distribution import (
 from assumptio.reductions.outcomes import MISSING
 from assumptio.results.infeasible import Infeasible
 from assumptio_solvers.arrays import Floats
+from assumptio_solvers.bias_models import reading_chance, true_shares
 from assumptio_solvers.duals import Dual, extreme
 
 MAX_JOINT = 4
@@ -159,7 +160,7 @@ class Misclassification(Correction):
         own = tuple(recorded.level(cell, name) for name in self.restores)
         if len(own) == 1:
             ((sensitivity, specificity),) = self._rates_in(recorded, cell, values)
-            return _split(own[0], sensitivity, specificity)
+            return true_shares(own[0], sensitivity, specificity)
         entries = []
         for seen, truth in product(self._readings, repeat=2):
             there = recorded.moved(cell, dict(zip(self.restores, truth, strict=True)))
@@ -167,8 +168,7 @@ class Misclassification(Correction):
             for said, true, rates in zip(
                 seen, truth, self._rates_in(recorded, there, values), strict=True
             ):
-                right = rates[0] if true else rates[1]
-                chance = chance * (right if said == true else 1 - right)
+                chance = chance * reading_chance(said, true, *rates)
             entries.append(chance)
         stacked = np.stack(np.broadcast_arrays(*entries), axis=-1)
         size = len(self._readings)
@@ -208,12 +208,6 @@ class Misclassification(Correction):
             return checks.check(corrected, list(corrected.masses), size)
         cells = [cell for cell in corrected.masses if self._is_read(corrected, cell)]
         return checks.check(corrected, cells, size)
-
-
-def _split(said: int, sensitivity: Floats, specificity: Floats) -> list[Floats]:
-    """Return what a unit recorded as ``said`` counts for, at the true values 0 and 1."""
-    positive = (said - 1 + specificity) / (sensitivity + specificity - 1)
-    return [1 - positive, positive]
 
 
 def _floored(corrected: Distribution, recorded: Distribution) -> Distribution:
@@ -305,7 +299,7 @@ class LimitedMisclassification(Misclassification):
                 [
                     (recorded.moved(cell, {name: truth}), recorded.masses[cell] * weight)
                     for cell in pair
-                    for truth, weight in enumerate(_split(recorded.level(cell, name), *rates))
+                    for truth, weight in enumerate(true_shares(recorded.level(cell, name), *rates))
                 ]
                 for rates in product(*limits)
             ])  # fmt: skip

@@ -16,6 +16,7 @@ from assumptio.reductions.imputations import MultipleImputation
 from assumptio.reductions.misclassification import Misclassification
 from assumptio.reductions.mismeasurement import RemoveNoise
 from assumptio.reductions.missing import CompleteOutcomes
+from assumptio.reductions.parametrised import FillIn
 from assumptio.reductions.ratio_bounds import BoundRatio
 from assumptio.reductions.selection import UndoSelection
 from assumptio.reductions.stated import LinearConfounder, StatedBias, StatedFactor, StatedGap
@@ -29,6 +30,7 @@ BUILT_IN: tuple[type[Reduction], ...] = (
     UndoSelection,
     CompleteOutcomes,
     Trim,
+    FillIn,
     BoundRatio,
     LinearConfounder,
     StatedBias,

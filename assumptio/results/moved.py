@@ -155,11 +155,11 @@ class Moved(Wrapper):
 
         base = self.inner.part(ClosedForms).formula()
         if isinstance(base, Formula) and not self.widens:
-            return replace(base, expr=self.move_expression(base.expr, 1))
+            return base.mapped(partial(self.move_expression, side=1))
         lower, upper = (base, base) if isinstance(base, Formula) else (base.lower, base.upper)
         return BoundsFormula(
-            replace(lower, expr=self.move_expression(lower.expr, -1)),
-            replace(upper, expr=self.move_expression(upper.expr, 1)),
+            lower.mapped(partial(self.move_expression, side=-1)),
+            upper.mapped(partial(self.move_expression, side=1)),
         )
 
     def ends(self, level: float | None, sides: int) -> tuple[Any, Any] | None:

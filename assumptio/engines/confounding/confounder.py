@@ -125,7 +125,9 @@ class ConfounderSurface(Shifted):
 
     def formula(self) -> Formula | BoundsFormula:
         formula = super().formula()  # its usual name, "effect", is a parameter's here
-        return replace(formula, name="adjusted") if isinstance(formula, Formula) else formula
+        if not isinstance(formula, Formula):
+            return formula
+        return formula.changed(lambda each: replace(each, name="adjusted"))
 
     def _against(self, claim: Claim) -> int:
         sets = self.inner.sets(self.inner.neutral[None])

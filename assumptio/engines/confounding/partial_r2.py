@@ -92,16 +92,16 @@ class PartialR2Surface(SharesSurface):
     def formula(self) -> BoundsFormula:
         import sympy
 
-        tex = {"r2_treatment": r"R^2_{T \sim U \mid X}", "r2_outcome": r"R^2_{Y \sim U \mid T,X}"}
         if 0 < self.residual_dof < np.inf:
             values = {"se": self.scale / np.sqrt(self.residual_dof), "dof": self.residual_dof}
-            note = "se, dof: its classical standard error and residual degrees of freedom."
-            return self._formula(
-                sympy.Symbol("se") * sympy.sqrt(sympy.Symbol("dof")), values, tex, note
-            )
-        note = "scale: the residual standard deviation of the outcome over that of the treatment."
+            parts = {
+                "se": (r"\mathrm{se}", "the estimate's classical standard error"),
+                "dof": (r"\mathrm{df}", "the residual degrees of freedom"),
+            }
+            return self._formula(sympy.Symbol("se") * sympy.sqrt(sympy.Symbol("dof")), values, parts)
+        meaning = "the residual standard deviation of the outcome over that of the treatment"
         values = {} if np.isnan(self.scale) else {"scale": self.scale}
-        return self._formula(sympy.Symbol("scale"), values, tex, note)
+        return self._formula(sympy.Symbol("scale"), values, {"scale": ("S", meaning)})
 
     def _benchmarks(self, measured: Sequence[tuple[str, float, float]]) -> list[Benchmark]:
         if not measured:

@@ -5,12 +5,13 @@ Partial R² and variance shares both have this form. Call the factor on the scal
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from assumptio.errors import Refused
-from assumptio.estimation.omitted import facing, first_root
+from assumptio.estimation.omitted import facing, first_root, strength_of
 from assumptio.inference.estimate import JointMoments
 from assumptio.inference.intervals import Uncertainty
 from assumptio.inference.surface import NestedNormalSurface
@@ -26,11 +27,6 @@ if TYPE_CHECKING:
     import sympy
 
     from assumptio.results.formula import BoundsFormula
-
-
-def strength_of(treatment: Floats, outcome: Floats) -> Floats:
-    """Return the factor on the scale, for the treatment's share and the outcome's."""
-    return np.sqrt(outcome * treatment / (1 - treatment))
 
 
 class SharesSurface(NestedNormalSurface):
@@ -119,25 +115,26 @@ class SharesSurface(NestedNormalSurface):
         return Convention("Robustness value", dict.fromkeys(self.names, 1.0), definition)
 
     def _formula(
-        self, scale: sympy.Expr, values: dict[str, float], tex: dict[str, str], note: str
+        self, scale: sympy.Expr, values: dict[str, float], parts: dict[str, tuple[str, str]]
     ) -> BoundsFormula:
+        """Return the bounds. ``parts`` has the LaTeX and the meaning of each symbol of the scale."""
         import sympy
 
-        from assumptio.results.formula import BoundsFormula, Formula
+        from assumptio.algebra.domain import POSITIVE, SymbolDomain
+        from assumptio.derivations.symbols import ESTIMATE, estimate_formula
+        from assumptio.display.notation import Notation
+        from assumptio.results.formula import BoundsFormula
 
-        estimate, bias = sympy.Symbol("estimate"), sympy.Symbol("bias")
+        bias = sympy.Symbol("bias")
         treatment, outcome = (self.parameters[column].symbol for column in self._order)
-        steps = ((bias, scale * sympy.sqrt(outcome * treatment / (1 - treatment))),)
-        if self._moments is not None:
-            values = values | {"estimate": self.estimate}
-        lower, upper = (
-            Formula(
-                estimate + sign * bias,
-                steps,
-                {sympy.Symbol(name): value for name, value in values.items()},
-                notes=(f"estimate: {self.basis.estimator}.", note),
-                tex={sympy.Symbol(k): v for k, v in (tex | {"estimate": r"\hat\tau"}).items()},
-            )
-            for sign in (-1, 1)
+        estimate = None if self._moments is None else self.estimate
+        start = estimate_formula(estimate, self.basis.estimator)
+        notation = {sympy.Symbol(name): Notation(*each) for name, each in parts.items()}
+        start = replace(
+            start,
+            steps=((bias, scale * sympy.sqrt(outcome * treatment / (1 - treatment))),),
+            values={**start.values, **{sympy.Symbol(name): v for name, v in values.items()}},
+            notation={**start.notation, **notation, bias: Notation("B", "the greatest bias")},
+            domain=SymbolDomain({each: POSITIVE for each in notation if each.name != "rho"}),
         )
-        return BoundsFormula(lower, upper)
+        return BoundsFormula(*(replace(start, expr=ESTIMATE + sign * bias) for sign in (-1, 1)))

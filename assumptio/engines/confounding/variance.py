@@ -95,12 +95,12 @@ class VarianceSurface(SharesSurface):
         values = {"rho": self.rho}
         if self.problem.data is not None:
             values |= {"sigma2": self.riesz.sigma2, "nu2": self.riesz.nu2}
-        return self._formula(
-            sympy.Abs(rho) * sympy.sqrt(sigma2 * nu2),
-            values,
-            {"sigma2": r"\sigma^2", "nu2": r"\nu^2", "cf_y": "c_Y", "cf_d": "c_D"},
-            "sigma2, nu2: the mean squares of the outcome's residuals and of the weights.",
-        )
+        parts = {
+            "sigma2": (r"\sigma^2", "the mean square of the outcome's residuals"),
+            "nu2": (r"\nu^2", "the mean square of the weights"),
+            "rho": (r"\rho", "the limit on the correlation of the two gains"),
+        }
+        return self._formula(sympy.Abs(rho) * sympy.sqrt(sigma2 * nu2), values, parts)
 
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         if self.problem.data is None:

@@ -162,19 +162,25 @@ class ShiftSurface(NormalSurface):
         return ["q"] if len(self.shifts) == 1 else [f"q_{shift.name}" for shift in self.shifts]
 
     def formula(self) -> Formula:
-        from assumptio.results.formula import Formula, symbol_of
+        import sympy
 
-        estimate, *slopes = symbols = [symbol_of(s) for s in ("estimate", *self._slope_names())]
-        notes = [f"estimate: {self.basis.estimator}."] + [
-            f"{slope}: the same estimator, on all rows, for the indicator that {self.outcome} is "
-            f"missing{'' if shift.where is None else f' and {shift.where}'}."
-            for slope, shift in zip(slopes, self.shifts, strict=True)
-        ]
+        from assumptio.derivations.symbols import ESTIMATE, estimate_notation
+        from assumptio.display.notation import Notation, Verbatim
+        from assumptio.results.formula import Formula
+
+        slopes = [sympy.Symbol(name) for name in self._slope_names()]
+        notation = {ESTIMATE: estimate_notation(self.basis.estimator)}
+        for slope, shift in zip(slopes, self.shifts, strict=True):
+            where = Verbatim("" if shift.where is None else f" and {shift.where}")
+            notation[slope] = Notation(
+                "q_{@2}" if slopes[1:] else "q",
+                "the same estimator, on all rows, for the indicator that @0 is missing@1",
+                (self.outcome, where, shift.name),
+            )
         return Formula(
-            estimate + sum(q * p.symbol for q, p in zip(slopes, self.parameters, strict=True)),
-            values={} if self.line is None else dict(zip(symbols, self.line.tolist(), strict=True)),
-            notes=tuple(notes),
-            tex={estimate: r"\hat\tau"},
+            ESTIMATE + sum(q * p.symbol for q, p in zip(slopes, self.parameters, strict=True)),
+            values={} if self.line is None else dict(zip(notation, self.line.tolist(), strict=True)),
+            notation=notation,
         )
 
     def ends(self, level: float | None, sides: int) -> tuple[Any, Any] | None:

@@ -118,18 +118,23 @@ class WorstCaseSurface(NormalSurface):
         )
 
     def formula(self) -> BoundsFormula:
+        from assumptio.display.notation import Notation, Role
         from assumptio.language.symbolic import exact
-        from assumptio.results.formula import BoundsFormula, Formula, symbol_of
+        from assumptio.results.equations import symbol_of
+        from assumptio.results.formula import BoundsFormula, Formula
 
         if not self.linear:
             lacks("closed form, since its learners are fitted to each end's outcomes")
         known, up, down = map(symbol_of, ("recorded", "q_plus", "q_minus"))
         values = dict(zip((known, up, down), (self.known, *self.pulls), strict=True))
-        notes = (
-            "recorded: the estimate with every missing outcome set to 0.",
-            "q_plus, q_minus: the estimate's total weight on the missing outcomes that raise it, "
-            "and on those that lower it; in a trial, the shares missing in the two arms.",
-        )
+        weight = "the estimate's total weight on the missing outcomes that {} it"
+        start = "the estimate with every missing outcome set to 0"
+        notation = {
+            known: Notation(r"\hat\tau_0", start, role=Role.ESTIMATE),
+            up: Notation("q_+", weight.format("raise")),
+            down: Notation("q_-", weight.format("lower")),
+        }
+        notes = ("In a trial, the two weights are the shares missing in the two arms.",)
         ends: list[Formula] = []
         for first, second in (self.support, self.support[::-1]):
             terms = ((up, first, self.pulls[0]), (-down, second, self.pulls[1]))
@@ -137,5 +142,5 @@ class WorstCaseSurface(NormalSurface):
                 expr = exact(np.inf if ends else -np.inf)
             else:
                 expr = known + sum(symbol * exact(end) for symbol, end, pull in terms if pull)
-            ends.append(Formula(expr, values=values, notes=notes, tex={up: "q_+", down: "q_-"}))
+            ends.append(Formula(expr, values=values, notes=notes, notation=notation))
         return BoundsFormula(*ends)

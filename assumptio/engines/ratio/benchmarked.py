@@ -58,14 +58,6 @@ class RiskRatioSurface(Surface):
     def convention(self) -> Convention:
         return E_VALUE
 
-    def factor_steps(self) -> tuple[Any, tuple[tuple[Any, Any], ...], dict[Any, str]]:
-        """Return the bias factor's symbol, the step that defines it, and the ratios' LaTeX."""
-        from sympy import Symbol
-
-        factor, (a, b) = Symbol("B"), (parameter.symbol for parameter in self.parameters)
-        tex = {a: r"\mathrm{RR}_{TU}", b: r"\mathrm{RR}_{UY}"}
-        return factor, ((factor, a * b / (a + b - 1)),), tex
-
     def observed_factor(self, lower: float, upper: float) -> float:
         """Return the ratio between the confidence limit nearer the null and another fit's."""
         if not isinstance(self.problem.estimand, RiskRatio):

@@ -25,18 +25,13 @@ from assumptio.results.infeasible import Infeasible
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Surface
 from assumptio_solvers.arrays import Floats, Mask
+from assumptio_solvers.bias_models import unseen_factors
 
 if TYPE_CHECKING:
     from assumptio.results.formula import Formula
 
 TOO_RISKY = Infeasible("With or without the confounder, some group's risk would exceed 1.")
 _NOISE = 2.0  # over the root of a cell's size, this is at least four standard errors of its risk
-
-
-def unseen_factors(ratio: Any, control: Any, treated: Any) -> tuple[Any, Any]:
-    """Return what multiplies the unseen risks under control and under treatment."""
-    imbalance = (1 + (ratio - 1) * treated) / (1 + (ratio - 1) * control)
-    return imbalance, 1 / imbalance
 
 
 def surely_above(risks: Any, units: Any) -> Any:

@@ -19,7 +19,6 @@ from assumptio.engines.ratio.strata import ONE_RATIO
 from assumptio.errors import InputError, Refused
 from assumptio.estimation.default import fit_estimator
 from assumptio.estimation.omitted import facing, unused_identification
-from assumptio.estimation.point import estimate_formula
 from assumptio.estimation.published import PublishedSurface
 from assumptio.estimation.risks import RatioSurface
 from assumptio.estimation.terms import adjusting
@@ -132,17 +131,19 @@ class FactorSurface(RiskRatioSurface):
     def formula(self) -> BoundsFormula:
         import sympy
 
+        from assumptio.derivations.symbols import bias_factor_step, estimate_formula
         from assumptio.results.formula import BoundsFormula
 
         if self.scale.kind == "hazard":
             lacks("closed form, since a common outcome's hazard ratio is converted back by search")
         value = None if self._base is None else self.centre()
         point = estimate_formula(value, self.basis.estimator)
-        factor, steps, tex = self.factor_steps()
+        factor, definition, notation = bias_factor_step()
+        point = replace(
+            point, steps=((factor, definition),), notation={**point.notation, factor: notation}
+        )
         if self.scale.kind == "ratio":
             ends = [point.expr * factor ** (sign * round(1 / self.scale.slope)) for sign in (-1, 1)]
         else:
             ends = [point.expr + sign * sympy.log(factor) / self.scale.slope for sign in (-1, 1)]
-        return BoundsFormula(
-            *(replace(point, expr=end, steps=steps, tex={**point.tex, **tex}) for end in ends)
-        )
+        return BoundsFormula(*(replace(point, expr=end) for end in ends))

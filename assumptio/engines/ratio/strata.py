@@ -83,21 +83,29 @@ class ArmRisks:
         """Return :meth:`effect`, on the effect's own scale, for factors that are sympy expressions."""
         import sympy
 
+        from assumptio.algebra.domain import POSITIVE, SymbolDomain
+        from assumptio.display.notation import Notation
         from assumptio.results.formula import Formula
 
         if (self.means < 0).any():
             lacks("closed form, since part of an estimated risk is below 0")
         symbols = [sympy.Symbol(name) for name in ("seen_0", "unseen_0", "seen_1", "unseen_1")]
-        note = (
-            "seen_t: E[Y; T = t]. unseen_t: E[E(Y | T = t, X); T is not t]. "
-            f"Both from: {self.fitted.name}."
-        )
+        notation = {}
+        for t, (seen, unseen) in enumerate((symbols[:2], symbols[2:])):
+            notation[seen] = Notation(f"a_{t}", f"E[Y; T = {t}], the part of the risk that is seen")
+            notation[unseen] = Notation(f"b_{t}", f"E[E(Y | T = {t}, X); T ≠ {t}], the rest of it")
         low = symbols[0] + symbols[1] * control
         high = symbols[2] + symbols[3] * treated
         if isinstance(self.estimand, OddsRatio):
             low, high = (risk / sympy.Max(1 - risk, 0) for risk in (low, high))
         values = dict(zip(symbols, self.means.tolist(), strict=True))
-        return Formula(high / low if self.logarithmic else high - low, values=values, notes=(note,))
+        return Formula(
+            high / low if self.logarithmic else high - low,
+            values=values,
+            notes=(f"They are estimated thus: {self.fitted.name}.",),
+            notation=notation,
+            domain=SymbolDomain(dict.fromkeys(symbols, POSITIVE)),
+        )
 
 
 def extreme_factors(rr_tu: Any, rr_uy: Any, side: int) -> tuple[Floats, Floats]:
@@ -172,14 +180,16 @@ class StratumSurface(RiskRatioSurface, NestedNormalSurface):
     def formula(self) -> BoundsFormula:
         import sympy
 
+        from assumptio.derivations.symbols import bias_factor_step
         from assumptio.results.formula import BoundsFormula
 
-        factor, steps, tex = self.factor_steps()
+        factor, definition, notation = bias_factor_step()
 
         def end(side: int) -> Formula:
             plain = self.risks.formula(factor**-side, factor**side)
             cap = sympy.Min if side > 0 else sympy.Max
             expr = plain.expr if self.logarithmic else cap(plain.expr, side)
-            return replace(plain, expr=expr, steps=steps, tex=tex)
+            notations = {**plain.notation, factor: notation}
+            return replace(plain, expr=expr, steps=((factor, definition),), notation=notations)
 
         return BoundsFormula(end(-1), end(1))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import KW_ONLY
 from enum import IntEnum
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from assumptio.errors import InputError
 from assumptio.language.declaration import (
@@ -17,6 +17,7 @@ from assumptio.language.declaration import (
     declaration,
 )
 from assumptio.language.estimands import Estimand
+from assumptio.language.parameters import Parameter
 
 
 class Stage(IntEnum):
@@ -260,8 +261,9 @@ class Support(Assumption):
 
     Parameters
     ----------
-    lo, hi : float
-        The least and the greatest outcome. Either may be infinite.
+    lo, hi : float or Parameter
+        The least and the greatest outcome. Either may be infinite. A ``Parameter`` becomes one of
+        the model's, and a symbol in its formula.
 
     References
     ----------
@@ -275,27 +277,39 @@ class Support(Assumption):
     ((-3.0, 7.0),)
     """
 
-    lo: float
-    hi: float
+    lo: Any
+    hi: Any
     refutable = True
     source = "Manski 1990"
 
     def __post_init__(self) -> None:
-        lo, hi = (
-            default if end is None else check_number("An end of Support", end, finite=False)
-            for end, default in ((self.lo, -math.inf), (self.hi, math.inf))
-        )
-        if lo >= hi:
-            raise InputError(f"Support's first end must be below its second; got {lo:g} and {hi:g}")
+        lo = _end_of_support(self.lo, -math.inf)
+        hi = _end_of_support(self.hi, math.inf)
+        if lo == hi or (isinstance(lo, float) and isinstance(hi, float) and lo > hi):
+            raise InputError(
+                f"Support's first end must be below its second; got {_shown(lo)} and {_shown(hi)}"
+            )
         self._store(lo=lo, hi=hi)
 
     @property
     def words(self) -> str:
-        return f"every potential outcome lies between {self.lo:g} and {self.hi:g}"
+        return f"every potential outcome lies between {_shown(self.lo)} and {_shown(self.hi)}"
 
     @property
     def title(self) -> str:
-        return f"an outcome between {self.lo:g} and {self.hi:g}"
+        return f"an outcome between {_shown(self.lo)} and {_shown(self.hi)}"
+
+
+def _end_of_support(end: Any, default: float) -> float | Parameter:
+    if getattr(end, "is_Symbol", False):
+        return Parameter(end.name, neutral=None)
+    if isinstance(end, Parameter):
+        return end
+    return default if end is None else check_number("An end of Support", end, finite=False)
+
+
+def _shown(end: float | Parameter) -> str:
+    return end.name if isinstance(end, Parameter) else f"{end:g}"
 
 
 @declaration

@@ -347,7 +347,8 @@ class Restrict(Assumption):
     Parameters
     ----------
     inequality : inequality
-        A comparison of ``E`` and ``P`` terms, by ``<=``, ``>=`` or ``==``.
+        A comparison of ``E`` and ``P`` terms, by ``<=``, ``>=`` or ``==``. Any ``Parameter`` in it
+        becomes one of the model's, and the restriction may then be given to ``relax``.
 
     References
     ----------
