@@ -373,7 +373,9 @@ class Study:
         Manski (2003). Partial Identification of Probability Distributions. Springer.
         """
         if self._opened:
-            raise Refused(f"A lattice needs numbers in place of the parameters of {self._opened[0]!r}.")
+            raise Refused(
+                f"A lattice needs numbers in place of the parameters of {self._opened[0]!r}."
+            )
         problem = self._problem
         estimand = problem.estimand
         varied = subsets.droppable(problem, assumptions)

@@ -107,9 +107,9 @@ def posit(rng, model, correlations=True):
 
 def identified_edges(model, relaxations):
     """Return a test of local identification, from the covariance's Jacobian in what is unknown."""
-    posited = {(type(each).__name__, *each.variables) for each in relaxations}
-    free = [edge for edge in model.directed if ("Edge", *edge) not in posited]
-    pairs = [ends for ends in model.bidirected if ("Correlated", *ends) not in posited]
+    stated = {(type(each).__name__, *each.variables) for each in relaxations}
+    free = [edge for edge in model.directed if ("Edge", *edge) not in stated]
+    pairs = [ends for ends in model.bidirected if ("Correlated", *ends) not in stated]
     effects, covariance, columns = model.effects, model.covariance.to_numpy(), []
     for a, b in free:
         columns.append(np.outer(covariance[model.names.index(a)], effects[model.names.index(b)]))
@@ -130,7 +130,7 @@ def edge_counts(graphs):
         relaxations, _, _ = posit(rng, model, correlations=False)
         problem = asm.Study(model.text, asm.ATE(*model.names[:2])).problem
         setting = Setting.of(replace(problem, relaxations=tuple(relaxations)))
-        plan = plan_edges(System.of(setting.graph, setting.posited))
+        plan = plan_edges(System.of(setting.graph, setting.stated))
         truth = identified_edges(model, relaxations)
         rows.append((1, sum(truth.values()), len(plan), sum(not truth[edge] for edge in plan)))
     columns = ["graphs", "identified", "derived", "derived_but_not_identified"]

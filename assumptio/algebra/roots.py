@@ -53,7 +53,12 @@ def _discriminant(form: ShortestForm, a: Any, b: Any, c: Any) -> sympy.Expr:
 
 def _quadratic_roots(form: ShortestForm, c: Any, b: Any, a: Any) -> list[sympy.Expr]:
     multiple = PolynomialRatio.cancelled(c, b) if len(b) else None
-    if multiple and multiple.top.is_constant() and multiple.bottom.is_constant() and b.total_degree() > 1:
+    if (
+        multiple
+        and multiple.top.is_constant()
+        and multiple.bottom.is_constant()
+        and b.total_degree() > 1
+    ):
         # x² + p x + k p = 0 is best written in p, as the robustness value is.
         p = form.of(PolynomialRatio.cancelled(b, a))
         root = sympy.sqrt(p**2 - 4 * form.of(multiple) * p)
@@ -107,7 +112,9 @@ def _roots(
     form = ShortestForm(field, domain)
     top = field.ratio(gap).top
     degrees = top.degrees()
-    holding = [at for at, part in enumerate(field.variables) if degrees[at] > 0 and part.has(unknown)]
+    holding = [
+        at for at, part in enumerate(field.variables) if degrees[at] > 0 and part.has(unknown)
+    ]
     if not holding:
         return []
     part = field.variables[holding[-1]]
@@ -165,7 +172,9 @@ def solves(
         )
         inside = (root >= span.lower - step) & (root <= span.upper + step)
         # A true root leaves a far smaller gap than its neighbours do, in whatever units.
-        return np.asarray(inside & np.isfinite(at) & (at <= np.maximum(np.fmax(*beside) / 10, 1e-14)))
+        return np.asarray(
+            inside & np.isfinite(at) & (at <= np.maximum(np.fmax(*beside) / 10, 1e-14))
+        )
 
 
 class _Trial:

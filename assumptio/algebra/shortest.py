@@ -4,12 +4,12 @@ Each polynomial is factored. A factor that does not split is then cut in two at 
 
     f = x A + B,    or for a probability    f = (1 - x) A + C,    f = x C + (1 - x) B,
 
-and the parts are treated likewise (a greedy Horner scheme; Ceberio and Kreinovich 2004). The search
+or into a multiple of one of A's factors and the remainder. The parts are treated likewise (a greedy Horner scheme; Ceberio and Kreinovich 2004). The search
 counts its cuts, and once they are spent tries only the first.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -25,6 +25,7 @@ from assumptio.algebra.rational import (
 )
 
 _MOST_CUTS = 1_200
+_PER_SYMBOL = 0.125  # of an operation, so that of two equal forms the one with fewer symbols wins
 _BREADTH = 4  # variables at which one polynomial is cut
 _MOST_CANDIDATES = 16  # of a maximum or a minimum, each of which is simplified
 
@@ -32,7 +33,7 @@ _MOST_CANDIDATES = 16  # of a maximum or a minimum, each of which is simplified
 class _Sum(NamedTuple):
     """A polynomial as the sum of ``parts``; with none, as the sum of its own terms."""
 
-    operations: int
+    operations: float
     polynomial: Any
     parts: tuple["_Product", ...] = ()
 
@@ -40,17 +41,19 @@ class _Sum(NamedTuple):
 class _Product(NamedTuple):
     """A whole number times powers of sums."""
 
-    operations: int
+    operations: float
     content: int
     factors: tuple[tuple[_Sum, int], ...]
 
 
-def _plain_operations(polynomial: Any) -> int:
-    count = len(polynomial) - 1
+def _plain_operations(polynomial: Any, costs: Sequence[float]) -> float:
+    """Count the operations in a sum of terms, where each variable has a cost of its own."""
+    count = len(polynomial) - 1.0
     for powers, coefficient in polynomial.terms():
-        factors = sum(1 for power in powers if power) + (abs(coefficient) != 1)
-        count += max(factors - 1, 0) + sum(1 for power in powers if power > 1)
-    return int(count)
+        symbols = sum(1 for power in powers if power)
+        count += max(symbols + (abs(coefficient) != 1) - 1, 0)
+        count += sum(cost + (power > 1) for cost, power in zip(costs, powers, strict=True) if power)
+    return count
 
 
 class ShortestForm:
@@ -60,6 +63,7 @@ class ShortestForm:
         self.field = field
         self._typical = domain.typical(field.variables)
         self._hinged = [domain.range_of(part).hinges_on_one for part in field.variables]
+        self._costs = [_PER_SYMBOL + operations(part) for part in field.variables]
         self._cuts_left = _MOST_CUTS
         self._sums: dict[str, _Sum] = {}
         self._products: dict[str, _Product] = {}
@@ -104,9 +108,9 @@ class ShortestForm:
         if (key := str(polynomial)) not in self._products:
             content, factors = self.factors(polynomial)
             sums = self._paired([(self._sum(factor), power) for factor, power in factors])
-            operations = sum(each.operations + (power > 1) for each, power in sums)
-            operations += max(len(sums) + (abs(content) != 1) - 1, 0)
-            self._products[key] = _Product(operations, content, tuple(sums))
+            count = sum(each.operations + (power > 1) for each, power in sums)
+            count += max(len(sums) + (abs(content) != 1) - 1, 0)
+            self._products[key] = _Product(count, content, tuple(sums))
         return self._products[key]
 
     def _paired(self, sums: list[tuple[_Sum, int]]) -> list[tuple[_Sum, int]]:
@@ -118,8 +122,8 @@ class ShortestForm:
             x = self._product(first[0].polynomial - 1)
             squares = tuple((each, 2 * power) for each, power in x.factors)
             parts = _Product(0, 1, ()), _Product(0, -(x.content**2), squares)
-            operations = x.operations + len(squares) + 1
-            merged = _Sum(operations, first[0].polynomial * second[0].polynomial, parts)
+            count = x.operations + len(squares) + 1
+            merged = _Sum(count, first[0].polynomial * second[0].polynomial, parts)
             others = [each for each in sums if each is not first and each is not second]
             return self._paired([*others, (merged, first[1])])
         return sums
@@ -127,12 +131,12 @@ class ShortestForm:
     def _sum(self, polynomial: Any) -> _Sum:
         if (key := str(polynomial)) in self._sums:
             return self._sums[key]
-        best = _Sum(_plain_operations(polynomial), polynomial)
+        best = self._sums[key] = _Sum(_plain_operations(polynomial, self._costs), polynomial)
         for part in self._cuts(polynomial):
             self._cuts_left -= 1
             parts = self._product(part), self._product(polynomial - part)
-            if (operations := parts[0].operations + parts[1].operations + 1) < best.operations:
-                best = _Sum(operations, polynomial, parts)
+            if (count := parts[0].operations + parts[1].operations + 1) < best.operations:
+                best = _Sum(count, polynomial, parts)
             if self._cuts_left <= 0:
                 break
         self._sums[key] = best
@@ -152,6 +156,17 @@ class ShortestForm:
             yield at_zero
             if at_one is not None and len(at_one):
                 yield at_one
+        yield from self._multiples(polynomial, commonest)
+
+    def _multiples(self, polynomial: Any, variables: list[int]) -> Iterator[Any]:
+        """Yield the parts that are multiples of a sum that stands beside one of some variables."""
+        for at in variables:
+            coefficient = polynomial - polynomial.subs({at: 0})
+            for divisor, _ in coefficient.factor()[1]:
+                if 1 < len(divisor) <= len(polynomial) / 2:
+                    remainder = polynomial % divisor
+                    if 0 < len(remainder) < len(polynomial) - len(divisor):
+                        yield polynomial - remainder
 
 
 def operations(expr: sympy.Expr) -> int:

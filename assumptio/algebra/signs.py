@@ -5,6 +5,7 @@ write x = a + u on [a, ∞) and x = (a + b u) / (1 + u) on [a, b]. If no two coe
 differ in sign, the factor has that sign wherever every u is positive (the test of Pólya 1928).
 """
 
+import itertools
 import math
 from fractions import Fraction
 from typing import Any
@@ -70,6 +71,38 @@ def _comparison(product: sympy.Expr, sign: int) -> sympy.Basic:
     return kind(left, right, evaluate=not product.free_symbols)
 
 
+class _Signs:
+    """Settles the signs of a field's polynomials, from the ranges and what is known to be positive."""
+
+    def __init__(self, field: RationalField, domain: SymbolDomain) -> None:
+        self.spans = [domain.range_of(part) for part in field.variables]
+        ratios = map(field.ratio, domain.positive)
+        products = (ratio.top * ratio.bottom for ratio in ratios)
+        self.facts = [product / product.content() for product in products if len(product)]
+
+    def strict(self, polynomial: Any) -> int:
+        """Return the sign of a polynomial that a positive one shows never to be zero, or else 0."""
+        for fact, sign in itertools.product(self.facts, (1, -1)):
+            rest = sign * polynomial - fact
+            if not len(rest) or _settled_sign(rest, self.spans) > 0:
+                return sign
+        return 0
+
+    def of(self, polynomial: Any) -> tuple[int, bool]:
+        """Return a polynomial's sign, or 0 if that varies, and whether it can be zero."""
+        if sign := self.strict(polynomial):
+            return sign, False
+        sign = _settled_sign(polynomial, self.spans)
+        return sign, not sign or _can_vanish(polynomial, self.spans)
+
+    def without_facts(self, polynomial: Any) -> Any:
+        """Divide out whatever is known to be positive."""
+        for fact in (fact for fact in self.facts if not fact.is_constant()):
+            while len(polynomial) and not len(polynomial % fact):
+                polynomial = polynomial / fact
+        return polynomial
+
+
 def positive_when(expr: sympy.Expr, domain: SymbolDomain) -> sympy.Basic:
     """Return the condition that is true just where ``expr`` is positive, inside the ranges.
 
@@ -77,29 +110,21 @@ def positive_when(expr: sympy.Expr, domain: SymbolDomain) -> sympy.Basic:
     """
     field = RationalField(variables_of([expr, *domain.positive]))
     form = ShortestForm(field, domain)
-    spans = [domain.range_of(part) for part in field.variables]
-    facts = [field.ratio(fact) for fact in domain.positive]
-    known = [fact.top * fact.bottom for fact in facts]
-    known = [fact / fact.content() for fact in known if len(fact)]
+    signs = _Signs(field, domain)
     ratio = field.ratio(expr)
     sign = 1
     unsettled = []
     nonzero = []
     for polynomial in (ratio.top, ratio.bottom):
-        content, factors = form.factors(polynomial)
+        content, factors = form.factors(signs.without_facts(polynomial))
         sign *= (content > 0) - (content < 0)
         for factor, power in factors:
-            stated = (factor in known) - (-factor in known)
-            settled = stated or _settled_sign(factor, spans)
+            settled, can_vanish = signs.of(factor)
             sign *= (settled or 1) ** power
             if not settled and power % 2:
                 unsettled.append(form.polynomial(factor))
-            elif polynomial is ratio.top and not stated and _may_be_zero(factor, settled, spans):
+            elif can_vanish and polynomial is ratio.top:
                 nonzero.append(sympy.Ne(form.polynomial(factor), 0, evaluate=False))
-    if not unsettled and sign <= 0:
-        return sympy.false
-    return sympy.And(*([_comparison(sympy.Mul(*unsettled), sign)] * bool(unsettled)), *nonzero)
-
-
-def _may_be_zero(factor: Any, settled: int, spans: list[SymbolRange]) -> bool:
-    return not settled or _can_vanish(factor, spans)
+    if unsettled:
+        return sympy.And(_comparison(sympy.Mul(*unsettled), sign), *nonzero)
+    return sympy.And(*nonzero) if sign > 0 else sympy.false

@@ -26,7 +26,7 @@ from assumptio.derivations.standardising import (
     standardised,
     target_of,
 )
-from assumptio.derivations.stratum import Places, SymbolicStratum
+from assumptio.derivations.stratum import Places, SymbolicStratum, recurs
 from assumptio.derivations.tables import Step, SymbolicTable, cells_of
 from assumptio.display.notation import Notation
 from assumptio.errors import Refused, listing
@@ -75,8 +75,12 @@ def omitted_confounders(problem: Problem, given: Sequence[str]) -> list[str]:
 
 def _by_confounding(stratum: SymbolicStratum, omitted: Sequence[str]) -> list[StratumRisks]:
     """Return the risks that are seen and the true ones: the same means, under two sets of weights."""
-    if (count := math.prod(len(stratum.cells.levels(name)) for name in omitted)) > MAX_CONFOUNDER_CELLS:
-        raise Refused(f"The confounders have {count:,} cells; the limit is {MAX_CONFOUNDER_CELLS:,}.")
+    if (
+        count := math.prod(len(stratum.cells.levels(name)) for name in omitted)
+    ) > MAX_CONFOUNDER_CELLS:
+        raise Refused(
+            f"The confounders have {count:,} cells; the limit is {MAX_CONFOUNDER_CELLS:,}."
+        )
     cells = cells_of(stratum, omitted)
     target = target_of(stratum)
 
@@ -145,12 +149,18 @@ def _by_steps(
     return [standardised(table, tracked, reweighted=reweighted, kind="recorded"), truth]
 
 
-def _bias(stratum: SymbolicStratum, seen: StratumRisks, true: StratumRisks, relative: bool) -> sympy.Expr:
+def _bias(
+    stratum: SymbolicStratum, seen: StratumRisks, true: StratumRisks, relative: bool
+) -> sympy.Expr:
     estimand = stratum.problem.estimand
     alike = seen.weight == 1 and estimand.null != 1 and not relative
-    if stratum.index is None or alike:
-        limit, effect = (contrast(estimand, [*map(stratum.simplest, each.risks)]) for each in (seen, true))
-        return stratum.average(stratum.simplest(limit / effect if relative else limit - effect), true.among)
+    if not stratum.in_steps and (stratum.index is None or alike):
+        limit, effect = (
+            contrast(estimand, [*map(stratum.simplest, each.risks)]) for each in (seen, true)
+        )
+        return stratum.average(
+            stratum.simplest(limit / effect if relative else limit - effect), true.among
+        )
     parts = [
         stratum.named(effect_of(stratum, risks, mark), name, Notation(latex, meaning), varies=False)
         for risks, mark, name, latex, meaning in (
@@ -163,7 +173,11 @@ def _bias(stratum: SymbolicStratum, seen: StratumRisks, true: StratumRisks, rela
 
 def _check(problem: Problem, steps: Sequence[Step]) -> None:
     estimand = problem.estimand
-    if not isinstance(estimand, ATE | ATT | RiskRatio | OddsRatio | Mean) or estimand.given is not None or estimand.event:
+    if (
+        not isinstance(estimand, ATE | ATT | RiskRatio | OddsRatio | Mean)
+        or estimand.given is not None
+        or estimand.event
+    ):
         raise Refused(
             "The bias of Standardized is derived for a mean, an ATE, an ATT, a risk ratio or an odds "
             "ratio, with no subgroup."
@@ -181,8 +195,12 @@ def _check(problem: Problem, steps: Sequence[Step]) -> None:
 def _stated_confounder(problem: Problem, given: Sequence[str]) -> str:
     """Return a name for a BinaryConfounder, which stands for whatever the graph draws."""
     if objection := replace(problem, estimator=None, adjust=tuple(given)).adjustment.objection:
-        raise Refused(f"No confounder accounts for the bias of adjusting for {list(given)}: {objection}.")
-    return next(name for count in range(99) if (name := "U" + "'" * count) not in problem.graph.observed)
+        raise Refused(
+            f"No confounder accounts for the bias of adjusting for {list(given)}: {objection}."
+        )
+    return next(
+        name for count in range(99) if (name := "U" + "'" * count) not in problem.graph.observed
+    )
 
 
 def standardisation_bias(
@@ -192,7 +210,9 @@ def standardisation_bias(
     _check(problem, steps)
     given = adjusted_for(problem, estimator)
     stated = bool(problem.relaxed(BinaryConfounder))
-    omitted = [_stated_confounder(problem, given)] if stated else omitted_confounders(problem, given)
+    omitted = (
+        [_stated_confounder(problem, given)] if stated else omitted_confounders(problem, given)
+    )
     if not omitted and not steps:
         none = sympy.Integer(relative)
         return Formula(none, name="bias", notes=("The adjustment set is valid.",), null=float(none))
@@ -201,13 +221,20 @@ def standardisation_bias(
     for in_steps in (False, True)[len(steps) > MOST_WHOLE_STEPS :]:
         cells = ObservedCells(problem, [*given, *omitted, *named])
         stratum = SymbolicStratum(cells, [v for v in given if v not in named], in_steps=in_steps)
-        risks = _by_steps(stratum, tracked, omitted, steps) if steps or stated else _by_confounding(stratum, omitted)
+        risks = (
+            _by_steps(stratum, tracked, omitted, steps)
+            if steps or stated
+            else _by_confounding(stratum, omitted)
+        )
         bias = _bias(stratum, *risks, relative)
         if not steps or operations(bias) <= MOST_WHOLE_OPERATIONS:
             break
     notes = [f"It is the estimator's limit {'over' if relative else 'less'} the effect."]
-    notes += [f"Adjusting also for {listing(omitted)} would remove the confounding."] * bool(omitted)
+    notes += [f"Adjusting also for {listing(omitted)} would remove the confounding."] * bool(
+        omitted
+    )
     notes += ["Probabilities are of the true values, in the whole population."] * bool(steps)
+    stratum.abbreviates = recurs(bias, *stratum.steps.values())
     formula = stratum.formula(bias, "bias", notes, from_data=not steps and not stated)
     neutral = {each.name: each.neutral for each in problem.parameters if each.neutral is not None}
     return formula.given(neutral).changed(lambda each: replace(each, null=float(relative)))

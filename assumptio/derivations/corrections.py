@@ -6,6 +6,7 @@ then gives the risks that are not seen, and the strata are averaged.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from assumptio.data.sources import Data
 from assumptio.derivations.confounding import unseen_risks
 from assumptio.derivations.observed import ObservedCells
 from assumptio.derivations.standardising import arms_of, effect_of, standardised, target_of
-from assumptio.derivations.stratum import Places, SymbolicStratum
+from assumptio.derivations.stratum import Places, SymbolicStratum, recurs
 from assumptio.derivations.tables import Step, SymbolicTable, cells_of
 from assumptio.display.tables import assignments
 from assumptio.errors import Refused, listing
@@ -28,6 +29,7 @@ from assumptio.language.relaxations.confounding import BinaryConfounder, RiskRat
 from assumptio.language.relaxations.records import Misclassified, Selected
 from assumptio.language.relaxations.weighting import MSM
 from assumptio.problem.problem import NO_DATA, Problem
+from assumptio.results.explicit import Guard
 from assumptio.results.formula import BoundsFormula, Formula
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Basis, Surface, lacks
@@ -59,7 +61,11 @@ def _is_derived(model: Relaxation) -> bool:
 
 
 def _why_not_shapes(problem: Problem, models: Sequence[Relaxation]) -> str | None:
-    shapes = [a for a in problem.assumptions if not (a.about_estimation or isinstance(a, Support | Levels))]
+    shapes = [
+        a
+        for a in problem.assumptions
+        if not (a.about_estimation or isinstance(a, Support | Levels))
+    ]
     if not shapes:
         return None
     kinds = [type(each) for each in shapes]
@@ -82,10 +88,16 @@ def why_not_derived(problem: Problem, steps: Sequence[Step]) -> str | None:
         return f"none is derived for {listing(models)} beside these steps"
     if not isinstance(problem.data, Data | None) or (estimand.given and problem.data is None):
         return "it would need rows of data"
+    if problem.keeps_missing_outcomes and problem.outcome_is_missing:
+        return "some outcomes are missing"
     if problem.estimator is not None and not problem.estimator.adjusts:
         return f"none is derived for {problem.estimator!r}"
     adjustment = problem.adjustment
-    if adjustment.objection or not (adjustment.identifies or models) or problem.graph.tagged("selected"):
+    if (
+        adjustment.objection
+        or not (adjustment.identifies or models)
+        or problem.graph.tagged("selected")
+    ):
         return "adjustment does not identify the corrected effect"
     if estimand.treatments and problem.outcome not in problem.graph.descendants(problem.treatment):
         return "the graph has no causal path"
@@ -102,7 +114,9 @@ def _needs_risks(problem: Problem, steps: Sequence[Step], models: Sequence[Relax
     return read or multiplied or isinstance(problem.estimand, OddsRatio)
 
 
-def _why_not_binary(problem: Problem, steps: Sequence[Step], models: Sequence[Relaxation]) -> str | None:
+def _why_not_binary(
+    problem: Problem, steps: Sequence[Step], models: Sequence[Relaxation]
+) -> str | None:
     cells = ObservedCells(problem, problem.covariates)
     outcome = problem.outcome
     if _needs_risks(problem, steps, models) and not cells.binary(outcome):
@@ -115,7 +129,9 @@ def _why_not_binary(problem: Problem, steps: Sequence[Step], models: Sequence[Re
     return None
 
 
-def _recorded_table(stratum: SymbolicStratum, covariates: Sequence[str], risks: bool) -> SymbolicTable:
+def _recorded_table(
+    stratum: SymbolicStratum, covariates: Sequence[str], risks: bool
+) -> SymbolicTable:
     problem = stratum.problem
     treatments = problem.estimand.treatments
 
@@ -126,10 +142,14 @@ def _recorded_table(stratum: SymbolicStratum, covariates: Sequence[str], risks: 
         mean = stratum.mean(name, given)
         return 1 - mean, mean
 
-    return SymbolicTable.factorised(stratum, [*covariates, *treatments, problem.outcome], conditional)
+    return SymbolicTable.factorised(
+        stratum, [*covariates, *treatments, problem.outcome], conditional
+    )
 
 
-def _ends(problem: Problem, steps: Sequence[Step], *, in_steps: bool) -> tuple[SymbolicStratum, list[sympy.Expr]]:
+def _ends(
+    problem: Problem, steps: Sequence[Step], *, in_steps: bool
+) -> tuple[SymbolicStratum, list[sympy.Expr]]:
     """Return the effect, or its two ends, with the stratum whose symbols they hold."""
     models = _models(problem, steps)
     relaxations = [each for step in steps for each in step]
@@ -138,6 +158,7 @@ def _ends(problem: Problem, steps: Sequence[Step], *, in_steps: bool) -> tuple[S
     others = [name for name in problem.covariates if name not in tracked]
     cells = ObservedCells(problem, problem.covariates)
     stratum = SymbolicStratum(cells, others, misread, in_steps=in_steps)
+    stratum.distorted = bool(steps)
     table = _recorded_table(stratum, tracked, _needs_risks(problem, steps, models))
     for count, step in enumerate(steps):
         if in_steps and len(steps) == 1:  # the risks, which are named later, are then steps enough
@@ -151,7 +172,9 @@ def _ends(problem: Problem, steps: Sequence[Step], *, in_steps: bool) -> tuple[S
     for side, mark in ((-1, "lower"), (1, "upper")) if widens else ((1, ""),):
         treated = sum(arms_of(stratum)[-1].values())
         unseen = unseen_risks(stratum, models[0], treated, side) if models else None
-        ends.append(effect_of(stratum, standardised(table, tracked, unseen, reweighted=reweighted), mark))
+        ends.append(
+            effect_of(stratum, standardised(table, tracked, unseen, reweighted=reweighted), mark)
+        )
     return stratum, ends
 
 
@@ -168,6 +191,7 @@ def derived_formula(problem: Problem, steps: Sequence[Step]) -> Formula | Bounds
     notes += ["Probabilities are those of the selected sample."] * bool(problem.relaxed(Selected))
     if problem.assumed(MTR) or problem.assumed(MTS) or steps:
         notes.append("It holds where the data fit the assumptions.")
+    stratum.abbreviates = recurs(*ends, *stratum.steps.values())
     formulas = [stratum.formula(end, "effect", notes, from_data=True) for end in ends]
     return BoundsFormula(*formulas) if formulas[1:] else formulas[0]
 
@@ -179,8 +203,11 @@ class AgreesWithModel:
     surface: Surface
     side: int
     data: Mapping[sympy.Symbol, Any]
+    before: Guard | None
 
     def __call__(self, known: Mapping[sympy.Symbol, Any], result: Any) -> None:
+        if self.before is not None:
+            self.before(known, result)
         if not all(np.array_equal(known.get(s, value), value) for s, value in self.data.items()):
             return
         parameters = self.surface.parameters
@@ -195,7 +222,11 @@ class AgreesWithModel:
         size = max(map(abs, self.data.values()), default=1.0)
         if (wrong := ~np.isclose(values, ends, rtol=1e-8, atol=1e-9 * size)).any():
             at = assignments(dict(zip(self.surface.names, points[wrong.argmax()], strict=True)))
-            why = "the set is empty" if np.isnan(ends[wrong.argmax()]) else "the model's estimate is not the formula at the data's cells"
+            why = (
+                "the set is empty"
+                if np.isnan(ends[wrong.argmax()])
+                else "the model's estimate is not the formula at the data's cells"
+            )
             raise Refused(f"At {at} {why}. Use model.at() or model.grid().")
 
 
@@ -205,14 +236,17 @@ def held_to(surface: Surface, formula: Formula | BoundsFormula) -> Formula | Bou
     ends = [formula] if isinstance(formula, Formula) else [formula.lower, formula.upper]
     values = {s: value for end in ends for s, value in end.explicit.values.items()}
     data = {symbol: value for symbol, value in values.items() if symbol not in parameters}
-    guarded = [
-        end.changed(lambda each, guard=AgreesWithModel(surface, side, data): replace(each, guard=guard))  # type: ignore[misc]  # noqa: B008
-        for side, end in enumerate(ends)
-    ]
+
+    def guard(side: int, end: Formula) -> Formula:
+        return replace(end, guard=AgreesWithModel(surface, side, data, end.guard))
+
+    guarded = [end.changed(partial(guard, side)) for side, end in enumerate(ends)]
     return BoundsFormula(*guarded) if guarded[1:] else guarded[0]
 
 
-def formula_on_cells(surface: Surface, problem: Problem, steps: Sequence[Step]) -> Formula | BoundsFormula:
+def formula_on_cells(
+    problem: Problem, steps: Sequence[Step], surface: Surface
+) -> Formula | BoundsFormula:
     """Return the formula of a fitted model, which must be a function of the data's cells."""
     if reason := why_not_derived(problem, steps):
         lacks(f"closed form: {reason}")

@@ -34,22 +34,30 @@ def _point(surface: Surface) -> float | None:
 def _is_bare(formula: Formula) -> bool:
     """Whether a formula is just the estimate, or a sum over cells that one sign could stand for."""
     cells = {each.symbol for each in formula.quantities if each.node.op in ("E", "P")}
-    return formula.computed is None and bool(formula.symbols) and set(formula.symbols) <= {ESTIMATE, *cells}
+    return (
+        formula.computed is None
+        and bool(formula.symbols)
+        and set(formula.symbols) <= {ESTIMATE, *cells}
+    )
 
 
-def _as_risks(problem: Problem, expr: sympy.Expr) -> dict[str, object]:
+def _with_risks(formula: Formula, problem: Problem) -> Formula:
     """Write an odds ratio in its two risks, which it would otherwise repeat."""
-    sums = [each for each in sympy.Mul.make_args(expr) if isinstance(each, Summed)]
-    sums = [each.base for each in sympy.Mul.make_args(expr) if each.is_Pow and isinstance(each.base, Summed)] + sums
-    if not isinstance(problem.estimand, OddsRatio) or len(sums) != 2:
-        return {"expr": expr, "steps": (), "notation": {}}
+    over, under = (
+        [each for each in sympy.Mul.make_args(half) if isinstance(each, Summed)]
+        for half in sympy.fraction(formula.expr)
+    )
+    if not isinstance(problem.estimand, OddsRatio) or len(over + under) != 2:
+        return formula
     symbols = [sympy.Symbol(f"risk {arm}") for arm in (0, 1)]
     meanings = "the risk under control", "the risk under treatment"
-    return {
-        "expr": substituted(expr, zip(sums, symbols, strict=True)),
-        "steps": tuple(zip(symbols, sums, strict=True)),
-        "notation": {s: Notation(f"R_{arm}", meanings[arm]) for arm, s in enumerate(symbols)},
-    }
+    notation = {symbol: Notation(f"R_{arm}", meanings[arm]) for arm, symbol in enumerate(symbols)}
+    return replace(
+        formula,
+        expr=substituted(formula.expr, zip(under + over, symbols, strict=True)),
+        steps=tuple(zip(symbols, under + over, strict=True)),
+        notation={**formula.notation, **notation},
+    )
 
 
 def _shown_as(formula: Formula, problem: Problem, surface: Surface, expr: sympy.Expr) -> Formula:
@@ -58,14 +66,19 @@ def _shown_as(formula: Formula, problem: Problem, surface: Surface, expr: sympy.
         notes.insert(0, f"It is estimated thus: {surface.basis.estimator}.")
     elif expr.has(Summed):
         notes.insert(0, _SUM_OR_INTEGRAL)
-    return replace(formula, **_as_risks(problem, expr), notes=tuple(notes), computed=formula)  # type: ignore[arg-type]
+    shown = replace(formula, expr=expr, steps=(), notes=tuple(notes), computed=formula)
+    return _with_risks(shown, problem)
 
 
 def _identified(
     problem: Problem, surface: Surface, formula: Formula | BoundsFormula | None
 ) -> Formula | BoundsFormula | None:
     """Return the identifying formula, which is worked out as the surface's own is; or None."""
-    if problem.relaxations or isinstance(problem.data, Published) or not isinstance(problem.estimand, _OF_MEANS):
+    if (
+        problem.relaxations
+        or isinstance(problem.data, Published)
+        or not isinstance(problem.estimand, _OF_MEANS)
+    ):
         return None
     ends = [formula.lower, formula.upper] if isinstance(formula, BoundsFormula) else [formula]
     if formula is not None and not all(map(_is_bare, ends)):  # type: ignore[arg-type]
@@ -76,12 +89,22 @@ def _identified(
         if problem.data is not None and _point(surface) is None:
             return None
         # The graph alone does not rule out defiers.
-        if problem.data is None and isinstance(problem.estimand, LATE) and (formula is None or len(set(formula.expr)) > 1):
+        if (
+            problem.data is None
+            and isinstance(problem.estimand, LATE)
+            and (formula is None or len(set(formula.expr)) > 1)
+        ):
             return None
     if formula is None:
-        formula = estimate_formula(None if problem.data is None else _point(surface), surface.basis.estimator)
+        formula = estimate_formula(
+            None if problem.data is None else _point(surface), surface.basis.estimator
+        )
     show = partial(_shown_as, problem=problem, surface=surface, expr=expr)
-    return show(formula) if isinstance(formula, Formula) else BoundsFormula(show(formula.lower), show(formula.upper))
+    return (
+        show(formula)
+        if isinstance(formula, Formula)
+        else BoundsFormula(show(formula.lower), show(formula.upper))
+    )
 
 
 def model_formula(problem: Problem, surface: Surface) -> Formula | BoundsFormula:
@@ -96,7 +119,9 @@ def model_formula(problem: Problem, surface: Surface) -> Formula | BoundsFormula
     return _finished(_identified(problem, surface, own) or own, problem, surface)
 
 
-def _finished(formula: Formula | BoundsFormula, problem: Problem, surface: Surface) -> Formula | BoundsFormula:
+def _finished(
+    formula: Formula | BoundsFormula, problem: Problem, surface: Surface
+) -> Formula | BoundsFormula:
     neutral = {each.name: each.neutral for each in surface.parameters if each.neutral is not None}
     null = surface.basis.null or 0.0
     return formula.given(neutral).changed(lambda each: replace(described(each, problem), null=null))

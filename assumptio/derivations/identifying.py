@@ -55,12 +55,18 @@ def _factual(node: Node) -> Node:
 
 def difference(first: sympy.Expr, second: sympy.Expr) -> sympy.Expr:
     """Subtract, with the sums and the factors that the two have in common written once."""
-    if type(first) is type(second) and isinstance(first, Summed) and first.args[1:] == second.args[1:]:
+    if (
+        type(first) is type(second)
+        and isinstance(first, Summed)
+        and first.args[1:] == second.args[1:]
+    ):
         return first.func(difference(first.args[0], second.args[0]), *first.args[1:])
     ours, theirs = (set(sympy.Mul.make_args(each)) for each in (first, second))
     if not (common := ours & theirs):
         return first - second
-    return sympy.Mul(*common) * difference(sympy.Mul(*(ours - common)), sympy.Mul(*(theirs - common)))
+    return sympy.Mul(*common) * difference(
+        sympy.Mul(*(ours - common)), sympy.Mul(*(theirs - common))
+    )
 
 
 class Identifier:
@@ -111,7 +117,11 @@ class Identifier:
         return self.over(self._auxiliary, seen, given)
 
     def standardised(
-        self, term: Node, settings: Mapping[str, Level], covariates: Sequence[str], among: Sequence[Node]
+        self,
+        term: Node,
+        settings: Mapping[str, Level],
+        covariates: Sequence[str],
+        among: Sequence[Node],
     ) -> sympy.Expr:
         """Return a mean at some settings, averaged over the covariates of the units ``among``."""
         events = [takes(name, level) for name, level in settings.items()]
@@ -127,17 +137,27 @@ class Identifier:
         if node.op == "const":
             return exact(node.args[0])
         if node.op in ("E", "P"):
-            return self._measure(node.args[0], [part for each in node.args[1:] for part in _conjuncts(each)])
+            return self._measure(
+                node.args[0], [part for each in node.args[1:] for part in _conjuncts(each)]
+            )
         if node.op not in _ARITHMETIC:
             raise NoIdentifyingFormula
-        return (difference if node.op == "-" else _ARITHMETIC[node.op])(*map(self.quantity, node.args))
+        return (difference if node.op == "-" else _ARITHMETIC[node.op])(
+            *map(self.quantity, node.args)
+        )
 
     def _measure(self, term: Node, among: Sequence[Node]) -> sympy.Expr:
         if term.op in ("+", "-"):
-            parts = [exact(a.args[0]) if a.op == "const" else self._measure(a, among) for a in term.args]
+            parts = [
+                exact(a.args[0]) if a.op == "const" else self._measure(a, among) for a in term.args
+            ]
             return difference(*parts) if term.op == "-" else sympy.Add(*parts)
         worlds = {part.args[1:] for part in _outermost(term)}
-        if len(worlds) != 1 or len(set(part.args[0] for part in _outermost(term))) != 1 or any(each.intervened for each in among):
+        if (
+            len(worlds) != 1
+            or len({part.args[0] for part in _outermost(term)}) != 1
+            or any(each.intervened for each in among)
+        ):
             raise NoIdentifyingFormula
         (world,) = worlds
         if any(value.op != "const" for _, value in world):
@@ -145,40 +165,60 @@ class Identifier:
         settings = {name: value.args[0] for name, value in world}
         return self._under(_factual(term), settings, among)
 
-    def _adjustment(self, causes: Sequence[str], outcome: str, among: Sequence[Node]) -> Sequence[str] | None:
+    def _adjustment(
+        self, causes: Sequence[str], outcome: str, among: Sequence[Node]
+    ) -> Sequence[str] | None:
         """Return the study's covariates if they serve, else others that do, else None."""
         subgroup = {name for event in among for name in event.variables}.difference(causes)
         options = [self.graph.canonical_set(causes, outcome)]
         if set(causes) == set(self.problem.estimand.treatments):
             options.insert(0, frozenset(self.problem.adjustment.variables))
         for names in options:
-            if names is not None and self.graph.is_adjustment_set(causes, outcome, names | subgroup):
+            if names is not None and self.graph.is_adjustment_set(
+                causes, outcome, names | subgroup
+            ):
                 return sorted(names)
         return None
 
-    def _under(self, term: Node, settings: Mapping[str, Level], among: Sequence[Node]) -> sympy.Expr:
+    def _under(
+        self, term: Node, settings: Mapping[str, Level], among: Sequence[Node]
+    ) -> sympy.Expr:
         (outcome,) = term.variables
         if not settings:
-            return self.standardised(term, {}, self.problem.adjustment.variables * (self._auxiliary is not None), among)
+            return self.standardised(
+                term, {}, self.problem.adjustment.variables * (self._auxiliary is not None), among
+            )
         if {takes(name, level) for name, level in settings.items()} <= set(among):
             return self.mean(term, among)
         settings = {name: settings[name] for name in self.graph.order if name in settings}
         if (covariates := self._adjustment(list(settings), outcome, among)) is not None:
             return self.standardised(term, settings, covariates, among)
         of_treatment = all(set(event.variables) <= set(settings) for event in among)
-        if len(settings) == 1 and of_treatment and (mediators := self.graph.front_door_set(list(settings), outcome)):
+        if (
+            len(settings) == 1
+            and of_treatment
+            and (mediators := self.graph.front_door_set(list(settings), outcome))
+        ):
             return self._front_door(term, settings, sorted(mediators), among)
         raise NoIdentifyingFormula
 
     def _front_door(
-        self, term: Node, settings: Mapping[str, Level], mediators: Sequence[str], among: Sequence[Node]
+        self,
+        term: Node,
+        settings: Mapping[str, Level],
+        mediators: Sequence[str],
+        among: Sequence[Node],
     ) -> sympy.Expr:
         ((treatment, level),) = settings.items()
         index = self.index(mediators, "MZV")
         if among and not (len(among) == 1 and _is_level(among[0])):
             raise NoIdentifyingFormula
         taken = Index((treatment,), primes=1)
-        inner = self.mean(term, [*among, index]) if among else self.over(taken, self.mean(term, [taken, index]), [])
+        inner = (
+            self.mean(term, [*among, index])
+            if among
+            else self.over(taken, self.mean(term, [taken, index]), [])
+        )
         return self.over(index, inner, [takes(treatment, level)])
 
     def _mediated(self, term: Node, world: Mapping[str, Node], among: Sequence[Node]) -> sympy.Expr:
@@ -192,8 +232,13 @@ class Identifier:
         usual = self.graph.ancestors([*mediators, estimand.outcome], avoid=treatment) - later
         held = usual if self.problem.adjust is None else frozenset(self.problem.adjust)
         # These two conditions suffice (Shpitser and VanderWeele 2011).
-        for causes, effects in (([treatment], mediators), ([treatment, *mediators], [estimand.outcome])):
-            if subgroup & later or not self.graph.is_adjustment_set(causes, effects, held | subgroup):
+        for causes, effects in (
+            ([treatment], mediators),
+            ([treatment, *mediators], [estimand.outcome]),
+        ):
+            if subgroup & later or not self.graph.is_adjustment_set(
+                causes, effects, held | subgroup
+            ):
                 raise NoIdentifyingFormula
         covariates = self.index(sorted(held))
         listed = [covariates] * bool(held)
@@ -209,7 +254,12 @@ class Identifier:
         among = [] if estimand.given is None else _conjuncts(estimand.given)
         terms = variable(estimand.outcome), takes(estimand.treatment, estimand.contrast[1])
         return [
-            difference(*(self.standardised(term, {estimand.instrument: z}, covariates, among) for z in (1, 0)))
+            difference(
+                *(
+                    self.standardised(term, {estimand.instrument: z}, covariates, among)
+                    for z in (1, 0)
+                )
+            )
             for term in terms
         ]
 
@@ -231,7 +281,10 @@ class Identifier:
         names = self.problem.adjustment.variables
         covariates = [self.index(names)] * bool(names)
         own = [Index((name,)) for name in estimand.treatments]
-        moved = [replace(each, shift=shift) for each, (_, shift) in zip(own, estimand.weights, strict=True)]
+        moved = [
+            replace(each, shift=shift)
+            for each, (_, shift) in zip(own, estimand.weights, strict=True)
+        ]
         outcome = variable(estimand.outcome)
         gain = self.mean(outcome, [*moved, *covariates]) - self.mean(outcome, [*own, *covariates])
         return averaged(gain, [*own, *covariates], [], discrete=False)
@@ -243,7 +296,11 @@ def _is_level(event: Node) -> bool:
 
 def _outermost(term: Node) -> list[Node]:
     """Return the variables of a term, but not those inside their interventions."""
-    return [term] if term.op == "var" else [part for child in term.children for part in _outermost(child)]
+    return (
+        [term]
+        if term.op == "var"
+        else [part for child in term.children for part in _outermost(child)]
+    )
 
 
 def identifying_expression(problem: Problem) -> sympy.Expr | None:

@@ -34,7 +34,9 @@ class ObservedCells:
         #: The variables that were taken to be 0 or 1, for want of data and of declared levels.
         self.taken_as_binary: dict[str, None] = {}
         if isinstance(problem.data, Data):
-            others = [name for name in dict.fromkeys(names) if name not in problem.estimand.variables]
+            others = [
+                name for name in dict.fromkeys(names) if name not in problem.estimand.variables
+            ]
             nodes = [name for name in others if name in problem.graph.nodes]
             self.table = problem.table([name for name in nodes if _is_column(problem.data, name)])
 
@@ -48,7 +50,9 @@ class ObservedCells:
 
     def discrete(self, *names: str) -> bool:
         """Whether none of these variables is known to be continuous, or to have gaps."""
-        columns = [self.table[name] for name in names if self.table is not None and self.holds(name)]
+        columns = [
+            self.table[name] for name in names if self.table is not None and self.holds(name)
+        ]
         return all(column.discrete and not column.missing.any() for column in columns)
 
     def binary(self, name: str) -> bool:

@@ -19,7 +19,14 @@ from assumptio.derivations.corrections import held_to
 from assumptio.derivations.observed import ObservedCells
 from assumptio.errors import Refused
 from assumptio.language.assumptions.base import Levels, Support
-from assumptio.language.assumptions.shape import MIV, MTR, MTS, Instrument, MeanIndependent, Restrict
+from assumptio.language.assumptions.shape import (
+    MIV,
+    MTR,
+    MTS,
+    Instrument,
+    MeanIndependent,
+    Restrict,
+)
 from assumptio.language.estimands import ATE, ATT
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.parametrised import Parametrised, filled_in
@@ -67,17 +74,24 @@ def _with_slacks(problem: Problem, opened: Parametrised, solve: Solve) -> Bounds
     return bounds.changed(lambda end: _with_slack_values(end, problem, slacks))
 
 
-def _with_slack_values(end: Formula, problem: Problem, slacks: Mapping[sympy.Symbol, Quantity]) -> Formula:
+def _with_slack_values(
+    end: Formula, problem: Problem, slacks: Mapping[sympy.Symbol, Quantity]
+) -> Formula:
     swap = {}
     for symbol, slack in slacks.items():
         end, expr = with_value(end, slack)
         swap[symbol] = sympy.expand(expr)
     used = set().union(*(expr.free_symbols for expr in swap.values()))
     measures = [each for each in end.quantities if each.symbol in used]
-    if any(each.node.intervened or (each.node.op == "E" and each.node.args[0].op != "var") for each in measures):
+    if any(
+        each.node.intervened or (each.node.op == "E" and each.node.args[0].op != "var")
+        for each in measures
+    ):
         lacks("closed form, since a parameter multiplies a quantity that the data do not give")
     cells = ObservedCells(problem, [name for each in measures for name in each.node.variables])
-    values = {each.symbol: cells.value(each) for each in measures if cells.holds(*each.node.variables)}
+    values = {
+        each.symbol: cells.value(each) for each in measures if cells.holds(*each.node.variables)
+    }
     end = swapped(replace(end, values={**end.values, **values}), swap)
     return replace(end, expr=simplest(end.expr, domain_of(end)))
 
@@ -111,20 +125,34 @@ def _moves_with_units(problem: Problem) -> bool:
 def _on_any_range(problem: Problem, opened: Parametrised, solve: Solve) -> BoundsFormula:
     support: Any = opened.assumptions[0]
     others = problem.without(opened)
-    ends = [end.symbol if isinstance(end, Parameter) else exact(end) for end in (support.lo, support.hi)]
-    if len(opened.assumptions) > 1 or not _moves_with_units(others) or any(e.is_infinite for e in ends):
+    ends = [
+        end.symbol if isinstance(end, Parameter) else exact(end) for end in (support.lo, support.hi)
+    ]
+    if (
+        len(opened.assumptions) > 1
+        or not _moves_with_units(others)
+        or any(e.is_infinite for e in ends)
+    ):
         lacks("closed form: one is derived for a finite Support, with assumptions on means alone")
     least, most = whole_range(problem)
-    bounds = _plain_formula(replace(others, assumptions=(*others.assumptions, Support(least, most))), solve)
+    bounds = _plain_formula(
+        replace(others, assumptions=(*others.assumptions, Support(least, most))), solve
+    )
     scale = (ends[1] - ends[0]) / (most - least)
     shift = ends[0] - scale * least if _is_one_mean(problem) else sympy.S.Zero
     slacks = [each.parameters[0].symbol for each in problem.relaxed(Violated) if not each.by_share]
 
     def moved(end: Formula) -> Formula:
         used = [each for each in end.quantities if each.symbol in end.symbols]
-        if not all(each.node.op == "E" or problem.outcome not in each.node.variables for each in used) or len(used) + len(others.parameters) < len(end.symbols):
+        if not all(
+            each.node.op == "E" or problem.outcome not in each.node.variables for each in used
+        ) or len(used) + len(others.parameters) < len(end.symbols):
             lacks("closed form, since its bounds rest on more than the outcome's means")
-        swap = {each.symbol: least + (each.symbol - ends[0]) / scale for each in used if each.node.op == "E"}
+        swap = {
+            each.symbol: least + (each.symbol - ends[0]) / scale
+            for each in used
+            if each.node.op == "E"
+        }
         end = swapped(end, swap | {slack: slack / scale for slack in slacks})
         facts = (*end.domain.positive, ends[1] - ends[0])
         end = replace(end, domain=replace(end.domain, positive=facts))
@@ -133,7 +161,9 @@ def _on_any_range(problem: Problem, opened: Parametrised, solve: Solve) -> Bound
     return bounds.changed(moved)
 
 
-def parametrised_formula(surface: Surface, problem: Problem, solve: Solve) -> Formula | BoundsFormula:
+def parametrised_formula(
+    surface: Surface, problem: Problem, solve: Solve
+) -> Formula | BoundsFormula:
     """Return the bounds, with the assumptions' parameters as symbols."""
     (opened,) = problem.relaxed(Parametrised)
     ranged = [each for each in opened.assumptions if isinstance(each, Support)]
@@ -145,7 +175,11 @@ def parametrised_formula(surface: Surface, problem: Problem, solve: Solve) -> Fo
     formula = held_to(surface, bounds)
     if ranged:  # an outcome whose levels are known has no use for a wider range
         least, most = whole_range(problem)
-        wider = {end.name: v for end, v in zip((ranged[0].lo, ranged[0].hi), (least - 1, most + 1), strict=True) if isinstance(end, Parameter) and end.lower <= v <= end.upper}
+        wider = {
+            end.name: v
+            for end, v in zip((ranged[0].lo, ranged[0].hi), (least - 1, most + 1), strict=True)
+            if isinstance(end, Parameter) and end.lower <= v <= end.upper
+        }
         try:
             formula.evaluate({**dict(zip(surface.names, surface.neutral, strict=True)), **wider})
         except Refused as refusal:

@@ -55,7 +55,9 @@ def _share(
     return stratum.part(share, f"{kind} {words} {digits}".strip(), notation)
 
 
-def _risks_in(table: SymbolicTable, cell: Places, unseen: Unseen | None, kind: str) -> list[sympy.Expr]:
+def _risks_in(
+    table: SymbolicTable, cell: Places, unseen: Unseen | None, kind: str
+) -> list[sympy.Expr]:
     """Return the mean outcome under each level, at one level of the table's covariates."""
     stratum = table.stratum
     arms = arms_of(stratum)
@@ -70,7 +72,10 @@ def _risks_in(table: SymbolicTable, cell: Places, unseen: Unseen | None, kind: s
         return [others[0], seen[1]]
     treated = _share(table, arms[1], cell, "e", "share treated", kind)
     shares = 1 - treated, treated
-    return [s * own + t * other for s, t, own, other in zip(shares, shares[::-1], seen, others, strict=True)]
+    return [
+        s * own + t * other
+        for s, t, own, other in zip(shares, shares[::-1], seen, others, strict=True)
+    ]
 
 
 def standardised(
@@ -90,6 +95,10 @@ def standardised(
     cells = cells_of(stratum, covariates)
     within = [_risks_in(table, cell, unseen, kind) for cell in cells]
     total = stratum.simplest(table.mass(target)) if covariates or reweighted else sympy.S.One
+    if reweighted and stratum.index is not None:
+        total = stratum.part(
+            total, f"{kind} weight", Notation("w", "the stratum's relative weight")
+        )
     weights = [stratum.simplest(table.mass({**target, **cell}) / total) for cell in cells if cell]
     risks = [
         sympy.Add(*(weight * risk for weight, risk in zip(weights or [1], each, strict=True)))

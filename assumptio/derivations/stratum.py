@@ -13,13 +13,14 @@ from dataclasses import replace
 import numpy as np
 import sympy
 
-from assumptio.algebra.domain import PROBABILITY, SymbolDomain
+from assumptio.algebra.domain import POSITIVE, PROBABILITY, SymbolDomain
 from assumptio.algebra.shortest import simplest
 from assumptio.derivations.observed import ObservedCells
 from assumptio.derivations.symbols import described, parameter_domain
 from assumptio.display.notation import Notation
 from assumptio.errors import Refused
 from assumptio.language.declaration import Level
+from assumptio.language.estimands import OddsRatio
 from assumptio.language.sums import (
     Conditional,
     Described,
@@ -35,14 +36,21 @@ from assumptio.results.formula import Formula
 from assumptio.results.manipulation import used_steps, written_out
 
 MAX_STRATA = 256
+_MOST_SPELLED = 12  # means and probabilities, counting each time that one stands
 _MOST_NAMED = 3  # covariates, past which they go by one letter
 #: Some variables, each at the level that has this position among its own.
 Places = Mapping[str, int]
 
 
+def recurs(*exprs: sympy.Expr) -> bool:
+    """Whether some expressions hold so many means and probabilities that letters would read better."""
+    parts = (part for expr in exprs for part in sympy.preorder_traversal(expr))
+    return sum(isinstance(part, Described) for part in parts) > _MOST_SPELLED
+
+
 def index_of(problem: Problem, names: Sequence[str], letters: str = "XWCLV") -> Index:
     """Return the index of some variables, under a letter that is no node's if they are many."""
-    if len(names) <= _MOST_NAMED and len("".join(names)) <= 16 or len(names) == 1:
+    if len(names) <= 1 or (len(names) <= _MOST_NAMED and len("".join(names)) <= 16):
         return Index(tuple(names))
     free = (letter for letter in letters if letter not in problem.graph.nodes)
     return Index(tuple(names), letter=next(free, rf"\bar {letters[0]}"))
@@ -67,6 +75,11 @@ class SymbolicStratum:
         self.index = index_of(self.problem, covariates) if covariates else None
         self.recorded = tuple(recorded)
         self.in_steps = in_steps
+        #: Whether the quantities are those of a sample that is misread or selected.
+        self.distorted = False
+        #: Whether the outcome's mean and the share treated go by one letter each.
+        self.abbreviates = False
+        self._short: dict[sympy.Symbol, Notation] = {}
         self.steps: dict[sympy.Symbol, sympy.Expr] = {}
         self.notation: dict[sympy.Symbol, Notation] = {}
         self.ranges = dict(parameter_domain(self.problem).ranges)
@@ -81,7 +94,26 @@ class SymbolicStratum:
         treatments = sum(name in self.problem.estimand.treatments for name in given)
         index = [] if self.index is None else [self.index]
         held = (*events[:treatments], *index, *events[treatments:], *self._subgroup)
-        return Described(Conditional(op, tuple(of), held, self.recorded))
+        symbol = Described(Conditional(op, tuple(of), held, self.recorded))
+        self._abbreviate(symbol, given)
+        return symbol
+
+    def _abbreviate(self, symbol: Described, given: Places) -> None:
+        """Keep a letter for the outcome's mean and for the share treated, in case they recur."""
+        problem = self.problem
+        (name, *others) = (v for part in symbol.payload.of for v in part.variables)
+        letters = {problem.outcome: r"\mu", **dict.fromkeys(problem.estimand.treatments, "e")}
+        if (
+            others
+            or name not in letters
+            or (name != problem.outcome and len(self.cells.levels(name)) > 2)
+        ):
+            return
+        digits = "".join(map(str, given.values()))
+        short = Notation(letters[name] + "^*" * self.distorted + f"_{{{digits}}}" * bool(digits))
+        if self.index is not None:
+            short = StratumValue("", short, self.index).notation
+        self._short[symbol] = short.standing_for(symbol.notation)
 
     def probability(self, of: Places, given: Places) -> sympy.Symbol:
         """Return the symbol of a probability in the stratum. A treatment comes first in ``given``."""
@@ -92,8 +124,10 @@ class SymbolicStratum:
     def mean(self, name: str, given: Places) -> sympy.Symbol:
         """Return the symbol of a variable's mean in the stratum."""
         symbol = self._symbol("E", [variable(name)], given)
-        if self.cells.binary(name) or self.problem.estimand.null == 1:
-            self.ranges[symbol] = PROBABILITY if self.cells.binary(name) else PROBABILITY._replace(upper=math.inf)
+        if self.cells.binary(name) or isinstance(self.problem.estimand, OddsRatio):
+            self.ranges[symbol] = PROBABILITY
+        elif self.problem.estimand.null == 1:
+            self.ranges[symbol] = POSITIVE
         return symbol
 
     def distribution(self, cells: Sequence[Places], given: Places) -> list[sympy.Expr]:
@@ -141,7 +175,9 @@ class SymbolicStratum:
         """Return the formula. ``from_data`` says that its quantities are those of the rows."""
         steps = used_steps(expr, tuple(self.steps.items()))
         notes = (*notes, *self.cells.notes)
-        shown = Formula(expr, steps, name=name, notes=notes, notation=self.notation)
+        notation = self.notation | (self._short if self.abbreviates else {})
+        domain = SymbolDomain(self.ranges)
+        shown = Formula(expr, steps, name=name, notes=notes, notation=notation, domain=domain)
         shown = described(replace(shown, null=self.problem.estimand.null or 0.0), self.problem)
         strata: list[tuple[Level, ...]] = []
         if self.index is not None:
@@ -151,16 +187,10 @@ class SymbolicStratum:
             strata = [levels for levels, _ in zip(listed, range(MAX_STRATA + 1), strict=False)]
             if len(strata) > MAX_STRATA:
                 return shown
-        explicit = self._with_ranges(written_out(shown, lambda _: strata))
+        explicit = written_out(shown, lambda _: strata)
         explicit = _with_complements(explicit, self.cells)
         explicit = _with_data(explicit, self.cells) if from_data else explicit
         return explicit if self.index is None else replace(shown, computed=explicit)
-
-    def _with_ranges(self, formula: Formula) -> Formula:
-        """Give the written means the range that their symbols had."""
-        means = [s for s in self.ranges if getattr(getattr(s, "payload", None), "op", "") == "E"]
-        spans = {q.symbol: self.ranges[means[0]] for q in formula.quantities if means and q.node.op == "E"}
-        return replace(formula, domain=replace(formula.domain, ranges={**spans, **formula.domain.ranges}))
 
 
 def _with_complements(formula: Formula, cells: ObservedCells) -> Formula:

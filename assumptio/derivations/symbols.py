@@ -36,8 +36,14 @@ _USUAL: Mapping[type, Mapping[str, tuple[str, str]]] = {
         "imbalance": (r"\delta", f"the difference between the arms in {_OMITTED}"),
     },
     PartialR2: {
-        "r2_treatment": (r"R^2_{T \sim U \mid X}", f"the partial R² of the treatment with {_OMITTED}"),
-        "r2_outcome": (r"R^2_{Y \sim U \mid T,X}", f"the partial R² of the outcome with {_OMITTED}"),
+        "r2_treatment": (
+            r"R^2_{T \sim U \mid X}",
+            f"the partial R² of the treatment with {_OMITTED}",
+        ),
+        "r2_outcome": (
+            r"R^2_{Y \sim U \mid T,X}",
+            f"the partial R² of the outcome with {_OMITTED}",
+        ),
     },
     VarianceShares: {
         "cf_y": ("c_Y", f"the share of the outcome's residual variance that {_OMITTED} explains"),
@@ -82,7 +88,10 @@ def _selection(each: Selected) -> Iterator[tuple[str, Notation]]:
     for parameter in each.parameters:
         digits = parameter.name.removeprefix("p_")
         where = " and ".join(f"@{place} = {digit}" for place, digit in enumerate(digits))
-        yield parameter.name, Notation(f"s_{{{digits}}}", f"the chance of selection where {where}", each.on)
+        yield (
+            parameter.name,
+            Notation(f"s_{{{digits}}}", f"the chance of selection where {where}", each.on),
+        )
 
 
 def _usual(each: Relaxation, problem: Problem) -> dict[str, Notation]:
@@ -147,14 +156,16 @@ def described(formula: Formula, problem: Problem) -> Formula:
     if problem.estimand.null == 1 and ESTIMATE in notation:
         usual = "OR" if isinstance(problem.estimand, OddsRatio) else "RR"
         scale = getattr(problem.estimand, "scale", usual)
-        notation[ESTIMATE] = replace(notation[ESTIMATE], latex=rf"\mathrm{{{scale}}}_{{\mathrm{{obs}}}}")
+        notation[ESTIMATE] = replace(
+            notation[ESTIMATE], latex=rf"\mathrm{{{scale}}}_{{\mathrm{{obs}}}}"
+        )
         ranges[ESTIMATE] = SymbolRange(0.0)
     positive = tuple(dict.fromkeys([*own.positive, *formula.domain.positive]))
     return replace(
         formula,
         notation=notation,
         domain=SymbolDomain(ranges, positive),
-        labels=dict(getattr(problem, "labels", {})),
+        labels=problem.labels,
     )
 
 

@@ -54,7 +54,9 @@ class SymbolicTable:
             masses = {
                 (*cell, level): mass * share
                 for cell, mass in masses.items()
-                for level, share in enumerate(conditional(name, dict(zip(variables, cell, strict=False))))
+                for level, share in enumerate(
+                    conditional(name, dict(zip(variables, cell, strict=False)))
+                )
             }
             if len(masses) > MAX_CELLS:
                 raise Refused(
@@ -84,7 +86,9 @@ class SymbolicTable:
         """Return the probability that a unit of one cell is recorded in another."""
         places = [self.variables.index(each.variable) for each in step]
         pairs = zip(step, places, strict=True)
-        return math.prod(reading_chance(recorded[at], true[at], *self._rates(each, true)) for each, at in pairs)
+        return math.prod(
+            reading_chance(recorded[at], true[at], *self._rates(each, true)) for each, at in pairs
+        )
 
     def _selection(self, selected: Selected, cell: _Cell) -> sympy.Symbol:
         return sympy.Symbol("p_" + "".join(str(self._places(cell)[name]) for name in selected.on))
@@ -96,7 +100,9 @@ class SymbolicTable:
         for cell, mass in masses.items():
             digits = "".join(map(str, cell))
             order = ", ".join(f"@{at}" for at in range(len(cell)))
-            meaning = f"a cell's mass {words}; its digits are the levels of {order}" * (not any(cell))
+            meaning = f"a cell's mass {words}; its digits are the levels of {order}" * (
+                not any(cell)
+            )
             notation = Notation(f"{letter}_{{{digits}}}", meaning, self.variables)
             named[cell] = self.stratum.part(mass, f"mass {letter}{digits}", notation)
         return SymbolicTable(self.stratum, self.variables, named)
@@ -108,7 +114,10 @@ class SymbolicTable:
             return self._after(masses, count, "in the sample")
         names = [each.variable for each in step]
         masses = {
-            cell: sum(self._reading(step, cell, true) * self.masses[true] for true in self._neighbours(cell, names))
+            cell: sum(
+                self._reading(step, cell, true) * self.masses[true]
+                for true in self._neighbours(cell, names)
+            )
             for cell in self.masses
         }
         return self._after(masses, count, "as it is recorded")
@@ -123,9 +132,13 @@ class SymbolicTable:
         for cell in self.masses:
             if cell not in masses:
                 group = list(self._neighbours(cell, names))
-                true = self._inverse(step, group) * sympy.Matrix([self.masses[each] for each in group])
+                true = self._inverse(step, group) * sympy.Matrix(
+                    [self.masses[each] for each in group]
+                )
                 masses.update(zip(group, true, strict=True))
-        return self._after({cell: masses[cell] for cell in self.masses}, count, "with misreading undone")
+        return self._after(
+            {cell: masses[cell] for cell in self.masses}, count, "with misreading undone"
+        )
 
     def _inverse(self, step: Sequence[Misclassified], group: Sequence[_Cell]) -> sympy.Matrix:
         """Return what a unit recorded in each of a group of cells counts for, in each of them."""
@@ -133,8 +146,12 @@ class SymbolicTable:
             rates = self._rates(step[0], group[0])
             return sympy.Matrix([true_shares(recorded, *rates) for recorded in (0, 1)]).T
         if len(step) > _MOST_JOINT:
-            raise Refused("A formula is derived for at most two variables misread in terms of each other.")
-        matrix = sympy.Matrix([[self._reading(step, seen, true) for true in group] for seen in group])
+            raise Refused(
+                "A formula is derived for at most two variables misread in terms of each other."
+            )
+        matrix = sympy.Matrix(
+            [[self._reading(step, seen, true) for true in group] for seen in group]
+        )
         size = range(len(group))
         cofactors = sympy.Matrix([[_cofactor(matrix, j, i) for j in size] for i in size])
         determinant = (matrix[0, :] * cofactors[:, 0])[0]

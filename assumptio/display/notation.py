@@ -93,6 +93,12 @@ class Notation:
     names: tuple[str, ...] = ()
     role: Role = Role.OBSERVED
 
+    def standing_for(self, whole: "Notation") -> "Notation":
+        """Return this notation as short for another, which becomes its meaning."""
+        shifted = _PLACE.sub(lambda m: f"@{int(m[1]) + len(self.names)}", _plain(whole.latex))
+        meaning = shifted.replace("{", "").replace("}", "")
+        return Notation(self.latex, meaning, (*self.names, *whole.names), self.role)
+
     @classmethod
     def of_name(cls, name: str, meaning: str = "", role: Role = Role.PARAMETER) -> "Notation":
         """Return the notation of a bare name: ``delta`` is Greek, and ``p_10`` has a subscript."""
@@ -125,7 +131,7 @@ class Spelling:
 
     def in_latex(self, notation: Notation) -> str:
         names = [self._in_latex(name) for name in notation.names]
-        short = not any(r"\text" in name for name in names)
+        short = not any(r"\text" in names[at] for at in _places(notation.latex, names))
         template = notation.latex.replace("@,", "" if short else ",")
         # A script that follows a name must not meet one of the name's own.
         template = re.sub(
@@ -140,7 +146,7 @@ class Spelling:
 
     def in_text(self, notation: Notation) -> str:
         names = [self._label(name) for name in notation.names]
-        short = all(len(name) == 1 for name in names)
+        short = all(len(names[at]) == 1 for at in _places(notation.latex, names))
         template = _plain(notation.latex.replace("@,", "" if short else ","))
 
         def script(match: re.Match[str]) -> str:
@@ -154,6 +160,10 @@ class Spelling:
 
     def meaning(self, notation: Notation) -> str:
         return _filled(notation.meaning, [self._label(name) for name in notation.names])
+
+
+def _places(template: str, names: list[str]) -> list[int]:
+    return [int(place) for place in _PLACE.findall(template) if int(place) < len(names)]
 
 
 def _filled(template: str, names: list[str]) -> str:

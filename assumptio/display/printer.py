@@ -7,6 +7,7 @@ too wide for the page is cut between its terms or factors, into lines that each 
 import re
 from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import sympy
@@ -263,7 +264,7 @@ class Printer:
         if not self.latex:
             return self._joined(pieces, "·", _Binding.PRODUCT)
         source = pieces[0].source
-        for before, piece in zip(pieces, pieces[1:], strict=False):
+        for before, piece in pairwise(pieces):
             source += _gap(before.source, piece.source) + piece.source
         return _Piece(source, sum(piece.width for piece in pieces), _Binding.PRODUCT)
 
@@ -298,8 +299,8 @@ class Printer:
         scripted = re.search(r"[\^²*]", piece.source) and not piece.source.endswith((")", "]"))
         if piece.binding < _Binding.ATOM or scripted:
             piece = self._bracketed(piece)
-        if exponent == 2:
-            power = self._either("²", "^2")
+        if exponent in (2, 3, 4):
+            power = self._either("²³⁴"[exponent - 2], f"^{exponent}")
         else:
             loose = self._within(exponent, _Binding.ATOM).source
             power = self._either(f"^{loose}", f"^{{{self.write(exponent)}}}")
@@ -394,6 +395,12 @@ class Printer:
         negative = _is_negative(expr)
         over, under = self._halves(_negated(expr) if negative else expr)
         chunks: list[_Piece] = []
+        while self.latex and over and under:  # a product of fractions, as far as each fits
+            fraction = self._piece(sympy.Mul(over[0], 1 / under[0], evaluate=False))
+            if fraction.width > self.width:
+                break
+            chunks.append(self._around(r"\cdot " if chunks else "-" * negative, fraction, ""))
+            del over[0], under[0]
         for factor in over:
             last_sum = hasattr(factor, "enclosure") and factor is over[-1] and not under
             first, *rest = self._cut(factor, _Binding.SUM if last_sum else _Binding.PRODUCT)

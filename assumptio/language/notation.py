@@ -39,7 +39,9 @@ class NotationTemplate:
             settings = ", ".join(f"{self.name(key)} = {self.of(value)}" for key, value in pairs)
             return self.name(name) + f"({settings})" * bool(pairs)
         if node.op in ("E", "P"):
-            return self.measure(node.op, self.of(node.args[0]), "".join(map(self.of, node.args[1:])))
+            return self.measure(
+                node.op, self.of(node.args[0]), "".join(map(self.of, node.args[1:]))
+            )
         if node.op in ("cov", "coef", "noise"):
             return rf"\mathrm{{{node.op}}}({', '.join(map(self.name, node.args))})"
         if node.op == "abs":

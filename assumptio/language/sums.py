@@ -244,6 +244,8 @@ class SumWriter:
         self._summands_left = MAX_SUMMANDS
         self.steps: dict[sympy.Symbol, sympy.Expr] = {}
         self.quantities: dict[Quantity, None] = {}
+        #: The conditional from which each quantity's symbol came.
+        self.origins: dict[sympy.Symbol, Described] = {}
         self.notation: dict[sympy.Symbol, Notation] = {}
 
     def write(self, expr: sympy.Expr, cell: Cell) -> sympy.Expr:
@@ -254,6 +256,7 @@ class SumWriter:
         if isinstance(expr, Described):
             quantity = expr.payload.at(cell)
             self.quantities[quantity] = None
+            self.origins[quantity.symbol] = expr
             if expr.payload.recorded:
                 self.notation[quantity.symbol] = notation_of(quantity, expr.payload.recorded)
             return quantity.symbol
@@ -276,5 +279,7 @@ class SumWriter:
             self._summands_left -= 1
             if self._summands_left < 0:
                 raise Refused(f"Written out, the sums have over {MAX_SUMMANDS:,} terms.")
-            terms.append(self.write(expr.summand, {**cell, **dict(zip(expr.indices, levels, strict=True))}))
+            terms.append(
+                self.write(expr.summand, {**cell, **dict(zip(expr.indices, levels, strict=True))})
+            )
         return sympy.Add(*terms)

@@ -248,7 +248,11 @@ class Quantity(_Algebra):
         return Quantity(node)
 
     def __eq__(self, other: object) -> Any:
-        if not (isinstance(other, Quantity | Real) or hasattr(other, "free_symbols") or hasattr(other, "_sympy_")):
+        if not (
+            isinstance(other, Quantity | Real)
+            or hasattr(other, "free_symbols")
+            or hasattr(other, "_sympy_")
+        ):
             return NotImplemented
         node = self._operand(other)  # type: ignore[arg-type]
         return node == self.node or Inequality(self.node, node, equal=True)

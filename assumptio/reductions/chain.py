@@ -111,7 +111,10 @@ def _answer(problem: Problem, steps: list[Reduction]) -> engines.Choice | StepGr
 
 def _in_symbols(problem: Problem, steps: list[Reduction]) -> Surface | None:
     """Return the model of a study without data, if its formula is derived from a table of symbols."""
-    if problem.data is not None or not (steps or problem.relaxed(MSM | BinaryConfounder)):  # type: ignore[arg-type]
+    modelled = problem.relaxed(MSM) or problem.relaxed(BinaryConfounder)
+    if problem.data is not None or not (
+        steps or modelled or isinstance(problem.estimand, OddsRatio)
+    ):
         return None
     from assumptio.derivations.corrections import FormulaSurface, why_not_derived
 

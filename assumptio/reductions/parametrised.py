@@ -38,7 +38,10 @@ class FillIn(Reduction):
             if isinstance(each, Support):
                 stated = [end for end in (each.lo, each.hi) if not isinstance(end, Parameter)]
                 least, most = whole_range(self.problem)
-                wide = min([least, *(end - 1 for end in stated)]), max([most, *(end + 1 for end in stated)])
+                wide = (
+                    min([least, *(end - 1 for end in stated)]),
+                    max([most, *(end + 1 for end in stated)]),
+                )
                 pairs = zip((each.lo, each.hi), wide, strict=True)
                 values |= {end.name: value for end, value in pairs if isinstance(end, Parameter)}
         return values
@@ -46,12 +49,16 @@ class FillIn(Reduction):
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         first = self._first_values()
-        return tuple(Parameter(p.name, first[p.name]) if p.name in first else p for p in super().parameters)
+        return tuple(
+            Parameter(p.name, first[p.name]) if p.name in first else p for p in super().parameters
+        )
 
     def apply(self, problem: Problem, values: Mapping[str, float]) -> Problem:
         values = values or {each.name: each.start for each in self.parameters}
         stated = [filled_in(each, values) for each in self.relaxations[0].assumptions]
-        return replace(self.simplified(problem), assumptions=(*problem.assumptions, *stated)).check()
+        return replace(
+            self.simplified(problem), assumptions=(*problem.assumptions, *stated)
+        ).check()
 
     def compile(self, problem: Problem, solve: Solve) -> Surface:
         refitted = Refitted(problem, [self], solve)
@@ -60,7 +67,9 @@ class FillIn(Reduction):
         first = self.apply(problem, {}).assumptions[len(problem.assumptions) :]
         opened = dict(zip(first, self.relaxations[0].assumptions, strict=True))
         basis = refitted.basis
-        uses, unused = (tuple(opened.get(a, a) for a in each) for each in (basis.uses, basis.unused))
+        uses, unused = (
+            tuple(opened.get(a, a) for a in each) for each in (basis.uses, basis.unused)
+        )
         refitted.basis = replace(basis, uses=uses, unused=unused)
         surface = Chained(refitted, refitted)
         surface.closed_form = partial(_formula, problem, solve)

@@ -149,7 +149,9 @@ class Evaluable(Equations):
         usual = {quantity.symbol: notation_of(quantity) for quantity in self.quantities}
         usual |= self.notation
         for symbol, latex in self.tex.items():
-            usual[symbol] = replace(usual.get(symbol, Notation("")), latex=latex.replace("@", "@{}"))
+            usual[symbol] = replace(
+                usual.get(symbol, Notation("")), latex=latex.replace("@", "@{}")
+            )
         return usual
 
 

@@ -168,7 +168,8 @@ class Formula(Evaluable):
         """
         if not isinstance(other, Formula):
             raise InputError(f"compare takes another formula, such as a bias; got {other!r}")
-        first, second = (each.mapped(lambda e, n=exact(each.null): e - n) for each in (self, other))  # type: ignore[misc]
+        first = self.mapped(lambda expr: expr - exact(self.null))
+        second = other.mapped(lambda expr: expr - exact(other.null))
         if second.expr == 0:
             raise Refused("The other bias is zero, so this one is the larger wherever it is not.")
         ratio = first / second
@@ -298,7 +299,9 @@ class BoundsFormula(Equations):
             if self.upper.inputs.symbol(key) not in self.upper.symbols:
                 self.lower.inputs.require(key)
         return self._on_both(
-            lambda end: end.subs({k: v for k, v in given.items() if end.inputs.symbol(k) in end.symbols})
+            lambda end: end.subs(
+                {k: v for k, v in given.items() if end.inputs.symbol(k) in end.symbols}
+            )
         )
 
     def solve(self, parameter: Any, equals: Any = None) -> Formula:

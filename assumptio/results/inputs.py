@@ -46,7 +46,9 @@ class FormulaInputs:
     def symbol(self, key: Any) -> sympy.Symbol:
         """Return the symbol that a key names, whether or not the formula has it."""
         symbol = symbol_of(key)
-        return self._by_form.get(_unordered(key.node), symbol) if isinstance(key, Quantity) else symbol
+        return (
+            self._by_form.get(_unordered(key.node), symbol) if isinstance(key, Quantity) else symbol
+        )
 
     def accepts(self, key: Any) -> bool:
         return self.symbol(key) in self._accepted

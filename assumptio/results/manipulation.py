@@ -5,6 +5,7 @@ returns a changed copy. Algebra that would pass its budget leaves the formula in
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -103,7 +104,9 @@ _ARITHMETIC: dict[str, Callable[..., sympy.Expr]] = {
 def _with_arithmetic(formula: Any, quantity: Quantity) -> tuple[Any, sympy.Expr]:
     operands = []
     for node in quantity.node.args:
-        formula, operand = with_value(formula, node.args[0] if node.op == "const" else Quantity(node))
+        formula, operand = with_value(
+            formula, node.args[0] if node.op == "const" else Quantity(node)
+        )
         operands.append(operand)
     return formula, _ARITHMETIC[quantity.node.op](*operands)
 
@@ -116,7 +119,9 @@ class _GuardAfterSwap:
     swap: Mapping[sympy.Symbol, sympy.Expr]
 
     def __call__(self, known: Mapping[sympy.Symbol, Any], result: Any) -> None:
-        replaced = {s: value_at(e, known) for s, e in self.swap.items() if e.free_symbols <= set(known)}
+        replaced = {
+            s: value_at(e, known) for s, e in self.swap.items() if e.free_symbols <= set(known)
+        }
         self.guard({**known, **replaced}, result)
 
 
@@ -263,12 +268,17 @@ def written_out(formula: Any, levels: Callable[[Index], Sequence[Any]]) -> Any:
     """Return the formula with a term for each level of each sum."""
     writer = SumWriter(levels, formula.steps, rebuilt)
     expr = writer.write(formula.expr, {})
+    origins = writer.origins.items()
+    counts = Counter(writer.origins.values())
+    short = {s: formula.notation[o] for s, o in origins if o in formula.notation and counts[o] == 1}
+    ranges = {s: formula.domain.ranges[o] for s, o in origins if o in formula.domain.ranges}
     return replace(
         formula,
         expr=expr,
         steps=tuple(writer.steps.items()),
         quantities=tuple(dict.fromkeys([*writer.quantities, *formula.quantities])),
-        notation={**formula.notation, **writer.notation},
+        notation={**formula.notation, **writer.notation, **short},
+        domain=replace(formula.domain, ranges={**formula.domain.ranges, **ranges}),
         computed=None,
     )
 

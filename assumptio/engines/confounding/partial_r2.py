@@ -98,7 +98,9 @@ class PartialR2Surface(SharesSurface):
                 "se": (r"\mathrm{se}", "the estimate's classical standard error"),
                 "dof": (r"\mathrm{df}", "the residual degrees of freedom"),
             }
-            return self._formula(sympy.Symbol("se") * sympy.sqrt(sympy.Symbol("dof")), values, parts)
+            return self._formula(
+                sympy.Symbol("se") * sympy.sqrt(sympy.Symbol("dof")), values, parts
+            )
         meaning = "the residual standard deviation of the outcome over that of the treatment"
         values = {} if np.isnan(self.scale) else {"scale": self.scale}
         return self._formula(sympy.Symbol("scale"), values, {"scale": ("S", meaning)})

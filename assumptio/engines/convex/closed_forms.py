@@ -10,9 +10,10 @@ from typing import Any
 
 import sympy
 
+from assumptio.algebra.rational import extreme
 from assumptio.engines.convex.cell_statistics import UNSEEN
 from assumptio.engines.convex.structure import Names
-from assumptio.engines.convex.symbols import Symbols, extreme, number
+from assumptio.engines.convex.symbols import Symbols, number
 from assumptio.language.assumptions.base import Assumption, NoConfounding, NoEdge
 from assumptio.language.assumptions.shape import MIV, MTR, MTS, Instrument, MeanIndependent
 from assumptio.language.estimands import ATE, ATT, Effect
@@ -58,13 +59,13 @@ class _SymbolicCells:
     ) -> sympy.Expr:
         """Bound E[Y(t) | stratum, d] by what MTR and MTS, with these signs, put next to it."""
         cells = self.taken(stratum)
-        found = []
+        limits = []
         if t == d or response * way * (t - d) > 0:
-            found.append(self.mean(cells[d]))
+            limits.append(self.mean(cells[d]))
         if t in cells and (selection * way * (d - t) > 0 or self.layout.exchangeable is not None):
-            found.append(self.mean(cells[t]))
+            limits.append(self.mean(cells[t]))
         return extreme(
-            sympy.Max if way > 0 else sympy.Min, found or [number(self.layout.support[way < 0])]
+            sympy.Max if way > 0 else sympy.Min, limits or [number(self.layout.support[way < 0])]
         )
 
     def limited(self, stratum: Codes, t: int, d: int, way: int) -> sympy.Expr:
@@ -100,7 +101,7 @@ class _SymbolicCells:
         """Bound E[Y(t)] when its mean is level in a variable (slope 0), or moves with it."""
         strata = list(self.groups((name,), {}))
         kind = sympy.Max if way > 0 else sympy.Min
-        own = [
+        within = [
             sympy.Add(
                 *(
                     self.share(c, s) * self.ordered(s, t, d, way, response, 0)
@@ -110,8 +111,8 @@ class _SymbolicCells:
             for s in strata
         ]
         if not slope:
-            return extreme(kind, own)
-        sides = (own[: k + 1] if slope * way > 0 else own[k:] for k in range(len(own)))
+            return extreme(kind, within)
+        sides = (within[: k + 1] if slope * way > 0 else within[k:] for k in range(len(within)))
         return sympy.Add(
             *(
                 self.share(s, {}) * extreme(kind, side)

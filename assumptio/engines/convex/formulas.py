@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
@@ -14,14 +15,19 @@ from typing import Any
 import numpy as np
 import sympy
 
+from assumptio.algebra.rational import extreme
+from assumptio.derivations.corrections import derived_formula, held_to, why_not_derived
 from assumptio.display.tables import assignments
 from assumptio.engines.convex import closed_forms
+from assumptio.engines.convex.cell_statistics import UNSEEN
+from assumptio.engines.convex.constant_rows import with_constant_rows
 from assumptio.engines.convex.program import Program
 from assumptio.engines.convex.proofs import exact_program
 from assumptio.engines.convex.sweep import Sweep
-from assumptio.engines.convex.symbols import Symbols, extreme, number
+from assumptio.engines.convex.symbols import Symbols, number
 from assumptio.errors import Refused
-from assumptio.results.formula import BoundsFormula, Formula, Guard
+from assumptio.results.explicit import Guard
+from assumptio.results.formula import BoundsFormula, Formula
 from assumptio_solvers.arrays import Floats, Integers
 from assumptio_solvers.cell_programs import COST, DIVISOR, FIRST_ROW
 from assumptio_solvers.linear_programs import Solver, oriented
@@ -30,7 +36,10 @@ from assumptio_solvers.vertices import TooMany, dual_vertices
 
 MAX_TERMS = 5_000
 _MAX_WORK = 3e10  # multiplications, in comparing rays
-_MAX_ROWS, _MAX_COLUMNS = 40, 5_000  # past these, no enumeration is begun
+# Past these, no enumeration is begun.
+_MAX_ROWS = 40
+_MAX_COLUMNS = 5_000
+_MOST_SIMPLIFIED = 16  # terms of one end
 _FITS = "It gives the bounds where the data fit the assumptions, and does not itself test them."
 
 
@@ -84,7 +93,7 @@ def _terms(
     for vertex in np.flatnonzero(bottoms != 1):
         weights[vertex] = [Fraction(int(top), int(bottoms[vertex])) for top in weights[vertex]]
     start = symbols.lines([line]).get((line, -1), sympy.S.Zero)
-    return symbols.combinations(weights, dense.rows[kept].tolist(), start)
+    return symbols.combinations(weights, dense.rows[kept].tolist(), start, shortest=True)
 
 
 def _held(program: Program) -> Integers:
@@ -93,7 +102,28 @@ def _held(program: Program) -> Integers:
     return np.setdiff1d(parametrised.plain_factors[parametrised.entries.column >= 0], [0])
 
 
-def _complete(symbols: Symbols, exact: ExactProgram) -> list[sympy.Expr]:
+def _by_arm(symbols: Symbols) -> dict[sympy.Expr, sympy.Expr]:
+    """Write each P(T, Y) as P(T) P(Y | T), if the program has one stratum of potential outcomes."""
+    layout = symbols.program.layout
+    if layout.kind != "outcomes" or layout.strata or layout.imperfect_records:
+        return {}
+    pair = layout.treatment, layout.outcome
+    swap = {}
+    for levels in np.ndindex(*(len(layout.variables[name]) for name in pair)):
+        codes = dict(zip(pair, levels, strict=True))
+        factors = [
+            symbols.statistics.probability(names, given, codes)
+            for names, given in ((pair, ()), (pair[:1], ()), (pair[1:], pair[:1]))
+        ]
+        if UNSEEN not in factors:
+            joint, arm, outcome = map(symbols.quantity, factors)
+            swap[joint] = arm * outcome
+    return swap
+
+
+def _complete(
+    symbols: Symbols, exact: ExactProgram, multiplier: Any = sympy.S.One
+) -> list[sympy.Expr]:
     """Return both ends in full. A ratio has them only if its divisor is identified."""
     dense = _Dense.of(symbols.program, exact)
     divisor = sympy.S.One
@@ -109,8 +139,12 @@ def _complete(symbols: Symbols, exact: ExactProgram) -> list[sympy.Expr]:
             raise TooMany
         (divisor,) = least
     ends = [_terms(symbols, exact, dense, COST, sign) for sign in (1, -1)]
-    if divisor != 1:
-        ends = [[term / divisor for term in terms] for terms in ends]
+    if divisor != 1 or multiplier != 1:
+        ends = [[term * multiplier / divisor for term in terms] for terms in ends]
+    on_means = symbols.program.layout.kind == "means"
+    if (symbols.restated or on_means) and max(map(len, ends)) <= _MOST_SIMPLIFIED:
+        swap = _by_arm(symbols)
+        ends = [[symbols.used_up(term.xreplace(swap)) for term in terms] for terms in ends]
     return [extreme(sympy.Max, ends[0]), extreme(sympy.Min, ends[1])]
 
 
@@ -227,7 +261,7 @@ class _NotAtNearestFit:
                 )
 
 
-def on_sample(bounds: Formula | BoundsFormula, surface: Any) -> Formula | BoundsFormula:
+def _on_sample(bounds: Formula | BoundsFormula, surface: Any) -> Formula | BoundsFormula:
     """Return the formula, made to refuse wherever the surface takes the nearest fit."""
     if not isinstance(bounds, BoundsFormula):
         return bounds
@@ -281,14 +315,14 @@ def _active_terms(
     return _both(symbols, ends, [f"{only}; it evaluates only where it is the end.", *notes], guards)
 
 
-def formula(sweep: Sweep, neutral: Floats) -> Formula | BoundsFormula:
+def _from_program(sweep: Sweep, neutral: Floats) -> Formula | BoundsFormula:
     """Return the bounds in observed quantities: complete if that is within the budget."""
     program = sweep.program
     layout = program.layout
     symbols = Symbols(program, neutral)
     if (ends := closed_forms.ends(symbols)) is not None:
         refutable = len(layout.rules) > 1 or layout.instruments
-        return _both(symbols, ends, [_FITS] if refutable else [])
+        return _both(symbols, [*map(symbols.used_up, ends)], [_FITS] if refutable else [])
     if layout.structure is not None and not layout.structure.typed and not layout.rules:
         return symbols.formula(_identified(symbols), "effect")
     jumps = any(limit.most == 0 for limit in program.parametrised.applicability)
@@ -299,7 +333,13 @@ def formula(sweep: Sweep, neutral: Floats) -> Formula | BoundsFormula:
         )
     notes = []
     guard = None
-    if (held := _held(program)).size:
+    exact = exact_program(program, neutral)
+    held = _held(program)
+    if held.size and (rewritten := with_constant_rows(symbols, exact)) is not None:
+        with suppress(TooMany):
+            return _both(symbols, _complete(symbols, *rewritten), [_FITS])
+        symbols.restated = {}
+    if held.size:
         shown = ", ".join(str(program.statistics.quantity(k)) for k in held[:4].tolist())
         shown += ", ..." if len(held) > 4 else ""
         if layout.problem.data is None:
@@ -307,7 +347,19 @@ def formula(sweep: Sweep, neutral: Floats) -> Formula | BoundsFormula:
         notes.append(f"Its coefficients hold {shown} at the data's values.")
         guard = _Held(_data_values(symbols, held), f"This formula's coefficients hold {shown}")
     try:
-        ends = _complete(symbols, exact_program(program, neutral))
+        ends = _complete(symbols, exact)
     except TooMany:
         return _active_terms(sweep, symbols, neutral, notes)
     return _both(symbols, ends, [*notes, _FITS], (guard, guard))
+
+
+def formula_of(surface: Any) -> Formula | BoundsFormula:
+    """Return the formula of a program's surface."""
+    layout = surface.sweep.program.layout
+    problem = layout.problem
+    plain = not (layout.dropped or layout.not_sharp or layout.instruments or layout.signed)
+    if layout.odds is not None and plain and not why_not_derived(problem, ()):
+        with suppress(Refused):  # too many strata, or one that lacks an arm
+            return held_to(surface, derived_formula(problem, ()))
+    bounds = _from_program(surface.sweep, surface.neutral)
+    return _on_sample(bounds, surface) if surface.noisy else bounds

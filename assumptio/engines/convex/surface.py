@@ -321,10 +321,9 @@ class ProgramSurface(JointSurface):
         return surface.sweep.first_in(origin, direction, claim.zone)
 
     def formula(self) -> Formula | BoundsFormula:
-        from assumptio.engines.convex.formulas import formula, on_sample
+        from assumptio.engines.convex.formulas import formula_of
 
-        bounds = formula(self.sweep, self.neutral)
-        return on_sample(bounds, self) if self.noisy else bounds
+        return formula_of(self)
 
     def program(self, point: Floats) -> Any:
         from assumptio.engines.convex.in_cvxpy import problems

@@ -13,6 +13,9 @@ from typing import Any
 import numpy as np
 import sympy
 
+from assumptio.algebra.domain import PROBABILITY, SymbolDomain
+from assumptio.algebra.rational import MAX_VARIABLES, substituted
+from assumptio.algebra.shortest import operations, simplest
 from assumptio.engines.convex.program import Program
 from assumptio.language.terms import Quantity
 from assumptio.results.formula import Formula
@@ -29,16 +32,6 @@ def number(value: float | Fraction) -> sympy.Expr:
     return sympy.Rational(exact.numerator, exact.denominator)
 
 
-def extreme(kind: Any, terms: Iterable[sympy.Expr]) -> sympy.Expr:
-    """Return the largest or the least of some terms, without comparing every pair of them."""
-    distinct = list(dict.fromkeys(terms))
-    if len(distinct) == 1:
-        return distinct[0]
-    found = sympy.Expr.__new__(kind, *distinct)  # even evaluate=False sorts them, slowly
-    found._argset = frozenset(distinct)
-    return found
-
-
 class Symbols:
     """Names factors, and remembers the values of those named."""
 
@@ -50,6 +43,11 @@ class Symbols:
         self._named: dict[int, sympy.Expr] = {0: sympy.S.One}
         self.quantities: list[Quantity] = []
         self.values: dict[sympy.Symbol, float] = {}
+        self._symbols: dict[int, sympy.Symbol] = {}
+        #: Probabilities that were used up, each written in the others.
+        self.implied: dict[sympy.Symbol, sympy.Expr] = {}
+        #: The constants of lines that have been rewritten.
+        self.restated: dict[int, sympy.Expr] = {}
         for factor, parameter in enumerate(program.layout.problem.parameters, start=1):
             self._named[factor] = parameter.symbol
             self.values[parameter.symbol] = float(point[factor - 1])
@@ -58,7 +56,10 @@ class Symbols:
         """Return the symbol of a statistic, a mean being in the outcome's own units."""
         if not factor:
             return sympy.S.One
+        if int(factor) in self._symbols:
+            return self._symbols[int(factor)]
         quantity = self.statistics.quantity(int(factor))
+        self._symbols[int(factor)] = quantity.symbol
         statistics = self.statistics
         if factor >= len(self._numbers):
             self._numbers = np.append(self._numbers, statistics.values()[len(self._numbers) :])
@@ -90,44 +91,63 @@ class Symbols:
             entries.row, list(wanted)
         )
         entries = entries.take(kept & ((entries.column < 0) == constants))
-        found: dict[tuple[int, int], list[sympy.Expr]] = defaultdict(list)
+        terms: dict[tuple[int, int], list[sympy.Expr]] = defaultdict(list)
         parts = entries.row, entries.column, entries.coefficient, entries.factors
         for line, column, coefficient, factors in zip(*(a.tolist() for a in parts), strict=True):
-            found[line, column].append(sympy.Mul(number(coefficient), *map(self.factor, factors)))
-        return {place: sympy.Add(*terms) for place, terms in found.items()}
+            terms[line, column].append(sympy.Mul(number(coefficient), *map(self.factor, factors)))
+        restated = {(line, -1): value for line, value in self.restated.items() if constants}
+        return {place: sympy.Add(*parts) for place, parts in terms.items()} | restated
 
     def combinations(
-        self, weights: Any, rows: Iterable[int], start: Any = sympy.S.Zero
+        self,
+        weights: Any,
+        rows: Iterable[int],
+        start: Any = sympy.S.Zero,
+        *,
+        shortest: bool = False,
     ) -> list[sympy.Expr]:
-        """Return ``start`` plus the rows' constants, weighted by each line of fractions."""
+        """Return ``start`` plus the rows' constants, weighted by each line of fractions.
+
+        If ``shortest``, each sum loses what terms it can by probabilities adding up to 1.
+        """
         lines = [row + FIRST_ROW for row in rows]
         used = [place for place in range(len(lines)) if weights[:, place].any()]
         constants = self.lines(lines[place] for place in used)
         parts = [start, *(constants.get((lines[place], -1), sympy.S.Zero) for place in used)]
-        spread = [
+        expansions = [
             (part if part.is_Symbol else part.expand()).as_coefficients_dict() for part in parts
         ]
-        monomials = list(dict.fromkeys(key for each in spread for key in each))
-        table = np.zeros((len(weights), len(monomials)), object)
-        for column, each in zip([1, *(weights[:, place] for place in used)], spread, strict=True):
-            for monomial, value in each.items():
-                table[:, monomials.index(monomial)] += column * (
-                    value.p if value.q == 1 else Fraction(value.p, value.q)
-                )
-        multiples: list[dict[Any, sympy.Expr]] = [
-            {value: number(value) * monomial for value in set(column) if value}
-            for monomial, column in zip(monomials, table.T.tolist(), strict=True)
-        ]
-        # Sums are built in sympy's own order, which is far quicker than having it collect them.
-        every = sorted({term for each in multiples for term in each.values()}, key=_canonical)
-        rank = {term: (not term.is_Number, place) for place, term in enumerate(every)}
-        ranked = [{value: (rank[term], term) for value, term in each.items()} for each in multiples]
-        return [
-            sympy.Add._from_args(
-                [term for _, term in sorted(ranked[j][v] for j, v in enumerate(line) if v)], True
-            )
-            for line in table.tolist()
-        ]
+        groups = self._unit_sums()
+        monomials = [sympy.S.One, *(key for each in (*expansions, *groups) for key in each)]
+        places = {key: place for place, key in enumerate(dict.fromkeys(monomials))}
+        coefficients = np.zeros((len(parts), len(places)), object)
+        for line, expansion in zip(coefficients, expansions, strict=True):
+            for monomial, value in expansion.items():
+                line[places[monomial]] = value.p if value.q == 1 else Fraction(value.p, value.q)
+        table = coefficients[0] + _product(weights[:, used], coefficients[1:])
+        for group in groups if shortest else ():
+            _use_up(table, [places[symbol] for symbol in group])
+        return _sums(table, list(places))
+
+    def _unit_sums(self) -> list[list[sympy.Expr]]:
+        """Return the groups of probabilities that add up to 1, of which one has been named."""
+        named = [factor for factor in self._symbols if factor >= self.program.first_statistic]
+        groups = dict.fromkeys(tuple(self.statistics.siblings(factor)) for factor in named)
+        return [[self.quantity(factor) for factor in group] for group in groups if group]
+
+    def used_up(self, expr: sympy.Expr) -> sympy.Expr:
+        """Return an expression at its simplest, with P(A) written as 1 - P(not A) where that helps."""
+        groups = self._unit_sums()
+        domain = SymbolDomain({symbol: PROBABILITY for group in groups for symbol in group})
+        if len(expr.free_symbols) > MAX_VARIABLES:
+            return expr
+        pairs = {first: 1 - sympy.Add(*rest) for first, *rest in groups if len(rest) <= 1}
+        every = {first: 1 - sympy.Add(*rest) for first, *rest in groups}
+        swaps = [pairs] if pairs == every else [pairs, every]
+        options = [(simplest(substituted(expr, swap), domain), swap) for swap in swaps]
+        shortest, swap = min(options, key=lambda option: operations(option[0]))
+        self.implied |= {first: rest for first, rest in swap.items() if rest != 1}
+        return shortest
 
     def tidied(self, expr: sympy.Expr) -> sympy.Expr:
         """Rewrite a sum with few terms, using that probabilities add up to 1, and scale it to 1."""
@@ -157,7 +177,44 @@ class Symbols:
             else set()
         )
         values = {symbol: value for symbol, value in self.values.items() if symbol not in open_ones}
-        return Formula(expr, (), values, tuple(self.quantities), name, (*notes, *layout.notes))
+        used = expr.free_symbols
+        implied = {symbol: rest for symbol, rest in self.implied.items() if symbol not in used}
+        notes = (*notes, *layout.notes)
+        return Formula(expr, (), values, tuple(self.quantities), name, notes, implied=implied)
 
 
-_canonical = cmp_to_key(sympy.Basic.compare)
+def _product(weights: Any, coefficients: Any) -> Any:
+    """Multiply two matrices of exact numbers, in machine integers where they fit."""
+    entries = {*weights.ravel().tolist(), *coefficients.ravel().tolist()}
+    if all(isinstance(each, int) and abs(each) < 2**24 for each in entries):
+        return (weights.astype(np.int64) @ coefficients.astype(np.int64)).astype(object)
+    return weights @ coefficients
+
+
+def _use_up(table: Any, columns: list[int]) -> None:
+    """In each line, move the commonest coefficient of some probabilities to the constant, column 0."""
+    block = table[:, columns]
+    numbers = block.astype(float)
+    counts = (numbers[:, :, None] == numbers[:, None, :]).sum(axis=2) + 0.5 * (numbers == 0)
+    commonest = block[np.arange(len(block)), counts.argmax(axis=1)]
+    table[:, columns] = block - commonest[:, None]
+    table[:, 0] += commonest
+
+
+def _sums(table: Any, monomials: list[sympy.Expr]) -> list[sympy.Expr]:
+    """Return each line's sum of multiples of the monomials."""
+    multiples: list[dict[Any, sympy.Expr]] = [
+        {value: number(value) * monomial for value in set(column) if value}
+        for monomial, column in zip(monomials, table.T.tolist(), strict=True)
+    ]
+    # Sums are built in sympy's own order, which is far quicker than having it collect them.
+    terms = {term for column in multiples for term in column.values()}
+    ordered = sorted(terms, key=cmp_to_key(sympy.Basic.compare))
+    ordered.sort(key=lambda term: not term.is_Number)
+    rank = {term: place for place, term in enumerate(ordered)}
+    ranks = [{value: rank[term] for value, term in column.items()} for column in multiples]
+    sums = []
+    for line in table.tolist():
+        places = sorted([column[value] for column, value in zip(ranks, line, strict=True) if value])
+        sums.append(sympy.Add._from_args([ordered[place] for place in places], True))
+    return sums

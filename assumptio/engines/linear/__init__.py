@@ -9,8 +9,7 @@ from assumptio.data.summaries import Covariance, Moments, Published
 from assumptio.errors import Refused, listing
 from assumptio.language.assumptions.base import Linear
 from assumptio.language.estimands import ATE, ATT, LATE, Contrast
-from assumptio.language.estimators.adjustment import OLS, Standardized
-from assumptio.language.estimators.base import Estimator
+from assumptio.language.estimators.adjustment import OLS
 from assumptio.language.estimators.structural import FrontDoor, ProductOfCoefficients, TwoSLS
 from assumptio.language.mediation import Mediated
 from assumptio.language.relaxations.confounding import PartialR2
@@ -21,7 +20,6 @@ from assumptio.results.surface import Surface
 
 if TYPE_CHECKING:
     from assumptio.data.columns import Column
-    from assumptio.results.formula import Formula
 
 _ESTIMATORS = TwoSLS | FrontDoor | ProductOfCoefficients
 
@@ -62,7 +60,8 @@ class Compliers(Engine):
     signed = True
 
     def accepts(self, problem: Problem) -> bool | str:
-        estimand, asked = problem.estimand, bool(problem.relaxed(Defiers))
+        estimand = problem.estimand
+        asked = bool(problem.relaxed(Defiers))
         if not isinstance(estimand, LATE):
             return asked and "Defiers concerns a LATE; ask for LATE(t, y, instrument=z)"
         leak = estimand.instrument, estimand.outcome
@@ -97,7 +96,7 @@ class Compliers(Engine):
 
 
 class LinearModel(Engine):
-    """An effect derived from covariances and posited parts of a linear model."""
+    """An effect derived from covariances and stated parts of a linear model."""
 
     name = "linear model"
     takes = (Edge, Correlated, Mismeasured)
@@ -106,13 +105,14 @@ class LinearModel(Engine):
     signed = True
 
     def accepts(self, problem: Problem) -> bool | str:
-        estimand, estimator = problem.estimand, problem.estimator
+        estimand = problem.estimand
+        estimator = problem.estimator
         asked = bool(problem.relaxations) or isinstance(estimator, _ESTIMATORS)
         if not isinstance(estimand, ATE | ATT | LATE | Contrast | Mediated):
             source = "a published result" if isinstance(problem.data, Published) else repr(estimand)
             return asked and f"it needs a graph and a difference in means, not {source}"
         if not isinstance(estimator, _ESTIMATORS | OLS | None) or getattr(estimator, "proxy", None):
-            return asked and f"posited edges and correlations do not correct {estimator!r}"
+            return asked and f"stated edges and correlations do not correct {estimator!r}"
         if asked or _in_covariances(problem):
             return True
         if problem.data is None:
@@ -122,7 +122,8 @@ class LinearModel(Engine):
     @staticmethod
     def _needed(problem: Problem) -> bool | str:
         """Whether an unrelaxed study of rows calls for a linear model."""
-        estimand, linear = problem.estimand, bool(problem.assumed(Linear))
+        estimand = problem.estimand
+        linear = bool(problem.assumed(Linear))
         if isinstance(estimand, Mediated):
             columns = _columns(problem, *estimand.mediators, estimand.outcome)
             if columns and all(len(column.seen) > 2 for column in columns):
@@ -186,14 +187,3 @@ class InstrumentShares(Engine):
 def engines(solve: Solve) -> tuple[Engine, ...]:
     """Return this family's engines."""
     return Compliers(), LinearModel(), InstrumentShares()
-
-
-def bias(problem: Problem, estimator: Estimator) -> Formula:
-    """Return the estimator's limit minus the effect."""
-    if isinstance(estimator, Standardized):
-        from assumptio.engines.linear.decomposition import decompose
-
-        return decompose(problem, estimator)
-    from assumptio.engines.linear.forward import derive_bias
-
-    return derive_bias(problem, estimator)

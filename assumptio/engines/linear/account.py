@@ -17,13 +17,14 @@ from assumptio.results.surface import Basis
 
 
 def _unused_routes(derivation: Derivation) -> Iterator[Assumption]:
-    """Yield the instruments and front doors passed over where the confounding itself is posited."""
+    """Yield the instruments and front doors passed over where the confounding itself is stated."""
     setting = derivation.setting
-    estimand, y = setting.problem.estimand, setting.problem.outcome
-    if not isinstance(estimand, Effect) or pair(estimand.treatment, y) not in setting.posited.pairs:
+    estimand = setting.problem.estimand
+    y = setting.problem.outcome
+    if not isinstance(estimand, Effect) or pair(estimand.treatment, y) not in setting.stated.pairs:
         return
     t = estimand.treatment
-    graph = setting.whole.with_edges(bidirected=setting.posited.pairs)
+    graph = setting.whole.with_edges(bidirected=setting.stated.pairs)
     used = {*derivation.instruments, *derivation.design.covariates}
     yield from (NoEdge(z, y) for z in graph.instruments(t, y) if z not in used)
     if (door := graph.front_door_set(t, y)) and door.isdisjoint(derivation.variables):
@@ -37,22 +38,25 @@ def _idle(derivation: Derivation) -> list[str]:
 
 def unchecked(derivation: Derivation) -> list[str]:
     """Return the parameters that some covariance outside the derivation could rule out."""
-    graph, posited = derivation.setting.graph, derivation.setting.posited
-    found = [name for name in _idle(derivation) if name in posited.correlations.values()]
-    found += [name for loadings in posited.loadings for name in loadings.values()]
+    graph = derivation.setting.graph
+    stated = derivation.setting.stated
+    names = [name for name in _idle(derivation) if name in stated.correlations.values()]
+    names += [name for loadings in stated.loadings for name in loadings.values()]
     if set(graph.nodes).difference(derivation.variables, derivation.design.covariates):
-        found += posited.errors.values()
-    return found
+        names += stated.errors.values()
+    return names
 
 
 def _notes(derivation: Derivation) -> Iterator[str]:
-    setting, design = derivation.setting, derivation.design
-    problem, posited = setting.problem, setting.posited
+    setting = derivation.setting
+    design = derivation.design
+    problem = setting.problem
+    stated = setting.stated
     if idle := _idle(derivation):
         yield f"The effect is derived without {listing(idle)}."
-    for (a, b), name in posited.edges.items():
+    for (a, b), name in stated.edges.items():
         if (a, b) in problem.graph.edges:
-            yield f"The graph draws {a} -> {b}; {name} = 0 says that it is nil."
+            yield f"The graph draws {a} -> {b}; {name} = 0 says that it is zero."
     if (
         problem.relaxations
         and problem.estimator is None
@@ -60,16 +64,16 @@ def _notes(derivation: Derivation) -> Iterator[str]:
         and isinstance(problem.data, Data)
     ):
         yield from brought_note(problem, OLS())
-    if posited.loadings:
-        yield "A latent variable with posited edges has variance 1."
+    if stated.loadings:
+        yield "A latent variable with stated edges has variance 1."
     chosen = problem.estimator is not None or setting.declared is not None
-    if (chosen and posited.covariances and design.covariates) or (
-        posited.correlations and not keeps_disturbances(setting, design)
+    if (chosen and stated.covariances and design.covariates) or (
+        stated.correlations and not keeps_disturbances(setting, design)
     ):
         yield "Each disturbance is what this estimator's own equation and covariates leave out."
     if derivation.instruments and not design.instruments:
         yield "Intervals are by the delta method, which needs strong instruments."
-    for name in sorted(posited.nodes.difference(problem.estimand.treatments)):
+    for name in sorted(stated.nodes.difference(problem.estimand.treatments)):
         column = column_of(problem, name)
         if column is not None and column.factor and column.scores is None:
             yield f"{name} counts {column.label(column.seen[-1])!r} as 1 and the other level as 0."
@@ -77,7 +81,8 @@ def _notes(derivation: Derivation) -> Iterator[str]:
 
 def _method(derivation: Derivation) -> str:
     """Name the method, with every variable that it holds fixed."""
-    setting, design = derivation.setting, derivation.design
+    setting = derivation.setting
+    design = derivation.design
     if design.method == WHOLE_GRAPH:
         read = f" in {', '.join(derivation.variables)}" * bool(derivation.variables)
         named = f" (instruments: {', '.join(derivation.instruments)})" * bool(
@@ -86,14 +91,15 @@ def _method(derivation: Derivation) -> str:
         held = f", {adjusting(design.covariates)}" * bool(design.covariates)
         return f"{design.method}{read}{named}{held}"
     # A covariate with error is not partialled out: it is a node with no parents.
-    noisy = [v for v in setting.posited.errors if not design.system.parents[v]]
+    noisy = [v for v in setting.stated.errors if not design.system.parents[v]]
     noisy = [v for v in noisy if v not in (*setting.roles, *design.instruments)]
     return f"{design.method}, {adjusting((*design.covariates, *noisy))}"
 
 
 def basis_of(derivation: Derivation) -> Basis:
     """Return what the derivation rests on."""
-    problem, design = derivation.setting.problem, derivation.design
+    problem = derivation.setting.problem
+    design = derivation.design
     brings: Assumption = Linear()
     if design.products:
         terms = f"term{'s' * (len(design.products) > 1)} {', '.join(design.products)}"
@@ -101,7 +107,7 @@ def basis_of(derivation: Derivation) -> Basis:
     named = [
         a for a in problem.assumed(shape.Instrument) if a.variables[0] in derivation.instruments
     ]
-    # A range cannot narrow one point, but it could rule out posited values.
+    # A range cannot narrow one point, but it could rule out stated values.
     support = () if problem.relaxations else problem.assumed(Support)
     return Basis(
         _method(derivation),

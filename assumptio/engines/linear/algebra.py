@@ -3,10 +3,10 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
-from assumptio.engines.linear.program import PRIME, Term, dot, held
+from assumptio.engines.linear.computation import PRIME, TracedTerm, dot, held
 
-Covariances = Callable[[str, str], Term]
-Matrix = Sequence[Sequence[Term]]
+Covariances = Callable[[str, str], TracedTerm]
+Matrix = Sequence[Sequence[TracedTerm]]
 
 
 # Writing out the residuals on k covariates takes about k**3 / 6 terms.
@@ -17,14 +17,14 @@ class Singular(ArithmeticError):
     """The equations have no single solution, whatever the model's coefficients."""
 
 
-def solve(matrix: Matrix, sides: Matrix) -> list[list[Term]]:
+def solve(matrix: Matrix, sides: Matrix) -> list[list[TracedTerm]]:
     """Solve a square system for each right-hand side, by LU factors."""
     size = len(matrix)
     rows = [[*row, *(side[i] for side in sides)] for i, row in enumerate(matrix)]
-    lower: dict[int, list[Term]] = {i: [] for i in range(size)}
-    upper: list[dict[int, Term]] = []
+    lower: dict[int, list[TracedTerm]] = {i: [] for i in range(size)}
+    upper: list[dict[int, TracedTerm]] = []
 
-    def reduced(i: int, column: int) -> Term:
+    def reduced(i: int, column: int) -> TracedTerm:
         return rows[i][column] - dot(lower[i], [row[column] for row in upper])
 
     for k in range(size):
@@ -39,15 +39,15 @@ def solve(matrix: Matrix, sides: Matrix) -> list[list[Term]]:
             factors.append(column[i] / column[pivot])
     solutions = []
     for side in range(size, size + len(sides)):
-        found: dict[int, Term] = {}
+        solution: dict[int, TracedTerm] = {}
         for k in reversed(range(size)):
-            rest = dot([upper[k][c] for c in found], found.values())
-            found[k] = (upper[k][side] - rest) / upper[k][k]
-        solutions.append([found[k] for k in range(size)])
+            rest = dot([upper[k][c] for c in solution], solution.values())
+            solution[k] = (upper[k][side] - rest) / upper[k][k]
+        solutions.append([solution[k] for k in range(size)])
     return solutions
 
 
-def two_stage(instruments: Matrix, matrix: Matrix, sides: Matrix) -> list[list[Term]]:
+def two_stage(instruments: Matrix, matrix: Matrix, sides: Matrix) -> list[list[TracedTerm]]:
     """Solve more equations than unknowns, weighted by the instruments' inverse covariance."""
     columns = list(zip(*matrix, strict=True))
     if len(matrix) == len(columns):
@@ -59,45 +59,41 @@ def two_stage(instruments: Matrix, matrix: Matrix, sides: Matrix) -> list[list[T
     )
 
 
-def partialled(covariance: Covariances, given: Sequence[str], label: str) -> Covariances:
-    """Return the covariances of residuals on ``given``, which ``label`` names."""
+def partialled(covariance: Covariances, given: Sequence[str]) -> Covariances:
+    """Return the covariances of residuals on ``given``."""
     if not given:
         return covariance
-    shared: dict[str, list[Term]] = {}
-    slopes: dict[str, list[Term]] = {}
-    spreads: list[Term] = []
-    found: dict[tuple[str, str], Term] = {}
+    shared: dict[str, list[TracedTerm]] = {}
+    slopes: dict[str, list[TracedTerm]] = {}
+    variances: list[TracedTerm] = []
+    covariances: dict[tuple[str, str], TracedTerm] = {}
 
     def sweep(name: str) -> None:
         """Regress a variable on the residuals of the covariates so far, which are orthogonal."""
-        shared[name], slopes[name] = [], []
-        for other, spread in zip(given, spreads, strict=False):
+        shared[name] = []
+        slopes[name] = []
+        for other, variance in zip(given, variances, strict=False):
             shared[name].append(covariance(name, other) - dot(shared[name], slopes[other]))
-            slopes[name].append(shared[name][-1] / spread)
+            slopes[name].append(shared[name][-1] / variance)
 
     for name in given:
         sweep(name)
-        spreads.append(covariance(name, name) - dot(shared[name], slopes[name]))
+        variances.append(covariance(name, name) - dot(shared[name], slopes[name]))
 
-    def partial(a: str, b: str) -> Term:
+    def partial(a: str, b: str) -> TracedTerm:
         a, b = sorted((a, b))
-        if (a, b) not in found:
+        if (a, b) not in covariances:
             for name in (a, b):
                 if name not in shared:
                     sweep(name)
             residual = covariance(a, b) - dot(shared[a], slopes[b])
-            found[a, b] = residual.called(f"cov({a}, {b} | {label})")
-        return found[a, b]
+            covariances[a, b] = residual.called("cov", a, b, *given)
+        return covariances[a, b]
 
     return partial
 
 
-def covariate_label(names: Sequence[str]) -> str:
-    """Name a set of covariates inside a symbol."""
-    return ", ".join(names) if len(names) <= 3 else "covariates"
-
-
-class Span:
+class RowSpace:
     """The span of sparse rows modulo the prime, kept in reduced echelon form."""
 
     def __init__(self) -> None:

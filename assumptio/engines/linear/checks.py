@@ -68,17 +68,19 @@ def _check_interaction(derivation: Derivation, nuisances: Nuisances, covariates:
     columns = columns_of(
         derivation, [estimand.treatment, *names, estimand.outcome], nuisances.table
     )
-    t, mediators, y = columns[:, 0], columns[:, 1:-1], columns[:, -1]
+    t = columns[:, 0]
+    mediators = columns[:, 1:-1]
+    y = columns[:, -1]
     rest = nuisances.equation(covariates, absorb=True).design
-    nil = np.zeros(len(names))
+    zero = np.zeros(len(names))
     if isinstance(estimand, CDE):
-        weights = np.r_[1, nil, [value_of(problem, m, estimand.levels[m]) for m in names]]
+        weights = np.r_[1, zero, [value_of(problem, m, estimand.levels[m]) for m in names]]
     else:
         held = value_of(problem, estimand.treatment, estimand.held)
         intercepts, slopes = np.polynomial.polynomial.polyfit(t - held, mediators, 1)
         through = slopes if len(names) > 1 else np.ones(1)
         indirect = isinstance(estimand, NIE)
-        weights = np.r_[0, through, held * through] if indirect else np.r_[1, nil, intercepts]
+        weights = np.r_[0, through, held * through] if indirect else np.r_[1, zero, intercepts]
     plain = columns[:, :-1]
     correlated = f"Correlated({names[0]!r}, {estimand.outcome!r})"
     refuse_if_apart(
@@ -99,7 +101,7 @@ def check_brought(derivation: Derivation) -> None:
     nuisances = nuisances_for(problem, table, OLS())
     covariates = tuple(varying(problem, table, design.covariates))
     if design.method == "OLS":
-        noisy = [v for v in derivation.setting.posited.errors if v not in derivation.setting.roles]
+        noisy = [v for v in derivation.setting.stated.errors if v not in derivation.setting.roles]
         covariates = tuple(sorted({*covariates, *noisy}))
         if covariates and nuisances.comparison is not None:
             require_overlap(nuisances, covariates)

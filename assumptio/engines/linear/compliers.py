@@ -7,6 +7,7 @@ Imbens and Rubin 1996). Covariates are standardised over (Frölich 2007). No eff
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from assumptio.engines.linear.inverted import METHODS, InvertedTest, f_tail, str
 from assumptio.engines.linear.moments import varying
 from assumptio.engines.linear.setting import Setting
 from assumptio.engines.linear.tipping import Line, first_failure
-from assumptio.errors import InputError, Refused
+from assumptio.errors import Refused
 from assumptio.estimation.terms import adjusting
 from assumptio.inference.surface import NormalSurface
 from assumptio.language.assumptions import shape
@@ -47,7 +48,8 @@ def _falls(problem: Problem, name: str, first: Level, second: Level) -> bool:
             return declared.values.index(second) < declared.values.index(first)
     if isinstance(problem.data, Data):
         column = problem.data.table([name])[name]
-        start, end = column.find(first), column.find(second)
+        start = column.find(first)
+        end = column.find(second)
         return column.ordered and start is not None and end is not None and end < start
     return not isinstance(first, str) and not isinstance(second, str) and second < first
 
@@ -58,48 +60,54 @@ class ComplierSurface(NormalSurface):
     def __init__(self, problem: Problem, given: list[str], arms: IntentionToTreat | None) -> None:
         estimand = problem.estimand
         assert isinstance(estimand, LATE)
-        self.problem, self.given, self._arms, self.parameters = (
-            problem,
-            given,
-            arms,
-            problem.parameters,
-        )
-        z, t = estimand.instrument, estimand.treatment
+        self.problem = problem
+        self.given = given
+        self._arms = arms
+        self.parameters = problem.parameters
         monotone = monotonicity(estimand, problem.assumptions)
         self.sign = -1.0 if arms is not None and arms.effects[1] < 0 else 1.0
         if isinstance(monotone, shape.Monotone):
-            falls = _falls(problem, t, *estimand.contrast) != _falls(problem, z, 0, 1)
+            arms_reversed = _falls(problem, estimand.treatment, *estimand.contrast)
+            falls = arms_reversed != _falls(problem, estimand.instrument, 0, 1)
             self.sign = -1.0 if monotone.decreasing != falls else 1.0
         lo, hi = problem.support
         self.widest = min(hi - lo, 1.0 if arms is not None and arms.binary else np.inf)
-        relaxed = bool(problem.relaxed(Defiers))
-        brings: list[Assumption] = [] if relaxed else [monotone]
-        notes = (
-            []
-            if relaxed or monotone in problem.assumptions
-            else ["It takes there to be no defiers."]
-        )
+        if self._is_sample:
+            self.dof = self.arms.wald_dof
+        self.basis = self._basis(estimand, monotone)
+
+    @property
+    def _is_sample(self) -> bool:
+        """Whether the effects have a sampling error that can be judged."""
+        arms = self._arms
+        return arms is not None and bool(np.isfinite(arms.dof)) and arms.obstacle is None
+
+    def _notes(self, estimand: LATE, monotone: Assumption) -> Iterator[str]:
+        problem = self.problem
+        z = estimand.instrument
+        if not problem.relaxed(Defiers) and monotone not in problem.assumptions:
+            yield "It takes there to be no defiers."
         if self.sign < 0:
-            notes.append(
-                f"Compliers are those who take {t} = {estimand.contrast[1]} only when {z} is 0."
-            )
+            treated = f"{estimand.treatment} = {estimand.contrast[1]}"
+            yield f"Compliers are those who take {treated} only when {z} is 0."
         for edge in problem.relaxed(Edge):
-            notes.append(
-                f"{edge.name} is the mean direct effect of {z}, the same under either treatment."
-            )
-        if arms is not None:
-            brings += arms.brings
-            notes += arms.notes
-        if arms is not None and np.isfinite(arms.dof) and arms.obstacle is None:
-            self.dof = arms.wald_dof
-            method = METHODS[not isinstance(self, InvertedTest)]
-            notes.append(strength_note(self._strength(), problem.errors != "classical", method))
+            yield f"{edge.name} is the mean direct effect of {z}, the same under either treatment."
+        if self._arms is not None:
+            yield from self._arms.notes
+        if self._is_sample:
+            method = "anderson-rubin" if isinstance(self, InvertedTest) else "wald"
+            yield strength_note(self._strength(), problem.errors != "classical", method)
+
+    def _basis(self, estimand: LATE, monotone: Assumption) -> Basis:
+        problem = self.problem
+        z = estimand.instrument
+        no_defiers = () if problem.relaxed(Defiers) else (monotone,)
         named = [each for each in problem.assumed(shape.Instrument) if each.variables[0] == z]
-        self.basis = Basis(
-            f"The Wald ratio with {z} as instrument, {adjusting(tuple(given))}",
+        return Basis(
+            f"The Wald ratio with {z} as instrument, {adjusting(tuple(self.given))}",
             uses=(monotone, *problem.assumed(Support), *named),
-            brings=tuple(brings),
-            notes=tuple(notes),
+            brings=(*no_defiers, *(self._arms.brings if self._arms else ())),
+            notes=tuple(self._notes(estimand, monotone)),
         )
 
     @property
@@ -114,11 +122,14 @@ class ComplierSurface(NormalSurface):
 
     def diagnostics(self, point: Floats) -> dict[str, float]:
         """Return the first stage, the compliers' share and the most defiers that there can be."""
-        found = {"compliers": float(self._ratio(point[None])[1][0]), "max_share": self.most}
+        statistics = {"compliers": float(self._ratio(point[None])[1][0]), "max_share": self.most}
         if np.isfinite(dof := self.arms.dof) and self.arms.obstacle is None:
             strength = self._strength()
-            found |= {"first_stage_f": strength, "first_stage_p": float(f_tail(strength, 1, dof))}
-        return found
+            statistics |= {
+                "first_stage_f": strength,
+                "first_stage_p": float(f_tail(strength, 1, dof)),
+            }
+        return statistics
 
     @property
     def most(self) -> float:
@@ -135,7 +146,8 @@ class ComplierSurface(NormalSurface):
         return [*values.values(), sum(direct, np.zeros(len(points)))]
 
     def _ratio(self, points: Floats) -> tuple[Floats, Floats]:
-        (share, effect, direct), (on_y, on_t) = self._values(points), self.arms.effects
+        (share, effect, direct) = self._values(points)
+        (on_y, on_t) = self.arms.effects
         return self.sign * (on_y - direct) + share * effect, self.sign * on_t + share
 
     def _within(self, points: Floats, most: float) -> Mask:
@@ -149,8 +161,8 @@ class ComplierSurface(NormalSurface):
         downward by thin cells. Neither arm's uptake has a larger error than their difference.
         """
         low, high = self.arms.uptake[:: int(self.sign)] @ self.arms.mass
-        noise = _LIMIT_ERRORS * np.sqrt(self.arms.covariance[1, 1])
-        return self._within(points, min(low, 1 - high) + noise)
+        margin = _LIMIT_ERRORS * np.sqrt(self.arms.covariance[1, 1])
+        return self._within(points, min(low, 1 - high) + margin)
 
     def _judged(self, points: Floats, level: float | None) -> Mask:
         """Return where there is a set, or with a level a confidence set, to judge a claim by."""
@@ -194,36 +206,16 @@ class ComplierSurface(NormalSurface):
         share, _, direct = self._values(point[None])
         if share[0] or direct[0]:
             unchecked = (
-                "The posited values were not checked against the outcome's whole distribution."
+                "The stated values were not checked against the outcome's whole distribution."
             )
             return Account("conservative", f"{said} {unchecked}")
         return Account("sharp", said)
 
     def formula(self) -> Formula:
-        import sympy
+        from assumptio.engines.linear.formulas import complier_formula
 
-        from assumptio.results.formula import Formula
-
-        estimand: Any = self.problem.estimand
-        symbols = sympy.symbols("dY dT")
-        if {"dY", "dT"}.intersection(self.names):
-            raise InputError("The formula uses the names dY and dT; rename that parameter.")
-        values = (
-            {}
-            if self._arms is None
-            else dict(zip(symbols, self._arms.effects.tolist(), strict=True))
-        )
-        note = (
-            f"dY and dT are the effects of {estimand.instrument} on {estimand.outcome} and on the "
-            f"share treated, {adjusting(tuple(self.given))}."
-        )
-        share, effect = (
-            sympy.symbols("share defier_effect") if self.problem.relaxed(Defiers) else (0, 0)
-        )
-        direct = sum(edge.parameters[0].symbol for edge in self.problem.relaxed(Edge))
-        (on_y, on_t), sign = symbols, int(self.sign)
-        expr = (sign * (on_y - direct) + share * effect) / (sign * on_t + share)
-        return Formula(expr, values=values, notes=(note,))
+        effects = None if self._arms is None else self._arms.effects
+        return complier_formula(self.problem, self.given, int(self.sign), effects)
 
     def _crossing(self, line: Line, claim: Claim, level: float | None, sides: int) -> float | None:
         def moments(points: Floats, edge: float) -> tuple[Floats, Floats]:
@@ -254,7 +246,7 @@ class InvertedCompliers(InvertedTest, ComplierSurface):
 
     def __init__(self, problem: Problem, given: list[str], arms: IntentionToTreat | None) -> None:
         super().__init__(problem, given, arms)
-        self.freedom = self.arms.dof
+        self.test_dof = self.arms.dof
 
     def test(self, points: Floats) -> RatioTest:
         top, bottom = self._ratio(points)
@@ -277,7 +269,8 @@ def complier_surface(problem: Problem) -> Surface:
     except Refused as reason:
         raise Refused(f"The LATE is not identified: {reason}.") from None
     estimand: Any = problem.estimand
-    graph, z = setting.graph, estimand.instrument
+    graph = setting.graph
+    z = estimand.instrument
     subgroup = () if estimand.given is None else estimand.given.variables
     # Covariates that the instrument does not need would only bring a model with them.
     if (
@@ -293,7 +286,8 @@ def complier_surface(problem: Problem) -> Surface:
             f"Compliers are defined by the effect of {z} on {problem.treatment}, which adjusting "
             f"for {list(covariates)} does not identify. Give adjust=, or declare Linear()."
         )
-    given, arms = list(covariates), None
+    given = list(covariates)
+    arms = None
     if given and (problem.estimator is not None or isinstance(problem.data, Moments)):
         raise Refused(f"Standardising over {given} needs rows of data and no declared estimator.")
     if isinstance(problem.data, Moments):

@@ -1,4 +1,4 @@
-"""Derive an estimand from covariances and posited values, or say what stands in the way."""
+"""Derive an estimand from covariances and stated values, or say what stands in the way."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ from assumptio.data.columns import Column
 from assumptio.data.sources import Data
 from assumptio.engines.linear import designs
 from assumptio.engines.linear.chain import Chain, NotDerived
-from assumptio.engines.linear.designs import Design
+from assumptio.engines.linear.computation import Computation, TracedTerm, dot, number, total
+from assumptio.engines.linear.designs import LinearDesign
 from assumptio.engines.linear.identification import Jacobian, Solve, Target, plan_edges
-from assumptio.engines.linear.program import Program, Term, dot, number, total
 from assumptio.engines.linear.setting import Setting
 from assumptio.engines.linear.system import System
 from assumptio.errors import InputError, Refused, listing
@@ -24,25 +24,25 @@ from assumptio.problem.problem import Problem
 
 @dataclass(frozen=True, eq=False)
 class Derivation:
-    """The program's first result is the effect.
+    """The computation's first result is the effect.
 
-    Any others are the entries of a matrix that posited loadings must leave positive semi-definite.
+    Any others are the entries of a matrix that stated loadings must leave positive semi-definite.
     """
 
     setting: Setting
-    design: Design
-    program: Program
+    design: LinearDesign
+    computation: Computation
     solves: tuple[Solve, ...]
 
     def inputs(self, kind: str) -> list[tuple[str, ...]]:
-        """Return the program's inputs of one kind."""
-        return [key for key in self.program.leaves if key[0] == kind]
+        """Return the computation's inputs of one kind."""
+        return [key for key in self.computation.leaves if key[0] == kind]
 
     @property
     def variables(self) -> list[str]:
         """The nodes whose moments are needed."""
         used = {name for key in (*self.inputs("cov"), *self.inputs("mean")) for name in key[1:]}
-        used.update(self.setting.posited.errors)
+        used.update(self.setting.stated.errors)
         return [v for v in self.design.system.parents if v in used]
 
     @property
@@ -59,7 +59,8 @@ def column_of(problem: Problem, name: str) -> Column | None:
 
 def value_of(problem: Problem, name: str, level: Level) -> float:
     """Return the number that stands for a level. Labelled arms count as 0 and 1."""
-    estimand, column = problem.estimand, column_of(problem, name)
+    estimand = problem.estimand
+    column = column_of(problem, name)
     assert isinstance(estimand, Effect)
     if (
         column is not None
@@ -76,7 +77,7 @@ def value_of(problem: Problem, name: str, level: Level) -> float:
     raise InputError(f"{level!r} is not a number, and {name!r} enters a linear model; recode it.")
 
 
-def dose(problem: Problem) -> Term:
+def dose(problem: Problem) -> TracedTerm:
     """Return how far the contrast moves the treatment."""
     assert isinstance(problem.estimand, Effect)
     control, treated = (value_of(problem, problem.treatment, v) for v in problem.estimand.contrast)
@@ -85,15 +86,18 @@ def dose(problem: Problem) -> Term:
 
 def target_of(problem: Problem) -> Target:
     """Return the estimand as a function of a system's edges."""
-    estimand, y = problem.estimand, problem.outcome
+    estimand = problem.estimand
+    y = problem.outcome
     if isinstance(estimand, Contrast):
-        causes, weights = estimand.treatments, [number(w) for _, w in estimand.weights]
+        causes = estimand.treatments
+        weights = [number(w) for _, w in estimand.weights]
         return lambda system, edge: dot(
             weights, [system.effect(edge, t, y, causes) for t in causes]
         )
-    t, step = problem.treatment, dose(problem)
+    t = problem.treatment
+    step = dose(problem)
 
-    def effect(system: System, edge: Callable[[str, str], Term]) -> Term:
+    def effect(system: System, edge: Callable[[str, str], TracedTerm]) -> TracedTerm:
         if not isinstance(estimand, Mediated):
             return step * system.effect(edge, t, y)
         mediators = set(estimand.mediators)
@@ -108,11 +112,12 @@ def target_of(problem: Problem) -> Target:
     return effect
 
 
-def _with_interaction(problem: Problem, chain: Chain, products: Mapping[str, str]) -> Term:
+def _with_interaction(problem: Problem, chain: Chain, products: Mapping[str, str]) -> TracedTerm:
     """Return a mediated effect when the outcome's equation holds T * M, for each mediator M."""
     estimand = problem.estimand
     assert isinstance(estimand, NIE | NDE | CDE)
-    t, y = problem.treatment, problem.outcome
+    t = problem.treatment
+    y = problem.outcome
     parts = [] if isinstance(estimand, NIE) else [chain.edge(t, y)]
     for product, m in products.items():
         theta = chain.edge(product, y)
@@ -128,7 +133,7 @@ def _with_interaction(problem: Problem, chain: Chain, products: Mapping[str, str
     return dose(problem) * total(parts)
 
 
-def _candidates(setting: Setting) -> Iterator[Design]:
+def _candidates(setting: Setting) -> Iterator[LinearDesign]:
     problem = setting.problem
     if problem.estimator is not None:
         return iter([designs.declared_design(setting)])
@@ -144,7 +149,8 @@ def _candidates(setting: Setting) -> Iterator[Design]:
 
 def _unusable(derivation: Derivation) -> str | None:
     """Say why the data cannot serve a derivation."""
-    setting, design = derivation.setting, derivation.design
+    setting = derivation.setting
+    design = derivation.design
     given = setting.problem.estimand.given
     if given is not None and not set(given.variables) <= set(design.covariates):
         return f"The subgroup {given} is not defined by covariates that can be held fixed."
@@ -163,7 +169,9 @@ def _unusable(derivation: Derivation) -> str | None:
 
 def derive(problem: Problem) -> Derivation:
     """Return the first derivation that works: a familiar estimator, else the graph's equations."""
-    setting, target, obstacle = Setting.of(problem), target_of(problem), None
+    setting = Setting.of(problem)
+    target = target_of(problem)
+    obstacle = None
     for design in _candidates(setting):
         chain = Chain(design.system, plan_edges(design.system, pooled=bool(design.instruments)))
         try:
@@ -175,7 +183,7 @@ def derive(problem: Problem) -> Derivation:
             continue
         solves = tuple(chain.solves)
         derivation = Derivation(
-            setting, design, Program([effect, *chain.left_by_loadings()]), solves
+            setting, design, Computation([effect, *chain.left_by_loadings()]), solves
         )
         if (unusable := _unusable(derivation)) is None:
             return derivation
@@ -185,7 +193,7 @@ def derive(problem: Problem) -> Derivation:
 
 def _why_not(setting: Setting, target: Target) -> str:
     problem = setting.problem
-    jacobian = Jacobian(System.of(setting.graph, setting.posited))
+    jacobian = Jacobian(System.of(setting.graph, setting.stated))
     names = [parameter.name for parameter in problem.parameters]
     inputs = "the covariances" + (f" and {listing(names)}" if names else "")
     if (remedies := jacobian.remedies(jacobian.gradient(target))) is None:
@@ -194,14 +202,14 @@ def _why_not(setting: Setting, target: Target) -> str:
             f"The {problem.estimand.label} was not derived. In a linear model {inputs} leave it "
             "finitely many values, but the search found no formula for them."
             + scale
-            * bool(setting.posited.correlations)
+            * bool(setting.stated.correlations)
         )
     options = [f"Correlated({a!r}, {b!r})" for a, b in remedies[0]]
     options += [f"Edge({a!r}, {b!r})" for a, b in remedies[1]]
     advice = f"Relaxing also {' or '.join(options[:6])} would suffice."
     if not options:
         open_pairs = [f"{a} <-> {b}" for a, b in sorted(jacobian.system.confounded)]
-        advice = f"No one further parameter suffices; posit several of {listing(open_pairs, 6)}."
+        advice = f"No one further parameter suffices; state several of {listing(open_pairs, 6)}."
     caveat = " (each latent counts as free confounding of its children)" * bool(
         problem.graph.latent
     )

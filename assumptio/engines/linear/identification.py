@@ -1,4 +1,4 @@
-"""Which edges of a linear system follow from its covariances and the posited values.
+"""Which edges of a linear system follow from its covariances and the stated values.
 
 Half-trek identification (Foygel, Draisma and Drton 2012) is joined to auxiliary variables (Chen,
 Pearl and Bareinboim 2016), as in Cinelli, Kumor, Chen, Pearl and Bareinboim (2019). A variable
@@ -11,11 +11,11 @@ from functools import cached_property
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from assumptio.engines.linear.algebra import Span
-from assumptio.engines.linear.program import PRIME, Term, leaf
+from assumptio.engines.linear.algebra import RowSpace
+from assumptio.engines.linear.computation import PRIME, TracedTerm, leaf
 from assumptio.engines.linear.system import Pair, System, pair
 
-Target = Callable[[System, Callable[[str, str], Term]], Term]
+Target = Callable[[System, Callable[[str, str], TracedTerm]], TracedTerm]
 
 
 class Row(NamedTuple):
@@ -37,30 +37,33 @@ class Solve:
 
 def _usable(system: System, v: str, plan: Mapping[Pair, Solve]) -> Iterator[Row]:
     """Yield the instruments for v's equation: its own parents, then the nearest ancestors."""
-    cross, posited = system.draw.cross, system.posited
+    cross = system.draw.cross
+    stated = system.stated
 
     def known(a: str, b: str) -> bool:
-        return (a, b) in plan or (a, b) in posited.edges
+        return (a, b) in plan or (a, b) in stated.edges
 
     nodes = list(system.parents)
     at = nodes.index(v)
     for y in dict.fromkeys([*system.parents[v], *nodes[:at][::-1], *nodes[at + 1 :]]):
         less = tuple(p for p in system.parents[y] if cross[p][v])
-        # A correlation fixes a covariance only once the disturbance's own spread is known.
-        needed = system.parents[y] if pair(y, v) in posited.correlations else less
+        # A correlation fixes a covariance only once the disturbance's own variance is known.
+        needed = system.parents[y] if pair(y, v) in stated.correlations else less
         if pair(y, v) not in system.confounded and all(known(p, y) for p in needed):
             yield Row(y, less)
 
 
 def _solves(system: System, v: str, plan: Mapping[Pair, Solve], pooled: bool) -> dict[Pair, Solve]:
-    draw, posited = system.draw, system.posited
-    known = tuple(p for p in system.parents[v] if (p, v) in plan or (p, v) in posited.edges)
+    draw = system.draw
+    stated = system.stated
+    known = tuple(p for p in system.parents[v] if (p, v) in plan or (p, v) in stated.edges)
     if not (unknown := [p for p in system.parents[v] if p not in known]):
         return {}
     usable = sorted(_usable(system, v, plan), key=lambda row: row.node not in unknown)
 
-    def reduce(rows: Sequence[Row]) -> tuple[list[Row], Span]:
-        span, chosen = Span(), list[Row]()
+    def reduce(rows: Sequence[Row]) -> tuple[list[Row], RowSpace]:
+        span = RowSpace()
+        chosen = list[Row]()
         for y, less in rows:
             if len(chosen) == len(unknown):
                 break
@@ -76,19 +79,21 @@ def _solves(system: System, v: str, plan: Mapping[Pair, Solve], pooled: bool) ->
     chosen, span = reduce(usable)
     if len(chosen) == len(unknown):
         whole = Solve(v, tuple(usable if pooled else chosen), tuple(span.rows), known)
-        if pooled or any(pair(y, v) in posited.correlations for y, _ in chosen):
+        if pooled or any(pair(y, v) in stated.correlations for y, _ in chosen):
             return {(p, v): whole for p in unknown}
-    chosen, span = reduce([row for row in usable if pair(row.node, v) not in posited.correlations])
-    found = {}
+    chosen, span = reduce([row for row in usable if pair(row.node, v) not in stated.correlations])
+    solved = {}
     for p in span.solved:
         # An instrument that this edge can do without would only add noise.
-        rows, columns = chosen, span
+        rows = chosen
+        columns = span
         for spare in [row for row in chosen[::-1] if row.node not in unknown]:
             fewer, smaller = reduce([row for row in rows if row != spare])
             if p in smaller.solved:
-                rows, columns = fewer, smaller
-        found[p, v] = Solve(v, tuple(rows), tuple(columns.rows), known)
-    return found
+                rows = fewer
+                columns = smaller
+        solved[p, v] = Solve(v, tuple(rows), tuple(columns.rows), known)
+    return solved
 
 
 def plan_edges(system: System, pooled: bool = False) -> dict[Pair, Solve]:
@@ -109,10 +114,12 @@ class Jacobian:
     """
 
     def __init__(self, system: System) -> None:
-        self.system, self.free = system, set(system.free_edges)
+        self.system = system
+        self.free = set(system.free_edges)
 
     def row(self, a: str, b: str, also: Sequence[Pair] = ()) -> dict[Any, int]:
-        parents, cross = self.system.parents, self.system.draw.cross
+        parents = self.system.parents
+        cross = self.system.draw.cross
         return {
             (p, v): cross[p][other]
             for v, other in ((a, b), (b, a))
@@ -126,8 +133,8 @@ class Jacobian:
         return [ends for ends in pairs if ends not in self.system.confounded]
 
     @cached_property
-    def span(self) -> Span:
-        span = Span()
+    def span(self) -> RowSpace:
+        span = RowSpace()
         for ends in self.known:
             if len(span.rows) < len(self.free):
                 span.add(self.row(*ends))
@@ -149,7 +156,7 @@ class Jacobian:
             return None
 
         def suffices(row: Mapping[Any, int]) -> bool:
-            extra = Span()
+            extra = RowSpace()
             extra.add(self.span.remainder(row))
             return not extra.remainder(missing)
 
@@ -159,16 +166,18 @@ class Jacobian:
         )
 
     def testable(self) -> bool:
-        """Whether the covariances themselves pin down some posited value, or a relation of them."""
-        system, posited, span = self.system, self.system.posited, Span()
+        """Whether the covariances themselves pin down some stated value, or a relation of them."""
+        system = self.system
+        stated = self.system.stated
+        span = RowSpace()
 
         def weight(v: str, node: str) -> int:
             return 1 if v == node else -system.draw.edge.get((v, node), 0)
 
         for a, b in self.known:
-            row = self.row(a, b, list(posited.edges))
-            row |= {v: weight(v, a) * weight(v, b) for v in posited.errors}
-            if (a, b) in posited.correlations or posited.products(a, b):
+            row = self.row(a, b, list(stated.edges))
+            row |= {v: weight(v, a) * weight(v, b) for v in stated.errors}
+            if (a, b) in stated.correlations or stated.products(a, b):
                 row[frozenset((a, b))] = 1
             rest = span.remainder(row)
             if rest and self.free.isdisjoint(rest):

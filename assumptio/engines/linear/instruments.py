@@ -1,7 +1,7 @@
-"""Two-stage least squares under posited violations, with its diagnostics and Anderson-Rubin sets.
+"""Two-stage least squares under stated violations, with its diagnostics and Anderson-Rubin sets.
 
 With G and pi the slopes of the outcome and of the treatment on the instruments, and Q the
-instruments' covariance, the effect b satisfies G - delta - Q^-1 omega = b pi. Posited values
+instruments' covariance, the effect b satisfies G - delta - Q^-1 omega = b pi. Stated values
 shift G and leave the residuals alone, so nothing is refitted (Conley, Hansen and Rossi 2012).
 """
 
@@ -32,10 +32,12 @@ class Stages:
     """
 
     def __init__(self, derivation: Derivation, observed: Observed) -> None:
-        problem, self.posited = derivation.setting.problem, derivation.setting.posited
-        self.names, self.outcome = derivation.design.instruments, problem.outcome
+        problem = derivation.setting.problem
+        self.stated = derivation.setting.stated
+        self.names = derivation.design.instruments
+        self.outcome = problem.outcome
         self.robust = problem.errors != "classical" and observed.rows is not None
-        self.noisy = set(self.posited.errors) - {problem.treatment, self.outcome}
+        self.noisy = set(self.stated.errors) - {problem.treatment, self.outcome}
         self.count = count = len(self.names)
         # A covariate that is recorded with error is a node; as recorded, it is still a covariate.
         others = [
@@ -48,23 +50,24 @@ class Stages:
         precision = invert_covariance(observed.matrix[np.ix_(at, at)])
         slopes = precision @ observed.matrix[at] @ ends
         weights = np.zeros((len(observed.names), count + 2))
-        weights[at, :count], weights[:, count:] = precision[:, :count], ends
+        weights[at, :count] = precision[:, :count]
+        weights[:, count:] = ends
         weights[at, count:] -= slopes
         self.moments = observed.combined(weights, [*map(str, range(count)), "u", "v"])
         self.precision = precision[:count, :count]
         self.reduced, self.first = slopes[:count].T
         self.lost = observed.fitted + len(at)
-        self.freedom = observed.dof(self.lost)
+        self.test_dof = observed.dof(self.lost)
         #: Whether there are more clusters, or spare rows, than instruments.
-        self.testable = self.freedom >= count
+        self.testable = self.test_dof >= count
         if observed.rows is not None:
             spare = observed.rows.design.residual_dof(self.lost)
             self.testable = spare >= count and observed.rows.obstacle is None
 
-    def spread(self, others: list[str], robust: bool) -> Floats:
+    def sampling_covariance(self, others: list[str], robust: bool) -> Floats:
         """Return the covariance of the products of every instrument with each of ``others``."""
         keys = [("cov", str(j), other) for other in others for j in range(self.count)]
-        return self.moments.spread(keys, robust, self.lost)
+        return self.moments.sampling_covariance(keys, robust, self.lost)
 
     @property
     def correlation_terms(self) -> Floats:
@@ -72,18 +75,23 @@ class Stages:
         residuals = self.moments.matrix[1:, 1:][np.triu_indices(2)]
         return np.array([self.first[0], *residuals, self.precision[0, 0]])
 
-    def correlation_spread(self) -> Floats:
+    def correlation_covariance(self) -> Floats:
         """Return the covariance of the reduced form and the ``correlation_terms``."""
         keys = [("cov", *ends) for ends in ("0u", "0v", "uu", "uv", "vv", "00")]
         signs = np.array([1, 1, 1, 1, 1, -1])  # a precision falls as its variance rises
-        return self.moments.spread(keys, self.robust, self.lost) * np.outer(signs, signs)
+        return self.moments.sampling_covariance(keys, self.robust, self.lost) * np.outer(
+            signs, signs
+        )
 
     def first_stage(self, robust: bool) -> float:
         """Return the F statistic for the instruments in the treatment's regression."""
         if not self.testable:
             return np.nan
-        nothing, spread = np.zeros((1, self.count, self.count)), self.spread(["v"], robust)
-        test = RatioTest(self.first[None], 0 * self.first[None], spread[None], nothing, nothing)
+        nothing = np.zeros((1, self.count, self.count))
+        sampling_covariance = self.sampling_covariance(["v"], robust)
+        test = RatioTest(
+            self.first[None], 0 * self.first[None], sampling_covariance[None], nothing, nothing
+        )
         return float(test.statistic(np.zeros((1, 1)))[0, 0] / self.count)
 
 
@@ -105,14 +113,15 @@ class WaldSurface(LinearSurface):
             raise Refused(f"There are only Wald intervals here: {reason}.")
         return AndersonRubinSurface(self.derivation, self.observed, self.stages)
 
-    def posits(self, points: Floats) -> tuple[Floats, Floats]:
+    def violations(self, points: Floats) -> tuple[Floats, Floats]:
         """Return each instrument's direct effect, and its covariance with the disturbance."""
-        stages, posited = self.stages, self.stages.posited
+        stages = self.stages
+        stated = self.stages.stated
         direct, shared = np.zeros((2, len(points), stages.count))
         for j, z in enumerate(stages.names):
-            if name := posited.edges.get((z, stages.outcome)):
+            if name := stated.edges.get((z, stages.outcome)):
                 direct[:, j] = points[:, self.names.index(name)]
-            for names in posited.products(z, stages.outcome):
+            for names in stated.products(z, stages.outcome):
                 shared[:, j] += points[:, [self.names.index(name) for name in names]].prod(axis=1)
         return direct, shared
 
@@ -120,23 +129,24 @@ class WaldSurface(LinearSurface):
         """Return the first-stage F and, with several instruments, Sargan's test of their agreement."""
         stages = self.stages
         strength = stages.first_stage(stages.robust)
-        found = {
+        statistics = {
             "first_stage_f": strength,
-            "first_stage_p": float(f_tail(stages.count * strength, stages.count, stages.freedom)),
+            "first_stage_p": float(f_tail(stages.count * strength, stages.count, stages.test_dof)),
             "instruments": stages.count,
-            "dof": stages.freedom,
+            "dof": stages.test_dof,
         }
-        direct, shared = (values[0] for values in self.posits(point[None]))
+        direct, shared = (values[0] for values in self.violations(point[None]))
         if stages.count > 1 and not (
-            shared.any() or stages.posited.correlations or stages.posited.errors
+            shared.any() or stages.stated.correlations or stages.stated.errors
         ):
             effect = self.sets(point[None]).lower[0]
-            gap, residual = stages.reduced - direct - effect * stages.first, np.array([1, -effect])
+            gap = stages.reduced - direct - effect * stages.first
+            residual = np.array([1, -effect])
             explained = gap @ np.linalg.solve(stages.precision, gap)
             left = residual @ stages.moments.matrix[-2:, -2:] @ residual
-            found["sargan"] = float(self.observed.units * explained / (explained + left))
-            found["sargan_p"] = float(special.chdtrc(stages.count - 1, found["sargan"]))
-        return found
+            statistics["sargan"] = float(self.observed.units * explained / (explained + left))
+            statistics["sargan_p"] = float(special.chdtrc(stages.count - 1, statistics["sargan"]))
+        return statistics
 
 
 class AndersonRubinSurface(InvertedTest, WaldSurface):
@@ -146,23 +156,28 @@ class AndersonRubinSurface(InvertedTest, WaldSurface):
 
     def __init__(self, derivation: Derivation, observed: Observed, stages: Stages) -> None:
         super().__init__(derivation, observed, stages)
-        self.count, self.freedom = stages.count, stages.freedom
-        posited, y = stages.posited, stages.outcome
-        self._confounded = [j for j, z in enumerate(stages.names) if posited.products(z, y)]
+        self.count = stages.count
+        self.test_dof = stages.test_dof
+        stated = stages.stated
+        y = stages.outcome
+        self._confounded = [j for j, z in enumerate(stages.names) if stated.products(z, y)]
 
     @cached_property
     def _blocks(self) -> Floats:
         stages = self.stages
-        if stages.posited.correlations:
-            return stages.correlation_spread()
+        if stages.stated.correlations:
+            return stages.correlation_covariance()
         others = ["v", "u", *map(str, self._confounded)]
-        return stages.spread(others, stages.robust).reshape(len(others), self.count, -1, self.count)
+        return stages.sampling_covariance(others, stages.robust).reshape(
+            len(others), self.count, -1, self.count
+        )
 
     def test(self, points: Floats) -> RatioTest | CorrelatedRatioTest:
-        stages, blocks = self.stages, self._blocks
-        direct, shared = self.posits(points)
+        stages = self.stages
+        blocks = self._blocks
+        direct, shared = self.violations(points)
         top = stages.reduced - direct - shared @ stages.precision
-        if name := stages.posited.correlations.get(pair(stages.names[0], stages.outcome)):
+        if name := stages.stated.correlations.get(pair(stages.names[0], stages.outcome)):
             rho = points[:, self.names.index(name)]
             odds = rho / np.sqrt(1 - rho**2)
             return CorrelatedRatioTest(top[:, 0], odds, stages.correlation_terms, blocks)
@@ -176,8 +191,8 @@ class AndersonRubinSurface(InvertedTest, WaldSurface):
         )
 
     def plausible(self, points: Floats) -> Mask:
-        posited = self.stages.posited
-        if posited.errors or posited.loadings:
+        stated = self.stages.stated
+        if stated.errors or stated.loadings:
             return ~np.isnan(self.sets(points).lower)
         return np.ones(len(points), bool)
 
@@ -191,8 +206,8 @@ class AndersonRubinSurface(InvertedTest, WaldSurface):
 
 
 def _beyond_inversion(stages: Stages) -> str | None:
-    posited = stages.posited
-    if posited.correlations and (stages.count > 1 or posited.errors):
+    stated = stages.stated
+    if stated.correlations and (stages.count > 1 or stated.errors):
         return "a correlation scale needs one instrument and no measurement error"
     if stages.noisy:
         return "an instrument or a covariate is recorded with error"

@@ -60,8 +60,8 @@ def from_moments(data: Moments, estimand: LATE) -> IntentionToTreat:
 
     def value(*keys: Quantity) -> float:
         for key in keys:
-            if (found := data.get(key)) is not None:
-                return found
+            if (given := data.get(key)) is not None:
+                return given
         raise Refused(f"This needs {keys[0]!r}; add it to the Moments.")
 
     means = np.zeros((2, 2))

@@ -32,10 +32,10 @@ def ratio_sets(lower: Floats, upper: Floats) -> Sets:
 
 
 class InvertedTest(Surface):
-    """Anderson-Rubin sets from ``test``, whose ``count`` moments are judged on F(count, freedom)."""
+    """Anderson-Rubin sets from ``test``, whose ``count`` moments are judged on F(count, test_dof)."""
 
     count: int
-    freedom: float
+    test_dof: float
 
     @abstractmethod
     def test(self, points: Floats) -> RatioTest | CorrelatedRatioTest:
@@ -43,25 +43,23 @@ class InvertedTest(Surface):
 
     @abstractmethod
     def plausible(self, points: Floats) -> Mask:
-        """Return where the data leave the posited values possible at all."""
+        """Return where the data leave the stated values possible at all."""
 
     def _critical(self, level: float, sides: int) -> float:
         return self.count * float(
-            special.fdtri(self.count, self.freedom, 1 - 2 * (1 - level) / sides)
+            special.fdtri(self.count, self.test_dof, 1 - 2 * (1 - level) / sides)
         )
 
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
         if sides == 1 and level <= 0.5:  # each end's lower quantiles are the other's upper ones
             mirror = self.confidence(points, 1 - level, 1) if level < 0.5 else self.sets(points)
             return Sets(mirror.upper, mirror.lower)
-        test, allowed, critical = (
-            self.test(points),
-            self.plausible(points),
-            self._critical(level, sides),
-        )
+        test = self.test(points)
+        allowed = self.plausible(points)
+        critical = self._critical(level, sides)
         if self.count > 1 or not isinstance(test, RatioTest):
-            found = zip(test.accepted(critical), allowed, strict=True)
-            return Sets.of(pieces if kept else [] for pieces, kept in found)
+            accepted_sets = zip(test.accepted(critical), allowed, strict=True)
+            return Sets.of(pieces if kept else [] for pieces, kept in accepted_sets)
         return ratio_sets(*np.where(allowed, test.roots(critical), np.nan))
 
     def parameter_confidence(self, points: Floats, level: float) -> Sets:
@@ -70,13 +68,14 @@ class InvertedTest(Surface):
     def point_p_value(self, points: Floats, value: float) -> Floats:
         """Return the two-sided p-value of the effect being ``value``."""
         statistic = self.test(points).statistic(np.full((len(points), 1), value))[:, 0]
-        return np.where(self.plausible(points), f_tail(statistic, self.count, self.freedom), 1.0)
+        return np.where(self.plausible(points), f_tail(statistic, self.count, self.test_dof), 1.0)
 
     def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:
-        test, sets = self.test(points), self.sets(points)
+        test = self.test(points)
+        sets = self.sets(points)
         against = 1 - self.point_p_value(points, value) / 2
         below, above = (
-            np.where(clear, f_tail(test.least(value, side), self.count, self.freedom) / 2, against)
+            np.where(clear, f_tail(test.least(value, side), self.count, self.test_dof) / 2, against)
             for side, clear in ((-1, sets.lower > value), (1, sets.upper < value))
         )
         return np.where(np.isnan(sets.lower), 1.0, below), np.where(
@@ -91,8 +90,8 @@ class InvertedTest(Surface):
             return None
 
         def moments(points: Floats, edge: float) -> tuple[Floats, Floats]:
-            gap, spread = self.test(points).moments(np.full((len(points), 1), edge))  # type: ignore[union-attr]
-            return gap.ravel(), spread.ravel()
+            gap, variance = self.test(points).moments(np.full((len(points), 1), edge))  # type: ignore[union-attr]
+            return gap.ravel(), variance.ravel()
 
         critical = float(np.sqrt(self._critical(level, sides)))
         return first_failure(self, line, claim, level, sides, moments, critical)

@@ -25,7 +25,7 @@ _MOST_JUDGED = 5  # coefficients whose degrees of freedom are worked out
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class ResidualRows:
     """The variables' ``residuals`` given the covariates, one line each, and what errors need.
 
     ``corrected`` holds them corrected for the leverage of the derivation's regressions, with an
@@ -56,7 +56,7 @@ class Observed:
     fitted: int
     units: float
     means: Floats | None = None
-    rows: Rows | None = None
+    rows: ResidualRows | None = None
 
     @property
     def exact(self) -> bool:
@@ -83,7 +83,7 @@ class Observed:
             return np.inf if lost is None else self.units - lost
         return min(self.rows.dof, self.rows.design.residual_dof(lost))
 
-    def spread(self, keys: Sequence[Sequence[str]], robust: bool, lost: int) -> Floats:
+    def sampling_covariance(self, keys: Sequence[Sequence[str]], robust: bool, lost: int) -> Floats:
         """Return the sampling covariance of these moments, with ``lost`` degrees of freedom gone.
 
         The classical form is that of normal theory, which for a regression slope asks only for
@@ -102,14 +102,14 @@ class Observed:
             covariance = rows.design.covariance(partial(self._influence, a, b, mean), len(keys))
             return covariance * rows.design.correction(max(lost - rows.uncounted, 1))
         s = self.matrix
-        spread = s[np.ix_(a, a)] * s[np.ix_(b, b)] + s[np.ix_(a, b)] * s[np.ix_(b, a)]
-        spread *= np.outer(~mean, ~mean)
+        products = s[np.ix_(a, a)] * s[np.ix_(b, b)] + s[np.ix_(a, b)] * s[np.ix_(b, a)]
+        products *= np.outer(~mean, ~mean)
         if mean.any():
             assert rows is not None
             assert rows.centred is not None
             lines = rows.centred[a[mean]]
-            spread[np.ix_(mean, mean)] = (lines * rows.design.sampling.share) @ lines.T
-        return spread / (self.units - lost)
+            products[np.ix_(mean, mean)] = (lines * rows.design.sampling.share) @ lines.T
+        return products / (self.units - lost)
 
     def _influence(self, a: Integers, b: Integers, mean: Mask, block: slice) -> Floats:
         rows = self.rows
@@ -127,7 +127,8 @@ def _unbiasing(units: float) -> float:
 
 def numbers(problem: Problem, table: Table, name: str) -> Floats:
     """Return a variable as numbers. Of two labels, the treated one or else the later one is 1."""
-    column, estimand = table[name], problem.estimand
+    column = table[name]
+    estimand = problem.estimand
     if column.missing.any():
         raise InputError(
             f"Values are missing in {name!r}, which is not only a covariate here, so "
@@ -149,13 +150,14 @@ def varying(problem: Problem, table: Table, covariates: Sequence[str]) -> list[s
 
 def table_of(derivation: Derivation) -> Table:
     """Return the rows that a derivation reads."""
-    problem, design = derivation.setting.problem, derivation.design
+    problem = derivation.setting.problem
+    design = derivation.design
     sources = [
         design.dummies.get(v, (v,))[0] for v in derivation.variables if v not in design.products
     ]
-    own = problem.estimand.variables
+    roles = problem.estimand.variables
     return problem.table(
-        list(dict.fromkeys([*design.covariates, *(v for v in sources if v not in own)]))
+        list(dict.fromkeys([*design.covariates, *(v for v in sources if v not in roles)]))
     )
 
 
@@ -181,13 +183,13 @@ def _check_terms(derivation: Derivation) -> None:
     problem = derivation.setting.problem
     products = [{*problem.estimand.treatments, m} for m in derivation.design.products.values()]
     for term in problem.terms.terms if problem.terms else ():
-        own = set(term.variables).intersection(derivation.variables)
-        interaction = own in products and term.label in (
+        nodes = set(term.variables).intersection(derivation.variables)
+        interaction = nodes in products and term.label in (
             ":".join(term.variables), ":".join(term.variables[::-1])
         )  # fmt: skip
-        if own and not term.is_bare_variable and not interaction:
+        if nodes and not term.is_bare_variable and not interaction:
             raise Refused(
-                f"In a linear model {listing(sorted(own))} enters by one coefficient, so the term "
+                f"In a linear model {listing(sorted(nodes))} enters by one coefficient, so the term "
                 f"{term.label} cannot be used. Keep terms= to the covariates."
             )
 
@@ -233,7 +235,7 @@ def _from_rows(derivation: Derivation) -> tuple[Observed, Floats]:
     means = sampling.mean(columns)
     centred = columns - means
     corrected, dof, obstacle = _small_sample(derivation, regression, residuals)
-    rows = Rows(
+    rows = ResidualRows(
         regression.design, residuals.T, corrected, centred.T if derivation.inputs("mean") else None,
         dof, regression.coefficients - regression.counted, obstacle,
         (*equation.describe(), *regression.notes),
@@ -255,7 +257,8 @@ def raw_covariances(data: Covariance | Moments, names: list[str]) -> Floats:
 
 
 def _from_summary(derivation: Derivation, data: Covariance | Moments) -> tuple[Observed, Floats]:
-    names, given = derivation.variables, list(derivation.design.covariates)
+    names = derivation.variables
+    given = list(derivation.design.covariates)
     if derivation.design.products or derivation.setting.problem.estimand.given is not None:
         raise Refused("An interaction or a subgroup needs rows of data, not a summary.")
     wanted = [key[1:] for key in derivation.inputs("cov")]
@@ -266,7 +269,8 @@ def _from_summary(derivation: Derivation, data: Covariance | Moments) -> tuple[O
         ]:
             raise Refused(f"This needs {listing(absent)}; add it to the Moments.")
         _check_possible(raw_covariances(data, [*given, *names]))
-    raw, k = raw_covariances(data, [*given, *names]), len(given)
+    raw = raw_covariances(data, [*given, *names])
+    k = len(given)
     try:
         precision = invert_covariance(raw[:k, :k])
     except Collinear as error:
@@ -279,8 +283,8 @@ def _from_summary(derivation: Derivation, data: Covariance | Moments) -> tuple[O
 
 def _check_possible(raw: Floats) -> None:
     known = np.flatnonzero(np.diag(raw) > 0)
-    spreads = np.sqrt(np.diag(raw)[known])
-    correlations = raw[np.ix_(known, known)] / np.outer(spreads, spreads)
+    sds = np.sqrt(np.diag(raw)[known])
+    correlations = raw[np.ix_(known, known)] / np.outer(sds, sds)
     whole = known.size and not np.isnan(correlations).any()
     if (np.abs(correlations) > 1 + 1e-9).any() or (
         whole and np.linalg.eigvalsh(correlations)[0] < -1e-9
@@ -291,9 +295,9 @@ def _check_possible(raw: Floats) -> None:
 
 
 def _without_rounding(matrix: Floats) -> Floats:
-    """Make nil the covariances that only rounding keeps from it, so that none is divided by."""
-    spreads = np.sqrt(np.maximum(np.diag(matrix), 0))
-    return np.where(np.abs(matrix) < 1e-13 * np.outer(spreads, spreads), 0.0, matrix)
+    """Make zero the covariances that only rounding keeps from it, so that none is divided by."""
+    sds = np.sqrt(np.maximum(np.diag(matrix), 0))
+    return np.where(np.abs(matrix) < 1e-13 * np.outer(sds, sds), 0.0, matrix)
 
 
 def observe(derivation: Derivation) -> Observed | None:

@@ -27,7 +27,7 @@ from assumptio.engines.linear.inverted import ratio_sets
 from assumptio.engines.linear.moments import columns_of, observe, table_of, varying
 from assumptio.engines.linear.surface import LinearSurface
 from assumptio.errors import Refused
-from assumptio.estimation.omitted import covariate_groups, like_covariate
+from assumptio.estimation.omitted import covariate_groups, like_covariate, strength_of
 from assumptio.estimation.regression import Regression
 from assumptio.estimation.terms import Equation
 from assumptio.inference.design import SamplingDesign
@@ -83,33 +83,29 @@ class InstrumentSharesSurface(Surface):
         estimate = self.base.centre()
         return ratio_sets(*np.where(strengths > 0, test.roots(1.0), estimate))
 
-    @staticmethod
-    def _strengths(instrument: Floats, outcome: Floats) -> Floats:
-        return np.sqrt(instrument * outcome / (1 - instrument))
-
     def sets(self, points: Floats) -> Sets:
-        return self._within(self._strengths(*points.T))
+        return self._within(strength_of(*points.T))
 
     def _classical(self, points: Floats, level: float, sides: int) -> list[Sets]:
         """Return the widest set that a regression with the omitted variables could print."""
-        spare = self.stages.freedom - 1
+        spare = self.stages.test_dof - 1
         critical = quantile(level, sides, spare) / np.sqrt(spare)
         instrument = points[:, 0]
         # Explaining more of the outcome also shrinks the error, so the worst share may be less.
         outcome = np.minimum(points[:, 1], instrument / (critical**2 + instrument))
-        noise = critical * np.sqrt((1 - outcome) / (1 - instrument)) * points.any(axis=1)
-        return [self._within(self._strengths(instrument, outcome) + noise)]
+        margin = critical * np.sqrt((1 - outcome) / (1 - instrument)) * points.any(axis=1)
+        return [self._within(strength_of(instrument, outcome) + margin)]
 
     @cached_property
     def _covariance(self) -> Floats:
-        return self.stages.correlation_spread()
+        return self.stages.correlation_covariance()
 
     def _robust(self, points: Floats, level: float, sides: int) -> list[Sets]:
         """Return the confidence sets at the two extreme biases."""
         stages = self.stages
-        strengths = self._strengths(*points.T)
+        strengths = strength_of(*points.T)
         reduced = np.full(len(points), stages.reduced[0])
-        critical = quantile(level, sides, stages.freedom) ** 2
+        critical = quantile(level, sides, stages.test_dof) ** 2
         tests = (
             CorrelatedRatioTest(reduced, odds, stages.correlation_terms, self._covariance)
             for odds in (strengths, -strengths)
@@ -167,12 +163,12 @@ class InstrumentSharesSurface(Surface):
             shares = like_covariate(instrument, outcome, self.ratio, times)
             return dict(zip(self.names, shares.values(), strict=True))
 
-        custom = "k times as strong for both the instrument and the outcome"
+        counting = "k times as strong for both the instrument and the outcome"
         if self.ratio != 1:
-            custom = f"k times as strong for the instrument and {self.ratio:g}k for the outcome"
+            counting = f"k times as strong for the instrument and {self.ratio:g}k for the outcome"
         most = (1 - instrument) / instrument if instrument else np.inf
         details = {"covariate_r2_instrument": instrument, "covariate_r2_outcome": outcome}
-        return Benchmark(label, at, custom, most, details)
+        return Benchmark(label, at, counting, most, details)
 
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         problem = self.derivation.setting.problem

@@ -1,4 +1,4 @@
-"""Separate what a study posits from what its graph leaves unknown."""
+"""Separate what a study states from what its graph leaves unknown."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,7 +6,7 @@ from itertools import combinations
 
 import networkx as nx
 
-from assumptio.engines.linear.system import Pair, Posited, check_size, pair
+from assumptio.engines.linear.system import Pair, StatedValues, check_size, pair
 from assumptio.errors import InputError, Refused, listing
 from assumptio.graph import Graph
 from assumptio.language.assumptions.base import Linear
@@ -17,33 +17,33 @@ from assumptio.problem.problem import Problem
 
 
 def _loadings(graph: Graph, edges: dict[Pair, str]) -> tuple[dict[str, str], ...]:
-    """Group the posited edges out of latent nodes, each of which must be posited whole."""
-    found = []
+    """Group the stated edges out of latent nodes, each of which must be stated whole."""
+    loadings = []
     for latent in sorted(graph.latent.intersection(a for a, _ in edges)):
-        own = {b: name for (a, b), name in edges.items() if a == latent}
+        children = {b: name for (a, b), name in edges.items() if a == latent}
         if graph.parents(latent) or any(latent in ends for ends in graph.bidirected):
             raise Refused(
                 f"{latent!r} is latent and has causes, so its variance is not known and its edges "
-                "cannot be posited. Relax its children with Correlated instead."
+                "cannot be stated. Relax its children with Correlated instead."
             )
-        if others := sorted(graph.children(latent).difference(own)):
+        if others := sorted(graph.children(latent).difference(children)):
             raise Refused(
-                f"{latent!r} is latent, so all its edges must be posited together: add an Edge to "
+                f"{latent!r} is latent, so all its edges must be stated together: add an Edge to "
                 f"{listing(others)}, or relax its children with Correlated."
             )
-        found.append(own)
-    return tuple(found)
+        loadings.append(children)
+    return tuple(loadings)
 
 
-def _posited(problem: Problem) -> Posited:
+def _stated(problem: Problem) -> StatedValues:
     graph = problem.graph
     edges = {(each.a, each.b): each.name for each in problem.relaxed(Edge)}
     errors = {each.variable: each.name for each in problem.relaxed(Mismeasured)}
     pairs = {pair(each.a, each.b): each for each in problem.relaxed(Correlated)}
     if hidden := graph.latent & set(errors).union(*pairs, (b for _, b in edges)):
         raise Refused(
-            f"{listing(sorted(hidden))} is latent, so the data cannot use what is posited of it. "
-            "Posit edges and correlations among measured variables."
+            f"{listing(sorted(hidden))} is latent, so the data cannot use what is stated of it. "
+            "State edges and correlations among measured variables."
         )
     covariances, correlations = (
         {ends: each.parameters[0].name for ends, each in pairs.items() if each.scale == scale}
@@ -56,20 +56,21 @@ def _posited(problem: Problem) -> Posited:
             "drop it, or the Edges from their latent cause."
         )
     measured = {edge: name for edge, name in edges.items() if edge[0] not in graph.latent}
-    return Posited(measured, covariances, correlations, errors, loadings)
+    return StatedValues(measured, covariances, correlations, errors, loadings)
 
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """A problem whose ``graph`` has its latents projected out and all that is posited removed."""
+    """A problem whose ``graph`` has its latents projected out and all that is stated removed."""
 
     problem: Problem
     graph: Graph
-    posited: Posited
+    stated: StatedValues
 
     @classmethod
     def of(cls, problem: Problem) -> "Setting":
-        declared, estimand = problem.graph, problem.estimand
+        declared = problem.graph
+        estimand = problem.estimand
         check_size(declared)
         if selected := declared.tagged("selected"):
             raise Refused(
@@ -81,24 +82,24 @@ class Setting:
                 f"{listing(sorted(hidden))} is latent. If the data hold a noisy measurement of it, "
                 "give that the node's name and relax with Mismeasured."
             )
-        posited = _posited(problem)
+        stated = _stated(problem)
         edges = [(each.a, each.b) for each in problem.relaxed(Edge)]
         _check_cross_world(problem, declared.with_edges(edges) if edges else declared)
         graph = declared.without_edges(edges) if edges else declared
         graph = graph.project() if graph.latent else graph
-        for a, b in set(posited.edges).intersection(graph.edges):
+        for a, b in set(stated.edges).intersection(graph.edges):
             raise Refused(
                 f"{a!r} also reaches {b!r} through a latent node, so the Edge is only part of an "
                 "unknown effect. Remove that path from the graph, and the Edge will stand for both."
             )
-        if set(posited.pairs).intersection(pair(*ends) for ends in graph.bidirected):
-            graph = graph.without_edges(bidirected=posited.pairs)
-        return cls(problem, graph, posited)
+        if set(stated.pairs).intersection(pair(*ends) for ends in graph.bidirected):
+            graph = graph.without_edges(bidirected=stated.pairs)
+        return cls(problem, graph, stated)
 
     @cached_property
     def whole(self) -> Graph:
-        """The graph with the posited edges back in."""
-        return self.graph.with_edges(self.posited.edges) if self.posited.edges else self.graph
+        """The graph with the stated edges back in."""
+        return self.graph.with_edges(self.stated.edges) if self.stated.edges else self.graph
 
     @property
     def roles(self) -> set[str]:
@@ -111,9 +112,11 @@ class Setting:
     def declared(self) -> tuple[str, ...] | None:
         """The covariates that the user chose, if any."""
         problem = self.problem
-        own = problem.estimator.covariates if problem.estimator else None
+        of_estimator = problem.estimator.covariates if problem.estimator else None
         tagged = tuple(sorted(problem.graph.tagged("adjusted"))) or None
-        names = next((each for each in (own, problem.adjust, tagged) if each is not None), None)
+        names = next(
+            (each for each in (of_estimator, problem.adjust, tagged) if each is not None), None
+        )
         if hidden := problem.graph.latent.intersection(names or ()):
             raise InputError(f"Cannot adjust for {listing(sorted(hidden))}, which is latent.")
         if taken := self.roles.intersection(names or ()):
@@ -125,7 +128,8 @@ class Setting:
     @cached_property
     def covariates(self) -> tuple[str, ...]:
         """The chosen covariates, or else the usual ones, with those that define a subgroup."""
-        estimand, outcome = self.problem.estimand, self.problem.outcome
+        estimand = self.problem.estimand
+        outcome = self.problem.outcome
         names = self.declared
         if names is None:
             causes = estimand.treatments
@@ -151,7 +155,7 @@ class Setting:
 
     def harmless(self) -> tuple[str, ...]:
         """Return the covariates that can be partialled out without changing any disturbance."""
-        kept = set(self.covariates) - self.posited.nodes
+        kept = set(self.covariates) - self.stated.nodes
         while spoilt := {v for v in kept if not self.whole.parents(v) <= kept} | {
             v for ends in self.graph.bidirected if not set(ends) <= kept for v in kept & set(ends)
         }:
@@ -166,7 +170,8 @@ def _check_cross_world(problem: Problem, graph: Graph) -> None:
         return
     if problem.assumed(Linear) and not getattr(problem.estimator, "interaction", False):
         return
-    t, y = estimand.treatment, estimand.outcome
+    t = estimand.treatment
+    y = estimand.outcome
     between = (graph.descendants(t) & graph.ancestors(y)) - {t, y, *estimand.mediators}
     if not between:
         return

@@ -40,29 +40,36 @@ def _definite(matrices: Floats, scale: Floats, least: float) -> Mask:
 
 
 class LinearSurface(NormalSurface):
-    """A point at each posited value; or none, or one for each root of a quadratic."""
+    """A point at each stated value; or none, or one for each root of a quadratic."""
 
     def __init__(self, derivation: Derivation, observed: Observed | None) -> None:
-        problem, program = derivation.setting.problem, derivation.program
-        self.derivation, self._observed = derivation, observed
-        self.parameters, self.basis = problem.parameters, basis_of(derivation)
+        problem = derivation.setting.problem
+        computation = derivation.computation
+        self.derivation = derivation
+        self._observed = observed
+        self.parameters = problem.parameters
+        self.basis = basis_of(derivation)
         self.robust = problem.errors != "classical"
         self._branches = derivation.inputs("branch")
         self._instrumented = bool(derivation.instruments)
         if len(self._branches) > MAX_BRANCHES:
             raise Refused(
-                f"Over {MAX_BRANCHES} instrumented equations have a posited correlation; "
+                f"Over {MAX_BRANCHES} instrumented equations have a stated correlation; "
                 "give some with scale='covariance'."
             )
         if observed is None:
             return
-        self._changing = program.reached_from([*self._branches, *derivation.inputs("parameter")])
+        self._changing = computation.reached_from(
+            [*self._branches, *derivation.inputs("parameter")]
+        )
         moments = [*derivation.inputs("cov"), *derivation.inputs("mean")]
-        inputs = dict.fromkeys(program.leaves, np.float64(0)) | {
+        inputs = dict.fromkeys(computation.leaves, np.float64(0)) | {
             k: observed.value(k) for k in moments
         }
-        self._fixed = program.run(inputs)
-        if program.divides_by_zero(self._fixed, set(range(len(self._fixed))) - {*self._changing}):
+        self._fixed = computation.run(inputs)
+        if computation.divides_by_zero(
+            self._fixed, set(range(len(self._fixed))) - {*self._changing}
+        ):
             raise Refused(
                 "The formula divides by zero in these data: an instrument is uncorrelated with "
                 "what it instruments, or a variable is a linear function of others."
@@ -83,27 +90,28 @@ class LinearSurface(NormalSurface):
         return self._observed
 
     @cached_property
-    def _spread(self) -> tuple[list[Any], Floats]:
+    def _moving_moments(self) -> tuple[list[Any], Floats]:
         """The moments that move the effect, and their sampling covariance."""
-        moving = self.derivation.program.gradient(self._fixed)
+        moving = self.derivation.computation.gradient(self._fixed)
         keys = [key for key in moving if key[0] in ("cov", "mean")]
-        return keys, self.observed.spread(keys, self.robust, self._lost)
+        return keys, self.observed.sampling_covariance(keys, self.robust, self._lost)
 
     def _possible(self, points: Floats, values: list[Any]) -> Mask:
-        """Whether some covariance matrix allows the posited error variances and loadings."""
-        observed, possible = self.observed, np.ones(len(points), bool)
+        """Whether some covariance matrix allows the stated error variances and loadings."""
+        observed = self.observed
+        possible = np.ones(len(points), bool)
         variances = np.diag(observed.matrix)
-        if errors := self.derivation.setting.posited.errors:
-            noise = np.zeros((len(points), len(variances)))
+        if errors := self.derivation.setting.stated.errors:
+            error_variances = np.zeros((len(points), len(variances)))
             for v, name in errors.items():
-                noise[:, observed.names.index(v)] = points[:, self.names.index(name)]
-            possible &= ~((noise >= variances) & (noise > 0)).any(axis=1)
+                error_variances[:, observed.names.index(v)] = points[:, self.names.index(name)]
+            possible &= ~((error_variances >= variances) & (error_variances > 0)).any(axis=1)
             known = np.flatnonzero(variances > 0)
             if known.size and not np.isnan(block := observed.matrix[np.ix_(known, known)]).any():
-                true = block - noise[:, known, None] * np.eye(len(known))
+                true = block - error_variances[:, known, None] * np.eye(len(known))
                 possible &= _definite(true, variances[known], -1e-12)
-        if rest := self.derivation.program.results[1:]:
-            loaded = sorted(set().union(*self.derivation.setting.posited.loadings))
+        if rest := self.derivation.computation.results[1:]:
+            loaded = sorted(set().union(*self.derivation.setting.stated.loadings))
             entries = np.array([np.broadcast_to(values[at], len(points)) for at in rest])
             scale = variances[[observed.names.index(v) for v in loaded]]
             possible &= _definite(entries.T.reshape(-1, len(loaded), len(loaded)), scale, -1e-12)
@@ -112,11 +120,12 @@ class LinearSurface(NormalSurface):
     def solutions(self, points: Floats, errors: bool) -> tuple[Floats, Floats]:
         """Return the effect and its variance, by root and by point; NaN where there is none.
 
-        Where posited values leave an instrument irrelevant, the variance is infinite even without
+        Where stated values leave an instrument irrelevant, the variance is infinite even without
         ``errors``.
         """
-        program, _ = self.derivation.program, self.observed
-        size = max(1, _BATCH // len(program.operations))
+        computation = self.derivation.computation
+        _ = self.observed
+        size = max(1, _BATCH // len(computation.operations))
         if len(points) > size:
             parts = [
                 self.solutions(points[at : at + size], errors) for at in range(0, len(points), size)
@@ -125,12 +134,13 @@ class LinearSurface(NormalSurface):
         inputs: dict[Any, Any] = {
             ("parameter", name): points[:, j] for j, name in enumerate(self.names)
         }
-        effects, variances = [], []
+        effects = []
+        variances = []
         for signs in product((1.0, -1.0), repeat=len(self._branches)):
             inputs |= zip(self._branches, map(np.float64, signs), strict=True)
-            values = program.run(inputs, self._fixed, self._changing)
-            blind = self._instrumented and program.divides_by_zero(values, self._changing)
-            effect = np.where(blind, 0.0, values[program.results[0]])
+            values = computation.run(inputs, self._fixed, self._changing)
+            blind = self._instrumented and computation.divides_by_zero(values, self._changing)
+            effect = np.where(blind, 0.0, values[computation.results[0]])
             effects.append(
                 np.where(self._possible(points, values) & np.isfinite(effect), effect, np.nan)
             )
@@ -141,17 +151,19 @@ class LinearSurface(NormalSurface):
     def _variance(self, values: list[Any], count: int) -> Floats:
         if self.observed.exact:
             return np.zeros(count)
-        (keys, spread), slopes = self._spread, self.derivation.program.gradient(values)
+        (keys, covariance) = self._moving_moments
+        slopes = self.derivation.computation.gradient(values)
         gradient = np.array([np.broadcast_to(slopes[key], count) for key in keys]).reshape(
             -1, count
         )
         with np.errstate(all="ignore"):
-            variance = np.maximum((gradient * (spread @ gradient)).sum(axis=0), 0)
+            variance = np.maximum((gradient * (covariance @ gradient)).sum(axis=0), 0)
         return np.where(np.isnan(variance), np.inf, variance)
 
     @staticmethod
     def _around(effects: Floats, reach: Floats | float) -> Sets:
-        lower, upper = effects - reach, effects + reach
+        lower = effects - reach
+        upper = effects + reach
         if len(effects) == 1 or np.isnan(effects[1:]).all():
             return Sets(lower[0], upper[0])
         # A one-sided level under a half turns the ends around.
@@ -191,7 +203,7 @@ class LinearSurface(NormalSurface):
     def _testable(self) -> bool:
         setting = self.derivation.setting
         return (
-            bool(self.parameters) and Jacobian(System.of(setting.graph, setting.posited)).testable()
+            bool(self.parameters) and Jacobian(System.of(setting.graph, setting.stated)).testable()
         )
 
     def account(self, point: Floats) -> Account:
@@ -202,23 +214,23 @@ class LinearSurface(NormalSurface):
             return Account(
                 "sharp", "No linear model with these values has the observed covariances."
             )
-        inputs = "the covariances" + " and the posited values" * bool(self.parameters)
-        found = f"In a linear model, {inputs} " + (
+        inputs = "the covariances" + " and the stated values" * bool(self.parameters)
+        reason = f"In a linear model, {inputs} " + (
             "determine the effect." if count == 1 else f"leave {count} solutions."
         )
         if self._testable:
             return Account(
                 "conservative",
-                f"{found} The graph also lets the data test the posited values, so some that "
+                f"{reason} The graph also lets the data test the stated values, so some that "
                 "give a point here fit no model.",
             )
         if names := [name for name in unchecked(self.derivation) if point[self.names.index(name)]]:
             return Account(
                 "conservative",
-                f"{found} Not every covariance was checked against {listing(names)}, so it may "
+                f"{reason} Not every covariance was checked against {listing(names)}, so it may "
                 "be that no model fits.",
             )
-        return Account("sharp", found)
+        return Account("sharp", reason)
 
     def formula(self) -> Formula:
         from assumptio.engines.linear.formulas import formula_of
@@ -226,7 +238,7 @@ class LinearSurface(NormalSurface):
         return formula_of(self.derivation, self._observed)
 
     def convention(self) -> Convention | None:
-        correlations = self.derivation.setting.posited.correlations
+        correlations = self.derivation.setting.stated.correlations
         if len(self.parameters) != 1 or not correlations:
             return None
         (a, b), *_ = correlations
@@ -235,11 +247,11 @@ class LinearSurface(NormalSurface):
 
     def line(self, origin: Floats, direction: Floats) -> Line | None:
         """Return a path in a coordinate in which the effect may be affine, if no set on it is empty."""
-        posited = self.derivation.setting.posited
+        stated = self.derivation.setting.stated
         moving = [name for name, step in zip(self.names, direction, strict=True) if step]
-        if self._branches or posited.loadings or set(moving).intersection(posited.errors.values()):
+        if self._branches or stated.loadings or set(moving).intersection(stated.errors.values()):
             return None
-        curved = not set(moving).isdisjoint(posited.correlations.values())
+        curved = not set(moving).isdisjoint(stated.correlations.values())
         return None if curved and len(moving) > 1 else Line(origin, direction, curved)
 
     def exact_tipping(
@@ -256,14 +268,17 @@ class LinearSurface(NormalSurface):
         return first_failure(self, line, claim, level, sides, moments, critical)
 
     def ends(self, level: float | None, sides: int) -> tuple[Any, Any] | None:
-        posited = self.derivation.setting.posited
-        if level is not None or posited.errors or posited.loadings or posited.correlations:
+        stated = self.derivation.setting.stated
+        if level is not None or stated.errors or stated.loadings or stated.correlations:
             return None
+        from assumptio.algebra.domain import SymbolDomain
         from assumptio.engines.linear.printing import fraction
         from assumptio.language.symbolic import exact
 
         symbols = {("parameter", p.name): p.symbol for p in self.parameters}
-        program = self.derivation.program
-        symbols |= {k: exact(self.observed.value(k)) for k in program.leaves if k not in symbols}
-        effect = fraction(program, symbols, 200)
+        computation = self.derivation.computation
+        symbols |= {
+            k: exact(self.observed.value(k)) for k in computation.leaves if k not in symbols
+        }
+        effect = fraction(computation, symbols, 200, SymbolDomain())
         return None if effect is None else (effect, effect)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from assumptio.engines.linear.program import ONE, PRIME, ZERO, Term, dot
+from assumptio.engines.linear.computation import ONE, PRIME, ZERO, TracedTerm, dot
 from assumptio.errors import Refused
 from assumptio.graph import Graph
 
@@ -36,8 +36,8 @@ def pair(a: str, b: str) -> Pair:
 
 
 @dataclass(frozen=True)
-class Posited:
-    """The parameters' names, by what each one posits.
+class StatedValues:
+    """The parameters' names, by what each one states.
 
     ``loadings`` gives, for each latent cause of unit variance, the parameter on each child.
     """
@@ -68,36 +68,42 @@ class System:
     """Each node is linear in its ``parents`` plus a disturbance. Causes come first.
 
     The pairs in ``confounded`` have disturbances of unknown covariance; for every other pair it
-    is posited, or zero.
+    is stated, or zero.
     """
 
     parents: Mapping[str, tuple[str, ...]]
     confounded: frozenset[Pair]
-    posited: Posited
+    stated: StatedValues
 
     @classmethod
-    def of(cls, graph: Graph, posited: Posited, without: Iterable[str] = ()) -> "System":
-        """Join a graph with no latent node to what is posited, leaving some nodes out."""
-        whole, dropped = graph.with_edges(posited.edges) if posited.edges else graph, set(without)
+    def of(cls, graph: Graph, stated: StatedValues, without: Iterable[str] = ()) -> "System":
+        """Join a graph with no latent node to what is stated, leaving some nodes out."""
+        whole = graph.with_edges(stated.edges) if stated.edges else graph
+        dropped = set(without)
         rank = {v: at for at, v in enumerate(whole.order) if v not in dropped}
         parents = {v: tuple(sorted(whole.parents(v) - dropped, key=rank.__getitem__)) for v in rank}
         joined = {pair(*ends) for ends in graph.bidirected if dropped.isdisjoint(ends)}
-        return cls(parents, frozenset(joined.difference(posited.pairs)), posited)
+        return cls(parents, frozenset(joined.difference(stated.pairs)), stated)
 
     @property
     def free_edges(self) -> list[Pair]:
         edges = ((p, v) for v, parents in self.parents.items() for p in parents)
-        return [edge for edge in edges if edge not in self.posited.edges]
+        return [edge for edge in edges if edge not in self.stated.edges]
 
     @cached_property
     def draw(self) -> "Draw":
         return Draw(self)
 
     def effect(
-        self, edge: Callable[[str, str], Term], source: str, end: str, avoid: Iterable[str] = ()
-    ) -> Term:
+        self,
+        edge: Callable[[str, str], TracedTerm],
+        source: str,
+        end: str,
+        avoid: Iterable[str] = (),
+    ) -> TracedTerm:
         """Sum the products along directed paths (Wright 1921), asking only for edges on them."""
-        blocked, upstream = set(avoid), {end}
+        blocked = set(avoid)
+        upstream = {end}
         for node in reversed(list(self.parents)):
             if node in upstream and node not in blocked:
                 upstream.update(self.parents[node])
@@ -107,7 +113,7 @@ class System:
             if reached and node in upstream and node not in blocked and node != source:
                 effects[node] = dot([effects[p] for p in reached], [edge(p, node) for p in reached])
                 if node != end:
-                    effects[node].called(f"effect({source}, {node})")
+                    effects[node].called("effect", source, node)
         return effects.get(end, ZERO)
 
 
@@ -119,39 +125,41 @@ class Draw:
     """
 
     def __init__(self, system: System) -> None:
-        generator, posited, nodes = random.Random(0), system.posited, list(system.parents)
+        generator = random.Random(0)
+        stated = system.stated
+        nodes = list(system.parents)
 
         def fresh() -> int:
             return generator.randrange(1, PRIME)
 
-        groups: list[Mapping[Any, str]] = [posited.edges, posited.covariances, posited.correlations]
-        groups += [posited.errors, *posited.loadings]
+        groups: list[Mapping[Any, str]] = [stated.edges, stated.covariances, stated.correlations]
+        groups += [stated.errors, *stated.loadings]
         self.parameter = {name: fresh() for group in groups for name in group.values()}
         self.edge = {edge: fresh() for edge in system.free_edges}
-        self.edge |= {edge: self.parameter[name] for edge, name in posited.edges.items()}
-        self.spread = {v: fresh() for v in nodes}
+        self.edge |= {edge: self.parameter[name] for edge, name in stated.edges.items()}
+        self.sd = {v: fresh() for v in nodes}
         self.mean = {v: fresh() for v in nodes}
-        noise = {ends: fresh() for ends in sorted(system.confounded)}
+        free_covariances = {ends: fresh() for ends in sorted(system.confounded)}
 
         def disturbance(a: str, b: str) -> int:
             if a == b:
-                return self.spread[a] ** 2
-            if name := posited.correlations.get(pair(a, b)):
-                return self.parameter[name] * self.spread[a] * self.spread[b]
+                return self.sd[a] ** 2
+            if name := stated.correlations.get(pair(a, b)):
+                return self.parameter[name] * self.sd[a] * self.sd[b]
             shared = 0
-            for names in posited.products(a, b):
+            for names in stated.products(a, b):
                 shared += self.parameter[names[0]] * (self.parameter[names[1]] if names[1:] else 1)
-            return noise.get(pair(a, b), shared)
+            return free_covariances.get(pair(a, b), shared)
 
-        def spread_down(own: Callable[[str, str], int]) -> dict[str, dict[str, int]]:
+        def down_the_graph(start: Callable[[str, str], int]) -> dict[str, dict[str, int]]:
             rows: dict[str, dict[str, int]] = {}
             for v, parents in system.parents.items():
                 above = [(self.edge[p, v], rows[p]) for p in parents]
                 rows[v] = {
-                    u: (own(v, u) + sum([weight * row[u] for weight, row in above])) % PRIME
+                    u: (start(v, u) + sum([weight * row[u] for weight, row in above])) % PRIME
                     for u in nodes
                 }
             return rows
 
-        self.cross = spread_down(disturbance)
-        self.covariance = spread_down(lambda v, u: self.cross[u][v])
+        self.cross = down_the_graph(disturbance)
+        self.covariance = down_the_graph(lambda v, u: self.cross[u][v])

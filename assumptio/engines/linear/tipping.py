@@ -1,6 +1,6 @@
 """Exact tipping points where an estimate is affine along a path and its variance is quadratic.
 
-That is so in a posited edge or covariance of one equation, and in rho / sqrt(1 - rho**2) for a
+That is so in a stated edge or covariance of one equation, and in rho / sqrt(1 - rho**2) for a
 correlation in a regression (Imai, Keele and Yamamoto 2010). The first crossing is then a root of
 estimate**2 = critical**2 * variance.
 """
@@ -32,7 +32,8 @@ class Line:
         if not self.curved:
             return u
         at = np.flatnonzero(self.direction)[0]
-        start, step = self.origin[at], self.direction[at]
+        start = self.origin[at]
+        step = self.direction[at]
         odds = start / np.sqrt(1 - start**2) + np.sign(step) * u
         return np.maximum((odds / np.hypot(1, odds) - start) / step, 0)
 
@@ -43,7 +44,8 @@ class Line:
 def _fitted(values: Floats, degree: int) -> Floats | None:
     if not np.isfinite(values).all():
         return None
-    coefficients, size = polynomial.polyfit(_NODES, values, degree), np.abs(values).max()
+    coefficients = polynomial.polyfit(_NODES, values, degree)
+    size = np.abs(values).max()
     if np.abs(polynomial.polyval(_NODES, coefficients) - values).max() > 1e-10 * size:
         return None
     return np.where(np.abs(coefficients) > 1e-13 * size, coefficients, 0.0)
@@ -69,7 +71,8 @@ def first_failure(
         return None
     if not claim.holds(sets.margin(claim))[0]:
         return 0.0
-    zone, nearest = claim.zone, np.inf
+    zone = claim.zone
+    nearest = np.inf
     for edge in {zone.lower, zone.upper} - {np.inf, -np.inf}:
         gaps, _ = moments(line.points(_NODES), edge)
         # Fit on the scale of the crossing itself, whatever the parameter's units.
@@ -79,7 +82,8 @@ def first_failure(
             return None
         unit = min(unit, 3.0) if line.curved else unit
         gaps, variances = moments(line.points(unit * _NODES), edge)
-        gap, variance = _fitted(gaps, 1), _fitted(variances, 2)
+        gap = _fitted(gaps, 1)
+        variance = _fitted(variances, 2)
         if gap is None or variance is None:
             return None
         equation: Any = gap

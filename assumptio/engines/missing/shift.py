@@ -179,7 +179,9 @@ class ShiftSurface(NormalSurface):
             )
         return Formula(
             ESTIMATE + sum(q * p.symbol for q, p in zip(slopes, self.parameters, strict=True)),
-            values={} if self.line is None else dict(zip(notation, self.line.tolist(), strict=True)),
+            values={}
+            if self.line is None
+            else dict(zip(notation, self.line.tolist(), strict=True)),
             notation=notation,
         )
 

@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 import sympy
 
+from assumptio.algebra.rational import extreme
+from assumptio.display.notation import Notation, Role
 from assumptio.engines.panel.coefficients import Coefficients
 from assumptio.errors import Refused
 from assumptio.language.parameters import Parameter
 from assumptio.language.symbolic import exact
-from assumptio.results.formula import BoundsFormula, Formula, Guard
+from assumptio.results.explicit import Guard
+from assumptio.results.formula import BoundsFormula, Formula
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.trends import TrendRestriction
 
-_NOTE = "beta[e]: the coefficient at event time e."
+_LARGEST = sympy.Symbol("d")
 
 
 def _symbols(coefficients: Coefficients) -> list[sympy.Symbol]:
@@ -44,8 +47,12 @@ def _formula(
 ) -> Formula:
     symbols = _symbols(coefficients)
     values = dict(zip(symbols, coefficients.values.tolist(), strict=True))
-    tex = {s: rf"\hat\beta_{{{t}}}" for s, t in zip(symbols, coefficients.times, strict=True)}
-    return Formula(expr, steps, values, notes=(_NOTE,), tex=tex, guard=guard)
+    notation = {_LARGEST: Notation("d", "the largest change between periods before the treatment")}
+    for symbol, time in zip(symbols, coefficients.times, strict=True):
+        role = Role.ESTIMATE if time >= 0 else Role.OBSERVED
+        meaning = f"the coefficient at event time {time}"
+        notation[symbol] = Notation(rf"\hat\beta_{{{time}}}", meaning, role=role)
+    return Formula(expr, steps, values, notation=notation, guard=guard)
 
 
 def point_formula(coefficients: Coefficients, line: Floats) -> Formula:
@@ -74,10 +81,9 @@ def bounds_formula(
     steps: Any = ()
     guard = None
     if trend.relative:
-        largest = sympy.Symbol("d")
         sizes = [sympy.Abs(_combination(coefficients, row)) for row in trend.earlier_rows]
-        steps = ((largest, sympy.Max(*sizes, evaluate=False) if sizes[1:] else sizes[0]),)
-        half *= largest
+        steps = ((_LARGEST, extreme(sympy.Max, sizes)),)
+        half *= _LARGEST
     elif (rows := trend.testable_rows[0]).size:
         guard = partial(_require_fit, rows, _symbols(coefficients), parameter.symbol)
     return BoundsFormula(

@@ -36,7 +36,9 @@ def parameters_in(assumption: object) -> list[Parameter]:
 
 def _filled(node: Node, values: Mapping[str, float]) -> Node:
     if not _symbolic(node):
-        return Node(node.op, tuple(_filled(a, values) if isinstance(a, Node) else a for a in node.args))
+        return Node(
+            node.op, tuple(_filled(a, values) if isinstance(a, Node) else a for a in node.args)
+        )
     from assumptio.language.embedded import Declared
 
     expr = node.args[0]
@@ -53,7 +55,9 @@ def filled_in(assumption: Any, values: Mapping[str, float]) -> Assumption:
         ends = assumption.lo, assumption.hi
         return Support(*(values[end.name] if isinstance(end, Parameter) else end for end in ends))
     given = assumption.inequality
-    return Restrict(Inequality(_filled(given.smaller, values), _filled(given.larger, values), given.equal))
+    return Restrict(
+        Inequality(_filled(given.smaller, values), _filled(given.larger, values), given.equal)
+    )
 
 
 @declaration
@@ -94,7 +98,11 @@ class Parametrised(Relaxation):
 
 def set_apart(declared: Iterable[Any]) -> tuple[tuple[Any, ...], tuple[Parametrised, ...]]:
     """Return the declarations that hold no parameter of this kind, and one relaxation for the rest."""
-    flat = [part for each in declared for part in (each.assumptions if isinstance(each, Parametrised) else [each])]
+    flat = [
+        part
+        for each in declared
+        for part in (each.assumptions if isinstance(each, Parametrised) else [each])
+    ]
     opened = tuple(dict.fromkeys(each for each in flat if parameters_in(each)))
     plain = tuple(each for each in flat if not parameters_in(each))
     return plain, (Parametrised(opened),) if opened else ()

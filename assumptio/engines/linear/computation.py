@@ -16,86 +16,94 @@ from typing import Any, NamedTuple
 import numpy as np
 
 PRIME = 2**61 - 1
+#: A kind of step of a printed formula, and then the variables that it concerns.
+StepName = tuple[str, ...]
 
 
-class Term:
+class TracedTerm:
     """One operation on earlier terms. A term with a ``name`` is a step of the printed formula."""
 
     __slots__ = ("args", "name", "op", "payload", "witness")
 
-    def __init__(self, op: str, args: tuple[Term, ...], witness: int, payload: Any = None) -> None:
-        self.op, self.args, self.witness, self.payload = op, args, witness % PRIME, payload
-        self.name: str | None = None
+    def __init__(
+        self, op: str, args: tuple[TracedTerm, ...], witness: int, payload: Any = None
+    ) -> None:
+        self.op = op
+        self.args = args
+        self.witness = witness % PRIME
+        self.payload = payload
+        self.name: StepName | None = None
 
-    def called(self, name: str) -> Term:
+    def called(self, *name: str) -> TracedTerm:
         if self.args and self.name is None:
             self.name = name
         return self
 
-    def __add__(self, other: Term) -> Term:
+    def __add__(self, other: TracedTerm) -> TracedTerm:
         return total((self, other))
 
-    def __neg__(self) -> Term:
-        return self if self is ZERO else Term("neg", (self,), -self.witness)
+    def __neg__(self) -> TracedTerm:
+        return self if self is ZERO else TracedTerm("neg", (self,), -self.witness)
 
-    def __sub__(self, other: Term) -> Term:
+    def __sub__(self, other: TracedTerm) -> TracedTerm:
         return total((self, -other))
 
-    def __mul__(self, other: Term) -> Term:
+    def __mul__(self, other: TracedTerm) -> TracedTerm:
         if self is ZERO or other is ONE:
             return self
         if other is ZERO or self is ONE:
             return other
-        return Term("mul", (self, other), self.witness * other.witness)
+        return TracedTerm("mul", (self, other), self.witness * other.witness)
 
-    def __truediv__(self, other: Term) -> Term:
+    def __truediv__(self, other: TracedTerm) -> TracedTerm:
         if self is ZERO or other is ONE:
             return self
         inverse = pow(other.witness, -1, PRIME) if other.witness else 0
-        return Term("div", (self, other), self.witness * inverse)
+        return TracedTerm("div", (self, other), self.witness * inverse)
 
 
-ZERO, ONE = Term("number", (), 0, Fraction(0)), Term("number", (), 1, Fraction(1))
+ZERO = TracedTerm("number", (), 0, Fraction(0))
+ONE = TracedTerm("number", (), 1, Fraction(1))
 
 
-def number(value: float) -> Term:
+def number(value: float) -> TracedTerm:
     """Return the constant that a float prints as."""
     if value in (0, 1):
         return ONE if value else ZERO
     exact = Fraction(repr(float(value)))
-    return Term("number", (), exact.numerator * pow(exact.denominator, -1, PRIME), exact)
+    return TracedTerm("number", (), exact.numerator * pow(exact.denominator, -1, PRIME), exact)
 
 
-def leaf(key: Hashable, witness: int) -> Term:
+def leaf(key: Hashable, witness: int) -> TracedTerm:
     """Return an input."""
-    return Term("leaf", (), witness, key)
+    return TracedTerm("leaf", (), witness, key)
 
 
-def total(terms: Iterable[Term]) -> Term:
+def total(terms: Iterable[TracedTerm]) -> TracedTerm:
     """Return a sum."""
     parts = tuple(term for term in terms if term is not ZERO)
     if len(parts) < 2:
         return parts[0] if parts else ZERO
-    return Term("add", parts, sum(part.witness for part in parts))
+    return TracedTerm("add", parts, sum(part.witness for part in parts))
 
 
-def dot(left: Iterable[Term], right: Iterable[Term]) -> Term:
+def dot(left: Iterable[TracedTerm], right: Iterable[TracedTerm]) -> TracedTerm:
     """Return a sum of products."""
     return total([a * b for a, b in zip(left, right, strict=True)])
 
 
-def held(term: Term) -> Term:
+def held(term: TracedTerm) -> TracedTerm:
     """Return the same value, as a weight whose own sampling error does not reach the result."""
-    return Term("held", (term,), term.witness)
+    return TracedTerm("held", (term,), term.witness)
 
 
 class Operation(NamedTuple):
-    """A term whose arguments are positions in a program."""
+    """A term whose arguments are positions in a computation."""
 
     op: str
     args: tuple[int, ...]
     payload: Any
-    name: str | None
+    name: StepName | None
 
 
 def _apply(op: str, values: list[Any]) -> Any:
@@ -113,12 +121,12 @@ def _apply(op: str, values: list[Any]) -> Any:
     return np.where(first > 0, first, np.nan) if op == "positive" else first
 
 
-class Program:
+class Computation:
     """The operations that some terms need, in order."""
 
-    def __init__(self, results: Sequence[Term]) -> None:
+    def __init__(self, results: Sequence[TracedTerm]) -> None:
         self.operations: list[Operation] = []
-        position: dict[Term, int] = {}
+        position: dict[TracedTerm, int] = {}
         stack = list(results[::-1])
         while stack:
             if (term := stack[-1]) in position:
@@ -188,18 +196,18 @@ class Program:
             o for at, o in enumerate(self.operations) if o.op == "div" and at not in rooted
         )
         divisors = {o.args[1] for o in quotients}.intersection(among)
-        nil = self._nil(values, max(divisors, default=-1) + 1)
-        return reduce(operator.or_, (nil[at] for at in divisors), np.False_)
+        zero = self._zeros(values, max(divisors, default=-1) + 1)
+        return reduce(operator.or_, (zero[at] for at in divisors), np.False_)
 
-    def _nil(self, values: Sequence[Any], count: int) -> list[Any]:
+    def _zeros(self, values: Sequence[Any], count: int) -> list[Any]:
         """Return where each of the first values is zero, but for rounding."""
-        nil: list[Any] = []
+        zero: list[Any] = []
         for value, (op, args, _, _) in zip(values[:count], self.operations, strict=False):
             if op == "add":
                 cancels = abs(value) <= 1e-12 * sum(abs(values[arg]) for arg in args)
-                nil.append(cancels | reduce(operator.and_, (nil[arg] for arg in args)))
+                zero.append(cancels | reduce(operator.and_, (zero[arg] for arg in args)))
             elif op == "mul":
-                nil.append(nil[args[0]] | nil[args[1]])
+                zero.append(zero[args[0]] | zero[args[1]])
             else:
-                nil.append(nil[args[0]] if args else value == 0)
-        return nil
+                zero.append(zero[args[0]] if args else value == 0)
+        return zero
