@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import networkx as nx
 
-from assumptio.errors import InputError, listing, suggestion
-from assumptio.graph import identification
+from assumptio.errors import InputError, Refused, listing, suggestion
+from assumptio.graph import id_algorithm, identification
 from assumptio.graph.drawing import TAGS, Drawing
 from assumptio.graph.findings import AdjustmentSet, AdjustmentSets, Instruments
 from assumptio.graph.separation import NONE, Dag, Nodes, closure
@@ -287,6 +287,66 @@ class Graph:
 
     def is_front_door(self, mediators: Names, x: Names, y: Names) -> bool:
         return identification.is_front_door(self.dag, *self._ends(x, y), self.resolve(mediators))
+
+    def mixed(self, order: Iterable[str] | None = None) -> id_algorithm.MixedGraph:
+        """Return the latent projection as adjacency sets, in this causal order or the default."""
+        projected = self.project() if self.latent else self
+        siblings: dict[str, set[str]] = {name: set() for name in projected.nodes}
+        for a, b in projected.bidirected:
+            siblings[a].add(b)
+            siblings[b].add(a)
+        measured = tuple(name for name in order or self.order if name in siblings)
+        return id_algorithm.MixedGraph(measured, projected._directed.pred, siblings)
+
+    def districts(self) -> list[Nodes]:
+        """Return the sets of measured variables that hidden causes join, also called c-components.
+
+        >>> [sorted(each) for each in asm.Graph("x -> m -> y; x <-> y").districts()]
+        [['x', 'y'], ['m']]
+        """
+        return self.mixed().districts(self.observed)
+
+    def identify(
+        self, x: Names | None = None, y: Names | None = None, given: Names = ()
+    ) -> id_algorithm.Identification:
+        """Write P(y | do(x), given) in observed probabilities, or show that nothing can.
+
+        Parameters
+        ----------
+        x, y : str or iterable of str, optional
+            The treatments, which may come in sequence, and the outcomes.
+        given : str or iterable of str, optional
+            Variables to condition on, as they are under the intervention.
+
+        Returns
+        -------
+        Identification
+            True if the effect is identified. It has the ``expression``, or else the ``hedges``.
+
+        References
+        ----------
+        Shpitser and Pearl (2008). Complete identification methods for the causal hierarchy.
+        Journal of Machine Learning Research 9, 1941-1979.
+
+        Examples
+        --------
+        >>> asm.Graph("x -> m -> y; x <-> y").identify("x", "y")
+        P(y | do(x)) = sum over m [P(m | x) sum over x' [P(x') P(y | x', m)]]
+        >>> bool(asm.Graph("x -> y; x <-> y").identify("x", "y"))
+        False
+        """
+        causes, effects = self._ends(x, y)
+        held = self.resolve(given)
+        if shared := held & (causes | effects):
+            raise InputError(f"{listing(sorted(shared))} is a treatment or an outcome already.")
+        if hidden := (causes | effects | held) & self.latent:
+            raise InputError(f"{listing(sorted(hidden))} is latent; name measured variables.")
+        if selected := self.tagged("selected"):
+            raise Refused(
+                f"The sample is selected on {listing(sorted(selected))}; ID ignores that."
+            )
+        exchanged = id_algorithm.exchangeable_conditions(self.dag, causes, effects, held)
+        return id_algorithm.identify(self.mixed(), [*causes], [*effects], [*held], exchanged)
 
     def project(self, hide: Names = ()) -> Graph:
         """Return the latent projection (Verma and Pearl 1990), with ``hide`` latent as well.
