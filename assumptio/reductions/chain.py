@@ -16,7 +16,7 @@ from assumptio.language.assumptions.base import (
     Stage,
 )
 from assumptio.language.assumptions.missing import MissingAtRandom
-from assumptio.language.estimands import ATE, ATT, Contrast, OddsRatio, RiskRatio
+from assumptio.language.estimands import ATE, ATT, Contrast, OddsRatio, Query, RiskRatio
 from assumptio.language.panel import DynamicATT
 from assumptio.language.relaxations.weighting import MSM
 from assumptio.problem.problem import Problem
@@ -56,15 +56,25 @@ def register(method: Any) -> None:
         raise InputError(f"register takes a subclass of Reduction, or an engine; got {method!r}")
 
 
+def _has_formula(problem: Problem) -> bool:
+    """Whether the ID algorithm identifies the outcome's distribution under the treatments."""
+    try:
+        return bool(problem.graph.identify(problem.estimand.treatments, problem.outcome))
+    except InputError:  # there is no treatment, one end is latent, or the sample is selected
+        return False
+
+
 def _with_baseline(problem: Problem) -> Problem:
     """Mark a problem whose own estimate gets around confounding, for a relaxation to start from."""
     if isinstance(problem.estimand, DynamicATT):
         return replace(problem, identified_otherwise=True)
     built_in = isinstance(problem.estimand, ATE | ATT | RiskRatio | OddsRatio | Contrast)
     starts_there = any(each.starts_from_estimate for each in problem.relaxations)
-    if not (built_in and starts_there) or problem.estimator is not None or problem.data is None:
+    if not starts_there or problem.estimator is not None or problem.data is None:
         return problem
-    if problem.adjustment.identifies or not unused_identification(problem):
+    if not (built_in or isinstance(problem.estimand, Query)) or problem.adjustment.identifies:
+        return problem
+    if not (built_in and unused_identification(problem)) and not _has_formula(problem):
         return problem
     try:
         sets = solve(replace(problem, relaxations=())).sets(ONLY_POINT)
@@ -147,7 +157,11 @@ def solve(problem: Problem) -> Surface:
 
 
 def explain(problem: Problem) -> Explanation:
-    """Return the chain that answers the problem, and why other solvers declined."""
+    """Return the chain that answers the problem, why other solvers declined, and any hedges."""
+    return replace(_explained(problem), not_identified=engines.convex.not_identified(problem))
+
+
+def _explained(problem: Problem) -> Explanation:
     problem = _with_baseline(problem)
     try:
         adjustment = str(problem.adjustment)
@@ -157,12 +171,12 @@ def explain(problem: Problem) -> Explanation:
         return Explanation(outside.name, (), adjustment, (_solver_link(problem, outside.name),))
     steps = walk.walk(problem)
     if steps and (last := steps[-1]).after:
-        inner = explain(last.apply(problem, {}))
+        inner = _explained(last.apply(problem, {}))
         return replace(inner, adjustment=adjustment, chain=(*inner.chain, _link(last)))
     if steps and type(first := steps[0]).compile is not Reduction.compile:
         if (verdict := first.accepts(problem)) is not True:
             return Explanation(None, ((first.name, str(verdict)),), adjustment)
-        inner = explain(first.apply(problem, {}))
+        inner = _explained(first.apply(problem, {}))
         return replace(inner, engine=inner.engine or first.name, chain=(_link(first), *inner.chain))
     try:
         answer = _answer(problem, steps)
@@ -177,7 +191,7 @@ def explain(problem: Problem) -> Explanation:
         values = {each.name: each.start for each in problem.parameters}
         for step in answer.steps:
             problem = step.apply(problem, values)
-        inner = explain(problem)
+        inner = _explained(problem)
         return replace(inner, chain=(*before, *inner.chain))
     name = functional_for(answer.left.relaxations).name
     return Explanation(name, (), adjustment, (*before, _solver_link(answer.left, name)))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from assumptio.graph.id_algorithm import Hedge, Identification
 from assumptio.results.answer import Answer
 
 
@@ -31,12 +32,19 @@ class Explanation(Answer):
     declined: tuple[tuple[str, str], ...]
     adjustment: str
     chain: tuple[Link, ...] = ()
+    not_identified: tuple[Identification, ...] = ()
+
+    @property
+    def hedges(self) -> tuple[Hedge, ...]:
+        """The sets of variables whose hidden causes keep the graph from identifying the effect."""
+        return tuple(dict.fromkeys(hedge for each in self.not_identified for hedge in each.hedges))
 
     def headline(self) -> str:
         path = " -> ".join(["rows", *(link.step for link in self.chain), "set"])
         lines = [f"Chain: {path}" if self.engine else "No solver accepts this study"]
         lines += [f"  {number}. {link}" for number, link in enumerate(self.chain, 1)]
         lines.append(f"Adjustment: {self.adjustment}")
+        lines += map(str, self.not_identified)
         if reasons := [f"  {name}: {reason}" for name, reason in self.declined if reason]:
             lines += ["Solvers that declined:", *reasons]
         return "\n".join(lines)

@@ -8,6 +8,7 @@ the covariates (``conditional``). ``routes`` chooses between the two.
 
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Moments
+from assumptio.engines.convex.graph_engines import Formulas, not_identified
 from assumptio.engines.convex.layout import RESTRICTING
 from assumptio.engines.convex.routes import ProgramRoute, choose_route
 from assumptio.errors import InputError, Refused
@@ -22,6 +23,8 @@ from assumptio.problem.engine import Engine, Solve
 from assumptio.problem.missingness import auxiliary
 from assumptio.problem.problem import Problem
 from assumptio.results.surface import Surface
+
+__all__ = ["engines", "not_identified"]
 
 
 def _shaped(problem: Problem) -> bool:
@@ -100,7 +103,7 @@ class Programs(Engine):
     name = "convex program"
     takes = (MSM, Violated, Misclassified)
     unrelaxed = True
-    defers_to = ("linear model", "quantiles")
+    defers_to = ("identification formula",)
     missing = True
     signed = True
 
@@ -179,4 +182,4 @@ class Quantiles(Engine):
 
 def engines(solve: Solve) -> tuple[Engine, ...]:
     """Return this family's engines."""
-    return Quantiles(solve), Programs(solve)
+    return Quantiles(solve), Formulas(solve), Programs(solve)
