@@ -108,7 +108,7 @@ ATE = partial(frontier, estimand=asm.ATE("X", "Y"))
 LATE = partial(frontier, estimand=asm.LATE("X", "Y", instrument="Z"))
 WORKLOADS = [
     Workload("iv_numeric", tables(3), numeric, speedup=20, grows=False),
-    Workload("iv_symbolic", tables((3, 2, 3)), symbolic, 5, check=check_symbolic, grows=False),
+    Workload("iv_symbolic", tables((3, 2, 3)), symbolic, 15, check=check_symbolic, grows=False),
     Workload("lp_sweep", lambda k: (instrument_table(2), 1000 * k), sweep, speedup=50),
     Workload("iv_five_levels", tables(5), numeric, budget=20, check=check_large, grows=False),
     Workload("ate_frontier", tables(2), ATE, budget=10, check=check_frontier, grows=False),

@@ -7,13 +7,14 @@ differ in sign, the factor has that sign wherever every u is positive (the test 
 
 import itertools
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
 import sympy
 
 from assumptio.algebra.domain import SymbolDomain, SymbolRange
-from assumptio.algebra.rational import RationalField, variables_of
+from assumptio.algebra.rational import OverBudget, RationalField, variables_of
 from assumptio.algebra.shortest import ShortestForm
 
 _MOST_TERMS = 50_000  # of a polynomial in the u
@@ -128,3 +129,19 @@ def positive_when(expr: sympy.Expr, domain: SymbolDomain) -> sympy.Basic:
     if unsettled:
         return sympy.And(_comparison(sympy.Mul(*unsettled), sign), *nonzero)
     return sympy.And(*nonzero) if sign > 0 else sympy.false
+
+
+def undominated(terms: Sequence[sympy.Expr], side: int, domain: SymbolDomain) -> list[sympy.Expr]:
+    """Return the candidates of a maximum (``side`` 1) or a minimum (-1), less those that never win."""
+    try:
+        field = RationalField(variables_of(terms))
+        ratios = {term: field.ratio(side * term) for term in terms}
+        spans = [domain.range_of(part) for part in field.variables]
+        kept = list(ratios)
+        for term in ratios:
+            leads = (ratios[other] + -ratios[term] for other in kept if other is not term)
+            if any(_settled_sign(lead.top * lead.bottom, spans) > 0 for lead in leads):
+                kept.remove(term)
+    except OverBudget:
+        return list(terms)
+    return kept

@@ -251,6 +251,8 @@ def formula_on_cells(
     if reason := why_not_derived(problem, steps):
         lacks(f"closed form: {reason}")
     try:
+        if not ObservedCells(problem, problem.covariates).discrete(*problem.covariates):
+            raise Refused("Some covariate is continuous.")
         formula = held_to(surface, derived_formula(problem, steps))
         formula.evaluate(dict(zip(surface.names, surface.neutral, strict=True)))
     except Refused:
@@ -261,7 +263,7 @@ def formula_on_cells(
     return formula
 
 
-class FormulaSurface(Surface):
+class SymbolicSurface(Surface):
     """A model of a study without data: it has a formula, and no numbers."""
 
     def __init__(self, problem: Problem, steps: Sequence[Step]) -> None:

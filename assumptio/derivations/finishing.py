@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import sympy
@@ -61,50 +60,50 @@ def _with_risks(formula: Formula, problem: Problem) -> Formula:
 
 
 def _shown_as(formula: Formula, problem: Problem, surface: Surface, expr: sympy.Expr) -> Formula:
-    notes = list(formula.notes)
+    notes = [_SUM_OR_INTEGRAL] * expr.has(Summed)
     if problem.data is not None:
-        notes.insert(0, f"It is estimated thus: {surface.basis.estimator}.")
-    elif expr.has(Summed):
-        notes.insert(0, _SUM_OR_INTEGRAL)
+        notes = [f"It is estimated thus: {surface.basis.estimator}."]
     shown = replace(formula, expr=expr, steps=(), notes=tuple(notes), computed=formula)
     return _with_risks(shown, problem)
 
 
+def _may_be_identified(problem: Problem) -> bool:
+    asks_means = isinstance(problem.estimand, _OF_MEANS) and not isinstance(problem.data, Published)
+    return asks_means and not problem.relaxations
+
+
 def _identified(
-    problem: Problem, surface: Surface, formula: Formula | BoundsFormula | None
-) -> Formula | BoundsFormula | None:
-    """Return the identifying formula, which is worked out as the surface's own is; or None."""
-    if (
-        problem.relaxations
-        or isinstance(problem.data, Published)
-        or not isinstance(problem.estimand, _OF_MEANS)
-    ):
-        return None
+    problem: Problem, surface: Surface, formula: Formula | BoundsFormula
+) -> Formula | BoundsFormula:
+    """Return the identifying formula, if there is one, to be worked out as the surface's own is."""
     ends = [formula.lower, formula.upper] if isinstance(formula, BoundsFormula) else [formula]
-    if formula is not None and not all(map(_is_bare, ends)):  # type: ignore[arg-type]
-        return None
+    if not _may_be_identified(problem) or not all(map(_is_bare, ends)):
+        return formula
     if (expr := identifying_expression(problem)) is None:
+        return formula
+    if isinstance(formula, Formula):
+        return _shown_as(formula, problem, surface, expr)
+    if problem.data is not None:
+        is_point = _point(surface) is not None
+    else:  # the graph alone does not rule out defiers
+        is_point = not isinstance(problem.estimand, LATE) or ends[0].expr == ends[1].expr
+    if not is_point:
+        return formula
+    return BoundsFormula(*(_shown_as(end, problem, surface, expr) for end in ends))
+
+
+def _identified_alone(problem: Problem, surface: Surface) -> Formula | None:
+    """Return the identifying formula of a study whose surface has no closed form, if it has one."""
+    if not _may_be_identified(problem) or (expr := identifying_expression(problem)) is None:
         return None
-    if not isinstance(formula, Formula):
-        if problem.data is not None and _point(surface) is None:
+    if problem.data is not None:
+        if (value := _point(surface)) is None:
             return None
-        # The graph alone does not rule out defiers.
-        if (
-            problem.data is None
-            and isinstance(problem.estimand, LATE)
-            and (formula is None or len(set(formula.expr)) > 1)
-        ):
-            return None
-    if formula is None:
-        formula = estimate_formula(
-            None if problem.data is None else _point(surface), surface.basis.estimator
-        )
-    show = partial(_shown_as, problem=problem, surface=surface, expr=expr)
-    return (
-        show(formula)
-        if isinstance(formula, Formula)
-        else BoundsFormula(show(formula.lower), show(formula.upper))
-    )
+        return _shown_as(estimate_formula(value, surface.basis.estimator), problem, surface, expr)
+    shown = _shown_as(Formula(expr), problem, surface, expr)
+    notes = ["It takes there to be no defiers."] * isinstance(problem.estimand, LATE)
+    shown = replace(shown, computed=None, notes=(*notes, *shown.notes))
+    return shown if expr.has(Summed) else replace(shown, computed=shown.written_out())
 
 
 def model_formula(problem: Problem, surface: Surface) -> Formula | BoundsFormula:
@@ -113,10 +112,10 @@ def model_formula(problem: Problem, surface: Surface) -> Formula | BoundsFormula
         own = surface.part(ClosedForms).formula()
     except Refused:
         with suppress(Refused):
-            if (formula := _identified(problem, surface, None)) is not None:
+            if (formula := _identified_alone(problem, surface)) is not None:
                 return _finished(formula, problem, surface)
         raise
-    return _finished(_identified(problem, surface, own) or own, problem, surface)
+    return _finished(_identified(problem, surface, own), problem, surface)
 
 
 def _finished(

@@ -13,12 +13,13 @@ or else by the ID algorithm. The compliers' effect is the ratio of two such cont
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import sympy
 
 from assumptio.data.sources import Data
+from assumptio.derivations.from_id import is_linear_in, mean_from
 from assumptio.derivations.stratum import index_of
 from assumptio.errors import InputError
 from assumptio.language.assumptions.base import Levels
@@ -200,7 +201,22 @@ class Identifier:
             and (mediators := self.graph.front_door_set(list(settings), outcome))
         ):
             return self._front_door(term, settings, sorted(mediators), among)
-        raise NoIdentifyingFormula
+        return self._by_algorithm(term, settings, among)
+
+    def _by_algorithm(
+        self, term: Node, settings: Mapping[str, Level], among: Sequence[Node]
+    ) -> sympy.Expr:
+        (outcome,) = term.variables
+        conditions = {event.variables[0]: event for event in among if _is_level(event)}
+        if len(conditions) < len(among) or self.graph.descendants(settings).intersection(
+            conditions
+        ):
+            raise NoIdentifyingFormula
+        expression = self.graph.identify(list(settings), outcome, list(conditions)).expression
+        if expression is None or not is_linear_in(expression, outcome):
+            raise NoIdentifyingFormula
+        held = conditions | {name: takes(name, level) for name, level in settings.items()}
+        return mean_from(expression, held, outcome, partial(self.mean, term))
 
     def _front_door(
         self,

@@ -126,10 +126,10 @@ def _in_symbols(problem: Problem, steps: list[Reduction]) -> Surface | None:
         steps or modelled or isinstance(problem.estimand, OddsRatio)
     ):
         return None
-    from assumptio.derivations.corrections import FormulaSurface, why_not_derived
+    from assumptio.derivations.corrections import SymbolicSurface, why_not_derived
 
     taken = [step.relaxations for step in steps]
-    return None if why_not_derived(problem, taken) else FormulaSurface(problem, taken)
+    return None if why_not_derived(problem, taken) else SymbolicSurface(problem, taken)
 
 
 def _unaccounted(problem: Problem) -> Surface:

@@ -54,8 +54,8 @@ class Evaluable(Equations):
         """The formula that is worked out, which has no sum left to write."""
         if self.computed is None and any(isinstance(each, Described) for each in self.symbols):
             raise Refused(
-                "The formula sums over too many cells to be worked out. written_out() gives its "
-                "terms for levels of your choice."
+                "The formula's sums run over too many levels, or unknown ones, to be worked out. "
+                "written_out() gives its terms for levels of your choice."
             )
         return self.computed or self
 

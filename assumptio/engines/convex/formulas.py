@@ -16,6 +16,7 @@ import numpy as np
 import sympy
 
 from assumptio.algebra.rational import extreme
+from assumptio.algebra.signs import undominated
 from assumptio.derivations.corrections import derived_formula, held_to, why_not_derived
 from assumptio.display.tables import assignments
 from assumptio.engines.convex import closed_forms
@@ -145,6 +146,8 @@ def _complete(
     if (symbols.restated or on_means) and max(map(len, ends)) <= _MOST_SIMPLIFIED:
         swap = _by_arm(symbols)
         ends = [[symbols.used_up(term.xreplace(swap)) for term in terms] for terms in ends]
+        domain = symbols.domain()
+        ends = [undominated(terms, side, domain) for terms, side in zip(ends, (1, -1), strict=True)]
     return [extreme(sympy.Max, ends[0]), extreme(sympy.Min, ends[1])]
 
 

@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 import sympy
 
-from assumptio.algebra.domain import PROBABILITY, SymbolDomain
+from assumptio.algebra.domain import POSITIVE, PROBABILITY, SymbolDomain, SymbolRange
 from assumptio.algebra.rational import MAX_VARIABLES, substituted
 from assumptio.algebra.shortest import operations, simplest
 from assumptio.engines.convex.program import Program
+from assumptio.language.assumptions.shape import Restrict
+from assumptio.language.relaxations.violated import Violated
 from assumptio.language.terms import Quantity
 from assumptio.results.formula import Formula
 from assumptio_solvers.arrays import Floats
@@ -135,10 +137,21 @@ class Symbols:
         groups = dict.fromkeys(tuple(self.statistics.siblings(factor)) for factor in named)
         return [[self.quantity(factor) for factor in group] for group in groups if group]
 
+    def domain(self) -> SymbolDomain:
+        """Return the ranges of the probabilities and the means named so far, and of the shares."""
+        layout = self.program.layout
+        spans = {"P": PROBABILITY, "E": SymbolRange(*layout.support)}
+        ranges = {each.symbol: spans[each.node.op] for each in self.quantities}
+        # A formula in a Restrict's slack also serves for a tighter one, whose slack is negative.
+        doubts = (
+            v for v in layout.problem.relaxed(Violated) if not isinstance(v.assumption, Restrict)
+        )
+        return SymbolDomain(ranges | {each.parameters[0].symbol: POSITIVE for each in doubts})
+
     def used_up(self, expr: sympy.Expr) -> sympy.Expr:
         """Return an expression at its simplest, with P(A) written as 1 - P(not A) where that helps."""
         groups = self._unit_sums()
-        domain = SymbolDomain({symbol: PROBABILITY for group in groups for symbol in group})
+        domain = self.domain()
         if len(expr.free_symbols) > MAX_VARIABLES:
             return expr
         pairs = {first: 1 - sympy.Add(*rest) for first, *rest in groups if len(rest) <= 1}

@@ -88,5 +88,4 @@ def written_out(plug_in: PlugIn) -> Formula:
     expr = sympy.S.One * plug_in.combine(writer.mean)
     used = {key: value for key, value in writer.values.items() if key.symbol in expr.free_symbols}
     values = {} if plug_in.design is None else {key.symbol: value for key, value in used.items()}
-    notes = dict.fromkeys(f"{each.mean.identification}." for each in plug_in.means.values())
-    return Formula(expr, values=values, quantities=tuple(used), notes=tuple(notes))
+    return Formula(expr, values=values, quantities=tuple(used))
