@@ -77,9 +77,9 @@ def _identified(
 ) -> Formula | BoundsFormula:
     """Return the identifying formula, if there is one, to be worked out as the surface's own is."""
     ends = [formula.lower, formula.upper] if isinstance(formula, BoundsFormula) else [formula]
-    if not _may_be_identified(problem) or not all(map(_is_bare, ends)):
+    if not _may_be_identified(problem):
         return formula
-    if (expr := identifying_expression(problem)) is None:
+    if (expr := identifying_expression(problem)) is None or not all(map(_is_bare, ends)):
         return formula
     if isinstance(formula, Formula):
         return _shown_as(formula, problem, surface, expr)

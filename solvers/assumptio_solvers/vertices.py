@@ -73,14 +73,35 @@ def _neighbours(tight: Any, above: Any, below: Any, dimension: int) -> tuple[Any
     return np.concatenate(firsts), np.concatenate(seconds)
 
 
+def _rays_tight_on(tight: Any) -> Any:
+    """Return, for each eight limits and each subset of them, the bit set of rays tight on them all."""
+    rays, limits = tight.shape
+    flags = np.zeros((-(-limits // 8) * 8, -(-rays // 64) * 64), bool)
+    flags[:limits, :rays] = tight.T
+    bit_sets = np.packbits(flags, axis=1, bitorder="little").view(np.uint64)
+    bit_sets = bit_sets.reshape(-1, 8, bit_sets.shape[1])
+    every = np.packbits(np.arange(flags.shape[1]) < rays, bitorder="little").view(np.uint64)
+    tables = np.tile(every, (len(bit_sets), 256, 1))
+    for bit in range(8):
+        tables[:, 2**bit : 2 ** (bit + 1)] = tables[:, : 2**bit] & bit_sets[:, bit, None]
+    return tables
+
+
 def _adjacent(tight: Any, first: Any, second: Any) -> tuple[Any, Any]:
     """Keep the pairs that share a face on which no third ray lies."""
-    loose = (1 - tight).T
+    tables = _rays_tight_on(tight)
+    subsets = np.packbits(tight.astype(bool), axis=1, bitorder="little")
     step = max(_BLOCK // len(tight), 1)
     kept = np.zeros(len(first), bool)
     for start in range(0, len(first), step):
         part = slice(start, start + step)
-        kept[part] = ((tight[first[part]] * tight[second[part]]) @ loose == 0).sum(axis=1) == 2
+        shared = subsets[first[part]] & subsets[second[part]]
+        on_face = tables[0][shared[:, 0]]
+        for table, subset in zip(tables[1:], shared.T[1:], strict=True):
+            on_face &= table[subset]
+        for own in (first[part], second[part]):
+            on_face.view(np.uint8)[np.arange(len(own)), own // 8] ^= (1 << own % 8).astype(np.uint8)
+        kept[part] = ~on_face.any(axis=1)
     return first[kept], second[kept]
 
 

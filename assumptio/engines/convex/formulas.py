@@ -90,11 +90,12 @@ def _terms(
     kept, tops, bottoms = dual_vertices(dense.matrix, cost, equal, free, MAX_TERMS, _MAX_WORK)
     if not len(tops):
         return [-sign * sympy.oo]
-    weights = -sign * tops.astype(object)
-    for vertex in np.flatnonzero(bottoms != 1):
-        weights[vertex] = [Fraction(int(top), int(bottoms[vertex])) for top in weights[vertex]]
+    common = math.lcm(*set(bottoms.tolist()))
+    weights = -sign * tops.astype(object) * (common // bottoms.astype(object))[:, None]
     start = symbols.lines([line]).get((line, -1), sympy.S.Zero)
-    return symbols.combinations(weights, dense.rows[kept].tolist(), start, shortest=True)
+    return symbols.combinations(
+        weights, dense.rows[kept].tolist(), start, over=common, shortest=True
+    )
 
 
 def _held(program: Program) -> Integers:

@@ -106,9 +106,10 @@ class Symbols:
         rows: Iterable[int],
         start: Any = sympy.S.Zero,
         *,
+        over: int = 1,
         shortest: bool = False,
     ) -> list[sympy.Expr]:
-        """Return ``start`` plus the rows' constants, weighted by each line of fractions.
+        """Return ``start`` plus the rows' constants, weighted by each line of ``weights / over``.
 
         If ``shortest``, each sum loses what terms it can by probabilities adding up to 1.
         """
@@ -116,20 +117,20 @@ class Symbols:
         used = [place for place in range(len(lines)) if weights[:, place].any()]
         constants = self.lines(lines[place] for place in used)
         parts = [start, *(constants.get((lines[place], -1), sympy.S.Zero) for place in used)]
-        expansions = [
-            (part if part.is_Symbol else part.expand()).as_coefficients_dict() for part in parts
-        ]
-        groups = self._unit_sums()
+        expansions = [(p if p.is_Symbol else p.expand()).as_coefficients_dict() for p in parts]
+        groups = self._unit_sums() if shortest else []
         monomials = [sympy.S.One, *(key for each in (*expansions, *groups) for key in each)]
         places = {key: place for place, key in enumerate(dict.fromkeys(monomials))}
+        # Whole numbers over one denominator are far quicker than fractions.
+        scale = math.lcm(*(value.q for each in expansions for value in each.values()))
         coefficients = np.zeros((len(parts), len(places)), object)
         for line, expansion in zip(coefficients, expansions, strict=True):
             for monomial, value in expansion.items():
-                line[places[monomial]] = value.p if value.q == 1 else Fraction(value.p, value.q)
-        table = coefficients[0] + _product(weights[:, used], coefficients[1:])
-        for group in groups if shortest else ():
+                line[places[monomial]] = value.p * scale // value.q
+        table = over * coefficients[0] + _product(weights[:, used], coefficients[1:])
+        for group in groups:
             _use_up(table, [places[symbol] for symbol in group])
-        return _sums(table, list(places))
+        return _sums(table, list(places), over * scale)
 
     def _unit_sums(self) -> list[list[sympy.Expr]]:
         """Return the groups of probabilities that add up to 1, of which one has been named."""
@@ -190,8 +191,7 @@ class Symbols:
             else set()
         )
         values = {symbol: value for symbol, value in self.values.items() if symbol not in open_ones}
-        used = expr.free_symbols
-        implied = {symbol: rest for symbol, rest in self.implied.items() if symbol not in used}
+        implied = {symbol: rest for symbol, rest in self.implied.items() if not expr.has(symbol)}
         notes = (*notes, *layout.notes)
         return Formula(expr, (), values, tuple(self.quantities), name, notes, implied=implied)
 
@@ -214,10 +214,10 @@ def _use_up(table: Any, columns: list[int]) -> None:
     table[:, 0] += commonest
 
 
-def _sums(table: Any, monomials: list[sympy.Expr]) -> list[sympy.Expr]:
-    """Return each line's sum of multiples of the monomials."""
+def _sums(table: Any, monomials: list[sympy.Expr], denominator: int) -> list[sympy.Expr]:
+    """Return each line's sum of multiples of the monomials, over a denominator."""
     multiples: list[dict[Any, sympy.Expr]] = [
-        {value: number(value) * monomial for value in set(column) if value}
+        {value: number(value) / denominator * monomial for value in set(column) if value}
         for monomial, column in zip(monomials, table.T.tolist(), strict=True)
     ]
     # Sums are built in sympy's own order, which is far quicker than having it collect them.
