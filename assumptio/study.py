@@ -237,7 +237,7 @@ class Study:
         ['effect', 'imbalance', 'odds']
         """
         plain, opened = set_apart((*self._opened, *relaxations))
-        problem = self._relaxed(*plain, *opened)
+        problem = resolved(self._relaxed(*plain, *opened))
         return Model(problem, _solve(problem), _solve, chain.explain)
 
     @property
@@ -248,7 +248,7 @@ class Study:
     def _relaxed(self, *relaxations: Relaxation) -> Problem:
         for each in relaxations:
             _checked(each, Relaxation, "a relaxation, such as asm.MSM()")
-        return resolved(replace(self._problem, relaxations=relaxations))
+        return replace(self._problem, relaxations=relaxations)
 
     @cached_property
     def _unrelaxed(self) -> Model:

@@ -32,7 +32,9 @@ p0, p1 = (asm.P(Y == 1, t == T).symbol for t in (0, 1))
 def amplification():
     """Pearl (2010), equation 9."""
     study = asm.Study(f"{OMITTED}; Z -> T", ATE)
-    return study.bias(asm.OLS(["Z"]), standardized=True), beta("UT") * beta("UY") / (1 - beta("ZT") ** 2)
+    return study.bias(asm.OLS(["Z"]), standardized=True), beta("UT") * beta("UY") / (
+        1 - beta("ZT") ** 2
+    )
 
 
 def m_bias():
@@ -137,7 +139,10 @@ def binary_msm():
     def most(p):
         return Min(1 - 1 / odds + p / odds, odds * p)
 
-    ends = [e * p1 + (1 - e) * f(p1) - (1 - e) * p0 - e * g(p0) for f, g in ((least, most), (most, least))]
+    ends = [
+        e * p1 + (1 - e) * f(p1) - (1 - e) * p0 - e * g(p0)
+        for f, g in ((least, most), (most, least))
+    ]
     return asm.Study(HIDDEN, ATE).relax(asm.MSM()).formula(), tuple(ends)
 
 
@@ -153,7 +158,9 @@ def robustness_value():
     bounds = asm.published(0.0973, se=0.0233, dof=783).relax(asm.PartialR2()).formula()
     estimate, error, dof = sympy.symbols("estimate se dof")
     f = estimate / (error * sqrt(dof))
-    return bounds.solve(["r2_treatment", "r2_outcome"], equals=0), (sqrt(f**4 + 4 * f**2) - f**2) / 2
+    return bounds.solve(["r2_treatment", "r2_outcome"], equals=0), (
+        sqrt(f**4 + 4 * f**2) - f**2
+    ) / 2
 
 
 CLASSICS = [
@@ -175,7 +182,8 @@ def is_equal(ours, theirs):
 
     def plain(expr):
         return expr.replace(
-            lambda part: isinstance(part, Max | Min), lambda part: part.func(*map(sympy.expand, part.args))
+            lambda part: isinstance(part, Max | Min),
+            lambda part: part.func(*map(sympy.expand, part.args)),
         )
 
     return sympy.simplify(plain(ours) - plain(theirs)) == 0

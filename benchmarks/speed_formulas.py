@@ -23,7 +23,9 @@ def _misread_together():
 
 def _three_biases():
     study = asm.Study(f"{OMITTED}; X -> {{T Y}}", asm.OddsRatio("T", "Y"))
-    return study.bias(PLAIN, asm.Misclassified("Y", name="y"), asm.Misclassified("T"), asm.Selected())
+    return study.bias(
+        PLAIN, asm.Misclassified("Y", name="y"), asm.Misclassified("T"), asm.Selected()
+    )
 
 
 def _dense_graph():
@@ -37,9 +39,13 @@ HARDER = {
     "misread_together": _misread_together,
     "three_biases": _three_biases,
     "dense_graph": _dense_graph,
-    "msm_mtr_mts": lambda: asm.Study(HIDDEN, ATE, assume=[asm.MTR(), asm.MTS()]).relax(asm.MSM()).formula(),
+    "msm_mtr_mts": lambda: (
+        asm.Study(HIDDEN, ATE, assume=[asm.MTR(), asm.MTS()]).relax(asm.MSM()).formula()
+    ),
     "msm_tipping": lambda: asm.Study(HIDDEN, ATE).relax(asm.MSM()).formula().solve("Lambda"),
-    "two_violated": lambda: asm.Study(HIDDEN, ATE).relax(*map(asm.Violated, (asm.MTR(), asm.MTS()))).formula(),
+    "two_violated": lambda: (
+        asm.Study(HIDDEN, ATE).relax(*map(asm.Violated, (asm.MTR(), asm.MTS()))).formula()
+    ),
 }
 
 
@@ -52,7 +58,9 @@ def check_printed(answers):
 
 
 def _workload(name, declare, run, check):
-    return Workload(f"formula_{name}", lambda _: declare, run, budget=_BUDGET, check=check, grows=False)
+    return Workload(
+        f"formula_{name}", lambda _: declare, run, budget=_BUDGET, check=check, grows=False
+    )
 
 
 WORKLOADS = [

@@ -238,7 +238,8 @@ def held_to(surface: Surface, formula: Formula | BoundsFormula) -> Formula | Bou
     data = {symbol: value for symbol, value in values.items() if symbol not in parameters}
 
     def guard(side: int, end: Formula) -> Formula:
-        return replace(end, guard=AgreesWithModel(surface, side, data, end.guard))
+        agrees = AgreesWithModel(surface, side, data, end.guard)
+        return replace(end, guard=agrees, parameters=frozenset(parameters))
 
     guarded = [end.changed(partial(guard, side)) for side, end in enumerate(ends)]
     return BoundsFormula(*guarded) if guarded[1:] else guarded[0]

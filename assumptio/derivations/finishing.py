@@ -123,4 +123,7 @@ def _finished(
 ) -> Formula | BoundsFormula:
     neutral = {each.name: each.neutral for each in surface.parameters if each.neutral is not None}
     null = surface.basis.null or 0.0
-    return formula.given(neutral).changed(lambda each: replace(described(each, problem), null=null))
+    symbols = frozenset(each.symbol for each in surface.parameters)
+    return formula.given(neutral).changed(
+        lambda each: replace(described(each, problem), null=null, parameters=symbols)
+    )

@@ -11,7 +11,7 @@ from assumptio.display.inline import Binding, InlinePrinter, Typeset, is_negativ
 from assumptio.display.notation import latex_words
 
 #: The most characters on a line.
-LATEX_WIDTH = 72
+LATEX_WIDTH = 66
 TEXT_WIDTH = 100
 
 

@@ -16,12 +16,28 @@ from assumptio.reductions.walk import resolved, walk
 from assumptio.results.formula import Formula
 
 
+def _in_the_population(problem: Problem) -> Problem:
+    """Return the problem with chances of selection in place of a selected node."""
+    graph = problem.graph
+    if not (selected := graph.tagged("selected")):
+        return resolved(problem)
+    drawn = () if problem.relaxed(Selected) else (Selected(),)
+    problem = resolved(replace(problem, relaxations=(*problem.relaxations, *drawn)))
+    if graph.descendants(selected) != selected:
+        return problem
+    # The step hides every latent node as well, and a bias is written in those.
+    whole = graph.to_networkx()
+    whole.remove_nodes_from(selected)
+    return replace(problem, graph=graph.from_networkx(whole))
+
+
 def bias_of(
     problem: Problem, estimator: Estimator, *, standardized: bool, relative: bool | None
 ) -> Formula:
     """Return the estimator's limit less the effect or, if ``relative``, over it."""
     relative = problem.estimand.null == 1 if relative is None else relative
     if not isinstance(estimator, Standardized):
+        problem.check()
         bias = linear_bias(problem, estimator, standardized=standardized, relative=relative)
         return described(bias, problem)
     if standardized:
@@ -29,8 +45,7 @@ def bias_of(
             "standardized=True gives the variables of a linear model unit variances, and the bias of "
             "Standardized uses no such model. Drop it, or ask for the bias of OLS."
         )
-    if problem.graph.tagged("selected"):
-        problem = resolved(replace(problem, relaxations=(*problem.relaxations, Selected())))
+    problem = _in_the_population(problem)
     if problem.assumed(Linear) and not (problem.relaxations or relative):
         return described(linear_outcome_bias(problem, estimator), problem)
     steps = [step.relaxations for step in walk(problem) if step.relaxations]

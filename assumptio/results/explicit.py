@@ -44,6 +44,8 @@ class Evaluable(Equations):
     domain: SymbolDomain = field(default_factory=SymbolDomain)
     #: Symbols that were used up, each written in those that are left.
     implied: Mapping[sympy.Symbol, sympy.Expr] = field(default_factory=dict)
+    #: Those of its model, whether or not it holds them.
+    parameters: frozenset[sympy.Symbol] = frozenset()
     #: The value that stands for no effect, or for no bias.
     null: float = 0.0
     #: What is worked out in place of an ``expr`` that holds sums: its terms, or their estimate.
@@ -82,7 +84,9 @@ class Evaluable(Equations):
     @cached_property
     def inputs(self) -> FormulaInputs:
         source = self.computed or self
-        return FormulaInputs(source.symbols, source.values, source.quantities, source.implied)
+        return FormulaInputs(
+            source.symbols, source.values, source.quantities, source.implied, source.parameters
+        )
 
     @cached_property
     def _function(self) -> Callable[[Mapping[sympy.Symbol, Any]], Any]:

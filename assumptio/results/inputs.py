@@ -27,21 +27,26 @@ def _unordered(node: Node) -> Any:
 class FormulaInputs:
     """A formula's ``symbols``, their default ``values``, and the ``quantities`` among them.
 
-    ``implied`` writes further symbols in those, as P(T = 0) is 1 - P(T = 1).
+    ``implied`` writes further symbols in those, as P(T = 0) is 1 - P(T = 1). The model's
+    ``parameters`` may all be given, even those that the formula does without.
     """
 
     symbols: Sequence[sympy.Symbol]
     values: Mapping[sympy.Symbol, Any]
     quantities: Sequence[Quantity]
     implied: Mapping[sympy.Symbol, sympy.Expr]
+    parameters: frozenset[sympy.Symbol]
 
     @cached_property
     def _by_form(self) -> dict[Any, sympy.Symbol]:
-        return {_unordered(quantity.node): quantity.symbol for quantity in self.quantities}
+        used = set(self.symbols)
+        used_last = sorted(self.quantities, key=lambda quantity: quantity.symbol in used)
+        return {_unordered(quantity.node): quantity.symbol for quantity in used_last}
 
     @cached_property
     def _accepted(self) -> set[sympy.Symbol]:
-        return {*self.symbols, *self.values, *self.implied, *self._by_form.values()}
+        named = (quantity.symbol for quantity in self.quantities)
+        return {*self.symbols, *self.values, *self.implied, *self.parameters, *named}
 
     def symbol(self, key: Any) -> sympy.Symbol:
         """Return the symbol that a key names, whether or not the formula has it."""

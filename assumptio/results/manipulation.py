@@ -136,6 +136,7 @@ def swapped(formula: Any, swap: Mapping[sympy.Symbol, sympy.Expr]) -> Any:
         guard=formula.guard and _GuardAfterSwap(formula.guard, swap),
         domain=replace(formula.domain, positive=tuple(f for f in facts if f.free_symbols)),
         implied=implied,
+        parameters=formula.parameters.difference(swap),
     )
 
 
@@ -205,6 +206,7 @@ def solve(formula: Any, keys: Sequence[Any], equals: Any) -> Any:
         name=unknown.name,
         notes=(*notes, *formula.notes),
         values={symbol: value for symbol, value in formula.values.items() if symbol not in symbols},
+        parameters=formula.parameters.difference(symbols),
         guard=_IsRoot(gap, unknown, domain.range_of(unknown), target, formula.guard),
         null=domain.range_of(unknown).neutral or 0.0,
     )
