@@ -5,7 +5,7 @@ Each polynomial is factored. A factor that does not split is then cut in two at 
     f = x A + B,    or for a probability    f = (1 - x) A + C,    f = x C + (1 - x) B,
 
 or into a multiple of one of A's factors and the remainder. The parts are treated likewise (a greedy Horner scheme; Ceberio and Kreinovich 2004). The search
-counts its cuts, and once they are spent tries only the first.
+counts its work, and once that is spent tries only the first cut.
 """
 
 import math
@@ -24,7 +24,8 @@ from assumptio.algebra.rational import (
     variables_of,
 )
 
-_MOST_CUTS = 1_200
+_MOST_WORK = 1_200  # terms, over all the polynomials that are cut
+_MOST_TERMS = 40  # in the factors of a fraction that is worth the search
 _PER_SYMBOL = 0.125  # of an operation, so that of two equal forms the one with fewer symbols wins
 _BREADTH = 4  # variables at which one polynomial is cut
 _MOST_CANDIDATES = 16  # of a maximum or a minimum, each of which is simplified
@@ -64,7 +65,7 @@ class ShortestForm:
         self._typical = domain.typical(field.variables)
         self._hinged = [domain.range_of(part).hinges_on_one for part in field.variables]
         self._costs = [_PER_SYMBOL + operations(part) for part in field.variables]
-        self._cuts_left = _MOST_CUTS
+        self._work_left = _MOST_WORK
         self._sums: dict[str, _Sum] = {}
         self._products: dict[str, _Product] = {}
 
@@ -74,6 +75,11 @@ class ShortestForm:
         bottom = self._product(ratio.bottom)
         factors = [*top.factors, *((each, -power) for each, power in bottom.factors)]
         return self._built(sympy.Rational(top.content, bottom.content), factors)
+
+    def if_within(self, ratio: PolynomialRatio, most: int) -> sympy.Expr | None:
+        """Return a ratio as one fraction, or None if its factors have over ``most`` terms."""
+        factors = [each for part in (ratio.top, ratio.bottom) for each, _ in part.factor()[1]]
+        return self.of(ratio) if sum(map(len, factors)) <= most else None
 
     def polynomial(self, polynomial: Any) -> sympy.Expr:
         return self.of(PolynomialRatio(polynomial, self.field.one))
@@ -133,11 +139,11 @@ class ShortestForm:
             return self._sums[key]
         best = self._sums[key] = _Sum(_plain_operations(polynomial, self._costs), polynomial)
         for part in self._cuts(polynomial):
-            self._cuts_left -= 1
+            self._work_left -= len(polynomial)
             parts = self._product(part), self._product(polynomial - part)
             if (count := parts[0].operations + parts[1].operations + 1) < best.operations:
                 best = _Sum(count, polynomial, parts)
-            if self._cuts_left <= 0:
+            if self._work_left <= 0:
                 break
         self._sums[key] = best
         return best
@@ -202,7 +208,9 @@ def simplest(expr: sympy.Expr, domain: SymbolDomain) -> sympy.Expr:
         return expr
     try:
         field = RationalField(variables_of([expr]))
-        whole = ShortestForm(field, domain).of(field.ratio(expr))
+        whole = ShortestForm(field, domain).if_within(field.ratio(expr), _MOST_TERMS)
     except OverBudget:
+        return expr
+    if whole is None:
         return expr
     return whole if operations(whole) < operations(expr) + (whole.is_Mul or whole.is_Atom) else expr

@@ -79,6 +79,7 @@ class SymbolicStratum:
         self.distorted = False
         #: Whether the outcome's mean and the share treated go by one letter each.
         self.abbreviates = False
+        self._simplified: dict[sympy.Expr, sympy.Expr] = {}
         self._short: dict[sympy.Symbol, Notation] = {}
         self.steps: dict[sympy.Symbol, sympy.Expr] = {}
         self.notation: dict[sympy.Symbol, Notation] = {}
@@ -136,7 +137,10 @@ class SymbolicStratum:
         return [1 - sympy.Add(*rest), *rest]
 
     def simplest(self, expr: sympy.Expr) -> sympy.Expr:
-        return simplest(expr, SymbolDomain(self.ranges))
+        if expr not in self._simplified:
+            shortest = simplest(expr, SymbolDomain(self.ranges))
+            self._simplified |= {expr: shortest, shortest: shortest}
+        return self._simplified[expr]
 
     def named(
         self, expr: sympy.Expr, name: str, notation: Notation, *, varies: bool = True

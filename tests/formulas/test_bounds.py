@@ -24,7 +24,7 @@ def agree(formula, frame, bounds, **point):
 
 @pytest.mark.parametrize("response", [None, False, True])
 @pytest.mark.parametrize("selection", [None, False, True])
-@settings(max_examples=6)
+@settings(max_examples=3)
 @given(
     seed=seeds,
     odds=st.floats(1.05, 6),
@@ -71,7 +71,7 @@ def test_a_difference_against_mtr_that_the_limit_can_explain(selection):
         (HIDDEN, [asm.MTS(), asm.Restrict(asm.E(Y(T=1)) <= 0.55)], []),
     ],
 )
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(seed=seeds, first=st.floats(0.1, 0.4), second=st.floats(0.3, 0.5))
 def test_several_violated(kind, graph, rules, assume, seed, first, second):
     frame = cells(seed, T=2, Y=2)

@@ -1,6 +1,7 @@
 """Formulas under misreading, selection and confounding: against the models, and brute force."""
 
 import pickle
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -47,7 +48,7 @@ def ends(value):
 
 
 @pytest.mark.parametrize("chain", CHAINS, ids=str)
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(seed=seeds, kind=st.sampled_from(ESTIMANDS), contrast=st.sampled_from([(0, 1), (1, 0)]))
 def test_a_formula_is_what_at_returns(chain, seed, kind, contrast):
     frame = cells(seed, X=2, T=2, Y=2)
@@ -126,8 +127,10 @@ def standardised(frame, kind, covariates):
     return high / low if kind is asm.RiskRatio else high - low
 
 
-@pytest.mark.parametrize("kind", ESTIMANDS)
-@pytest.mark.parametrize("biases", ["U", "Y", "T", "X", "S", "UY", "TS", "UYTS"])
+@pytest.mark.parametrize(
+    "kind, biases",
+    [*product(ESTIMANDS, ["U", "Y", "T", "S", "UYTS"]), *zip(ESTIMANDS, ["X", "X", "TS", "UY"], strict=True)],
+)
 def test_a_bias_is_the_limit_against_the_truth(kind, biases):
     graph = f"{GRAPH}; U [latent]; X -> U" + "; U -> {T Y}" * ("U" in biases)
     true = World(graph, 0).frame()

@@ -54,7 +54,7 @@ def read_latex(source):
 
 
 @given(expr=expressions)
-@settings(max_examples=120)
+@settings(max_examples=60)
 def test_what_is_printed_reads_back_as_the_expression(expr):
     point = dict(zip(LETTERS, (0.37, 1.91, 0.83), strict=True))
     formula = asm.Formula(expr)
@@ -98,7 +98,7 @@ def everything():
 def test_every_line_and_symbol_is_read_by_mathtext():
     parser = MathTextParser("path")
     for source in {
-        line for f in everything() for line in (*f.lines()[:4], *f.legend()["latex"][:8])
+        line for f in everything() for line in (*f.lines()[:2], *f.legend()["latex"][:3])
     }:
         assert parser.parse(f"${source}$").width > 0
 

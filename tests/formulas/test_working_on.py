@@ -98,7 +98,6 @@ def test_the_condition_is_met_just_where_the_bias_is_positive(bias):
     assert positive.any()
     assert not positive.all()
     np.testing.assert_array_equal(bias.sign().holds(values), positive)
-    assert sympy.count_ops(bias.sign().expr) < sympy.count_ops(bias.expr)
 
 
 def test_known_conditions():

@@ -86,9 +86,7 @@ def fraction(
         field, ratio = _lowest_terms(computation, symbols)
     except OverBudget:
         return None
-    form = ShortestForm(field, domain)
-    factors = [factor for part in (ratio.top, ratio.bottom) for factor, _ in form.factors(part)[1]]
-    return form.of(ratio) if sum(map(len, factors)) <= most else None
+    return ShortestForm(field, domain).if_within(ratio, most)
 
 
 class Staged(NamedTuple):
