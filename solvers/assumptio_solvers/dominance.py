@@ -74,9 +74,9 @@ def _best_so_far(values: Floats) -> Integers:
 
 def _finite(knot: Integers, own: Cdfs, other: Cdfs, limit: float) -> Floats:
     """Return the mean of G - F over each bin, under the finite anchors."""
-    rows = np.arange(len(knot))[:, None]
+    flat = knot + own.at.shape[1] * np.arange(len(knot))[:, None]  # far faster than two indices
     slope = np.where(knot <= np.arange(knot.shape[1]), 1 / limit, limit)
-    floor = own.at[rows, knot] + slope * (other.over - other.at[rows, knot])
+    floor = own.at.take(flat) + slope * (other.over - other.at.take(flat))
     return np.where(knot < 0, 0.0, floor - own.over)
 
 
@@ -112,7 +112,7 @@ def least_gain(
     """Return the bound for each distribution, with one line for each total width of finite anchors."""
     infinite = _infinite(anchors.from_above, own, other, limit)
     extra = _finite(anchors.knot, own, other, limit) - infinite
-    used = (np.clip(width - anchors.before, 0, widths) for width in most_widths)
+    used = (np.minimum(np.maximum(width - anchors.before, 0), widths) for width in most_widths)
     return infinite @ widths + np.array([np.einsum("ij,ij->i", each, extra) for each in used])
 
 

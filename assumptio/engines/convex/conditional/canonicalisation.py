@@ -20,7 +20,7 @@ from assumptio.engines.convex.conditional.study import (
     MOST_LEVELS,
     ConditionalStudy,
     OutcomeForm,
-    recorded_outcomes,
+    nonmissing_outcomes,
 )
 from assumptio.engines.convex.declarations import adjustment_in, declared
 from assumptio.engines.convex.inputs import Inputs
@@ -69,7 +69,8 @@ def read_conditional(problem: Problem) -> ConditionalStudy:
         left_out=left_out,
         on_cells=_every_cell_occurs(layout, inputs, covariates),
         discrete_covariates=inputs.discrete(*covariates),
-        as_read=not (inputs.cut or inputs.merged),
+        cut=inputs.cut,
+        merged=bool(inputs.merged),
     )
     study = replace(study, outcome_form=_outcome_form(study, inputs))
     _check_size(study, inputs)
@@ -104,8 +105,8 @@ def _every_cell_occurs(layout: Layout, inputs: Inputs, covariates: Names) -> boo
     if not exact and not inputs.discrete(*covariates):
         return False
     cells = layout.table.strata((*covariates, *assigned))[0]
-    recorded = np.bincount(cells, ~layout.table[layout.outcome].missing).all()
-    occur = bool(recorded) and inputs.all_seen(covariates, assigned)
+    observed = np.bincount(cells, ~layout.table[layout.outcome].missing).all()
+    occur = bool(observed) and inputs.all_seen(covariates, assigned)
     if exact and not occur:
         raise Refused(f"some strata lack a level of {listing(assigned)}")
     return occur
@@ -250,7 +251,7 @@ def _outcome_form(study: ConditionalStudy, inputs: Inputs) -> OutcomeForm:
         if layout.open_ended and (layout.odds is None or layout.exempt is not None):
             inputs.take_levels(inputs.variable(outcome))
         return "levels"
-    if study.one_sided_shapes:
+    if study.one_sided_shapes and not (layout.imperfect_records and study.responses):
         # With a share of violators the closed form is only valid, so a small program is preferred.
         exact_for_less = levels > 2 and not study.budgets and bool(study.responses)
         return "closed form" if levels > MOST_LEVELS or exact_for_less else "levels"
@@ -289,7 +290,7 @@ def _losses(study: ConditionalStudy, inputs: Inputs) -> list[str]:
     if study.outcome_form == "bins":
         reasons.append(f"{outcome!r} is cut into bins, within which a unit may gain or lose.")
     elif study.outcome_form == "rounded":
-        few = distinct_values(recorded_outcomes(layout)[0], MOST_LEVELS - 2)
+        few = distinct_values(nonmissing_outcomes(layout)[0], MOST_LEVELS - 2)
         if few is None:
             reasons.append(
                 f"{outcome!r} is rounded to a few values, in a way that keeps its means."

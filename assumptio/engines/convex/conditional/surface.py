@@ -27,6 +27,7 @@ from assumptio.results.conflict import MISFIT
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis, StandardErrors, Surface
 from assumptio.results.wrapper import distinct, once_each
+from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats, Mask
 from assumptio_solvers.nesting import KNOTS, nested
 
@@ -52,15 +53,17 @@ class ConditionalSurface(JointSurface):
         self.unshaped: Surface | None = solve(plain) if plain and layout.shaped else None
         #: What gives the set and the interval at Lambda = 1.
         self.start = self.unshaped or (solve(plain.baseline()) if plain else None)
+        self._simpler: Memo[Sets] = Memo(16)  # both bounds and the test ask for the same sets
         self.fitted: FittedBounds = fit_bounds(study, on_cells)
         assert layout.table is not None
         self.exact = layout.table.sampling.exact
         # The nodes of Lambda lie close enough that interpolation errs by far less than sampling does.
         self._halvings = max(5, math.ceil(math.log2(layout.table.sampling.units) / 2) - 1)
         slackened = any(position is not None for position in study.rules(MTS).values())
-        self.monotone = (
-            self.exact or study.one_sided_shapes or not (slackened or layout.imperfect_records)
-        )
+        # Scores are nested in Lambda and the shares alone.
+        scored_slack = slackened and not study.one_sided_shapes
+        scored_records = layout.imperfect_records and bool(self.fitted.signs)
+        self.monotone = self.exact or not (scored_slack or scored_records)
         self.monotone_confidence = self.monotone
         self.slow_confidence = self.slow_sets = self.fitted.ratio
         other = Basis() if self.unshaped is None else self.unshaped.basis
@@ -79,8 +82,9 @@ class ConditionalSurface(JointSurface):
             return np.full(len(points), -np.inf)
         at = points[:, [self.names.index(name) for name in surface.names]]
         limits = partial(surface.confidence, level=1 - tail, sides=1)
-        sets = once_each(surface.sets if tail == ESTIMATE else limits, at)
-        return sets.lower if sign > 0 else -sets.upper
+        compute = partial(once_each, surface.sets if tail == ESTIMATE else limits, at)
+        sets = self._simpler.get((surface is self.unshaped, at.shape, at.tobytes(), tail), compute)
+        return sign * (sets.lower if sign > 0 else sets.upper)
 
     def _at_lambda(self, points: Floats, limit: float) -> Floats:
         moved = points.copy()
@@ -114,6 +118,10 @@ class ConditionalSurface(JointSurface):
         """Return where the test rejects the assumptions, as it does at every smaller Lambda."""
         if (ends := self.fitted.cross_fitted) is None:
             return np.zeros(len(points), bool)
+        # What passes with Lambda and every share at their strictest passes everywhere.
+        only_those = {self.layout.odds, *self.study.budgets} == set(range(len(self.parameters)))
+        if only_those and not self.exact and not ends.rejects(self.neutral[None], tail)[0]:
+            return np.zeros(len(points), bool)
 
         def verdicts(some: Floats) -> Floats:
             return np.where(ends.rejects(some, tail), np.inf, 0.0)
@@ -139,13 +147,13 @@ class ConditionalSurface(JointSurface):
             values = ends.limit(some, sign, tail, self._floors(some, sign))
             if direct or limit is None:
                 return values
-            if limit == 1 and self.start is not None and self._records_trusted(some[0]):
-                values = np.where(
-                    self._within_msm(some), self._end_of(self.start, some, sign, tail), values
-                )
+            if limit == 1 and self.start is not None:
+                baseline = self._end_of(self.start, self.neutral[None], sign, tail)
+                trusted = self._within_msm(some) & self._records_trusted(some[0])
+                values = np.where(trusted, baseline, np.minimum(values, baseline))
             # The value at a Lambda that the data reject must not widen the sets at larger ones.
             test_tail = TEST_TAIL if tail >= 0.025 else tail * SPENT_ON_FIT
-            return np.where(ends.rejects(some, test_tail), np.inf, values)
+            return np.where(self._empty(some, test_tail), np.inf, values)
 
         if layout.odds is None and self.unshaped is not None and not layout.imperfect_records:
             return np.full(len(points), -np.inf)  # adjustment identifies the effect
@@ -171,9 +179,7 @@ class ConditionalSurface(JointSurface):
             for rule, position in self.study.rules(MTS).items():
                 if sign == -self.study.direction(rule):
                     slack = 0.0 if position is None else points[:, position]
-                    adjusted = self._end_of(
-                        self.unshaped, self._at_lambda(points[:1], 1.0), sign, tail
-                    )
+                    adjusted = self._end_of(self.unshaped, self._at_lambda(points, 1.0), sign, tail)
                     values = np.maximum(values, adjusted - slack)
         return values
 
@@ -188,9 +194,9 @@ class ConditionalSurface(JointSurface):
             scored = np.minimum(scored, -self._outer_end(within, -sign, tail))
         values = np.maximum(scored, self._outer_end(within, sign, tail))
         if (beyond := ~self._within_msm(points)).any():
-            own = self._scored_end(points[beyond], sign, tail)
+            with_exempt = self._scored_end(points[beyond], sign, tail)
             fits = ~self._empty(within[beyond], TEST_TAIL)
-            values[beyond] = np.where(fits, np.minimum(values[beyond], own), own)
+            values[beyond] = np.where(fits, np.minimum(values[beyond], with_exempt), with_exempt)
         return values
 
     def _contradicts_range(self, points: Floats, tail: float) -> Mask:
@@ -248,8 +254,10 @@ class ConditionalSurface(JointSurface):
 
     @cached_property
     def dof(self) -> float:
-        ends = self.fitted.cross_fitted
-        return math.inf if ends is None else ends.dof
+        if (bounds := self.fitted.cross_fitted) is not None:
+            return bounds.dof
+        errors = self.unshaped and self.unshaped.standard_errors(self.unshaped.neutral)
+        return errors.dof if errors else math.inf
 
     def standard_errors(self, point: Floats) -> StandardErrors | None:
         """Return how far each limit moves with one unit of its critical value."""
@@ -282,7 +290,8 @@ class ConditionalSurface(JointSurface):
 
     def refutation(self, point: Floats) -> Refutation:
         test = None if self.exact else partial(self._rejects_point, point)
-        return Refutation(tuple(dict.fromkeys(suspects(self.layout))), None, math.nan, {}, test)
+        conflict = tuple(dict.fromkeys(suspects(self.layout)))
+        return Refutation(conflict, None, math.nan, {}, test, self.layout.odds_name)
 
     def _rejects_point(self, point: Floats, tail: float) -> bool:
         return bool(self.rejects(point[None], tail)[0])
