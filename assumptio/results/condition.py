@@ -10,6 +10,7 @@ import sympy
 from assumptio.display.notation import Notation
 from assumptio.results.equations import Equations
 from assumptio.results.inputs import FormulaInputs, compiled
+from assumptio_solvers.arrays import Mask
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -41,7 +42,7 @@ class Condition(Equations):
     steps: tuple[tuple[sympy.Symbol, sympy.Expr], ...] = ()
     notes: tuple[str, ...] = ()
 
-    def holds(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Any:
+    def holds(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> bool | Mask:
         """Return whether the condition is met.
 
         Parameters
@@ -61,7 +62,7 @@ class Condition(Equations):
         False
         """
         known = self.inputs.resolve({**(values or {}), **named})
-        met = np.True_
+        met: Any = np.True_
         for clause in sympy.And.make_args(self.expr):
             met = met & (compiled(clause, self.steps)(known) if clause.args else bool(clause))
         return bool(met) if np.ndim(met) == 0 else met
@@ -73,7 +74,17 @@ class Condition(Equations):
         return self.notation
 
     def latex(self, names: Mapping[Any, str] | None = None) -> str:
-        """Return the condition alone as LaTeX. ``names`` is as in :meth:`Formula.latex`."""
+        """Return the condition alone as LaTeX.
+
+        Parameters
+        ----------
+        names : mapping, optional
+            As in :meth:`Formula.latex`.
+
+        Returns
+        -------
+        str
+        """
         printer = self._printer(names)
         return self._with_steps(printer.write(self.expr), list(self.steps), printer)
 

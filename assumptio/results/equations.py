@@ -73,7 +73,7 @@ class Equations(Answer):
                 own[symbol] = replace(was, latex=latex.replace("@", "@{}"))
             elif isinstance(key, str) and key in variables:
                 renamed[key] = latex
-        spelling = Spelling({**self.labels, **(labels or {})}, renamed)
+        spelling = Spelling({**self.labels, **self._labels, **(labels or {})}, renamed)
         counts = Counter(spelling.in_text(each) for each in notations.values())
         for part, notation in notations.items():
             if counts[spelling.in_text(notation)] > 1 and not hasattr(part, "notation"):
@@ -154,6 +154,9 @@ class Equations(Answer):
     def _with_steps(self, head: str, steps: list[tuple[Any, Any]], printer: Printer) -> str:
         lines = [line for left, right in steps for line in printer.lines(left, right)]
         return _aligned([rf"{head}, \quad \text{{where}}", *lines]) if lines else head
+
+    def shown_headline(self) -> str:
+        return self.headline()  # its labels are already in their places
 
     def headline(self) -> str:
         printer = self._printer(latex=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -20,8 +20,10 @@ from assumptio.language.terms import Quantity
 from assumptio.results.equations import Equations, symbol_of
 from assumptio.results.inputs import FormulaInputs, compiled
 from assumptio.results.manipulation import swapped
+from assumptio_solvers.arrays import Floats
 
 Key = str | Quantity
+Value = float | Floats
 #: Takes every input and the result, and raises ``Refused`` if the result is not the model's.
 Guard = Callable[[Mapping[sympy.Symbol, Any], Any], None]
 
@@ -95,7 +97,7 @@ class Evaluable(Equations):
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in self.__dict__.items() if key != "_function"}
 
-    def evaluate(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Any:
+    def evaluate(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Value:
         """Return the formula's value.
 
         Parameters
@@ -157,6 +159,63 @@ class Evaluable(Equations):
                 usual.get(symbol, Notation("")), latex=latex.replace("@", "@{}")
             )
         return usual
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TwoEnds(Equations):
+    """What a :class:`~assumptio.results.formula.BoundsFormula` gathers from its two ends."""
+
+    lower: Any
+    upper: Any
+
+    def __post_init__(self) -> None:
+        for name in ("lower", "upper"):
+            if (end := getattr(self, name)).name != name:
+                object.__setattr__(self, name, end.changed(partial(replace, name=name)))
+
+    @property
+    def expr(self) -> sympy.Tuple:
+        return sympy.Tuple(self.lower.expr, self.upper.expr)
+
+    @property
+    def steps(self) -> Steps:
+        return tuple(dict([*self.lower.steps, *self.upper.steps]).items())
+
+    @property
+    def terms(self) -> tuple[sympy.Expr, ...]:
+        return *self.lower.terms, *self.upper.terms
+
+    @property
+    def keys(self) -> list[Key]:
+        return list(dict.fromkeys([*self.lower.keys, *self.upper.keys]))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.lower.notes, *self.upper.notes]))
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return self.lower.labels
+
+    def notations(self) -> Mapping[Any, Notation]:
+        return {**self.lower.notations(), **self.upper.notations()}
+
+    def equations(self) -> list[tuple[sympy.Symbol, sympy.Expr]]:
+        if self.lower.expr == self.upper.expr:
+            return [(sympy.Symbol("effect"), self.lower.expr), *self.steps]
+        return [self.lower.equations()[0], self.upper.equations()[0], *self.steps]
+
+    def _on_both(self, change: Callable[[Any], Any]) -> Self:
+        return replace(self, lower=change(self.lower), upper=change(self.upper))
+
+    def changed(self, change: Callable[[Any], Any]) -> Self:
+        return self._on_both(lambda end: end.changed(change))
+
+    def given(self, values: Mapping[Any, float]) -> Self:
+        return self._on_both(lambda end: end.given(values))
+
+    def fixing(self, values: Mapping[Any, Any]) -> Self:
+        return self._on_both(lambda end: end.fixing(values))
 
 
 @dataclass(frozen=True)

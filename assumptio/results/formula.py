@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import sympy
 
-from assumptio.algebra.rational import Steps
-from assumptio.display.notation import Notation
 from assumptio.errors import InputError, Refused
 from assumptio.language.symbolic import exact
 from assumptio.results import manipulation
 from assumptio.results.condition import BiasComparison, Condition
-from assumptio.results.equations import Equations
-from assumptio.results.explicit import Evaluable, Key
+from assumptio.results.explicit import Evaluable, TwoEnds, Value
 
 
 class Formula(Evaluable):
@@ -77,7 +74,7 @@ class Formula(Evaluable):
         values : mapping, optional
             For some of the keys: a number, a name, a ``Parameter``, a quantity, or arithmetic on
             them. Text is always one symbol's name, and is never run.
-        **named
+        **named : number, name, Parameter or quantity
             More of them, by name.
 
         Returns
@@ -216,7 +213,7 @@ class Formula(Evaluable):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class BoundsFormula(Equations):
+class BoundsFormula(TwoEnds):
     """A formula for each end of a set. Its methods are those of :class:`Formula`, on both ends.
 
     Attributes
@@ -233,98 +230,108 @@ class BoundsFormula(Equations):
     lower: Formula
     upper: Formula
 
-    def __post_init__(self) -> None:
-        for name in ("lower", "upper"):
-            if getattr(self, name).name != name:
-                end = getattr(self, name).changed(lambda each, n=name: replace(each, name=n))
-                object.__setattr__(self, name, end)
+    def evaluate(
+        self, values: Mapping[Any, Any] | None = None, /, **named: Any
+    ) -> tuple[Value, Value]:
+        """Return the values of the two ends.
 
-    @property
-    def expr(self) -> sympy.Tuple:
-        return sympy.Tuple(self.lower.expr, self.upper.expr)
+        Parameters
+        ----------
+        values : mapping, optional
+            Numbers or arrays for some of the keys. The others are the data's, or neutral.
+        **named : float or array
+            More of them, by name.
 
-    @property
-    def steps(self) -> Steps:
-        return tuple(dict([*self.lower.steps, *self.upper.steps]).items())
-
-    @property
-    def terms(self) -> tuple[sympy.Expr, ...]:
-        return *self.lower.terms, *self.upper.terms
-
-    @property
-    def keys(self) -> list[Key]:
-        return list(dict.fromkeys([*self.lower.keys, *self.upper.keys]))
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*self.lower.notes, *self.upper.notes]))
-
-    @property
-    def labels(self) -> Mapping[str, str]:
-        return self.lower.labels
-
-    def notations(self) -> Mapping[Any, Notation]:
-        return {**self.lower.notations(), **self.upper.notations()}
-
-    def evaluate(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> tuple[Any, Any]:
-        """Return the lower and the upper end."""
+        Returns
+        -------
+        tuple
+            The lower end and the upper.
+        """
         given = {**(values or {}), **named}
 
-        def value(end: Formula, other: Formula) -> Any:
-            own = (key for key in given if end.inputs.accepts(key) or not other.inputs.accepts(key))
-            return end.evaluate({key: given[key] for key in own})
+        def value(end: Formula, other: Formula) -> Value:
+            keys = (
+                key for key in given if end.inputs.accepts(key) or not other.inputs.accepts(key)
+            )
+            return end.evaluate({key: given[key] for key in keys})
 
         return value(self.lower, self.upper), value(self.upper, self.lower)
 
-    def _on_both(self, change: Callable[[Formula], Formula]) -> BoundsFormula:
-        return BoundsFormula(change(self.lower), change(self.upper))
-
-    def changed(self, change: Callable[[Formula], Formula]) -> BoundsFormula:
-        return self._on_both(lambda end: end.changed(change))
-
-    def given(self, values: Mapping[Any, float]) -> BoundsFormula:
-        return self._on_both(lambda end: end.given(values))
-
-    def fixing(self, values: Mapping[Any, Any]) -> BoundsFormula:
-        return self._on_both(lambda end: end.fixing(values))
-
-    def written_out(self, levels: Mapping[str, Sequence[Any]] | None = None) -> BoundsFormula:
-        """Return both ends with their sums written out."""
-        return self._on_both(lambda end: end.written_out(levels))
-
-    def subs(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> BoundsFormula:
-        """Return both ends with some inputs replaced."""
-        given = {**(values or {}), **named}
-        for key in given:
-            if self.upper.inputs.symbol(key) not in self.upper.symbols:
-                self.lower.inputs.require(key)
-        return self._on_both(
-            lambda end: end.subs(
-                {k: v for k, v in given.items() if end.inputs.symbol(k) in end.symbols}
-            )
-        )
-
-    def solve(self, parameter: Any, equals: Any = None) -> Formula:
-        """Return the value of a parameter at which an end reaches ``equals``.
-
-        The end is the upper one if the estimate is below ``equals``, and otherwise the lower.
-        """
-        target = self.lower.null if equals is None else equals
-        has_data = set(self.upper.symbols) <= set(self.upper.inputs.values)
-        try:
-            below = has_data and isinstance(target, Real) and self.upper.evaluate() < target
-        except Refused:
-            below = False
-        return (self.upper if below else self.lower).solve(parameter, target)
-
     def latex(self, names: Mapping[Any, str] | None = None) -> str:
-        """Return the interval as LaTeX, followed by any steps."""
+        """Return the interval as LaTeX, followed by any steps.
+
+        Parameters
+        ----------
+        names : mapping, optional
+            As in :meth:`Formula.latex`.
+
+        Returns
+        -------
+        str
+        """
         printer = self._printer(names)
         lower, upper = map(printer.write, self.expr)
         head = lower if lower == upper else rf"\left[ {lower},\; {upper} \right]"
         return self._with_steps(head, list(self.steps), printer)
 
-    def equations(self) -> list[tuple[sympy.Symbol, sympy.Expr]]:
-        if self.lower.expr == self.upper.expr:
-            return [(sympy.Symbol("effect"), self.lower.expr), *self.steps]
-        return [self.lower.equations()[0], self.upper.equations()[0], *self.steps]
+    def subs(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> BoundsFormula:
+        """Return both ends with some inputs replaced.
+
+        Parameters
+        ----------
+        values : mapping, optional
+            As in :meth:`Formula.subs`.
+        **named : number, name, Parameter or quantity
+            More of them, by name.
+
+        Returns
+        -------
+        BoundsFormula
+        """
+        given = {**(values or {}), **named}
+        for key in given:
+            if self.upper.inputs.symbol(key) not in self.upper.symbols:
+                self.lower.inputs.require(key)
+
+        def substituted(end: Formula) -> Formula:
+            return end.subs({k: v for k, v in given.items() if end.inputs.symbol(k) in end.symbols})
+
+        return self._on_both(substituted)
+
+    def solve(self, parameter: Any, equals: Any = None) -> Formula:
+        """Return the value of a parameter at which an end reaches something: a tipping point.
+
+        The end is the upper one if the data put the set below ``equals``, and otherwise the lower.
+
+        Parameters
+        ----------
+        parameter : key, or list of keys
+            The unknown. Those of a list are taken to be equal.
+        equals : number, name, Parameter or quantity, optional
+            The default is the value that stands for no effect.
+
+        Returns
+        -------
+        Formula
+        """
+        target = self.lower.null if equals is None else equals
+        has_data = set(self.upper.symbols) <= set(self.upper.inputs.values)
+        try:
+            below = has_data and isinstance(target, Real) and self.upper.evaluate() < float(target)
+        except Refused:
+            below = False
+        return (self.upper if below else self.lower).solve(parameter, target)
+
+    def written_out(self, levels: Mapping[str, Sequence[Any]] | None = None) -> BoundsFormula:
+        """Return both ends with their sums written out.
+
+        Parameters
+        ----------
+        levels : mapping, optional
+            As in :meth:`Formula.written_out`.
+
+        Returns
+        -------
+        BoundsFormula
+        """
+        return self._on_both(lambda end: end.written_out(levels))
