@@ -36,6 +36,8 @@ class SymbolRange(NamedTuple):
         """Return an ordinary value: a small coefficient, a high sensitivity, a ratio above 1."""
         if self.neutral == self.upper:
             share = 0.85
+        elif self.neutral == self.lower == 0:
+            share = 0.1
         elif math.isfinite(self.lower) and math.isfinite(self.upper):
             share = 0.3 if self.lower >= 0 else 0.55
         else:

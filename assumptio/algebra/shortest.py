@@ -4,8 +4,9 @@ Each polynomial is factored. A factor that does not split is then cut in two at 
 
     f = x A + B,    or for a probability    f = (1 - x) A + C,    f = x C + (1 - x) B,
 
-or into a multiple of one of A's factors and the remainder. The parts are treated likewise (a greedy Horner scheme; Ceberio and Kreinovich 2004). The search
-counts its work, and once that is spent tries only the first cut.
+or into a multiple of one of A's factors and the remainder. The parts are treated likewise (a Horner
+scheme; Ceberio and Kreinovich 2004). The search counts its work, and once that is spent tries only the
+first cut.
 """
 
 import math

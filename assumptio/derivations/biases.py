@@ -221,12 +221,12 @@ def standardisation_bias(
     for in_steps in (False, True)[len(steps) > MOST_WHOLE_STEPS :]:
         cells = ObservedCells(problem, [*given, *omitted, *named])
         stratum = SymbolicStratum(cells, [v for v in given if v not in named], in_steps=in_steps)
-        risks = (
+        seen, true = (
             _by_steps(stratum, tracked, omitted, steps)
             if steps or stated
             else _by_confounding(stratum, omitted)
         )
-        bias = _bias(stratum, *risks, relative)
+        bias = _bias(stratum, seen, true, relative)
         if not steps or operations(bias) <= MOST_WHOLE_OPERATIONS:
             break
     notes = [f"It is the estimator's limit {'over' if relative else 'less'} the effect."]

@@ -189,7 +189,7 @@ def derived_formula(problem: Problem, steps: Sequence[Step]) -> Formula | Bounds
         stratum, ends = _ends(problem, steps, in_steps=True)
     notes = ["A star marks a variable as it was recorded."] * bool(stratum.recorded)
     notes += ["Probabilities are those of the selected sample."] * bool(problem.relaxed(Selected))
-    if problem.assumed(MTR) or problem.assumed(MTS) or steps:
+    if steps or any(isinstance(each, MTR | MTS) for each in problem.assumptions):
         notes.append("It holds where the data fit the assumptions.")
     stratum.abbreviates = recurs(*ends, *stratum.steps.values())
     formulas = [stratum.formula(end, "effect", notes, from_data=True) for end in ends]

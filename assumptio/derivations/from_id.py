@@ -22,7 +22,7 @@ _Mean = Callable[[Sequence[Node | Index]], sympy.Expr]
 
 
 def is_linear_in(expression: Expression, outcome: str) -> bool:
-    """Whether the outcome is in just one factor, its own probability, so that its mean can stand there."""
+    """Whether the outcome is only in its own probability, so that its mean can stand there."""
     if isinstance(expression, ConditionalProbability):
         return expression.name == outcome
     if isinstance(expression, QuotientOf):

@@ -12,6 +12,7 @@ from typing import Any
 
 import sympy
 
+from assumptio.algebra.domain import SymbolDomain, SymbolRange
 from assumptio.algebra.rational import extreme
 from assumptio.algebra.shortest import simplest
 from assumptio.data.sources import Data
@@ -61,7 +62,7 @@ def _plain_formula(problem: Problem, solve: Solve) -> BoundsFormula:
 def _with_slacks(problem: Problem, opened: Parametrised, solve: Solve) -> BoundsFormula:
     start = {each.name: each.start for each in opened.parameters}
     slacks = {}
-    doubts = []
+    doubts: list[Violated] = []
     for rule in opened.assumptions:
         assert isinstance(rule, Restrict)
         numeric: Any = filled_in(rule, start)
@@ -156,7 +157,10 @@ def _on_any_range(problem: Problem, opened: Parametrised, solve: Solve) -> Bound
         end = swapped(end, swap | {slack: slack / scale for slack in slacks})
         facts = (*end.domain.positive, ends[1] - ends[0])
         end = replace(end, domain=replace(end.domain, positive=facts))
-        return replace(end, expr=simplest(_affine(end.expr, scale, shift), domain_of(end)))
+        # Differences are turned as they are for a low first end and a high second one.
+        apart = {ends[0]: SymbolRange(upper=-1.0), ends[1]: SymbolRange(lower=2.0)}
+        domain = SymbolDomain({**domain_of(end).ranges, **apart})
+        return replace(end, expr=simplest(_affine(end.expr, scale, shift), domain))
 
     return bounds.changed(moved)
 

@@ -9,6 +9,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import sympy
@@ -94,7 +95,7 @@ class SymbolicStratum:
         events = self._events(given)
         treatments = sum(name in self.problem.estimand.treatments for name in given)
         index = [] if self.index is None else [self.index]
-        held = (*events[:treatments], *index, *events[treatments:], *self._subgroup)
+        held: Any = (*events[:treatments], *index, *events[treatments:], *self._subgroup)
         symbol = Described(Conditional(op, tuple(of), held, self.recorded))
         self._abbreviate(symbol, given)
         return symbol
@@ -226,7 +227,7 @@ def _with_data(formula: Formula, cells: ObservedCells) -> Formula:
     if empty:
         others = dict(zip(formula.symbols, formula.domain.typical(formula.symbols), strict=True))
         trials = {quantity.symbol: np.array([0.25, 0.5]) for quantity in empty}
-        first, second = formula.evaluate({**others, **values, **trials})
+        first, second = np.broadcast_to(formula.evaluate({**others, **values, **trials}), 2)
         if not math.isclose(first, second, rel_tol=1e-9, abs_tol=1e-12):
             raise Refused(
                 f"No unit has {empty[0].node.args[1]}, and the formula needs both arms in every cell."

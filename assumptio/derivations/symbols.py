@@ -1,5 +1,6 @@
 """The usual symbols of the relaxations' parameters, and the last touches to a model's formula."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -171,7 +172,8 @@ def described(formula: Formula, problem: Problem) -> Formula:
 
 def estimate_notation(estimator: str) -> Notation:
     """Return the notation of the estimate that a model starts from."""
-    meaning = estimator if "estimate" in estimator else f"the estimate: {estimator}"
+    meaning = re.sub("^The ", "the ", estimator)
+    meaning = meaning if "estimate" in meaning else f"the estimate ({meaning})"
     return Notation(r"\hat\tau", "@0", (Verbatim(meaning),), Role.ESTIMATE)
 
 

@@ -30,12 +30,14 @@ class Printer(InlinePrinter):
             words = " " if right in (sympy.true, sympy.false) else " if and only if "
             between = self._either(words, rf"\;{latex_words(words)}\;")
         chunks[0] = self._joined([self._piece(left), chunks[0]], between)
+        in_candidates = any(chunk.opens_line for chunk in chunks)
         lines = [chunks[0]]
         for chunk in chunks[1:]:
             if lines[-1].width + chunk.width < self.width and not chunk.opens_line:
                 lines[-1] = self._joined([lines[-1], chunk], " ")
             else:
-                lines.append(self._around(self._either("    ", r"\qquad "), chunk, ""))
+                depth = 2 if in_candidates and not chunk.opens_line else 1
+                lines.append(self._around(self._either("    ", r"\qquad ") * depth, chunk, ""))
         return [line.source for line in lines]
 
     def _cut(self, expr: Any, binding: Binding) -> list[Typeset]:

@@ -6,7 +6,7 @@ index, which leaves ordinary quantities such as ``asm.E("Y", (T == 1) & (X == 0)
 """
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -70,7 +70,7 @@ Cell = Mapping[Index, tuple[Level, ...]]
 
 
 def _events(parts: Sequence[Node | Index], cell: Cell) -> list[Node]:
-    events = []
+    events: list[Node] = []
     for part in parts:
         if isinstance(part, Index) and part not in cell:
             raise Refused("The formula shifts a variable, so it is no sum over cells.")
@@ -234,7 +234,7 @@ class SumWriter:
 
     def __init__(
         self,
-        levels: Callable[[Index], Sequence[tuple[Level, ...]]],
+        levels: Callable[[Index], Iterable[tuple[Level, ...]]],
         steps: Sequence[tuple[sympy.Symbol, sympy.Expr]],
         rebuilt: Callable[[sympy.Expr, Sequence[sympy.Expr]], sympy.Expr],
     ) -> None:

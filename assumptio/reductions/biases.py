@@ -1,6 +1,7 @@
 """An estimator's bias: the chain's steps are made, and not undone, on a model of the truth."""
 
 from dataclasses import replace
+from functools import partial
 
 from assumptio.derivations.biases import standardisation_bias
 from assumptio.derivations.symbols import described
@@ -31,22 +32,28 @@ def _in_the_population(problem: Problem) -> Problem:
     return replace(problem, graph=graph.from_networkx(whole))
 
 
+def _without_model(problem: Problem, estimator: Estimator, relative: bool) -> Formula:
+    if problem.assumed(Linear) and not (problem.relaxations or relative):
+        return linear_outcome_bias(problem, estimator)
+    steps = [step.relaxations for step in walk(problem) if step.relaxations]
+    return standardisation_bias(problem, estimator, steps, relative=relative)
+
+
 def bias_of(
     problem: Problem, estimator: Estimator, *, standardized: bool, relative: bool | None
 ) -> Formula:
     """Return the estimator's limit less the effect or, if ``relative``, over it."""
     relative = problem.estimand.null == 1 if relative is None else relative
     if not isinstance(estimator, Standardized):
-        problem.check()
-        bias = linear_bias(problem, estimator, standardized=standardized, relative=relative)
-        return described(bias, problem)
-    if standardized:
+        linear = linear_bias(
+            problem.check(), estimator, standardized=standardized, relative=relative
+        )
+        bias = described(linear, problem)
+    elif standardized:
         raise InputError(
             "standardized=True gives the variables of a linear model unit variances, and the bias of "
             "Standardized uses no such model. Drop it, or ask for the bias of OLS."
         )
-    problem = _in_the_population(problem)
-    if problem.assumed(Linear) and not (problem.relaxations or relative):
-        return described(linear_outcome_bias(problem, estimator), problem)
-    steps = [step.relaxations for step in walk(problem) if step.relaxations]
-    return standardisation_bias(problem, estimator, steps, relative=relative)
+    else:
+        bias = _without_model(_in_the_population(problem), estimator, relative)
+    return bias.changed(partial(replace, name="bias factor")) if relative else bias

@@ -121,7 +121,7 @@ def _answer(problem: Problem, steps: list[Reduction]) -> engines.Choice | StepGr
 
 def _in_symbols(problem: Problem, steps: list[Reduction]) -> Surface | None:
     """Return the model of a study without data, if its formula is derived from a table of symbols."""
-    modelled = problem.relaxed(MSM) or problem.relaxed(BinaryConfounder)
+    modelled = any(isinstance(each, MSM | BinaryConfounder) for each in problem.relaxations)
     if problem.data is not None or not (
         steps or modelled or isinstance(problem.estimand, OddsRatio)
     ):

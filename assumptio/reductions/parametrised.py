@@ -33,7 +33,7 @@ class FillIn(Reduction):
         """Return values at which to solve first: the neutral ones, but a range that holds the data."""
         from assumptio.derivations.parametrised import whole_range
 
-        values = {}
+        values: dict[str, float] = {}
         for each in self.relaxations[0].assumptions:
             if isinstance(each, Support):
                 stated = [end for end in (each.lo, each.hi) if not isinstance(end, Parameter)]

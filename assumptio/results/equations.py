@@ -1,5 +1,6 @@
 """An answer that is shown as equations, with a legend: as text, as LaTeX and in a notebook."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,6 +14,7 @@ from assumptio.display.printer import Printer
 from assumptio.errors import InputError
 from assumptio.results.answer import Answer
 
+_PROSE_WIDTH = 76  # characters, in a notebook
 _MOST_LEGEND = 24  # entries under a printed formula; legend() has them all
 
 
@@ -177,11 +179,12 @@ class Equations(Answer):
 
     def _repr_latex_(self) -> str:
         legend = self.legend().head(_MOST_LEGEND)
-        meanings = [
-            rf"\quad {latex}\text{{: }}{latex_words(meaning)}"
-            for latex, meaning in zip(legend["latex"], legend["meaning"], strict=True)
-        ]
-        return f"$${_aligned([*self.lines(), *meanings])}$$"
+        lines = self.lines()
+        for latex, meaning in zip(legend["latex"], legend["meaning"], strict=True):
+            first, *rest = map(latex_words, textwrap.wrap(meaning, _PROSE_WIDTH))
+            lines += [rf"\quad {latex}\text{{: }}{first}", *(rf"\qquad {line}" for line in rest)]
+        lines += map(latex_words, textwrap.wrap(" ".join(self.notes), _PROSE_WIDTH))
+        return f"$${_aligned(lines)}$$"
 
     def _repr_html_(self) -> Any:
         return None  # so that notebooks typeset the LaTeX

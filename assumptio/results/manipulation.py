@@ -6,7 +6,7 @@ returns a changed copy. Algebra that would pass its budget leaves the formula in
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -266,7 +266,7 @@ def joined(
     )
 
 
-def written_out(formula: Any, levels: Callable[[Index], Sequence[Any]]) -> Any:
+def written_out(formula: Any, levels: Callable[[Index], Iterable[Any]]) -> Any:
     """Return the formula with a term for each level of each sum."""
     writer = SumWriter(levels, formula.steps, rebuilt)
     expr = writer.write(formula.expr, {})

@@ -107,7 +107,7 @@ def test_what_has_no_formula_is_refused():
 
 
 def misread(frame, name, rates):
-    """Return the frame with a variable as it is recorded; ``rates`` has one pair for each row."""
+    """Return the frame with a variable as it is recorded at this sensitivity and specificity."""
     right = np.where(frame[name], *rates)
     wrong = frame.assign(**{name: 1 - frame[name]}, probability=frame["probability"] * (1 - right))
     return pd.concat(

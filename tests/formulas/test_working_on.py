@@ -145,7 +145,7 @@ def test_standardized_variables_against_a_correlation_matrix():
 def test_subs_simplifies():
     bias = asm.Study(OMITTED, ATE).bias(PLAIN)
     gamma = asm.Parameter("gamma")
-    means = [[asm.E(Y, (U == u) & (t == T)) for u in (0, 1)] for t in (0, 1)]
+    means = [[asm.E(Y, (u == U) & (t == T)) for u in (0, 1)] for t in (0, 1)]
     additive = bias.subs({high: low + gamma for low, high in means})
     shares = [asm.P(U == 1, t == T).symbol for t in (0, 1)]
     assert sympy.expand(additive.expr - gamma.symbol * (shares[1] - shares[0])) == 0
