@@ -141,9 +141,9 @@ def extreme(kind: Any, terms: Iterable[sympy.Expr]) -> sympy.Expr:
     distinct = list(dict.fromkeys(flat))
     if len(distinct) == 1:
         return distinct[0]
-    found = sympy.Expr.__new__(kind, *distinct)  # even evaluate=False sorts them, slowly
-    found._argset = frozenset(distinct)
-    return found
+    node = sympy.Expr.__new__(kind, *distinct)  # even evaluate=False sorts them, slowly
+    node._argset = frozenset(distinct)
+    return node
 
 
 def substituted(expr: sympy.Expr, swap: Any) -> sympy.Expr:

@@ -43,12 +43,14 @@ def _tightest(limits: Sequence[sympy.Expr], side: int) -> sympy.Expr:
 
 def _helped(risks: Sequence[sympy.Expr], odds: sympy.Expr, side: int) -> list[list[sympy.Expr]]:
     """Return the limits, from one side, on the share that the treatment helps in each arm."""
-    own = [
+    direct = [
         [limit - risks[0] for limit in _limits(risks[1], odds, side)[1:]],
         [risks[1] - limit for limit in _limits(risks[0], odds, -side)[:1]],
     ]
     floor = [sympy.S.Zero] * (side < 0)
-    return [[*floor, *own[arm], *(odds**side * limit for limit in own[1 - arm])] for arm in (0, 1)]
+    return [
+        [*floor, *direct[arm], *(odds**side * limit for limit in direct[1 - arm])] for arm in (0, 1)
+    ]
 
 
 def _under_odds(

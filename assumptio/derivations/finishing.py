@@ -109,13 +109,13 @@ def _identified_alone(problem: Problem, surface: Surface) -> Formula | None:
 def model_formula(problem: Problem, surface: Surface) -> Formula | BoundsFormula:
     """Return the closed form of a model's sets."""
     try:
-        own = surface.part(ClosedForms).formula()
+        formula = surface.part(ClosedForms).formula()
     except Refused:
         with suppress(Refused):
-            if (formula := _identified_alone(problem, surface)) is not None:
-                return _finished(formula, problem, surface)
+            if (identified := _identified_alone(problem, surface)) is not None:
+                return _finished(identified, problem, surface)
         raise
-    return _finished(_identified(problem, surface, own), problem, surface)
+    return _finished(_identified(problem, surface, formula), problem, surface)
 
 
 def _finished(

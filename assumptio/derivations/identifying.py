@@ -296,14 +296,14 @@ class Identifier:
             raise NoIdentifyingFormula
         names = self.problem.adjustment.variables
         covariates = [self.index(names)] * bool(names)
-        own = [Index((name,)) for name in estimand.treatments]
+        taken = [Index((name,)) for name in estimand.treatments]
         moved = [
             replace(each, shift=shift)
-            for each, (_, shift) in zip(own, estimand.weights, strict=True)
+            for each, (_, shift) in zip(taken, estimand.weights, strict=True)
         ]
         outcome = variable(estimand.outcome)
-        gain = self.mean(outcome, [*moved, *covariates]) - self.mean(outcome, [*own, *covariates])
-        return averaged(gain, [*own, *covariates], [], discrete=False)
+        gain = self.mean(outcome, [*moved, *covariates]) - self.mean(outcome, [*taken, *covariates])
+        return averaged(gain, [*taken, *covariates], [], discrete=False)
 
 
 def _is_level(event: Node) -> bool:

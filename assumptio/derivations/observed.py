@@ -11,6 +11,7 @@ from assumptio.data.table import Table
 from assumptio.errors import InputError, Refused
 from assumptio.language.assumptions.base import Levels
 from assumptio.language.declaration import Level
+from assumptio.language.estimands import Effect
 from assumptio.language.terms import Node, Quantity
 from assumptio.problem.problem import Problem
 from assumptio_solvers.arrays import Floats, Mask
@@ -64,7 +65,14 @@ class ObservedCells:
     def levels(self, name: str) -> Sequence[Level]:
         """Return a variable's levels; of one that is 0 or 1, that for 0 first."""
         if self.table is None or not self.holds(name):
+            estimand = self.problem.estimand
             if (declared := self.declared(name)) is None:
+                if (
+                    isinstance(estimand, Effect)
+                    and estimand.treatment == name
+                    and set(estimand.contrast) != {0, 1}
+                ):
+                    return estimand.contrast
                 self.taken_as_binary[name] = None
             return (0, 1) if declared is None or self.binary(name) else declared
         column = self.table[name]

@@ -73,8 +73,8 @@ def _risks_in(
     treated = _share(table, arms[1], cell, "e", "share treated", kind)
     shares = 1 - treated, treated
     return [
-        s * own + t * other
-        for s, t, own, other in zip(shares, shares[::-1], seen, others, strict=True)
+        s * seen_risk + t * other
+        for s, t, seen_risk, other in zip(shares, shares[::-1], seen, others, strict=True)
     ]
 
 
@@ -117,24 +117,24 @@ def contrast(estimand: Estimand, risks: Sequence[sympy.Expr]) -> sympy.Expr:
     return treated / control if isinstance(estimand, RiskRatio) else treated - control
 
 
-def effect_of(stratum: SymbolicStratum, found: StratumRisks, mark: str = "") -> sympy.Expr:
+def effect_of(stratum: SymbolicStratum, in_stratum: StratumRisks, mark: str = "") -> sympy.Expr:
     """Return the estimand over all strata. ``mark`` tells its steps from another's."""
     estimand = stratum.problem.estimand
     is_ratio = estimand.null == 1
     if stratum.index is None or not is_ratio:
-        apart = contrast(estimand, [stratum.simplest(risk) for risk in found.risks])
+        apart = contrast(estimand, [stratum.simplest(risk) for risk in in_stratum.risks])
         within = min(stratum.simplest(apart), apart, key=operations)
-        return _averaged(stratum, within, found)
+        return _averaged(stratum, within, in_stratum)
     totals = []
-    for arm, risk in enumerate(found.risks):
+    for arm, risk in enumerate(in_stratum.risks):
         meaning = f"the {f'{mark} '.lstrip()}risk under {('control', 'treatment')[arm]}"
         notation = Notation(f"R_{arm}" + rf"^{{\mathrm{{{mark}}}}}" * bool(mark), meaning)
-        total = _averaged(stratum, stratum.simplest(risk), found)
+        total = _averaged(stratum, stratum.simplest(risk), in_stratum)
         totals.append(stratum.named(total, f"{mark} risk {arm}".strip(), notation, varies=False))
     return contrast(estimand, totals)
 
 
-def _averaged(stratum: SymbolicStratum, expr: sympy.Expr, found: StratumRisks) -> sympy.Expr:
-    if found.weight == 1 or stratum.index is None:
-        return stratum.average(expr, found.among)
-    return stratum.average(found.weight * expr, {}) / stratum.average(found.weight, {})
+def _averaged(stratum: SymbolicStratum, expr: sympy.Expr, in_stratum: StratumRisks) -> sympy.Expr:
+    if in_stratum.weight == 1 or stratum.index is None:
+        return stratum.average(expr, in_stratum.among)
+    return stratum.average(in_stratum.weight * expr, {}) / stratum.average(in_stratum.weight, {})

@@ -38,7 +38,9 @@ from assumptio.results.manipulation import used_steps, written_out
 
 MAX_STRATA = 256
 _MOST_SPELLED = 12  # means and probabilities, counting each time that one stands
-_MOST_NAMED = 3  # covariates, past which they go by one letter
+# Past so many covariates, or letters in their names, they go by one letter.
+_MOST_NAMED = 3
+_MOST_LETTERS = 6
 #: Some variables, each at the level that has this position among its own.
 Places = Mapping[str, int]
 
@@ -51,7 +53,7 @@ def recurs(*exprs: sympy.Expr) -> bool:
 
 def index_of(problem: Problem, names: Sequence[str], letters: str = "XWCLV") -> Index:
     """Return the index of some variables, under a letter that is no node's if they are many."""
-    if len(names) <= 1 or (len(names) <= _MOST_NAMED and len("".join(names)) <= 16):
+    if len(names) <= 1 or (len(names) <= _MOST_NAMED and len("".join(names)) <= _MOST_LETTERS):
         return Index(tuple(names))
     free = (letter for letter in letters if letter not in problem.graph.nodes)
     return Index(tuple(names), letter=next(free, rf"\bar {letters[0]}"))

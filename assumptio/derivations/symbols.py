@@ -151,8 +151,8 @@ def bias_factor_step() -> tuple[sympy.Symbol, sympy.Expr, Notation]:
 
 def described(formula: Formula, problem: Problem) -> Formula:
     """Return a formula with the notation and the ranges that its problem gives its symbols."""
-    own = parameter_domain(problem)
-    ranges: dict[Any, SymbolRange] = {**own.ranges, **formula.domain.ranges}
+    declared = parameter_domain(problem)
+    ranges: dict[Any, SymbolRange] = {**declared.ranges, **formula.domain.ranges}
     notation = {**parameter_notation(problem), **formula.notation}
     if problem.estimand.null == 1 and ESTIMATE in notation:
         usual = "OR" if isinstance(problem.estimand, OddsRatio) else "RR"
@@ -161,7 +161,7 @@ def described(formula: Formula, problem: Problem) -> Formula:
             notation[ESTIMATE], latex=rf"\mathrm{{{scale}}}_{{\mathrm{{obs}}}}"
         )
         ranges[ESTIMATE] = SymbolRange(0.0)
-    positive = tuple(dict.fromkeys([*own.positive, *formula.domain.positive]))
+    positive = tuple(dict.fromkeys([*declared.positive, *formula.domain.positive]))
     return replace(
         formula,
         notation=notation,

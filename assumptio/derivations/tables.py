@@ -33,6 +33,21 @@ def cells_of(stratum: SymbolicStratum, names: Sequence[str]) -> list[dict[str, i
     return [dict(zip(names, places, strict=True)) for places in itertools.product(*sizes)]
 
 
+def _check_levels(stratum: SymbolicStratum, step: Any) -> None:
+    """Refuse a step whose parameters are not one for each level of its variables."""
+    for each in step:
+        if isinstance(each, Selected):
+            sizes = each.sizes or (2,) * len(each.on)
+        else:
+            sizes = 2, len(each.levels)
+        for name, size in zip(each.variables, sizes, strict=False):
+            if (count := len(stratum.cells.levels(name))) != size:
+                raise Refused(
+                    f"The formula for {each!r} takes {name!r} to have {size} levels, and it has "
+                    f"{count}. Only a variable that indexes the rates may have more, in rows of data."
+                )
+
+
 @dataclass(frozen=True, eq=False)
 class SymbolicTable:
     """A mass for each cell of the ``variables``, the last of which is the outcome, as 0 or 1."""
@@ -109,6 +124,7 @@ class SymbolicTable:
 
     def distorted(self, step: Any, count: int) -> "SymbolicTable":
         """Return the table as it is after a step, which has ``count`` others before it."""
+        _check_levels(self.stratum, step)
         if isinstance(step[0], Selected):
             masses = {c: mass * self._selection(step[0], c) for c, mass in self.masses.items()}
             return self._after(masses, count, "in the sample")
@@ -124,6 +140,7 @@ class SymbolicTable:
 
     def corrected(self, step: Any, count: int) -> "SymbolicTable":
         """Return the table as it was before a step."""
+        _check_levels(self.stratum, step)
         if isinstance(step[0], Selected):
             masses = {c: mass / self._selection(step[0], c) for c, mass in self.masses.items()}
             return self._after(masses, count, "with selection undone")

@@ -63,7 +63,12 @@ def turned(term: sympy.Expr) -> sympy.Expr:
     if not (term.is_Mul and is_negative(term)):
         return term
     for factor in term.args:
-        if factor.is_Add and sum(map(is_negative, factor.args)) * 2 >= len(factor.args):
+        complement = factor.is_Add and factor.as_coeff_Add()[0] > 0  # 1 - p stays as it is
+        if (
+            factor.is_Add
+            and not complement
+            and sum(map(is_negative, factor.args)) * 2 >= len(factor.args)
+        ):
             number, rest = term.as_coeff_Mul()
             others = [each for each in sympy.Mul.make_args(rest) if each != factor]
             return sympy.Mul(*[-number] * (number != -1), -factor, *others, evaluate=False)

@@ -177,6 +177,13 @@ def explain(problem: Problem) -> Explanation:
     return replace(_explained(problem), not_identified=engines.convex.not_identified(problem))
 
 
+def _explained_by_step(problem: Problem, step: Reduction, adjustment: str) -> Explanation:
+    if (verdict := step.accepts(problem)) is not True:
+        return Explanation(None, ((step.name, str(verdict)),), adjustment)
+    inner = _explained(step.apply(problem, {}))
+    return replace(inner, engine=inner.engine or step.name, chain=(_link(step), *inner.chain))
+
+
 def _explained(problem: Problem) -> Explanation:
     problem = _with_baseline(problem)
     try:
@@ -192,11 +199,8 @@ def _explained(problem: Problem) -> Explanation:
     if _in_symbols(problem, steps) is not None:
         links = (*map(_link, steps), _solver_link(problem, "symbols"))
         return Explanation("symbols", (), adjustment, links)
-    if steps and type(first := steps[0]).compile is not Reduction.compile:
-        if (verdict := first.accepts(problem)) is not True:
-            return Explanation(None, ((first.name, str(verdict)),), adjustment)
-        inner = _explained(first.apply(problem, {}))
-        return replace(inner, engine=inner.engine or first.name, chain=(_link(first), *inner.chain))
+    if steps and type(steps[0]).compile is not Reduction.compile:
+        return _explained_by_step(problem, steps[0], adjustment)
     try:
         answer = _answer(problem, steps)
     except Refused as refusal:

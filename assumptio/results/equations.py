@@ -68,11 +68,11 @@ class Equations(Answer):
         }
         variables = {name for each in notations.values() for name in each.names}
         renamed = {}
-        own = {}
+        overrides = {}
         for key, latex in (names or {}).items():
             if (symbol := symbol_of(key)) in notations:
                 was = notations[symbol]
-                own[symbol] = replace(was, latex=latex.replace("@", "@{}"))
+                overrides[symbol] = replace(was, latex=latex.replace("@", "@{}"))
             elif isinstance(key, str) and key in variables:
                 renamed[key] = latex
         spelling = Spelling({**self.labels, **self._labels, **(labels or {})}, renamed)
@@ -81,7 +81,7 @@ class Equations(Answer):
             if counts[spelling.in_text(notation)] > 1 and not hasattr(part, "notation"):
                 meaning = spelling.meaning(notation).replace("@", "@ ")
                 notations[part] = Notation("@0", meaning, (Verbatim(part.name),), notation.role)
-        return notations | own, spelling
+        return notations | overrides, spelling
 
     def _printer(
         self,

@@ -129,7 +129,10 @@ def standardised(frame, kind, covariates):
 
 @pytest.mark.parametrize(
     "kind, biases",
-    [*product(ESTIMANDS, ["U", "Y", "T", "S", "UYTS"]), *zip(ESTIMANDS, ["X", "X", "TS", "UY"], strict=True)],
+    [
+        *product(ESTIMANDS, ["U", "Y", "T", "S", "UYTS"]),
+        *zip(ESTIMANDS, ["X", "X", "TS", "UY"], strict=True),
+    ],
 )
 def test_a_bias_is_the_limit_against_the_truth(kind, biases):
     graph = f"{GRAPH}; U [latent]; X -> U" + "; U -> {T Y}" * ("U" in biases)
@@ -189,5 +192,7 @@ def test_biases_that_are_not_derived():
         study.bias(asm.Standardized(), asm.MSM())
     with pytest.raises(asm.Refused, match="bias of Standardized"):
         study.bias(asm.OLS(), MISREAD("Y"))
+    with pytest.raises(asm.Refused, match="2 levels, and it has 3"):
+        study.assuming(asm.Levels("T", range(3))).bias(asm.Standardized(), MISREAD("T"))
     with pytest.raises(asm.InputError, match="linear model"):
         study.bias(asm.Standardized(), standardized=True)

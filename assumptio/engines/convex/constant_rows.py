@@ -28,11 +28,11 @@ class _Equations:
 
     def reduced(self, vector: _Vector, constant: sympy.Expr) -> tuple[_Vector, sympy.Expr]:
         """Return an equal affine form, which has no column on which an equation pivots."""
-        for pivot, row, own in self._rows:
+        for pivot, row, row_constant in self._rows:
             if multiple := vector.get(pivot, 0) / row[pivot]:
                 sums = {j: vector.get(j, 0) - multiple * row.get(j, 0) for j in {*vector, *row}}
                 vector = {j: value for j, value in sums.items() if value}
-                constant -= number(multiple) * own
+                constant -= number(multiple) * row_constant
         return vector, constant
 
     def add(self, vector: _Vector, constant: sympy.Expr) -> None:

@@ -72,15 +72,15 @@ def _check_interaction(derivation: Derivation, nuisances: Nuisances, covariates:
     mediators = columns[:, 1:-1]
     y = columns[:, -1]
     rest = nuisances.equation(covariates, absorb=True).design
-    zero = np.zeros(len(names))
+    zeros = np.zeros(len(names))
     if isinstance(estimand, CDE):
-        weights = np.r_[1, zero, [value_of(problem, m, estimand.levels[m]) for m in names]]
+        weights = np.r_[1, zeros, [value_of(problem, m, estimand.levels[m]) for m in names]]
     else:
         held = value_of(problem, estimand.treatment, estimand.held)
         intercepts, slopes = np.polynomial.polynomial.polyfit(t - held, mediators, 1)
         through = slopes if len(names) > 1 else np.ones(1)
         indirect = isinstance(estimand, NIE)
-        weights = np.r_[0, through, held * through] if indirect else np.r_[1, zero, intercepts]
+        weights = np.r_[0, through, held * through] if indirect else np.r_[1, zeros, intercepts]
     plain = columns[:, :-1]
     correlated = f"Correlated({names[0]!r}, {estimand.outcome!r})"
     refuse_if_apart(

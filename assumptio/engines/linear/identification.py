@@ -7,7 +7,7 @@ whose covariance with v's disturbance is known gives one linear equation in the 
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -53,29 +53,32 @@ def _usable(system: System, v: str, plan: Mapping[Pair, Solve]) -> Iterator[Row]
             yield Row(y, less)
 
 
+def _independent(
+    system: System, unknown: Sequence[str], rows: Sequence[Row]
+) -> tuple[list[Row], RowSpace]:
+    """Return the first instruments that give independent equations, and the span of those."""
+    covariance = system.draw.covariance
+    span = RowSpace()
+    chosen: list[Row] = []
+    for y, less in rows:
+        if len(chosen) == len(unknown):
+            break
+        entries = {
+            p: covariance[y][p] - sum(system.draw.edge[q, y] * covariance[q][p] for q in less)
+            for p in unknown
+        }
+        if span.add(entries, prefer=y):
+            chosen.append(Row(y, less))
+    return chosen, span
+
+
 def _solves(system: System, v: str, plan: Mapping[Pair, Solve], pooled: bool) -> dict[Pair, Solve]:
-    draw = system.draw
     stated = system.stated
     known = tuple(p for p in system.parents[v] if (p, v) in plan or (p, v) in stated.edges)
     if not (unknown := [p for p in system.parents[v] if p not in known]):
         return {}
     usable = sorted(_usable(system, v, plan), key=lambda row: row.node not in unknown)
-
-    def reduce(rows: Sequence[Row]) -> tuple[list[Row], RowSpace]:
-        span = RowSpace()
-        chosen = list[Row]()
-        for y, less in rows:
-            if len(chosen) == len(unknown):
-                break
-            entries = {
-                p: draw.covariance[y][p]
-                - sum(draw.edge[q, y] * draw.covariance[q][p] for q in less)
-                for p in unknown
-            }
-            if span.add(entries, prefer=y):
-                chosen.append(Row(y, less))
-        return chosen, span
-
+    reduce = partial(_independent, system, unknown)
     chosen, span = reduce(usable)
     if len(chosen) == len(unknown):
         whole = Solve(v, tuple(usable if pooled else chosen), tuple(span.rows), known)
