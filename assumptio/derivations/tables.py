@@ -36,10 +36,8 @@ def cells_of(stratum: SymbolicStratum, names: Sequence[str]) -> list[dict[str, i
 def _check_levels(stratum: SymbolicStratum, step: Any) -> None:
     """Refuse a step whose parameters are not one for each level of its variables."""
     for each in step:
-        if isinstance(each, Selected):
-            sizes = each.sizes or (2,) * len(each.on)
-        else:
-            sizes = 2, len(each.levels)
+        stated = each.sizes if isinstance(each, Selected) else (2, len(each.levels))
+        sizes = stated or (2,) * len(each.variables)
         for name, size in zip(each.variables, sizes, strict=False):
             if (count := len(stratum.cells.levels(name))) != size:
                 raise Refused(
