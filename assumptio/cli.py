@@ -1,8 +1,11 @@
 """The command line."""
 
+import codecs
 import runpy
+import shutil
 import sys
 import traceback
+import unicodedata
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -19,6 +22,7 @@ app = cyclopts.App(
     help="How far does a causal finding survive its assumptions?",
     version=assumptio.__version__,
 )
+_Columns = Annotated[list[str] | None, cyclopts.Parameter(negative=(), consume_multiple=True)]
 
 
 def _load(spec: Path) -> "Report":
@@ -45,7 +49,7 @@ def _load(spec: Path) -> "Report":
 def run(
     spec: Path, /, *, out: Annotated[list[Path] | None, cyclopts.Parameter(negative=())] = None
 ) -> None:
-    """Run a spec, print its summary and write its report.
+    """Run a spec, print a table of its findings and write its report.
 
     Parameters
     ----------
@@ -55,11 +59,12 @@ def run(
         The file to write: .html, .md, .tex or .json. Repeat it for several. The default is the
         spec's name with .html, in this folder.
     """
-    from assumptio.report.document import check_target
+    from assumptio.report.saving import check_target
 
     targets = [check_target(each)[0] for each in out or [Path(f"{spec.stem}.html")]]
     report = _load(spec)
-    print(f"{report.title}\n\n{report.paragraph()}\n")
+    width = min(max(shutil.get_terminal_size((100, 24)).columns, 60), 120)
+    print(report.summary(width), end="\n\n")
     for target in targets:
         print(f"Wrote {report.save(target)}")
 
@@ -85,9 +90,16 @@ def new(
     *,
     treatment: str | None = None,
     outcome: str | None = None,
+    adjust: _Columns = None,
+    factor: _Columns = None,
+    weights: str | None = None,
+    cluster: str | None = None,
+    strata: str | None = None,
     out: Path | None = None,
 ) -> None:
-    """Write a starter spec for a data file. It never overwrites a file.
+    """Write a starter spec for a data file, and list the columns that it does not use.
+
+    It adjusts only for the columns that you name, and it never overwrites a file.
 
     Parameters
     ----------
@@ -97,15 +109,30 @@ def new(
         The treatment's column. The default is a guess: the first with two values.
     outcome
         The outcome's column. The default is a guess: the last that holds numbers.
+    adjust
+        The columns to adjust for, with spaces or commas between them.
+    factor
+        Further columns to adjust for, whose numbers are codes and not amounts.
+    weights
+        The column of sampling weights.
+    cluster
+        The column that labels clusters or, in a survey, primary sampling units.
+    strata
+        The column that labels a survey's strata.
     out
         The spec to write. The default is the data's name with _spec.py, in this folder.
     """
-    from assumptio.shortcuts.starter import starter_spec
+    from assumptio.shortcuts.starter import ColumnRoles, starter_spec
 
     target = out or Path(f"{Path(data.name.removesuffix('.gz')).stem}_spec.py")
     if target.exists() or target.is_symlink():
         raise InputError(f"{target} exists already; name another file with --out.")
-    target.write_text(starter_spec(data, target, treatment, outcome), encoding="utf-8")
+    given = {"weights": weights, "cluster": cluster, "strata": strata}
+    design = {role: column for role, column in given.items() if column is not None}
+    roles = ColumnRoles(treatment, outcome, adjust or (), factor or (), design)
+    starter = starter_spec(data, target, roles)
+    target.write_text(starter.text, encoding="utf-8")
+    print(starter.summary, end="\n\n")
     print(f"Wrote {target}. Check its graph, then run: assumptio run {target}")
 
 
@@ -127,13 +154,13 @@ def evalue(
     estimate
         The estimate as printed.
     ci
-        Its two 95% confidence limits.
+        The two ends of its 95% confidence interval.
     scale
         What it is: a risk, odds or hazard ratio, a standardised difference, or a raw one.
     rare
         Whether the outcome is rare (under about 15%) or common. An odds or hazard ratio needs one.
     se
-        The standard error, in place of limits.
+        The standard error, in place of an interval.
     sd
         The outcome's standard deviation, which a raw difference needs.
     """
@@ -145,10 +172,23 @@ def _one_line(error: BaseException) -> str:
     return kind + " ".join(str(error).split())
 
 
+def _spelled(error: UnicodeError) -> tuple[str, int]:
+    """Spell a Greek letter or a sign that the console lacks; anything else becomes "?"."""
+    if not isinstance(error, UnicodeEncodeError):
+        raise error
+    character = error.object[error.start]
+    name = unicodedata.name(character, "").split()
+    if name[:1] == ["GREEK"]:
+        letter = name[-1].replace("LAMDA", "LAMBDA")
+        return letter.title() if "CAPITAL" in name else letter.lower(), error.start + 1
+    return {"≥": ">=", "∞": "inf", "²": "2"}.get(character, "?"), error.start + 1
+
+
 def main() -> None:
     """Run the command line. Any failure is one line on standard error, and a non-zero exit."""
     if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="replace")  # a console may lack Greek letters
+        codecs.register_error("assumptio", _spelled)
+        sys.stdout.reconfigure(errors="assumptio")
     try:
         app(print_error=False, exit_on_error=False)
     except KeyboardInterrupt:

@@ -92,6 +92,11 @@ class Model:
         parts = filter(None, (relaxed, held and f"assuming {held}"))
         return "; ".join([", ".join(parts) or "nothing relaxed", *self._changes])
 
+    @property
+    def changes(self) -> tuple[str, ...]:
+        """What ``fix``, ``limit`` and ``using`` have changed, in words."""
+        return self._changes
+
     def assumptions(self) -> AssumptionGraph:
         """Return what the model rests on, with those that it relaxes marked.
 

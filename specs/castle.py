@@ -18,6 +18,7 @@ study = asm.Study(
     asm.DynamicATT("law", "l_homicide", periods=[0, 1, 2]),
     data=asm.Data(states, unit="sid", time="year"),
     assume=asm.ParallelTrends(window=(-5, 2)),
+    labels={"law": "a castle-doctrine law", "l_homicide": "log homicide rate"},
 )
 
 report = asm.Report(

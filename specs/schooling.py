@@ -18,6 +18,7 @@ study = asm.Study(
     "nearc4 -> {schooling lwage}; schooling -> lwage; schooling <-> lwage",
     asm.ATE("schooling", "lwage", contrast=("high school", "college")),
     data=frame,
+    labels={"lwage": "log wage", "nearc4": "college proximity"},
     assume=[asm.Levels("schooling", stages), asm.Support(4.5, 8)],  # $0.90 to $30 an hour, in 1976
 )
 never_hurts = asm.MTR()  # more schooling lowers no one's wage

@@ -16,7 +16,8 @@ births = data("MASS", "birthwt")
 births["white"] = (births["race"] == 1).astype(int)
 
 graph = "white -> {smoke low}; smoke -> low; {smoke low} -> seen; seen [selected]"
-study = asm.Study(graph, asm.RiskRatio("smoke", "low"), data=births)
+labels = {"smoke": "smoking", "low": "low birth weight", "white": "race", "seen": "seen there"}
+study = asm.Study(graph, asm.RiskRatio("smoke", "low"), data=births, labels=labels)
 model = study.relax(asm.Misclassified("smoke", by="low"), asm.Selected(), asm.BinaryConfounder())
 
 prior = {
@@ -36,11 +37,13 @@ prior = {
     "prevalence_treated": stats.beta(35, 65),
 }
 posterior = model.posterior(prior, correlation={("sensitivity_0", "sensitivity_1"): 0.8})
-typical = {name: float(law.ppf(0.5)) if hasattr(law, "ppf") else law for name, law in prior.items()}
+typical = {
+    name: float(each.ppf(0.5)) if hasattr(each, "ppf") else each for name, each in prior.items()
+}
 
 report = asm.Report(
     asm.Section(model, at=typical, title="Each bias at the middle of its prior"),
     asm.Section(posterior.systematic, title="The biases' uncertainty alone"),
-    asm.Section(posterior, title="With sampling noise too"),
+    asm.Section(posterior, title="With sampling error too"),
     title="Smoking and low birth weight, under three biases",
 )

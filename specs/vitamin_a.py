@@ -22,9 +22,10 @@ children = pd.DataFrame(
 )
 data = asm.Data(children, counts="count")
 graph = "offered -> took -> survived; took <-> survived"
+labels = {"offered": "the offer", "took": "taking vitamin A", "survived": "survival"}
 
-everyone = asm.Study(graph, asm.ATE("took", "survived"), data=data)
-takers = asm.Study(graph, asm.ATT("took", "survived"), data=data)
+everyone = asm.Study(graph, asm.ATE("took", "survived"), data=data, labels=labels)
+takers = asm.Study(graph, asm.ATT("took", "survived"), data=data, labels=labels)
 harmed = asm.Violated(asm.MTR(), name="harmed")
 direct = asm.Violated(asm.NoEdge("offered", "survived"), name="direct")
 

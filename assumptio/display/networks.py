@@ -59,7 +59,28 @@ def _layered_positions(graph: nx.DiGraph) -> Positions:
     return shifted(shifts)
 
 
-def draw_network(graph: nx.DiGraph, ax: Axes | None = None, margin: float = 0.2) -> Axes:
+def with_twins_merged(graph: nx.DiGraph) -> nx.DiGraph:
+    """Return a graph in which three or more plain nodes that have the same edges share one."""
+    if _declared_positions(graph):
+        return graph
+    confounded = {node for pair in graph.graph.get("bidirected", ()) for node in pair}
+    twins: dict[object, list[Hashable]] = {}
+    for node, at in graph.nodes(data=True):
+        if not (node in confounded or at.get("latent") or at.get("exposure")):
+            twins.setdefault((frozenset(graph.pred[node]), frozenset(graph.succ[node])), []).append(
+                node
+            )
+    merged = graph.copy()
+    for first, *others in (nodes for nodes in twins.values() if len(nodes) > 2):
+        labels = [str(graph.nodes[node].get("label", node)) for node in (first, *others)]
+        merged.nodes[first]["label"] = ", ".join(labels)
+        merged.remove_nodes_from(others)
+    return merged
+
+
+def draw_network(
+    graph: nx.DiGraph, ax: Axes | None = None, margin: float = 0.2, width: int = 44
+) -> Axes:
     """Draw nodes by their attributes ``label``, ``latent``, ``exposure`` and ``outcome``."""
     declared = _declared_positions(graph)
     positions = declared or _layered_positions(graph)
@@ -73,7 +94,7 @@ def draw_network(graph: nx.DiGraph, ax: Axes | None = None, margin: float = 0.2)
             "edgecolor": style.INK,
             "linestyle": "--" if at.get("latent") else "-",
         }
-        label = style.plain(textwrap.fill(str(at.get("label", node)), 44))
+        label = style.plain(textwrap.fill(str(at.get("label", node)), width))
         # The first column hangs to the left, so that its arrows do not cross its other labels.
         side = "right" if not declared and positions[node][0] == 0 else "center"
         text = ax.text(*positions[node], label, ha=side, va="center", size=9, bbox=box, zorder=3)

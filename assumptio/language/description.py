@@ -56,5 +56,5 @@ class Description:
 
 def greek(name: str) -> str:
     """Return the letter for one of the parameters' customary Greek names; any other stays."""
-    letters = {"alpha": "α", "delta": "δ", "rho": "ρ", "omega": "ω", "Lambda": "Λ"}
+    letters = {"alpha": "α", "delta": "δ", "rho": "ρ", "omega": "ω", "Lambda": "Λ", "Gamma": "Γ"}
     return letters.get(name, name)

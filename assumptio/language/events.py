@@ -1,5 +1,6 @@
 """Outcomes that summarise a time to an event, which may be censored."""
 
+import re
 from dataclasses import KW_ONLY
 
 from assumptio.errors import InputError
@@ -80,6 +81,8 @@ class Risk(EventOutcome):
     @property
     def label(self) -> str:
         event = self.status if self.cause is None else f"{self.status} = {self.cause:g}"
+        if unit := re.search(r"\b(years|months|weeks|days|hours)\b", self.time):
+            return f"the risk of {event} within {self.by:g} {unit[0]}"
         return f"the risk of {event} by {self.time} = {self.by:g}"
 
 

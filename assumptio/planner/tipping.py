@@ -1,5 +1,6 @@
 """Tipping points and curves along a path."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -102,18 +103,23 @@ def _customary_end(route: Route, tipping: list[float], past: float, extent: floa
 
 
 def _tips_to_mark(
-    surface: Surface, routes: list[Route], claim: Claim | None, level: float | None, one_sided: bool
+    surface: Surface,
+    routes: list[Route],
+    claim: Claim | None,
+    level: float | None,
+    one_sided: bool,
+    known: Sequence[TippingPoint],
 ) -> tuple[int, dict[str, TippingPoint]]:
     """Return the route that decides, and the tipping points found on it, by their labels."""
     if claim is None and surface.basis.null is None:
         return 0, {}
     question = Question.of(surface, claim, None)
-    results = [tipping_along(question, route) for route in routes]
+    results = [_recalled(known, question, route) for route in routes]
     chosen = _nearest_of(results)
     tips = {"estimate overturned": results[chosen]}
     if level is not None:
         with_confidence = Question.of(surface, question.claim, level, one_sided)
-        tips["confidence interval overturned"] = tipping_along(with_confidence, routes[chosen])
+        tips["confidence interval overturned"] = _recalled(known, with_confidence, routes[chosen])
     return chosen, {label: tip for label, tip in tips.items() if tip.status == "found"}
 
 
@@ -140,6 +146,11 @@ def _moving_as_one(surface: Surface, route: Route, stops: Floats) -> list[str]:
     return list(compress(surface.names, moves))
 
 
+def _recalled(known: Sequence[TippingPoint], question: Question, route: Route) -> TippingPoint:
+    same = [tip for tip in known if (tip.level, tip.path) == (question.level, route.words)]
+    return same[0] if same else tipping_along(question, route)
+
+
 def curve(
     surface: Surface,
     path: Path | None,
@@ -149,11 +160,15 @@ def curve(
     end: float | None = None,
     points: int = 101,
     past: float = 1.5,
+    known: Sequence[TippingPoint] = (),
 ) -> Curve:
-    """Tabulate a path, by default to ``past`` times its tipping point, which is marked."""
+    """Tabulate a path, by default to ``past`` times its tipping point, which is marked.
+
+    Tipping points that are ``known`` for this path and this claim are not searched for again.
+    """
     level = None if level is None else check_level(level)
     routes = routes_of(surface, path, lambda: claim or default_claim(surface))
-    chosen, tips = _tips_to_mark(surface, routes, claim, level, one_sided)
+    chosen, tips = _tips_to_mark(surface, routes, claim, level, one_sided, known)
     route = routes[chosen]
     if end is None:
         extent = surface.root.extent if path is None else Surface.extent

@@ -1,36 +1,113 @@
-"""The pieces of a document, which every format writes in its own way."""
+"""The pieces of a document, which every format writes in its own way. Their text is never markup."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
-from assumptio.display.tables import cell
+from assumptio.display.tables import cells
 
 MOST_ROWS = 40
+#: Headings for the columns that many answers' frames share.
+_HEADINGS = {
+    "ci_lower": "interval from",
+    "ci_upper": "interval to",
+    "lower": "lower bound",
+    "upper": "upper bound",
+    "p_value": "p-value",
+    "se": "standard error",
+    "dof": "degrees of freedom",
+}
 
 
-@dataclass(frozen=True, eq=False)
-class Block:
-    """A heading, subheading, text, table, equation or figure. ``text`` is plain, never markup.
+@dataclass(frozen=True)
+class Heading:
+    """The heading of a part, which the table of contents lists, or of something within one."""
 
-    ``content`` holds a table's rows of text, header first; an equation's two sides; or a
-    function that draws a figure on the axes that it is given.
-    """
-
-    kind: str
-    text: str = ""
-    content: Any = None
-    height: float = 4.0
+    text: str
+    minor: bool = False
+    kind: ClassVar[str] = "heading"
 
 
-def table_block(frame: pd.DataFrame, caption: str) -> Block:
-    """Return a table of a frame's first rows, which says if there are more."""
-    rest = len(frame) - MOST_ROWS
-    rows = [
-        [cell(value) for value in row] for row in frame.head(MOST_ROWS).astype(object).to_numpy()
-    ]
-    header = [str(name) for name in frame.columns]
-    return Block(
-        "table", caption + (f" {rest} more rows are left out." if rest > 0 else ""), [header, *rows]
-    )
+@dataclass(frozen=True)
+class Paragraph:
+    """Running text, in one of the ``style``s "", "lead", "small" and "reference"."""
+
+    text: str
+    style: str = ""
+    kind: ClassVar[str] = "paragraph"
+
+
+@dataclass(frozen=True)
+class Tabular:
+    """A table of text. A row of one cell spans the table; ``right`` lists the columns of numbers."""
+
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    right: Sequence[int] = ()
+    note: str = ""
+    kind: ClassVar[str] = "table"
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Short headings, each with its text."""
+
+    rows: Mapping[str, str]
+    kind: ClassVar[str] = "facts"
+
+
+@dataclass(frozen=True)
+class Illustration:
+    """A figure: ``draw`` takes the axes to draw on, and ``height`` is in inches."""
+
+    caption: str
+    draw: Callable[[Any], Any]
+    height: float = 3.6
+    kind: ClassVar[str] = "figure"
+
+
+@dataclass(frozen=True)
+class Mathematics:
+    """The ``lines`` of a formula in LaTeX, and a ``legend`` of symbols in LaTeX with their meanings."""
+
+    lines: Sequence[str]
+    legend: Sequence[tuple[str, str]] = ()
+    kind: ClassVar[str] = "formula"
+
+
+@dataclass(frozen=True)
+class TableOfContents:
+    """The place of the list of headings."""
+
+    kind: ClassVar[str] = "contents"
+
+
+Block = Heading | Paragraph | Tabular | Facts | Illustration | Mathematics | TableOfContents
+
+
+def frame_table(frame: pd.DataFrame, caption: str, headings: Mapping[str, str]) -> Tabular:
+    """Return a table of a frame's first rows. A column whose heading is "" is left out."""
+    named = _HEADINGS | dict(headings)
+    header = []
+    columns = []
+    right = []
+    for position, name in enumerate(map(str, frame.columns)):
+        values = frame.iloc[:MOST_ROWS, position]
+        heading = named.get(name, name.replace("_", " "))
+        if not heading or values.isna().all():
+            continue
+        if pd.api.types.is_bool_dtype(values):
+            values = values.map({True: "yes", False: "no"})
+        if pd.api.types.is_numeric_dtype(values):
+            right.append(len(header))
+        header.append(heading)
+        columns.append(cells(values, digits=3))
+    return Tabular(caption, header, list(zip(*columns, strict=True)), right, left_out(len(frame)))
+
+
+def left_out(rows: int) -> str:
+    """Say how many of a table's rows are not shown, if any."""
+    return f"{rows - MOST_ROWS:,} more rows are left out." if rows > MOST_ROWS else ""

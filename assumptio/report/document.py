@@ -1,95 +1,48 @@
 """Several models as one document."""
 
-import contextlib
+import html
 import json
 import os
 import re
-import secrets
-import stat
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from assumptio.errors import InputError, listing
+from assumptio.errors import InputError
+from assumptio.language.declaration import check_count
 from assumptio.model import Model
+from assumptio.report import terminal
+from assumptio.report.disagreement import by_effect, differing_baselines, differing_verdicts
 from assumptio.report.findings import Findings
-from assumptio.report.layout import lay_out, title_of
-from assumptio.report.prose import differing_baselines, summarise
+from assumptio.report.layout import lay_out
+from assumptio.report.methods import methods_paragraphs, references
+from assumptio.report.parts import Part, answer_text, findings_among, title_of
+from assumptio.report.prose import summarise
 from assumptio.report.record import model_record, plain, provenance
+from assumptio.report.saving import check_target, make_figure_folder, replace_file
 from assumptio.report.section import Section
-
-_FORMATS = {
-    ".html": "html",
-    ".htm": "html",
-    ".md": "md",
-    ".markdown": "md",
-    ".tex": "tex",
-    ".json": "json",
-}
-
-
-def check_target(path: str | os.PathLike[str]) -> tuple[Path, str]:
-    """Return where a report is to go and in which format, or refuse before any work is done."""
-    target = Path(path).expanduser()
-    if target.suffix.lower() not in _FORMATS:
-        raise InputError(
-            f"A report's name must end in one of {listing(_FORMATS)}; got {target.name!r}"
-        )
-    if target.is_dir() or not target.resolve().parent.is_dir():
-        raise InputError(
-            f"Cannot write {str(target)!r}: it is a folder, or its folder does not exist."
-        )
-    return target, _FORMATS[target.suffix.lower()]
-
-
-def _take_on(path: Path, model: os.stat_result) -> None:
-    """Give a file the group, the owner and the permissions of another, as far as we may."""
-    if hasattr(os, "chown"):
-        with contextlib.suppress(PermissionError):
-            os.chown(path, -1, model.st_gid)
-            os.chown(path, model.st_uid, -1)
-    mode = stat.S_IMODE(model.st_mode)
-    path.chmod(mode if path.stat().st_gid == model.st_gid else mode & ~stat.S_IRWXG)
-
-
-def _figure_folder(folder: Path, report: Path) -> None:
-    """Make the folder for a report's figures, closed to those who cannot read the report."""
-    readers = report.stat().st_mode & 0o044 if report.exists() else 0o044
-    closed = (0 if readers & 0o040 else 0o070) | (0 if readers & 0o004 else 0o007)
-    folder.mkdir(mode=0o777 & ~closed, exist_ok=True)
-
-
-def _replace(target: Path, content: bytes) -> None:
-    """Write beside the target and then rename, so that it is never left half written.
-
-    A link is followed, and a file that exists keeps its owner and permissions.
-    """
-    target = target.resolve()
-    old = target.stat() if target.exists() else None
-    if old is not None and not os.access(target, os.W_OK):
-        raise InputError(f"{str(target)!r} is read-only; save the report under another name.")
-    # A private file's draft must be private from its first byte.
-    mode = 0o666 if old is None else 0o600
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
-    try:
-        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
-            file.write(content)
-        if old is not None:
-            _take_on(draft, old)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 class Report:
     """Models, studies, answers, or Sections of them, as one document.
 
-    For each model it gives the baseline, the assumptions, the formula, the tipping points and the
-    benchmarks. It records versions and a hash of the data, and holds none of the rows.
+    It opens with the finding and the sample behind it. One table and one figure then say what
+    overturns the finding under each model, beside the measured covariates. Each model has a part of
+    its own, and a methods paragraph with references closes it. It holds none of the data's rows.
 
+    Parameters
+    ----------
+    *models : Model, Study, Section or an answer
+        The parts, in order. The first model's estimate is the finding.
+    title : str
+        The document's title.
+
+    Examples
+    --------
     >>> model = asm.published(1.8).relax(asm.Bias(2 * asm.Parameter("s")))
-    >>> "is lost at s = 0.9" in asm.Report(model).paragraph()
-    True
+    >>> print(asm.Report(model).paragraph())
+    With nothing relaxed, the effect is 1.80. The conclusion that the effect is above 0 is lost at
+    s = 0.900 for the estimate.
     """
 
     def __init__(self, *models: Any, title: str = "Sensitivity analysis") -> None:
@@ -101,48 +54,112 @@ class Report:
         )
 
     @cached_property
-    def _parts(self) -> list[Findings | Section]:
-        return [Findings(each) if isinstance(each.model, Model) else each for each in self.sections]
+    def _parts(self) -> list[Part]:
+        return [
+            Findings(section, number) if isinstance(section.model, Model) else section
+            for number, section in enumerate(self.sections, 1)
+        ]
 
     @property
     def _findings(self) -> list[Findings]:
-        return [part for part in self._parts if isinstance(part, Findings)]
+        return findings_among(self._parts)
+
+    def _disagreements(self) -> list[str]:
+        return [*differing_verdicts(self._findings), *differing_baselines(self._findings)]
+
+    def _text(self, part: Part) -> str:
+        return (
+            summarise(part) if isinstance(part, Findings) else answer_text(part.model, self._parts)
+        )
+
+    def summary(self, width: int = 100) -> str:
+        """Return the finding and the table of what overturns it, as ``assumptio run`` prints them.
+
+        Parameters
+        ----------
+        width : int
+            The most characters on a line.
+
+        Returns
+        -------
+        str
+            Plain text, for a terminal.
+        """
+        return terminal.summary(self.title, self._parts, check_count("width", width, 60))
 
     def paragraph(self) -> str:
-        """Return the findings in plain language; with several sections, under a heading each."""
-        told = [
-            (part.heading, summarise(part))
-            if isinstance(part, Findings)
-            else (title_of(part), part.model.headline())
-            for part in self._parts
-        ]
-        paragraphs = [f"{heading}\n{text}" if len(told) > 1 else text for heading, text in told]
-        return "\n\n".join([*paragraphs, *differing_baselines(self._findings)])
+        """Return the findings in plain language.
+
+        Returns
+        -------
+        str
+            A paragraph for each section, under its heading if there are several. Then come any on
+            why the models disagree.
+        """
+        paragraphs = [self._text(part) for part in self._parts]
+        if len(paragraphs) > 1:
+            paragraphs = [
+                f"{number}. {title_of(part, self._parts)}\n{text}"
+                for number, (part, text) in enumerate(zip(self._parts, paragraphs, strict=True), 1)
+            ]
+        return "\n\n".join([*paragraphs, *self._disagreements()])
+
+    def _methods(self) -> tuple[str, list[str]]:
+        paragraphs = methods_paragraphs(by_effect(self._findings), self._parts)
+        return "\n\n".join(paragraphs), references(paragraphs, self._findings)
+
+    def methods(self) -> str:
+        """Return text for a paper's methods section.
+
+        Returns
+        -------
+        str
+            What was estimated and how, each sensitivity model, and then the works cited.
+        """
+        text, entries = self._methods()
+        return "\n\n".join([text, *["\n".join(["References", *entries])] * bool(entries)])
 
     def to_dict(self) -> dict[str, Any]:
-        """Return what the JSON form holds."""
+        """Return what the JSON form holds.
+
+        Returns
+        -------
+        dict
+            Every number at full precision. Variables and parameters keep their names, not labels.
+        """
         sections = [
             model_record(part)
             if isinstance(part, Findings)
             else {
-                "title": title_of(part),
-                "paragraph": part.model.headline(),
+                "title": title_of(part, self._parts),
+                "paragraph": self._text(part),
                 "table": part.model.summary_frame(),
             }
             for part in self._parts
         ]
-        flags = differing_baselines(self._findings)
-        return dict(
-            plain(
-                {"title": self.title, "sections": sections, "flags": flags}
-                | provenance(self._parts)
-            )
-        )
+        methods, entries = self._methods()
+        record = {
+            "title": self.title,
+            "sections": sections,
+            "flags": self._disagreements(),
+            "methods": methods,
+            "references": entries,
+        }
+        return dict(plain(record | provenance(self._parts)))
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write HTML, Markdown, LaTeX or JSON, as the name ends. A failure leaves an old file intact.
+        """Write the report. A failure leaves an old file intact.
 
-        HTML is one file that works offline. Markdown and LaTeX keep figures in a folder beside it.
+        Parameters
+        ----------
+        path : str or path
+            Its ending picks the format: .html, .md, .tex or .json. HTML is one file that works
+            offline. Markdown and LaTeX keep their figures in a folder beside it.
+
+        Returns
+        -------
+        pathlib.Path
+            The file written.
         """
         target, kind = check_target(path)
         folder = target.resolve().with_name(
@@ -156,19 +173,19 @@ class Report:
 
             text, figures = write(kind, self.title, lay_out(self._parts), folder.name)
         for name, image in figures.items():  # named by content, so an old report's stay as they are
-            _figure_folder(folder, target)
-            _replace(folder / name, image)
-        _replace(target, text.encode())
+            make_figure_folder(folder, target)
+            replace_file(folder / name, image)
+        replace_file(target, text.encode())
         return target
 
     def __repr__(self) -> str:
         return f"Report({len(self.sections)} sections, title={self.title!r})"
 
     def _repr_html_(self) -> str:
-        import html
-
         from assumptio.report.formats import write
 
         page = write("html", self.title, lay_out(self._parts), "")[0]
+        # Within a frame, a link to a heading would otherwise lead to the notebook's own address.
+        page = page.replace("<head>", '<head><base href="about:srcdoc">', 1)
         look = "width: 100%; height: 40rem; border: 0"
         return f'<iframe sandbox style="{look}" srcdoc="{html.escape(page)}"></iframe>'

@@ -3,32 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, TypeVar
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
-import pandas as pd
 
-from assumptio.errors import InputError, Refused
-from assumptio.language.claims import Above, Below, Claim
+from assumptio.display.digits import Rounding
+from assumptio.errors import Refused
+from assumptio.language.claims import Above, AtLeast, AtMost, Below, Claim
 from assumptio.model import Model
-from assumptio.planner.benchmarks import convention_of, customary_path, headline_value
-from assumptio.planner.paths import Like, Path
-from assumptio.planner.question import default_claim
+from assumptio.planner.benchmarks import convention_of, customary_path
+from assumptio.planner.paths import Multiples
+from assumptio.planner.question import default_claim, parameter_of
+from assumptio.planner.tipping import curve
+from assumptio.report.comparison import CovariateComparison, MeasuredOnce
+from assumptio.report.directions import Direction, overturning_pair
+from assumptio.report.sample import AnalysedSample, analysed_sample
 from assumptio.report.section import Section
+from assumptio.report.wording import Wording, capitalised, joined
 from assumptio.results.bounds import Bounds, Interval
 from assumptio.results.frontier import Frontier
-from assumptio.results.surface import Convention
-from assumptio.results.tipping import Curve, TippingPoint
+from assumptio.results.surface import Basis, Convention
+from assumptio.results.tipping import Curve
 
 if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula, Formula
 
-_Found = TypeVar("_Found")
+_Part = TypeVar("_Part")
+_MOST_ALONE = 4  # parameters that the summary lists one by one
+_MOST_STRETCH = 3.0  # how far a frontier's window grows to take in the strongest benchmark
 
 
-def offered(ask: Callable[[], _Found]) -> _Found | None:
+def offered(ask: Callable[[], _Part]) -> _Part | None:
     """Return an optional part, or None if the model has no such thing."""
     try:
         return ask()
@@ -36,56 +43,78 @@ def offered(ask: Callable[[], _Found]) -> _Found | None:
         return None
 
 
-@dataclass(frozen=True)
-class Yardstick:
-    """The strongest measured covariate, set against the tipping points on their own scale.
+class SetWithInterval(NamedTuple):
+    """The effects at one point, and their confidence set if there is sampling error to judge."""
 
-    ``equivalent`` is the headline value that does as much harm as it does.
-    """
-
-    covariate: str
-    equivalent: float | None
-    multiple: TippingPoint
-    custom: str
-    estimate_survives: bool
-    limit_survives: bool | None
+    bounds: Bounds
+    interval: Interval | None
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """A section's results. Those that its model cannot give are None or empty."""
+    """The results for the section that has this ``number``. Those it lacks are None or empty."""
 
     section: Section
+    number: int
 
     @property
     def model(self) -> Model:
         return self.section.model
 
     @property
-    def label(self) -> str:
-        return self.model.surface.basis.label
-
-    @property
-    def heading(self) -> str:
-        return self.section.title or f"{self.label[:1].upper()}{self.label[1:]}: {self.model.name}"
+    def basis(self) -> Basis:
+        return self.model.surface.basis
 
     @cached_property
-    def baseline(self) -> Bounds | None:
-        return None if self.model.problem.data is None else self.model.baseline
+    def wording(self) -> Wording:
+        return Wording(self.model)
 
     @cached_property
-    def interval(self) -> Interval | None:
-        baseline = self.baseline
-        return None if baseline is None else offered(lambda: baseline.ci(self.section.level))
+    def title(self) -> str:
+        """The section's own title, or else what is relaxed and what is assumed."""
+        if self.section.title:
+            return self.section.title
+        wording = self.wording
+        problem = self.model.problem
+        relaxed = {getattr(each, "assumption", None) for each in problem.relaxations}
+        held = [a for a in problem.assumptions if not a.about_estimation and a not in relaxed]
+        assuming = f", assuming {joined(map(wording.title, held))}" if held else ""
+        if wording.descriptions:
+            head = joined(dict.fromkeys(each.title for each in wording.descriptions))
+        elif self.start is None:
+            head = "identification"
+        elif self.start.bounds.kind == "identified":
+            head = "the estimate"
+        else:
+            head = "bounds" if held else "bounds from the graph alone"
+        changes = "".join(f", {wording.names.in_list(each)}" for each in self.model.changes)
+        return capitalised(head + assuming + changes)
 
     @cached_property
-    def posited(self) -> tuple[Bounds, Interval | None] | None:
+    def sample(self) -> AnalysedSample:
+        return analysed_sample(self.model.problem, self.basis.notes)
+
+    def _with_interval(self, bounds: Bounds) -> SetWithInterval:
+        interval = offered(lambda: bounds.ci(self.section.level))
+        return SetWithInterval(bounds, interval)
+
+    @cached_property
+    def start(self) -> SetWithInterval | None:
+        """The baseline. A study without data has none."""
+        return None if self.model.problem.data is None else self._with_interval(self.model.baseline)
+
+    @cached_property
+    def stated(self) -> SetWithInterval | None:
         """The set at the section's own point; for a model with every parameter fixed, there."""
         all_fixed = not self.model.parameters and self.model.surface.root.parameters
-        if self.baseline is None or (self.section.at is None and not all_fixed):
+        if self.start is None or (self.section.at is None and not all_fixed):
             return None
-        bounds = self.model.at(**(self.section.at or {}))
-        return bounds, offered(lambda: bounds.ci(self.section.level))
+        return self._with_interval(self.model.at(**(self.section.at or {})))
+
+    @cached_property
+    def rounding(self) -> Rounding:
+        sets = [each for each in self.start or () if each is not None]
+        return Rounding.of([end for each in sets for end in np.ravel(each.pieces)], self.basis.null)
 
     @cached_property
     def formula(self) -> Formula | BoundsFormula | None:
@@ -93,138 +122,161 @@ class Findings:
 
     @cached_property
     def claim(self) -> Claim | None:
-        if (
-            self.section.claim is not None
-            or self.baseline is None
-            or self.model.surface.basis.null is None
-        ):
+        """The section's claim, or else the baseline's side of the null.
+
+        Bounds that end at the null, as under monotone response, claim only not to cross it.
+        """
+        null = self.basis.null
+        if self.section.claim is not None or self.start is None or null is None:
             return self.section.claim
-        return default_claim(self.model.surface)
+        claim = default_claim(self.model.surface)
+        bounds = self.start.bounds
+        if isinstance(claim, Above) and bounds.lower == null < bounds.upper:
+            return AtLeast(null)
+        if isinstance(claim, Below) and bounds.lower < null == bounds.upper:
+            return AtMost(null)
+        return claim
 
     @cached_property
     def convention(self) -> Convention | None:
         return convention_of(self.model.surface)
 
     @cached_property
-    def _customary_path(self) -> Path | None:
-        return customary_path(self.convention)
+    def levels(self) -> list[float | None]:
+        """None for the estimate, and the section's level if there is sampling error to judge."""
+        assert self.start is not None
+        bounds, interval = self.start
+        by_test = self.convention is not None and self.convention.level is not None
+        if interval is None:
+            return [self.section.level] if by_test else [None]
+        noisy = by_test or interval.pieces != bounds.pieces
+        return [None, self.section.level] if noisy else [None]
 
     @property
-    def path(self) -> Path | None:
-        return self.section.path or self._customary_path
-
-    @property
-    def _startable(self) -> bool:
-        return self.baseline is not None and all(
-            p.neutral is not None for p in self.model.parameters
-        )
-
-    @property
-    def walkable(self) -> bool:
-        chosen = self.section.path is not None and self.baseline is not None
-        return chosen or (self._startable and self.convention is not None)
+    def movable(self) -> bool:
+        """Whether there is a claim to overturn, and a neutral point from which to start."""
+        parameters = self.model.parameters
+        has_start = all(parameter.neutral is not None for parameter in parameters)
+        return self.start is not None and self.claim is not None and bool(parameters) and has_start
 
     @cached_property
-    def _levels(self) -> list[float | None]:
-        """None for the estimate, and the section's level if there is sampling error to judge."""
-        tested = self.convention is not None and self.convention.level is not None
-        noisy = self.interval is not None and self.interval.pieces != self.model.baseline.pieces
-        estimated = self.interval is not None or not tested
-        return [None] * estimated + [self.section.level] * (noisy or tested)  # type: ignore[list-item]
+    def comparison(self) -> CovariateComparison | None:
+        if self.claim is None or not self.movable:
+            return None
+        return CovariateComparison.of(self.model, self.claim, self.levels)
 
-    def _tips(self, path: Path | None) -> list[TippingPoint]:
+    @cached_property
+    def customary(self) -> Direction | None:
+        """The direction of the family's headline, which a lone parameter always has."""
+        custom = self.convention
+        if self.claim is None or custom is None or not self.movable:
+            return None
+        return Direction(self.model, customary_path(custom), self.claim, self.levels, custom.name)
+
+    @cached_property
+    def alone(self) -> list[Direction]:
+        """Each of several parameters, moved by itself."""
+        if self.claim is None or not self.movable or len(self.model.parameters) < 2:
+            return []
+        custom = self.customary
         return [
-            self.model.tipping_point(path, claim=self.claim, level=level) for level in self._levels
+            custom
+            if custom is not None and custom.moving == (name,)
+            else Direction.alone(self.model, name, self.claim, self.levels)
+            for name in self.model.surface.names
         ]
 
     @cached_property
-    def tipping_points(self) -> list[TippingPoint]:
-        return self._tips(self.path) if self.walkable and self.claim else []
+    def main(self) -> list[Direction]:
+        """The section's own path, then the customary one; with neither, the strongest benchmark's."""
+        if self.claim is None or self.start is None:
+            return []
+        directions = []
+        if self.section.path is not None:
+            directions.append(Direction(self.model, self.section.path, self.claim, self.levels))
+        custom = self.customary
+        lone = len(self.model.parameters) == 1
+        if custom is not None and (len(custom.moving) > 1 or (lone and not directions)):
+            directions.append(custom)
+        if directions or self.comparison is None or not self.comparison.possible:
+            return directions
+        like = Direction(self.model, Multiples(self.comparison.strongest), self.claim, self.levels)
+        return [like] if len(like.moving) > 1 else []
 
     @cached_property
-    def headlines(self) -> list[tuple[TippingPoint, float]]:
-        """The customary headline's tipping points, each with its value."""
-        if self.convention is None or self.claim is None or not self._startable:
-            return []
-        tips = (
-            self.tipping_points if self.section.path is None else self._tips(self._customary_path)
-        )
-        return [(tip, self._headline_value(tip)) for tip in tips]
-
-    def _headline_value(self, tip: TippingPoint) -> float:
-        assert self.convention is not None
-        return headline_value(self.model.surface, self.convention, tip)
+    def summarised(self) -> list[Direction]:
+        """The main directions, and the first few other parameters that overturn the claim alone."""
+        together = [each for each in self.main if each.headline or each.covariate]
+        covered = {name for each in together for name in each.moving}
+        others = [each for each in self.alone if each.overturns and each.moving[0] not in covered]
+        return [*self.main, *others[:_MOST_ALONE]]
 
     @cached_property
     def curve(self) -> Curve | None:
-        if not self.walkable:
+        """The sets along the first direction. A lone parameter has them even with no claim."""
+        if self.start is None:
             return None
-        return self.model.curve(self.path, self._levels[-1], claim=self.claim, points=41)
+        level = self.levels[-1]
+        if self.summarised:
+            first = self.summarised[0]
+            surface = first.model.surface
+            return curve(surface, first.path, level, self.claim, points=41, known=first.tips)
+        lone = [each.neutral is not None for each in self.model.parameters] == [True]
+        if lone or self.section.path is not None:
+            return self.model.curve(self.section.path, level, points=41)
+        return None
+
+    @cached_property
+    def _pair(self) -> tuple[str, ...] | None:
+        """The two parameters whose frontier says most."""
+        if self.claim is None or not self.alone:
+            return None
+        if len(self.alone) == 2:
+            return tuple(self.model.surface.names)
+        deciding = [each for each in self.alone if each.tips[0].status == "found"]
+        moved = [name for each in (*self.main, *deciding) for name in each.moving]
+        if len(names := tuple(dict.fromkeys(moved))) >= 2:
+            return names[:2]
+        return overturning_pair(self.model, self.claim)
+
+    def _window(self, traced: Frontier) -> dict[str, tuple[float, float]]:
+        """Stretch a window to hold the strongest benchmark, which is what a reader looks for."""
+        if self.comparison is None or not self.comparison.possible:
+            return traced.window
+        strongest = self.comparison.table.iloc[0]
+        window = {}
+        for name, (low, high) in traced.window.items():
+            parameter = parameter_of(self.model.surface, name)
+            step = strongest[name] - parameter.start
+            if abs(step) > _MOST_STRETCH * (high - low):
+                return traced.window
+            past = float(np.clip(parameter.start + 1.1 * step, *parameter.reach))
+            window[name] = min(low, past), max(high, past)
+        return window
 
     @cached_property
     def frontier(self) -> Frontier | None:
-        if len(self.model.parameters) != 2 or self.claim is None or not self._startable:
+        """The estimate's frontier."""
+        if self._pair is None:
             return None
-        x, y = self.model.surface.names
-        trace = partial(self.model.frontier, x, y, claim=self.claim, points=100)
-        traced = trace()
-        if self.benchmarks is None or not (top := self.benchmarks.iloc[0])["feasible"]:
+        x, y = self._pair
+        known = [] if self.comparison is None else self.comparison.benchmarks
+        model = replace(self.model, surface=MeasuredOnce(self.model.surface, known))
+        traced = model.frontier(x, y, claim=self.claim, points=60)
+        if (window := self._window(traced)) == traced.window:
             return traced
-        # The strongest benchmark is what a reader looks for, so the window must hold it.
-        window = {}
-        for parameter in self.model.parameters:
-            step = top[parameter.name] - parameter.start
-            past = float(np.clip(parameter.start + 1.1 * step, *parameter.reach))
-            low, high = traced.window[parameter.name]
-            window[parameter.name] = min(low, past), max(high, past)
-        return traced if window == traced.window else trace(over=window)
+        return model.frontier(x, y, claim=self.claim, points=60, over=window)
 
     @cached_property
-    def _benchmarking(self) -> pd.DataFrame | str:
-        if not self.model.parameters or self.claim is None or self.baseline is None:
-            return ""
-        try:
-            table = self.model.benchmark(claim=self.claim, level=self._levels[0])
-        except InputError as error:
-            return str(error)
-        if len(self._levels) > 1:
-            limits = self.model.benchmark(claim=self.claim, level=self._levels[1])
-            table = table.assign(
-                ci_lower=limits["ci_lower"],
-                ci_upper=limits["ci_upper"],
-                limit_survives=limits["survives"],
-            )
-        margins = self.claim.anchored(self.model.surface.centre).margin(
-            *table[["lower", "upper"]].to_numpy(float).T
-        )
-        return table.iloc[np.argsort(margins, kind="stable")]
-
-    @property
-    def benchmarks(self) -> pd.DataFrame | None:
-        """Each measured covariate taken once, the most harmful first."""
-        return None if isinstance(self._benchmarking, str) else self._benchmarking
-
-    @property
-    def why_no_benchmarks(self) -> str:
-        return self._benchmarking if isinstance(self._benchmarking, str) else ""
-
-    @cached_property
-    def yardstick(self) -> Yardstick | None:
-        table = self.benchmarks
-        if table is None or not np.isfinite(table[["lower", "upper"]].iloc[0]).all():
+    def interval_frontier(self) -> Frontier | None:
+        """The confidence interval's frontier in the same window, unless intervals are slow."""
+        traced = self.frontier
+        root = self.model.surface.root
+        if traced is None or len(self.levels) < 2 or root.slow_confidence or root.slow_sets:
             return None
-        top, equivalent = table.iloc[0], None
-        own, *others = self.model.parameters
-        if self.headlines and not others and own.kind == "limit" and own.name in top:
-            equivalent = float(top[own.name])  # the end may have stopped moving long before it
-        elif self.headlines and isinstance(self.claim, Above | Below):
-            harm = Above(top["lower"]) if isinstance(self.claim, Above) else Below(top["upper"])
-            match = self.model.tipping_point(self._customary_path, claim=harm)
-            equivalent = None if match.at is None else self._headline_value(match)
-        multiple = self.model.tipping_point(
-            Like(top["covariate"]), claim=self.claim, level=self._levels[0]
-        )
-        limit = bool(top["limit_survives"]) if "limit_survives" in top else None
-        return Yardstick(
-            top["covariate"], equivalent, multiple, top["custom"], bool(top["survives"]), limit
+        if self.alone[0].tips[-1].status == "already":
+            return None
+        level = self.levels[-1]
+        return self.model.frontier(
+            traced.x, traced.y, claim=self.claim, level=level, over=traced.window, points=60
         )

@@ -5,6 +5,7 @@ import hashlib
 import io
 import re
 import unicodedata
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,9 +13,12 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from assumptio.display import notation, style
-from assumptio.report.blocks import Block
+from assumptio.display import notation
+from assumptio.report.blocks import Block, Heading, Illustration, Tabular
+from assumptio.report.typesetting import drawable, outline
 
+_FIGURE_WIDTH = 5.8  # inches: narrow enough that a phone can still read the labels
+_DRAWING: dict[Any, Any] = {"svg.hashsalt": "assumptio", "svg.fonttype": "none", "pdf.fonttype": 42}
 _UNDATED: dict[str, dict[str, Any]] = {
     "svg": {"Date": None},
     "pdf": {"CreationDate": None},
@@ -34,13 +38,43 @@ _MATH_SIGNS = {
 }
 
 
-def _image(block: Block, kind: str) -> bytes:
+def _image(block: Illustration, kind: str) -> bytes:
     """Draw a figure off screen, the same to the byte on every run."""
-    figure, buffer = Figure((style.SIZE[0], block.height), layout="constrained"), io.BytesIO()
-    block.content(figure.add_subplot())
-    with matplotlib.rc_context({"svg.hashsalt": "assumptio", "pdf.fonttype": 42}):
+    buffer = io.BytesIO()
+    with matplotlib.rc_context(_DRAWING), warnings.catch_warnings():
+        if kind == "svg":  # its text is set by the browser, which has more letters than we do
+            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        figure = Figure((_FIGURE_WIDTH, block.height), layout="constrained")
+        block.draw(figure.add_subplot())
         figure.savefig(buffer, format=kind, dpi=200, metadata=_UNDATED[kind])
     return buffer.getvalue()
+
+
+def _data_address(svg: bytes) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
+
+
+def _drawn(latex: str) -> dict[str, str]:
+    """Return the attributes of an image of some mathematics, which sits on the text's baseline."""
+    svg, width, depth = outline(latex)
+    look = f"width: {width:.2f}em; vertical-align: -{depth:.2f}em"
+    return {"alt": latex, "style": look, "src": _data_address(svg)}
+
+
+def _printable(value: Any) -> Any:
+    """Blank the control characters in text, which no format can show and LaTeX cannot read."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", value) if type(value) is str else value
+
+
+def _anchor(text: str) -> str:
+    """Return the link to a heading, as GitHub and most other readers of Markdown make it."""
+    return re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-")
+
+
+def _latex(text: str) -> str:
+    """Escape text, and keep LaTeX from joining pairs of its characters into other ones."""
+    escaped = notation.latex_text(text).replace("`", r"\textasciigrave{}")
+    return re.sub(r"([-',])(?=\1)", r"\1{}", escaped.replace('"', r"\textquotedbl{}"))
 
 
 def _markdown(text: object) -> str:
@@ -49,16 +83,24 @@ def _markdown(text: object) -> str:
     return re.sub(r"^(\d*)([-+.)=])(?= )", r"\1\\\2", safe)
 
 
-def _equation(block: Block) -> str:
-    """Write with the symbols' own names, which the tables and notes around it use too."""
-    return " = ".join(notation.as_latex(side) for side in block.content if side is not None)
+def _mathematics(latex: str) -> str:
+    """Write LaTeX for Markdown, harmless too to a reader that takes it for ordinary text."""
+    safe = latex.replace("`", "'").replace("<", r"\lt ").replace(">", r"\gt ")
+    return safe.replace("](", "] (")
 
 
-def _columns(rows: Sequence[Sequence[str]]) -> str:
+def _columns(table: Tabular) -> str:
     """Share the line's width among a LaTeX table's columns, by how much text each holds."""
-    needs = [min(max(*map(len, column), 6), 40) for column in zip(*rows, strict=True)]
-    width = r">{{\raggedright\arraybackslash}}p{{\dimexpr {:.3f}\linewidth-2\tabcolsep}}"
-    return "".join(width.format((need + 3) / (sum(needs) + 3 * len(needs))) for need in needs)
+    needs = []
+    for at, heading in enumerate(table.header):
+        cells = [row[at] for row in table.rows if len(row) == len(table.header)]
+        words = " ".join([heading, *cells]).split()
+        needs.append(3 + min(max(6, *map(len, [*words, *cells])), 26))
+    column = r">{{\{}\arraybackslash}}p{{\dimexpr {:.3f}\linewidth-2\tabcolsep}}"
+    return "".join(
+        column.format("raggedleft" if at in table.right else "raggedright", need / sum(needs))
+        for at, need in enumerate(needs)
+    )
 
 
 def _declarations(source: str) -> list[str]:
@@ -88,13 +130,10 @@ def write(
     """Return the document, and the figures that must lie in ``folder`` beside it."""
     figures: dict[str, bytes] = {}
 
-    def beside(block: Block, kind: str) -> str:
+    def beside(block: Illustration, kind: str) -> str:
         image = _image(block, kind)
         figures[name := f"figure-{hashlib.sha256(image).hexdigest()[:12]}.{kind}"] = image
         return f"{folder}/{name}"
-
-    def embedded(block: Block) -> str:
-        return f"data:image/svg+xml;base64,{base64.b64encode(_image(block, 'svg')).decode()}"
 
     # LaTeX is full of braces, so the templates use brackets that it lacks.
     environment = jinja2.Environment(
@@ -105,17 +144,22 @@ def write(
         lstrip_blocks=True,
         keep_trailing_newline=True,
         undefined=jinja2.StrictUndefined,
+        finalize=_printable,
     )  # fmt: skip
     environment.filters.update(
         markdown=_markdown,
-        latex=notation.latex_text,
-        equation=_equation,
-        mathml=lambda block: notation.as_mathml(*block.content),
+        latex=_latex,
+        anchor=_anchor,
+        mathematics=_mathematics,
         columns=_columns,
+        drawable=drawable,
+        drawn=_drawn,
         beside=beside,
-        embedded=embedded,
+        embedded=lambda block: _data_address(_image(block, "svg")),
     )
-    text = environment.get_template(f"report.{suffix}").render(title=title, blocks=blocks)
+    headings = [block for block in blocks if isinstance(block, Heading) and not block.minor]
+    template = environment.get_template(f"report.{suffix}")
+    text = template.render(title=title, blocks=blocks, headings=headings)
     if suffix == "tex":
         text = text.replace("%%characters\n", "".join(f"{line}\n" for line in _declarations(text)))
     return text, figures

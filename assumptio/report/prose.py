@@ -1,148 +1,236 @@
-"""A model's findings in plain sentences: estimate, sensitivity summary, benchmark, reading."""
+"""One model's findings in plain sentences: the estimate, what overturns it, and the benchmark."""
 
+import math
 from collections.abc import Sequence
 
-import numpy as np
-
-from assumptio.display.tables import assignments, interval, number
+from assumptio.display.digits import is_point, significant
+from assumptio.language.claims import AtLeast, AtMost
+from assumptio.report.directions import Direction
+from assumptio.report.facts import estimate_clause
 from assumptio.report.findings import Findings
-from assumptio.results.bounds import Bounds, Interval
-from assumptio.results.surface import Convention
+from assumptio.report.wording import capitalised, joined, percent
+from assumptio.results.bounds import Interval
 from assumptio.results.tipping import TippingPoint
 
-
-def _set(found: Findings, bounds: Bounds, limits: Interval | None) -> str:
-    if bounds.empty:
-        told = f"no {found.label} fits both the data and the assumptions"
-    elif bounds.lower == bounds.upper:
-        told = f"the {found.label} is {number(bounds.lower)}"
-    else:
-        told = f"the {found.label} lies in {interval(bounds.pieces)} ({bounds.sharpness} bounds)"
-    if limits is None or limits.empty or limits.pieces == bounds.pieces:
-        return told
-    joint = ", but within sampling noise the" if bounds.empty else ", and the"
-    return f"{told}{joint} {100 * limits.level:g}% confidence set is {interval(limits.pieces)}"
+_MOST_STATED = 4  # values that a sentence lists; more go in a table
 
 
-def _subject(tip: TippingPoint) -> str:
-    return (
-        "the estimate"
-        if tip.level is None
-        else f"the two-sided {100 * tip.level:g}% confidence set"
-    )
+def judged(found: Findings, level: float | None) -> str:
+    """Name what is judged at a level."""
+    if level is not None:
+        return f"the {percent(level)} confidence interval"
+    assert found.start is not None
+    bounds = found.start.bounds
+    return "the estimate" if is_point(bounds.lower, bounds.upper) else "the bounds"
 
 
-def _fate(tip: TippingPoint) -> str:
-    told = {
-        "found": f"is lost at {assignments(tip.at or {})}",
-        "already": "fails from the start",
-        "never": "is never lost",
-        "not_found": "was not seen to fail, which is no proof that it holds",
-        "refuted": "cannot be judged, since nothing fits the data",
+def supported(found: Findings, interval: Interval) -> bool:
+    """Whether a confidence interval supports the section's claim."""
+    claim = found.claim
+    return claim is not None and interval.supports(claim.anchored(found.model.surface.centre))
+
+
+def position(found: Findings, direction: Direction, value: float) -> str:
+    """Write a value on a direction's scale."""
+    scale = direction.scale
+    return significant(value) if scale is None else found.wording.value(scale.name, value)
+
+
+def measure(found: Findings, direction: Direction) -> str:
+    """Name the scale on which a direction is measured."""
+    wording = found.wording
+    if direction.covariate:
+        return f"times as strong as {wording.labels.in_list(direction.covariate)}"
+    if direction.scale is None:
+        return "distance along the stated path"
+    first, *others = map(wording.names, direction.moving)
+    if not others:
+        return first
+    if direction.headline:
+        name = direction.headline
+        return name[0].lower() + name[1:] if name[1:2].islower() else name
+    if direction.as_one:
+        return f"{joined([first, *others])} together"
+    return f"{first}, in step with {joined(others)}"
+
+
+def _where(found: Findings, direction: Direction, tip: TippingPoint) -> str:
+    """Complete "is lost ...", for a tipping point that was found."""
+    at = "no earlier than" if tip.conservative else "at"
+    value = position(found, direction, direction.position(tip))
+    point = found.wording.point({name: tip.at[name] for name in direction.moving})
+    if tip.distance == 0:
+        return f"as soon as {measure(found, direction)} leaves {value}"
+    if direction.covariate:
+        least = "at least " * tip.conservative
+        return f"to a confounder {least}{value} {measure(found, direction)}"
+    if direction.headline and len(direction.moving) > 1:
+        name = measure(found, direction)
+        return f"{at} {'an' if name[0] in 'AEIOUaeiou' else 'a'} {name} of {value}"
+    return f"{at} {point}"
+
+
+def _unfound(subject: str, tip: TippingPoint, claim: str) -> str:
+    verb = "" if subject == "the bounds" else "s"
+    if tip.touches:
+        return f"{subject} reach{'es' * bool(verb)} the threshold of {claim}, without crossing it"
+    return {
+        "already": f"{subject} do{'es' * bool(verb)} not support {claim}, even with nothing relaxed",
+        "never": f"{subject} support{verb} {claim} however far this goes",
+        "not_found": f"no value was found at which {subject} fail{verb} to support {claim}, "
+        "which does not prove that there is none",
+        "refuted": f"no value fits the data, so {claim} cannot be judged by {subject}",
     }[tip.status]
-    return f"{told} for {_subject(tip)}"
 
 
-def _called(custom: Convention) -> str:
-    """Return a headline's name as it reads within a sentence."""
-    name = custom.name
-    if name.endswith("*"):
-        return name
-    return f"the {name[0].lower()}{name[1:]}" if " " in name else f"the {name}"
+def _tipping(found: Findings, direction: Direction) -> list[str]:
+    claim = f"the conclusion that the effect {direction.claim.words}"
+    lost = [tip for tip in direction.tips if tip.status == "found"]
+    sentences = []
+    if lost:
+        places = [f"{_where(found, direction, t)} for {judged(found, t.level)}" for t in lost]
+        sentences.append(f"{capitalised(claim)} is lost {', and '.join(places)}.")
+        claim = "that conclusion"
+    if lost and direction.headline and len(direction.moving) > 1:
+        names = joined(f"the {found.wording.names(name)}" for name in direction.moving)
+        each = "both" if len(direction.moving) == 2 else "all"
+        sentences.append(f"That is the value that {names} must {each} reach.")
+    others = [tip for tip in direction.tips if tip.status != "found"]
+    if len(others) == 2 and others[0].status == others[1].status == "already":
+        others.pop()  # an interval holds its estimate, so there is nothing to add
+    for tip in others:
+        sentences.append(f"{capitalised(_unfound(judged(found, tip.level), tip, claim))}.")
+        claim = "that conclusion"
+    return sentences
 
 
-def _headline(found: Findings) -> list[str]:
-    custom = found.convention
-    named = [(tip, value) for tip, value in found.headlines if not np.isnan(value)]
-    if not named or custom is None or not custom.direction:
+def _one_at_a_time(found: Findings) -> list[str]:
+    """Say which parameters overturn the estimate by themselves."""
+    firsts = [(each, each.tips[0]) for each in found.alone]
+    subject = judged(found, found.levels[0])
+    if firsts[0][1].status in ("already", "refuted"):
+        return [] if found.main else _tipping(found, found.alone[0])
+    conclusion = f"the conclusion that the effect {firsts[0][0].claim.words}"
+    conclusion = "that conclusion" if found.main else conclusion
+    lost = [_where(found, each, tip) for each, tip in firsts if tip.status == "found"]
+    proved = all(tip.status in ("found", "never") for _, tip in firsts)
+    verb = "overturns" if proved else "was found to overturn"
+    if not lost:
+        return [f"For {subject}, no parameter {verb} {conclusion} by itself."]
+    sentence = f"With one parameter moved at a time, {conclusion} is lost for {subject}"
+    rest = [f"No other parameter {verb} it by itself."] * (len(lost) < len(firsts))
+    return [f"{sentence} {joined(lost, 'or')}.", *rest]
+
+
+def _verdict(found: Findings) -> list[str]:
+    """Say what a model with nothing left to move shows."""
+    assert found.start is not None
+    bounds, interval = found.stated or found.start
+    claim = found.claim
+    if claim is None or bounds.empty:
         return []
-    values = " and ".join(f"{number(value)} for {_subject(tip)}" for tip, value in named)
-    defined = f" ({custom.definition})" if custom.definition else ""
-    claim = f"For the conclusion that the effect {named[0][0].claim.words}"
-    return [f"{claim}, {_called(custom)}{defined} is {values}."]
+    null = f"{found.basis.null:g}" if found.section.claim is None else ""
+    if null and isinstance(claim, AtLeast | AtMost):
+        side = "below" if isinstance(claim, AtLeast) else "above"
+        return [f"The bounds rule out an effect {side} {null}, but they allow no effect at all."]
+    if not bounds.supports(claim):
+        if null:
+            return [f"That includes {null}, so it does not show which way the effect goes."]
+        return [f"That does not establish that the effect {claim.words}."]
+    if interval is None or supported(found, interval):
+        return [f"That supports the conclusion that the effect {claim.words}."]
+    return [f"That suggests that the effect {claim.words}, but not beyond sampling error."]
 
 
-def _sensitivity(found: Findings) -> list[str]:
-    sentences, headline, tips = [], _headline(found), found.tipping_points
-    if headline and found.section.path is None and all(tip.status == "found" for tip in tips):
-        return headline  # the tipping points are the headline
-    if tips:
-        along = f"Along {tips[0].path}, the" if len(found.model.parameters) > 1 else "The"
-        fates = ", and ".join(map(_fate, tips))
-        sentences.append(f"{along} conclusion that the effect {tips[0].claim.words} {fates}.")
-    elif found.claim is not None and found.baseline is not None and not found.model.parameters:
-        bounds, limits = found.posited or (found.baseline, found.interval)
-        if not bounds.supports(found.claim):
-            verdict = "do not establish"
-        elif limits is None or limits.supports(found.claim):
-            verdict = "support the conclusion"
-        else:
-            verdict = "suggest, but within sampling noise do not establish,"
-        sentences.append(f"These assumptions {verdict} that the effect {found.claim.words}.")
-    elif len(found.model.parameters) > 1 and found.claim is not None:
-        sentences.append(
-            "With several parameters there is no smallest violation until a path is chosen."
-        )
-    return sentences + headline
+def fate(found: Findings, survives: Sequence[bool]) -> str:
+    """Complete "a confounder would ...", from the verdict at each level."""
+    subjects = [judged(found, level) for level in found.levels]
+    if not survives[0]:
+        return f"overturn {subjects[0]}"
+    assert found.start is not None
+    interval = found.start.interval
+    if len(subjects) == 1 or (interval is not None and not supported(found, interval)):
+        return f"not overturn {subjects[0]}"  # the interval has nothing to lose
+    if survives[1]:
+        return f"overturn neither {subjects[0]} nor {subjects[1]}"
+    return f"overturn {subjects[1]}, but not {subjects[0]}"
 
 
 def _benchmark(found: Findings) -> list[str]:
-    if (top := found.yardstick) is None:
+    comparison = found.comparison
+    if comparison is None or not comparison.possible:
         return []
-    scale = ""
-    if top.equivalent is not None and found.convention is not None:
-        scale = (
-            f"; on the scale of {_called(found.convention)} it is worth {number(top.equivalent)}"
+    if any(each.tips[0].status in ("already", "refuted") for each in found.main):
+        return []
+    strongest = comparison.strongest
+    covariate = found.wording.labels.in_list(strongest.covariate)
+    if strongest.unit_factors is not None:
+        typical, extreme = (significant(v, origin=1) for v in strongest.unit_factors)
+        fates = [fate(found, comparison.survives_factor(v)) for v in strongest.unit_factors]
+        verdict = (
+            f"Confounding of the first size would {fates[0]}; of the second, it would {fates[1]}."
         )
-    sentences = [f"The strongest benchmark is {top.covariate}{scale}."]
-    verbs = {True: "survives", False: "does not survive"}
-    limit = (
-        ""
-        if top.limit_survives is None
-        else f" and the confidence limit {verbs[top.limit_survives]}"
-    )
-    sentences.append(
-        f"Against a confounder that strong, the estimate {verbs[top.estimate_survives]}{limit}."
-    )
-    if top.multiple.status == "found":
-        times = number(top.multiple.distance, 3)
-        sentences.append(
-            f"It takes one {times} times as strong ({top.custom}) to overturn {_subject(top.multiple)}."
-        )
-    sentences.append(
-        f"Whether that is plausible depends on whether {top.covariate} is a fair comparator for what "
-        "went unmeasured; the numbers do not settle it."
-    )
+        return [
+            f"The strongest benchmark is {covariate}, which moves the typical unit's odds by a "
+            f"factor of {typical}, and the most extreme unit's by {extreme}.",
+            f"Confounding of either size would {fates[0]}." if fates[0] == fates[1] else verdict,
+        ]
+    worth = ""
+    custom = found.customary
+    if custom in found.main and custom and not math.isnan(value := custom.worth(strongest)):
+        worth = f", which is worth {position(found, custom, value)} on that scale"
+    sentences = [
+        f"The strongest benchmark is {covariate}{worth}.",
+        f"A confounder that strong would {fate(found, comparison.survives)}.",
+    ]
+    already_said = any(each.covariate == strongest.covariate for each in found.main)
+    if not already_said and comparison.multiple.status == "found":
+        times = significant(comparison.multiple.distance)
+        subject = judged(found, found.levels[0])
+        sentences.append(f"It takes one {times} times as strong to overturn {subject}.")
     return sentences
+
+
+def estimate_sentence(found: Findings) -> str:
+    """Return the sentence that gives the baseline."""
+    if found.start is None:
+        return f"There are no data, so the {found.wording.effect} is given as a formula alone."
+    relaxed = bool(found.model.surface.root.parameters)
+    opening = "With nothing relaxed" if relaxed else "Under these assumptions"
+    return f"{opening}, {estimate_clause(found, found.start)}."
+
+
+def stated_values(found: Findings) -> dict[str, float]:
+    """Return the values at which the section asks for the set."""
+    return {} if found.section.at is None else dict(found.section.at)
+
+
+def sensitivity_sentences(found: Findings) -> list[str]:
+    """Return what follows the baseline: the stated point, the tipping points and the benchmark."""
+    if found.start is None:
+        return []
+    sentences = []
+    if found.stated is not None:
+        values = stated_values(found)
+        listed = 0 < len(values) <= _MOST_STATED
+        where = found.wording.point(values) if listed else "the stated values"
+        sentences.append(f"At {where}, {estimate_clause(found, found.stated, 'the effect')}.")
+    if not found.model.parameters:
+        return [*sentences, *_verdict(found)]
+    if found.section.claim is None and isinstance(found.claim, AtLeast | AtMost):
+        sentences.append("The bounds allow no effect at all, but they do not cross that value.")
+    for direction in found.main:
+        sentences += _tipping(found, direction)
+    benchmark = _benchmark(found)
+    alone = _one_at_a_time(found) if found.alone else []
+    sentences += [*benchmark, *alone] if found.main else [*alone, *benchmark]
+    if found.claim is not None and not found.movable and not found.main:
+        free = [each.name for each in found.model.parameters if each.neutral is None]
+        names = joined(map(found.wording.names, free))
+        sentences.append(f"There is no tipping point until a value is chosen for {names}.")
+    return [*sentences, *[found.wording.plain(found.basis.caveat)] * bool(found.basis.caveat)]
 
 
 def summarise(found: Findings) -> str:
     """Return the paragraph for one model."""
-    if found.baseline is None:
-        return f"There are no data, so this gives the {found.label} as a formula alone."
-    start = "At the baseline" if found.model.surface.root.parameters else "Under these assumptions"
-    sentences = [
-        f"{start} ({found.baseline.estimator}), {_set(found, found.baseline, found.interval)}."
-    ]
-    if found.posited is not None:
-        where = assignments(found.posited[0].at) or "the values held"
-        sentences.append(f"At {where}, {_set(found, *found.posited)}.")
-    return " ".join([*sentences, *_sensitivity(found), *_benchmark(found)])
-
-
-def differing_baselines(findings: Sequence[Findings]) -> list[str]:
-    """Flag models of one effect, on the same data, that start from different estimates."""
-    groups: dict[tuple[str, object], list[Bounds]] = {}
-    for found in findings:
-        rows = found.model.problem.fingerprint(as_read=False)
-        if (baseline := found.baseline) is not None and baseline.lower == baseline.upper:
-            starts = groups.setdefault((found.label, rows), [])
-            if not any(np.isclose(baseline.lower, other.lower, 1e-6, 0) for other in starts):
-                starts.append(baseline)
-    return [
-        f"The baselines for the {label} differ, so the models do not start from one estimate: "
-        + "; ".join(f"{number(each.lower)} ({each.estimator})" for each in starts)
-        + "."
-        for (label, _), starts in groups.items()
-        if len(starts) > 1
-    ]
+    return " ".join([estimate_sentence(found), *sensitivity_sentences(found)])

@@ -3,6 +3,7 @@
 import math
 import platform
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from importlib import metadata
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 import assumptio
+from assumptio.planner.benchmarks import headline_value
+from assumptio.report.directions import Direction
 from assumptio.report.findings import Findings
 from assumptio.report.prose import summarise
 from assumptio.results.bounds import Bounds, Interval
@@ -75,15 +78,36 @@ def _tip(tip: TippingPoint) -> dict[str, Any]:
     return {name: getattr(tip, name) for name in fields}
 
 
+def _direction(direction: Direction) -> dict[str, Any]:
+    return {"parameters": direction.moving, "tipping_points": [_tip(t) for t in direction.tips]}
+
+
+def _robustness(found: Findings) -> list[dict[str, Any]]:
+    if found.customary is None or (custom := found.convention) is None:
+        return []
+    return [
+        {
+            "name": custom.name,
+            "definition": custom.definition,
+            "level": tip.level,
+            "value": headline_value(found.model.surface, custom, tip),
+        }
+        for tip in found.customary.tips
+    ]
+
+
 def model_record(found: Findings) -> dict[str, Any]:
     """Return all that was found of one model."""
-    model, problem, custom = found.model, found.model.problem, found.convention
+    model = found.model
+    problem = model.problem
     formula = found.formula
     balance = model.surface.root.part(MatchedDesign).balance()
     return {
-        "title": found.heading,
+        "title": found.title,
         "paragraph": summarise(found),
         "estimand": repr(problem.estimand),
+        "labels": problem.labels,
+        "sample": {"analysed": found.sample.analysed, **asdict(found.sample)},
         "graph": {
             "nodes": problem.graph.nodes,
             "edges": problem.graph.edges,
@@ -92,17 +116,15 @@ def model_record(found: Findings) -> dict[str, Any]:
         },
         "relaxations": [repr(each) for each in problem.relaxations],
         "assumptions": model.assumptions().to_frame(central=True),
-        "baseline": found.baseline and _set(found.baseline, found.interval),
-        "posited": found.posited and _set(*found.posited),
+        "baseline": found.start and _set(*found.start),
+        "posited": found.stated and _set(*found.stated),
         "balance": balance and balance.to_frame(),
         "formula": formula
         and {"latex": formula.latex(), "equations": formula.to_frame(), "notes": formula.notes},
-        "tipping_points": [_tip(tip) for tip in found.tipping_points],
-        "robustness": [
-            {"name": custom and custom.name, "level": tip.level, "value": value}
-            for tip, value in found.headlines
-        ],
+        "tipping_points": [_tip(tip) for way in found.summarised[:1] for tip in way.tips],
+        "each_parameter": [_direction(way) for way in found.alone],
+        "robustness": _robustness(found),
         "curve": found.curve and found.curve.to_frame(),
         "frontier": found.frontier and found.frontier.to_frame(),
-        "benchmarks": found.benchmarks,
+        "benchmarks": found.comparison and found.comparison.table,
     }

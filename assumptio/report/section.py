@@ -14,14 +14,29 @@ from assumptio.results.answer import Answer
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """A model, with the path and the claim to report on; or a study, or any answer, by itself.
+    """One part of a report: a model with the question to put to it, or a study, or an answer.
 
-    Without a ``path``, a model is moved along its one parameter or its family's customary path.
-    ``at`` names a point whose set is shown too, beside the other sections' at theirs.
+    Parameters
+    ----------
+    model : Model, Study or an answer
+        An answer, such as a lattice or a posterior, is shown with its table and its figure.
+    path : Ray, Through, Along or Like, optional
+        The way in which the parameters grow. Without one, a model follows its family's customary
+        path, and each of several parameters is also moved by itself.
+    claim : Claim, optional
+        The conclusion to defend. The default is the baseline's side of the null.
+    level : float
+        The level of the confidence intervals.
+    at : mapping, optional
+        Values of the parameters at which to show the effect too.
+    title : str, optional
+        The heading. The default says what is relaxed and what is assumed.
 
-    >>> model = asm.published(2.0, se=0.5).relax(asm.Confounder())
+    Examples
+    --------
+    >>> model = asm.published(2.0).relax(asm.Confounder())
     >>> section = asm.Section(model, path=asm.Ray(effect=8, imbalance=1))
-    >>> "effect = 4, imbalance = 0.5" in asm.Report(section).paragraph()
+    >>> "confounder's effect = 4.00 and imbalance = 0.500" in asm.Report(section).paragraph()
     True
     """
 

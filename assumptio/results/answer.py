@@ -18,6 +18,7 @@ class Presentation:
 
     It has a ``title``, the captions of its ``figure`` and its ``table``, and sentences for the
     ``method`` paragraph. ``columns`` gives the table's headings; one that maps to "" is left out.
+    ``height`` is the figure's, in inches.
     """
 
     title: str
@@ -25,6 +26,7 @@ class Presentation:
     table: str = ""
     method: str = ""
     columns: Mapping[str, str] = field(default_factory=dict)
+    height: float = 3.6
 
 
 class Answer:
@@ -60,9 +62,9 @@ class Answer:
         object.__setattr__(twin, "_labels", Labels({**self._labels, **labels}))
         return twin
 
-    def shown_headline(self) -> str:
-        """Return the headline with its labels."""
-        return self._labels.in_sentence(self.headline())
+    def relabel(self, text: str) -> str:
+        """Return some of the answer's own sentences, with its labels for names."""
+        return self._labels.in_sentence(text)
 
     def shown_frame(self) -> pd.DataFrame | None:
         """Return the summary's table with its labels."""
@@ -76,7 +78,7 @@ class Answer:
 
     def __repr__(self) -> str:
         table = self.shown_frame()
-        return self.shown_headline() + ("" if table is None else f"\n{as_text(table)}")
+        return self.relabel(self.headline()) + ("" if table is None else f"\n{as_text(table)}")
 
     def _repr_html_(self) -> str:
-        return as_html(self._relabelled(self.to_frame()), self.shown_headline())
+        return as_html(self._relabelled(self.to_frame()), self.relabel(self.headline()))

@@ -78,6 +78,7 @@ class Frontier(Answer):
             "where the model gives bounds, the less favourable bound.",
             method="A breakdown frontier (Masten and Poirier 2020) shows the combinations of two "
             "parameters at which a conclusion is just lost.",
+            height=4.9,
         )
 
     def to_frame(self) -> pd.DataFrame:

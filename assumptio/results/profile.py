@@ -209,6 +209,7 @@ class Profile(Answer):
             "We profiled the likelihood of the normal selection model (Heckman 1979) over its "
             "selection coefficient.",
             {"c_y": "selection coefficient", "rho": "ρ", "loglik": "log-likelihood"},
+            height=4.6,
         )
 
     def to_frame(self) -> pd.DataFrame:

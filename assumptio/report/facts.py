@@ -1,0 +1,152 @@
+"""A study's estimate and its sample, as sentences and as a list of facts."""
+
+from assumptio.data.notes import TermsNote
+from assumptio.display.digits import is_point
+from assumptio.report.findings import Findings, SetWithInterval
+from assumptio.report.sample import AnalysedSample, ArmCounts
+from assumptio.report.wording import capitalised, joined, percent
+
+
+def interval_of(found: Findings, at: SetWithInterval) -> str:
+    """Write a confidence set's ends, or nothing if there is no sampling error."""
+    bounds, interval = at
+    if interval is None or interval.empty or interval.pieces == bounds.pieces:
+        return ""
+    return found.rounding.pieces(interval.pieces)
+
+
+def estimate_cell(found: Findings, at: SetWithInterval) -> str:
+    """Write a set and its interval for a table."""
+    ends = interval_of(found, at)
+    text = "no effect fits" if at.bounds.empty else found.rounding.pieces(at.bounds.pieces)
+    return f"{text} ({ends})" if ends else text
+
+
+def estimate_clause(found: Findings, at: SetWithInterval, subject: str = "") -> str:
+    """Say what the effect is, or between which bounds it lies."""
+    bounds = at.bounds
+    wording = found.wording
+    subject = subject or f"the {wording.effect}"
+    ends = interval_of(found, at)
+    interval = f"{percent(found.section.level)} confidence interval {ends}"
+    if bounds.empty:
+        within_noise = f", though some do within sampling error ({interval})" if ends else ""
+        return f"no value of {subject} fits both the data and the assumptions{within_noise}"
+    if bounds.lower == -bounds.upper == -float("inf") and len(bounds.pieces) == 1:
+        return f"nothing bounds {subject}"
+    unit = f" {wording.unit}" if wording.unit and found.basis.null != 1 else ""
+    shown = found.rounding.pieces(bounds.pieces) + unit
+    if is_point(bounds.lower, bounds.upper):
+        return f"{subject} is {shown}" + f" ({interval})" * bool(ends)
+    remarks = "; ".join([bounds.kind, *[interval] * bool(ends)])
+    if all(is_point(*piece) for piece in bounds.pieces):
+        return f"{subject} is {shown} ({remarks})"
+    return f"{subject} lies in the range {shown} ({remarks})"
+
+
+def scale_sentence(found: Findings) -> str:
+    """Say what a difference is a difference of, where its name does not."""
+    sample = found.sample
+    estimand = found.model.problem.estimand
+    if sample.everyone is None or found.basis.null != 0:
+        return ""
+    sentences = []
+    if sample.dose_values > 2 and getattr(estimand, "contrast", None) == (0, 1):
+        treatment = found.wording.labels(found.model.problem.treatment)
+        sentences.append(f"It is the effect of raising {treatment} by one.")
+    if sample.everyone.events is not None and estimand.event is None:
+        sentences.append("It is a difference in probability.")
+    return " ".join(sentences)
+
+
+def _arm(found: Findings, arm: ArmCounts) -> str:
+    """Name an arm: by its level, unless the levels are the customary 1 and 0."""
+    levels = tuple(each.level for each in found.sample.arms)
+    if levels in (("1", "0"), ("True", "False")):
+        return "treated" if arm.level == levels[0] else "controls"
+    return f"with {found.wording.labels(found.model.problem.treatment)} = {arm.level}"
+
+
+def _arms(found: Findings) -> str:
+    sample = found.sample
+    assert sample.everyone is not None
+    if "treated" in sample.panel:
+        never = sample.panel["units"] - sample.panel["treated"]
+        return f"{sample.panel['treated']:,} units treated at some time, and {never:,} never"
+    if not sample.arms:
+        return f"none: the treatment takes {sample.dose_values:,} values" * bool(sample.dose_values)
+    parts = [f"{arm.units:,} {_arm(found, arm)}" for arm in sample.arms]
+    if sample.other_levels:
+        parts.append(f"{sample.other_levels:,} at other levels")
+    return joined(parts) + ", before any were set aside" * bool(sample.set_aside)
+
+
+def _by_arm(found: Findings, count: str) -> str:
+    """Write one of the arms' counts: the total, and then its share of each arm."""
+    sample = found.sample
+    total = getattr(sample.everyone, count)
+    parts = []
+    for arm in sample.arms:
+        # An event is a share of those whose outcome is known, unless it is one in time.
+        known = arm.units - arm.missing * (found.model.problem.estimand.event is None)
+        among = known if count == "events" else arm.units
+        share = f" ({getattr(arm, count) / among:.1%})" if among else ""
+        parts.append(f"{getattr(arm, count):,} of {among:,} {_arm(found, arm)}{share}")
+    return f"{total:,}" + (f": {joined(parts)}" if parts else "")
+
+
+def _analysed(sample: AnalysedSample) -> str:
+    size = f"{sample.analysed:,} {sample.counted}"
+    if sample.panel:
+        size += f" of {sample.panel['units']:,} units over {sample.panel['periods']:,} periods"
+    return size
+
+
+def design_of(found: Findings) -> str:
+    """Describe how the units were sampled, and the standard errors where the ends have them."""
+    sample = found.sample
+    parts = [*["a panel"] * bool(sample.panel), *sample.design]
+    design = joined(parts) if parts else "independent units, unweighted"
+    assert found.start is not None
+    if found.start.interval is None or found.start.bounds.se is None:
+        return design
+    return f"{design}; {found.model.problem.errors} standard errors"
+
+
+def dropped_of(found: Findings) -> str:
+    """Say which rows were left out, and why."""
+    sample = found.sample
+    sentences = [found.wording.variables_in(note) for note in sample.dropped]
+    if sample.outside_subgroup:
+        sentences.append(f"Outside the subgroup are {sample.outside_subgroup:,} {sample.counted}.")
+    return " ".join(sentences)
+
+
+def sample_sentence(found: Findings) -> str:
+    """Say in brief what the estimate rests on."""
+    sample = found.sample
+    if sample.everyone is None:
+        return f"It rests on {sample.source}."
+    arms = f": {_arms(found)}" if sample.arms or "treated" in sample.panel else ""
+    return f"It rests on {_analysed(sample)}{arms}. {dropped_of(found)}".strip()
+
+
+def sample_facts(found: Findings) -> dict[str, str]:
+    """Return the facts about the rows and the estimator that a paper's reader expects."""
+    sample = found.sample
+    wording = found.wording
+    facts = {"Data": capitalised(sample.source)}
+    if (everyone := sample.everyone) is not None:
+        timed = found.model.problem.estimand.event is not None
+        facts["Analysed"] = _analysed(sample)
+        facts["Left out"] = dropped_of(found) or "None"
+        facts["Arms"] = capitalised(_arms(found))
+        if everyone.events is not None:
+            facts["Events by the horizon" if timed else "Events"] = _by_arm(found, "events")
+        if everyone.missing:
+            facts["Censored before it" if timed else "Missing outcomes"] = _by_arm(found, "missing")
+        facts["Design"] = capitalised(design_of(found))
+    facts["Estimator"] = wording.plain(found.basis.estimator)
+    terms = [wording.terms(note) for note in found.basis.notes if isinstance(note, TermsNote)]
+    facts["Terms"] = ". In another equation: ".join(terms)
+    return {name: text for name, text in facts.items() if text}
