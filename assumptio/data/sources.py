@@ -79,6 +79,8 @@ class Data:
     """
 
     exact = False
+    #: How the rows were chosen from others, as sentences for a paper's methods.
+    selection = ""
     survey: SurveyColumns | None = None
 
     def __init__(

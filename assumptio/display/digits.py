@@ -72,20 +72,21 @@ def is_point(lower: float, upper: float) -> bool:
 
 
 def column(values: Iterable[float], digits: int = 3) -> list[str]:
-    """Write a table's column to one number of decimals, unless its sizes are too far apart."""
+    """Write a table's column to one number of decimals. A value that they would hide keeps two digits.
+
+    The largest value gets ``digits``, and the median one at least one fewer.
+    """
     values = [float(value) for value in values]
-    sizes = [abs(value) for value in values if math.isfinite(value) and value]
-    if all(size.is_integer() for size in sizes):
-        return ["" if math.isnan(value) else fixed(value, 0) for value in values]
-    decimals = _decimals(max(sizes), digits)
-    # A value that the common decimals would show as 0, or by one digit, keeps two of its own.
-    faint = 10.0 ** (1 - decimals)
-    decimals = max(decimals, _decimals(max(min(sizes), faint / 10), 2))
+    sizes = sorted(abs(value) for value in values if math.isfinite(value) and value)
+    decimals = 0
+    if not all(size.is_integer() for size in sizes):
+        decimals = _decimals(sizes[-1], digits)
+        decimals = max(decimals, min(_decimals(sizes[len(sizes) // 2], digits - 1), decimals + 2))
 
     def written(value: float) -> str:
         if math.isnan(value):
             return ""
-        if 1e-12 * max(sizes) < abs(value) < 0.5 * 10.0**-decimals:
+        if sizes and 1e-12 * sizes[-1] < abs(value) < 0.5 * 10.0**-decimals:
             return f"{value:.2g}"
         return fixed(value, decimals)
 

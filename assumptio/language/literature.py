@@ -117,7 +117,6 @@ METHODS = {
     "AIPW": ("augmented inverse probability weighting", "Robins, Rotnitzky and Zhao 1994"),
     "IPW": ("inverse probability weighting", ""),
     "OLS": ("ordinary least squares", ""),
-    "Anderson-Rubin": ("", "Anderson and Rubin 1949"),
     "Callaway and Sant'Anna's": ("", "Callaway and Sant'Anna 2021"),
     "cross-fitted": ("", "Chernozhukov et al. 2018"),
     "Doubly-valid": ("", "Dorn, Guo and Kallus 2021"),
@@ -126,6 +125,10 @@ METHODS = {
     "Partially linear regression": ("", "Robinson 1988"),
     "response types": ("", "Balke and Pearl 1997"),
     "imputations": ("", "Rubin 1987"),
+}
+#: Methods that only a result's notes name, each with a sentence for a paper.
+NOTED_METHODS = {
+    "Anderson-Rubin's": "Confidence sets invert the test of Anderson and Rubin (1949).",
 }
 
 
@@ -145,5 +148,5 @@ def cited_in(text: str) -> list[Work]:
     return [
         work
         for work in WORKS
-        if re.search(rf"(?<!and )\b{re.escape(work.authors)} \(?{work.year}\b", text)
+        if re.search(rf"(?<!and )\b{re.escape(work.authors)}('s)? \(?{work.year}\b", text)
     ]

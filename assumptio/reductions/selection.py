@@ -81,15 +81,17 @@ class UndoSelection(Correction):
         """Read the causes of selection from the graph, which then has no more need of that node."""
         for each in problem.relaxed(Selected):
             on = _causes(problem, each)
+            levels = None
             sizes = None
             if isinstance(problem.data, Data):
-                sizes = tuple(len(levels_of(problem, name, "Selected")) for name in on)
+                levels = tuple(tuple(levels_of(problem, name, "Selected")) for name in on)
+                sizes = tuple(map(len, levels))
             if sizes is not None and prod(sizes) > MAX_CHANCES:
                 raise InputError(
                     f"{listing(on)} have {prod(sizes):,} combinations, each with its own chance of "
                     f"selection; the limit is {MAX_CHANCES}."
                 )
-            problem = problem.swapping(each, replace(each, on=on, sizes=sizes))
+            problem = problem.swapping(each, replace(each, on=on, levels=levels))
             problem = unselected(problem)
         return problem
 

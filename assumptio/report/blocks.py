@@ -1,5 +1,6 @@
 """The pieces of a document, which every format writes in its own way. Their text is never markup."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -88,6 +89,12 @@ class TableOfContents:
 Block = Heading | Paragraph | Tabular | Facts | Illustration | Mathematics | TableOfContents
 
 
+def _p_value(value: float) -> str:
+    if math.isnan(value):
+        return ""
+    return "< 0.001" if value < 0.001 else f"{value:.3f}"
+
+
 def frame_table(frame: pd.DataFrame, caption: str, headings: Mapping[str, str]) -> Tabular:
     """Return a table of a frame's first rows. A column whose heading is "" is left out."""
     named = _HEADINGS | dict(headings)
@@ -104,7 +111,8 @@ def frame_table(frame: pd.DataFrame, caption: str, headings: Mapping[str, str]) 
         if pd.api.types.is_numeric_dtype(values):
             right.append(len(header))
         header.append(heading)
-        columns.append(cells(values, digits=3))
+        is_p_value = heading.endswith("p-value")
+        columns.append(list(map(_p_value, values)) if is_p_value else cells(values, digits=3))
     return Tabular(caption, header, list(zip(*columns, strict=True)), right, left_out(len(frame)))
 
 

@@ -1,6 +1,7 @@
 """Why models of one effect start from different estimates, or judge a covariate differently."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,17 +35,29 @@ def _estimate(found: Findings) -> float:
     return bounds.lower if is_point(bounds.lower, bounds.upper) else np.nan
 
 
+def _denies_confounding(found: Findings) -> bool:
+    return any("starts from no confounding" in note for note in found.basis.notes)
+
+
+def _estimator(found: Findings, first: Findings) -> str:
+    """Name an estimator, without any later sentence on its intervals."""
+    return estimator_beside(found, first).partition(". Intervals")[0]
+
+
 def _why_another_start(found: Findings, first: Findings) -> str:
     reasons = [each.start for each in found.wording.descriptions if each.start]
+    if _denies_confounding(found) and not _denies_confounding(first):
+        reasons.append("starts from no unmeasured confounding")
     reasons += [
-        f"does not assume that {found.wording.words(each)}"
+        f"makes no use of the assumption that {found.wording.words(each)}"
         for each in found.basis.unused
         if each not in first.basis.unused
     ]
     if found.sample.analysed != first.sample.analysed and found.sample.analysed:
-        reasons.append(f"analyses {found.sample.analysed:,} {found.sample.counted}")
-    if not reasons and found.basis.estimator != first.basis.estimator:
-        reasons.append(f"uses {estimator_beside(found, first)}")
+        size = f"{found.sample.analysed:,} {found.sample.counted}"
+        reasons.append(f"analyses {size} where the first has {first.sample.analysed:,}")
+    if not reasons and found.estimator != first.estimator:
+        reasons.append(f"uses {_estimator(found, first)}")
     return joined(reasons or ["differs in its terms, its folds or its assumptions"])
 
 
@@ -59,13 +72,19 @@ def differing_baselines(findings: Sequence[Findings]) -> list[str]:
         if len(distinct) < 2:
             continue
         first, *others = distinct
+        rounding = first.rounding
+        while (
+            len({rounding(_estimate(each)) for each in distinct}) < len(distinct)
+            and rounding.decimals < 8
+        ):
+            rounding = replace(rounding, decimals=rounding.decimals + 1)
         sentences = [
             f"The models do not all start from one estimate of the {first.wording.effect}.",
-            f"Section {first.number} starts from {first.rounding(_estimate(first))}, by "
-            f"{estimator_beside(first, first)}.",
+            f"Section {first.number} starts from {rounding(_estimate(first))}, by "
+            f"{_estimator(first, first)}.",
         ]
         sentences += [
-            f"Section {each.number} starts from {first.rounding(_estimate(each))}, because it "
+            f"Section {each.number} starts from {rounding(_estimate(each))}, because it "
             f"{_why_another_start(each, first)}."
             for each in others
         ]

@@ -55,10 +55,13 @@ class Report:
 
     @cached_property
     def _parts(self) -> list[Part]:
-        return [
-            Findings(section, number) if isinstance(section.model, Model) else section
+        findings: list[Findings] = []
+        parts = [
+            Findings(section, number, findings) if isinstance(section.model, Model) else section
             for number, section in enumerate(self.sections, 1)
         ]
+        findings += findings_among(parts)
+        return parts
 
     @property
     def _findings(self) -> list[Findings]:

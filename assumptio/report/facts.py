@@ -1,10 +1,10 @@
 """A study's estimate and its sample, as sentences and as a list of facts."""
 
-from assumptio.data.notes import TermsNote
+from assumptio.data.notes import RowsNote, TermsNote
 from assumptio.display.digits import is_point
 from assumptio.report.findings import Findings, SetWithInterval
 from assumptio.report.sample import AnalysedSample, ArmCounts
-from assumptio.report.wording import capitalised, joined, percent
+from assumptio.report.wording import capitalised, in_full, joined, percent
 
 
 def interval_of(found: Findings, at: SetWithInterval) -> str:
@@ -53,9 +53,9 @@ def scale_sentence(found: Findings) -> str:
     sentences = []
     if sample.dose_values > 2 and getattr(estimand, "contrast", None) == (0, 1):
         treatment = found.wording.labels(found.model.problem.treatment)
-        sentences.append(f"It is the effect of raising {treatment} by one.")
+        sentences.append(f"That is the effect of raising {treatment} by one.")
     if sample.everyone.events is not None and estimand.event is None:
-        sentences.append("It is a difference in probability.")
+        sentences.append("That is a difference in probability.")
     return " ".join(sentences)
 
 
@@ -92,7 +92,7 @@ def _by_arm(found: Findings, count: str) -> str:
         among = known if count == "events" else arm.units
         share = f" ({getattr(arm, count) / among:.1%})" if among else ""
         parts.append(f"{getattr(arm, count):,} of {among:,} {_arm(found, arm)}{share}")
-    return f"{total:,}" + (f": {joined(parts)}" if parts else "")
+    return f"{total:,}" + (f" in all: {joined(parts)}" if parts else "")
 
 
 def _analysed(sample: AnalysedSample) -> str:
@@ -102,23 +102,24 @@ def _analysed(sample: AnalysedSample) -> str:
     return size
 
 
-def design_of(found: Findings) -> str:
-    """Describe how the units were sampled, and the standard errors where the ends have them."""
-    sample = found.sample
+def _design(sample: AnalysedSample) -> str:
     parts = [*["a panel"] * bool(sample.panel), *sample.design]
-    design = joined(parts) if parts else "independent units, unweighted"
-    assert found.start is not None
-    if found.start.interval is None or found.start.bounds.se is None:
-        return design
-    return f"{design}; {found.model.problem.errors} standard errors"
+    return capitalised(joined(parts)) if parts else "Independent units, unweighted"
 
 
-def dropped_of(found: Findings) -> str:
+def _loss(found: Findings, note: RowsNote) -> str:
+    if not note.missing:
+        return found.wording.variables_in(note)
+    columns = joined(map(found.wording.labels, note.missing), "or")
+    return f"{note.partition(', for missing')[0]}, which have no value for {columns}."
+
+
+def _left_out(found: Findings) -> str:
     """Say which rows were left out, and why."""
     sample = found.sample
-    sentences = [found.wording.variables_in(note) for note in sample.dropped]
+    sentences = [_loss(found, note) for note in sample.dropped]
     if sample.outside_subgroup:
-        sentences.append(f"Outside the subgroup are {sample.outside_subgroup:,} {sample.counted}.")
+        sentences.append(f"The subgroup leaves out {sample.outside_subgroup:,} {sample.counted}.")
     return " ".join(sentences)
 
 
@@ -128,25 +129,35 @@ def sample_sentence(found: Findings) -> str:
     if sample.everyone is None:
         return f"It rests on {sample.source}."
     arms = f": {_arms(found)}" if sample.arms or "treated" in sample.panel else ""
-    return f"It rests on {_analysed(sample)}{arms}. {dropped_of(found)}".strip()
+    return f"The analysis has {_analysed(sample)}{arms}. {_left_out(found)}".strip()
 
 
 def sample_facts(found: Findings) -> dict[str, str]:
-    """Return the facts about the rows and the estimator that a paper's reader expects."""
+    """Return the facts about the rows that a paper's reader expects."""
     sample = found.sample
+    if (everyone := sample.everyone) is None:
+        return {"Data": capitalised(sample.source)}
+    timed = found.model.problem.estimand.event is not None
+    facts = {"Analysed": _analysed(sample), "Left out": _left_out(found) or "None"}
+    if arms := _arms(found):
+        facts["Arms"] = capitalised(arms)
+    if everyone.events is not None:
+        facts["Events by the horizon" if timed else "Events"] = _by_arm(found, "events")
+    if everyone.missing:
+        facts["Censored before it" if timed else "Missing outcomes"] = _by_arm(found, "missing")
+    return facts | {"Design": _design(sample)}
+
+
+def estimator_facts(found: Findings) -> dict[str, str]:
+    """Return the estimator, how the covariates enter it, and its standard errors if it has any."""
+    assert found.start is not None
     wording = found.wording
-    facts = {"Data": capitalised(sample.source)}
-    if (everyone := sample.everyone) is not None:
-        timed = found.model.problem.estimand.event is not None
-        facts["Analysed"] = _analysed(sample)
-        facts["Left out"] = dropped_of(found) or "None"
-        facts["Arms"] = capitalised(_arms(found))
-        if everyone.events is not None:
-            facts["Events by the horizon" if timed else "Events"] = _by_arm(found, "events")
-        if everyone.missing:
-            facts["Censored before it" if timed else "Missing outcomes"] = _by_arm(found, "missing")
-        facts["Design"] = capitalised(design_of(found))
-    facts["Estimator"] = wording.plain(found.basis.estimator)
     terms = [wording.terms(note) for note in found.basis.notes if isinstance(note, TermsNote)]
-    facts["Terms"] = ". In another equation: ".join(terms)
+    facts = {
+        "Estimator": capitalised(wording.plain(in_full(found.estimator))),
+        "Terms": ". In another equation: ".join(terms),
+    }
+    if found.sample.everyone and found.start.interval and found.start.bounds.se is not None:
+        design = ", allowing for the design" * bool(found.sample.design)
+        facts["Standard errors"] = capitalised(found.model.problem.errors) + design
     return {name: text for name, text in facts.items() if text}

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -22,8 +23,10 @@ from assumptio.report.directions import Direction, overturning_pair
 from assumptio.report.sample import AnalysedSample, analysed_sample
 from assumptio.report.section import Section
 from assumptio.report.wording import Wording, capitalised, joined
+from assumptio.results.answer import Answer
 from assumptio.results.bounds import Bounds, Interval
 from assumptio.results.frontier import Frontier
+from assumptio.results.protocols import Exhibits
 from assumptio.results.surface import Basis, Convention
 from assumptio.results.tipping import Curve
 
@@ -56,6 +59,8 @@ class Findings:
 
     section: Section
     number: int
+    #: The findings of the whole report, so that one effect is rounded alike throughout.
+    peers: list[Findings] = field(default_factory=list, repr=False)
 
     @property
     def model(self) -> Model:
@@ -64,6 +69,13 @@ class Findings:
     @property
     def basis(self) -> Basis:
         return self.model.surface.basis
+
+    @property
+    def estimator(self) -> str:
+        """The method behind the baseline, at which the steps that relaxations add do nothing."""
+        if not self.model.problem.relaxations:
+            return self.basis.estimator
+        return re.sub("; with a step for [^;.]*?(?=, pooled |[;.]|$)", "", self.basis.estimator)
 
     @cached_property
     def wording(self) -> Wording:
@@ -111,10 +123,24 @@ class Findings:
             return None
         return self._with_interval(self.model.at(**(self.section.at or {})))
 
-    @cached_property
-    def rounding(self) -> Rounding:
+    @property
+    def _own_rounding(self) -> Rounding:
         sets = [each for each in self.start or () if each is not None]
         return Rounding.of([end for each in sets for end in np.ravel(each.pieces)], self.basis.null)
+
+    @cached_property
+    def rounding(self) -> Rounding:
+        alike = [each for each in (self, *self.peers) if each.basis.label == self.basis.label]
+        return max((each._own_rounding for each in alike), key=lambda each: each.decimals)
+
+    @cached_property
+    def exhibits(self) -> list[Answer]:
+        """What belongs with the model's design, such as an event study or a balance table."""
+        if self.start is None:
+            return []
+        answers = [*self.model.surface.root.part(Exhibits).exhibits(self.section.level)]
+        answers += filter(None, [self.start.bounds.balance])
+        return [answer.labelled(self.wording.labels) for answer in answers]
 
     @cached_property
     def formula(self) -> Formula | BoundsFormula | None:

@@ -5,6 +5,7 @@ from functools import partial
 
 from assumptio.language.estimands import Reported
 from assumptio.report.blocks import (
+    MOST_ROWS,
     Block,
     Facts,
     Heading,
@@ -16,7 +17,6 @@ from assumptio.report.blocks import (
 )
 from assumptio.report.disagreement import by_effect
 from assumptio.report.equations import formula_blocks
-from assumptio.report.facts import sample_facts
 from assumptio.report.figures import draw_graph
 from assumptio.report.findings import Findings
 from assumptio.report.methods import methods_paragraphs, references
@@ -27,7 +27,6 @@ from assumptio.report.record import provenance
 from assumptio.report.section import Section
 from assumptio.report.wording import joined, spelled_out
 from assumptio.results.answer import Answer
-from assumptio.results.protocols import Exhibits
 
 _MOST_NODES = 60
 
@@ -37,17 +36,16 @@ def _shown(answer: Answer, names: Mapping[str, str]) -> Iterator[Block]:
     presentation = answer.presentation()
     frame = answer.shown_frame()
     if hasattr(answer, "plot"):
-        listed = 0 if frame is None else min(len(frame), 24)
+        listed = 0 if frame is None else min(len(frame), MOST_ROWS)
         caption = spelled_out(presentation.figure) or f"{presentation.title}."
-        yield Illustration(caption, answer.plot, max(presentation.height, 1.4 + 0.2 * listed))
+        yield Illustration(caption, answer.plot, max(presentation.height, 1.3 + 0.17 * listed))
     if frame is not None:
         yield frame_table(frame, presentation.table, {**names, **presentation.columns})
 
 
-def _answer_blocks(section: Section, parts: Sequence[Part]) -> Iterator[Block]:
-    answer = section.model
+def _answer_blocks(answer: Answer, parts: Sequence[Part]) -> Iterator[Block]:
     if hasattr(answer, "lines"):
-        yield from formula_blocks(answer, None, heading=False)
+        yield from formula_blocks(answer, None)
         return
     names = parameter_names(answer, parts)
     yield Paragraph(answer_text(answer, parts))
@@ -55,15 +53,12 @@ def _answer_blocks(section: Section, parts: Sequence[Part]) -> Iterator[Block]:
 
 
 def _exhibits(found: Findings, shown: set[str]) -> Iterator[Block]:
-    """Yield what belongs with a model's design, unless the report has shown it already."""
-    if found.start is None:
-        return
-    answers = [*found.model.surface.root.part(Exhibits).exhibits(found.section.level)]
-    answers += filter(None, [found.start.bounds.balance])
-    for answer in answers:
+    """Yield what belongs with a model's design, unless the report shows it elsewhere."""
+    for answer in found.exhibits:
         if (mark := answer.to_frame().to_csv()) not in shown:
             shown.add(mark)
-            yield from _shown(answer.labelled(found.wording.labels), {})
+            yield Heading(answer.presentation().title, minor=True)
+            yield from _shown(answer, {})
 
 
 def _graphs(findings: Sequence[Findings]) -> Iterator[Illustration]:
@@ -94,7 +89,7 @@ def _reproducibility(parts: Sequence[Part]) -> Iterator[Block]:
         digest = " ".join(data["sha256"][at : at + 16] for at in range(0, 64, 16))
         facts[f"Data{where}"] = f"{rows}; random seed {data['random_state']}; SHA-256 {digest}"
     named = [
-        f"{label} is {name}"
+        f"{name}: {label}"
         for found in findings_among(parts)
         for name, label in found.wording.labels.items()
         if label != name and name in found.model.problem.graph.nodes
@@ -118,16 +113,17 @@ def _texts(blocks: Sequence[Block]) -> Iterator[str]:
 def lay_out(parts: Sequence[Part]) -> list[Block]:
     """Return the whole document."""
     findings = findings_among(parts)
-    blocks: list[Block] = [*overview(findings), TableOfContents()]
-    known = next((sample_facts(found) for found in findings if found.start is not None), {})
+    blocks: list[Block] = [*overview(parts), TableOfContents()]
     answers = [part.model for part in parts if isinstance(part, Section)]
     shown = {each.to_frame().to_csv() for each in answers if each.summary_frame() is not None}
     for number, part in enumerate(parts, 1):
         blocks.append(Heading(f"{number}. {title_of(part, parts)}"))
         if isinstance(part, Section):
-            blocks += _answer_blocks(part, parts)
+            own = _answer_blocks(part.model, parts)
+            blocks += [each for each in own if not isinstance(each, Tabular) or each not in blocks]
         else:
-            blocks += [*model_blocks(part, known), *_exhibits(part, shown)]
+            earlier = findings[: findings.index(part)]
+            blocks += [*model_blocks(part, earlier), *_exhibits(part, shown)]
     blocks.append(Heading("Methods"))
     blocks += map(Paragraph, methods_paragraphs(by_effect(findings), parts))
     blocks += _graphs(findings)

@@ -1,31 +1,28 @@
 """A methods paragraph that is ready for a paper, and the works that a report cites."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import assumptio
 from assumptio.language.assumptions.base import Assumption
-from assumptio.language.literature import METHODS, cited_in
+from assumptio.language.literature import METHODS, NOTED_METHODS, cited_in
 from assumptio.report.findings import Findings
 from assumptio.report.section import Section
-from assumptio.report.wording import joined, percent
+from assumptio.report.wording import in_full, joined, percent
 
 _NAMED_FOR_PEOPLE = ("Callaway", "Lee", "Manski", "Wald", "Heckman", "Hájek", "Kaplan", "Aalen")
 _LIST_END = "(?=, (?:cross-fitted|with|pooled) |[;.] |$)"
 
 
 def _within_sentence(estimator: str) -> str:
-    """Write out an estimator's abbreviations, and lower its first letter unless a name owns it."""
-    for short, (in_full, _) in METHODS.items():
-        if in_full:
-            estimator = re.sub(rf"(^|around )({short})\b", rf"\1{in_full} (\2)", estimator)
+    """Lower an estimator's first letter, unless it belongs to a name or an abbreviation."""
     if estimator.startswith(_NAMED_FOR_PEOPLE) or not re.match("[A-Z][a-z ]", estimator):
         return f"the {estimator}" if estimator.startswith("M-test") else estimator
     return estimator[0].lower() + estimator[1:]
 
 
 def _same_covariates(estimator: str, first: Findings, replacement: str) -> str:
-    listed = re.search(f"adjusting for (.*?){_LIST_END}", first.basis.estimator)
+    listed = re.search(f"adjusting for (.*?){_LIST_END}", first.estimator)
     if listed is None or ", " not in listed[1]:
         return estimator
     # Only the whole list is replaced: a longer one that starts alike is another.
@@ -34,45 +31,72 @@ def _same_covariates(estimator: str, first: Findings, replacement: str) -> str:
     return re.sub(f", {whole}", f" and {replacement}", estimator)
 
 
-def estimator_beside(found: Findings, first: Findings) -> str:
-    """Name a model's estimator within a sentence, without repeating what is known of the ``first``."""
-    words = "the covariates" if found is first else "the same covariates"
-    return found.wording.plain(
-        _within_sentence(_same_covariates(found.basis.estimator, first, words))
-    )
+def estimator_beside(found: Findings, first: Findings | None, known: Container[str] = ()) -> str:
+    """Name a model's estimator within a sentence, without repeating the ``first``'s covariates."""
+    estimator = found.estimator
+    if first is not None:
+        words = "the covariates" if found is first else "the same covariates"
+        estimator = _same_covariates(estimator, first, words)
+    return found.wording.plain(_within_sentence(in_full(estimator, known)))
 
 
-def _with_sources(text: str, cited: set[str]) -> str:
-    """End a sentence with the sources of the methods that it names, each on its first mention."""
-    named = [source for term, (_, source) in METHODS.items() if term.lower() in text.lower()]
-    new = [source for source in named if source and source not in cited]
-    cited.update(new)
-    head, stop, rest = text.partition(". ")
-    return head + f" ({'; '.join(new)})" * bool(new) + stop + rest + "."
+def _with_sources(opening: str, found: Findings, first: Findings | None, known: set[str]) -> str:
+    """End a sentence with the estimator. A method is spelled out, and cited, on its first mention."""
+    estimator = estimator_beside(found, first, known)
+    words = found.estimator.lower()
+    new = [term for term in METHODS if term not in known and re.search(rf"\b{term.lower()}", words)]
+    known.update(new)
+    sources = []
+    for term, source in ((term, METHODS[term][1]) for term in new):
+        authors, _, year = source.rpartition(" ")
+        if term == f"{authors}'s":
+            estimator = estimator.replace(term, f"{term} ({year})", 1)
+        elif source:
+            sources.append(source)
+    head, stop, rest = estimator.partition(". ")
+    cited = f" ({'; '.join(sources)})" if sources else ""
+    return f"{opening} {head}{cited}{stop}{rest}."
 
 
-def _estimation(group: Sequence[Findings], cited: set[str]) -> list[str]:
+def _occasion(found: Findings, first: Findings) -> str:
+    """Open the sentence on a model that has another estimator than the first."""
+    titles = [each.title for each in found.wording.descriptions]
+    if not titles or titles == [each.title for each in first.wording.descriptions]:
+        return "In another analysis"
+    topics = joined(dict.fromkeys(titles))
+    return f"For {'the ' * topics.startswith('marginal')}{topics}"
+
+
+def _selections(findings: Sequence[Findings]) -> list[str]:
+    """Say how the rows were matched, where they were."""
+    texts = (getattr(found.model.problem.data, "selection", "") for found in findings)
+    first, *others = [text for text in dict.fromkeys(texts) if text] or [""]
+    return [first, *(f"In a further design, w{text[1:]}" for text in others)] if first else []
+
+
+def _estimation(group: Sequence[Findings], earlier: Findings | None, known: set[str]) -> list[str]:
     """Say how one effect was estimated: by the first model's method, and then by any others."""
     first = group[0]
     assert first.start is not None
     if first.sample.everyone is None:
         return [f"We took the {first.wording.effect} from {first.sample.source}."]
     verb = "bounded" if "bounds" in first.start.bounds.kind else "estimated"
-    estimator = first.wording.plain(_within_sentence(first.basis.estimator))
-    sentences = [_with_sources(f"We {verb} the {first.wording.effect} by {estimator}", cited)]
-    if first.sample.design:
-        sentences.append(f"The analysis allowed for {joined(first.sample.design)}.")
-    seen = {first.basis.estimator}
+    sentences = [_with_sources(f"We {verb} the {first.wording.effect} by", first, earlier, known)]
+    design = [part for part in first.sample.design if not part.endswith("matched sets")]
+    if design and (earlier is None or earlier.sample.design != first.sample.design):
+        sentences.append(f"The analysis allowed for {joined(design)}.")
+    seen = {first.estimator}
     for found in group:
-        if (own := found.basis.estimator) not in seen:
-            seen.add(own)
-            estimator = estimator_beside(found, first)
-            if own.endswith(f"around {first.basis.estimator}"):
-                estimator = estimator.partition("around ")[0] + "around that estimate"
-            topics = [each.title for each in found.wording.descriptions] or ["other assumptions"]
-            opening = "For the" if topics[0].endswith("model") else "For"
-            sentence = f"{opening} {joined(dict.fromkeys(topics))}, we used {estimator}"
-            sentences.append(_with_sources(sentence, cited))
+        if found.estimator in seen:
+            continue
+        seen.add(found.estimator)
+        method, _, intervals = found.estimator.partition(". ")
+        if intervals and first.estimator.startswith(f"{method}. "):
+            sentences.append(f"{_occasion(found, first)}, {_within_sentence(intervals)}.")
+        else:
+            sentences.append(
+                _with_sources(f"{_occasion(found, first)}, we used", found, first, known)
+            )
     return sentences
 
 
@@ -115,6 +139,10 @@ def _reporting(findings: Sequence[Findings]) -> list[str]:
     if levels:
         shown = joined(dict.fromkeys(map(percent, levels)), "or")
         sentences.append(f"Confidence intervals are two-sided, at the {shown} level.")
+    for found in findings:
+        if not any(change.endswith("intervals") for change in found.model.changes):
+            notes = " ".join(found.basis.notes)
+            sentences += [sentence for term, sentence in NOTED_METHODS.items() if term in notes]
     return sentences
 
 
@@ -122,13 +150,16 @@ def methods_paragraphs(
     groups: Sequence[Sequence[Findings]], parts: Sequence[Findings | Section]
 ) -> list[str]:
     """Describe the estimation of each effect in ``groups``, and then the sensitivity analyses."""
-    cited: set[str] = set()
+    known: set[str] = set()
     findings = [part for part in parts if isinstance(part, Findings)]
-    estimation = [sentence for group in groups for sentence in _estimation(group, cited)]
+    estimation = _selections(findings)
+    for place, group in enumerate(groups):
+        estimation += _estimation(group, groups[place - 1][0] if place else None, known)
     doubts = []
     for part in parts:
         if isinstance(part, Findings):
             doubts += [each.method for each in part.wording.descriptions]
+            doubts += [each.presentation().method for each in part.exhibits]
         else:
             doubts.append(part.model.presentation().method)
     software = f"Computations used the Python library assumptio {assumptio.__version__}."

@@ -1,6 +1,6 @@
 """The part of a report that is about one model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -19,11 +19,11 @@ from assumptio.report.blocks import (
 )
 from assumptio.report.comparison import CovariateComparison
 from assumptio.report.equations import formula_blocks
-from assumptio.report.facts import sample_facts
+from assumptio.report.facts import estimator_facts, sample_facts
 from assumptio.report.figures import draw_curve, draw_frontier
 from assumptio.report.findings import Findings
 from assumptio.report.overview import tip_cells
-from assumptio.report.prose import estimate_sentence, sensitivity_sentences, stated_values
+from assumptio.report.prose import stated_values, summarise
 from assumptio.report.wording import capitalised, joined, percent
 from assumptio.results.answer import Answer
 from assumptio.results.bounds import Bounds
@@ -74,6 +74,25 @@ def _benchmark_parameters(found: Findings, comparison: CovariateComparison) -> d
     return columns
 
 
+def _how_counted(found: Findings, comparison: CovariateComparison) -> list[str]:
+    """Say what "as strong" means for this model."""
+    table = comparison.table
+    if (factors := comparison.strongest.unit_factors) is not None:
+        (values,) = comparison.strongest.at(np.ones(1)).values()
+        return ["The effect is adjusted at the most extreme unit's factor."] * bool(
+            np.isclose(values[0], factors[1])
+        )
+    rules = table.groupby("custom", sort=False)["covariate"]
+    sentences = []
+    for custom, names in rules:
+        rule = found.wording.plain(str(custom))
+        if not sentences:
+            sentences.append(f"The rule for a confounder k times as strong: {rule}.")
+        else:
+            sentences.append(f"For {joined(map(found.wording.labels.in_list, names))}: {rule}.")
+    return sentences
+
+
 def _benchmark_table(found: Findings, comparison: CovariateComparison) -> Tabular:
     table = comparison.table
     labels = found.wording.labels
@@ -90,10 +109,7 @@ def _benchmark_table(found: Findings, comparison: CovariateComparison) -> Tabula
             for (low, high), holds in zip(ends, survives, strict=True)
         ]
     notes = ["† The conclusion is overturned."] * (not verdicts.all())
-    for custom, names in table.groupby("custom", sort=False)["covariate"]:
-        which = f"for {joined(map(labels.in_list, names))}" if len(names) < len(table) else ""
-        rule = found.wording.plain(str(custom))
-        notes.append(" ".join(f'"k times as strong" {which} means: {rule}.'.split()))
+    notes += _how_counted(found, comparison)
     return Tabular(
         "The effect under a confounder as strong as each measured covariate, the strongest first.",
         list(columns),
@@ -150,7 +166,7 @@ def _technical(found: Findings) -> dict[str, str]:
     searches = [tip for way in (*found.main, *found.alone) for tip in way.tips]
     if any(tip.guarantee == "scanned" and tip.status == "found" for tip in searches):
         notes.append(
-            "Tipping points were found by a scan, which could miss a narrow earlier crossing."
+            "A tipping point was found by a scan, which could miss a narrow earlier crossing."
         )
     conflict = (found.stated or found.start).bounds.refutation
     refutation = wording.plain(conflict.headline()) if isinstance(conflict, Answer) else ""
@@ -178,19 +194,34 @@ def _figures(found: Findings) -> Iterator[Illustration]:
         )
 
 
-def model_blocks(found: Findings, known: Mapping[str, str]) -> Iterator[Block]:
-    """Yield a model's part, less its heading. The ``known`` facts are not repeated."""
+def _unless_repeated(found: Findings, earlier: Sequence[Findings]) -> dict[str, str]:
+    """Return the facts about the sample and the estimator, or say where they stand already."""
+    facts: dict[str, str] = {}
+    if found.start is None:
+        return facts
+    first, *others = [each for each in (*earlier, found) if each.start is not None]
+    for heading, facts_of in (("Sample", sample_facts), ("Estimator", estimator_facts)):
+        own = facts_of(found)
+        same = next(each for each in (first, *others) if facts_of(each) == own)
+        if same is first:
+            facts[heading] = "As in the finding."
+        else:
+            facts |= own if same is found else {heading: f"As in section {same.number}."}
+    return facts
+
+
+def model_blocks(found: Findings, earlier: Sequence[Findings]) -> Iterator[Block]:
+    """Yield a model's part, less its heading. What the ``earlier`` parts say is not repeated."""
     if methods := " ".join(each.method for each in found.wording.descriptions).strip():
         yield Paragraph(methods)
-    yield Paragraph(" ".join([estimate_sentence(found), *sensitivity_sentences(found)]))
+    yield Paragraph(summarise(found))
     yield from _figures(found)
     yield from _parameter_table(found)
     if found.comparison is not None:
         yield _benchmark_table(found, found.comparison)
     if found.formula is not None:
-        yield from formula_blocks(found.formula, found.wording, heading=True)
-    own = {} if found.start is None else sample_facts(found)
-    facts = {name: text for name, text in own.items() if known.get(name) != text}
-    facts = _assumptions(found) | facts | _technical(found)
+        yield Heading("Formula", minor=True)
+        yield from formula_blocks(found.formula, found.wording, said=found.basis.notes)
+    facts = _assumptions(found) | _unless_repeated(found, earlier) | _technical(found)
     yield Heading("Assumptions and details", minor=True)
     yield Facts({name: text for name, text in facts.items() if text})

@@ -15,12 +15,14 @@ from assumptio.report.disagreement import by_effect, differing_baselines, differ
 from assumptio.report.facts import (
     estimate_cell,
     estimate_clause,
+    estimator_facts,
     sample_facts,
     sample_sentence,
     scale_sentence,
 )
 from assumptio.report.figures import draw_overview
 from assumptio.report.findings import Findings
+from assumptio.report.parts import Part, answer_text, findings_among, title_of
 from assumptio.report.prose import measure, position, supported
 from assumptio.report.wording import capitalised, joined, percent
 from assumptio.results.tipping import TippingPoint
@@ -75,6 +77,8 @@ def _covariate_cell(found: Findings, direction: Direction) -> str:
     if math.isnan(worth := direction.worth(strongest)):
         return ""
     covariate = found.wording.labels.in_list(strongest.covariate)
+    if direction.covariate == strongest.covariate:
+        return covariate
     if strongest.unit_factors is None or direction.scale is None:
         return f"{covariate}: {position(found, direction, worth)}"
     typical, extreme = (significant(factor, origin=1) for factor in strongest.unit_factors)
@@ -206,19 +210,29 @@ def finding_sentences(findings: Sequence[Findings], *, brief: bool = False) -> l
     return paragraphs
 
 
-def overview(findings: Sequence[Findings]) -> Iterator[Block]:
+def answered(parts: Sequence[Part]) -> list[str]:
+    """Return the answers that are findings in themselves, each under its section's title."""
+    return [
+        f"{title_of(part, parts)} (section {number}). {answer_text(part.model, parts)}"
+        for number, part in enumerate(parts, 1)
+        if not isinstance(part, Findings) and part.model.presentation().is_finding
+    ]
+
+
+def overview(parts: Sequence[Part]) -> Iterator[Block]:
     """Yield the finding and what would overturn it. Models without data have neither."""
-    findings = [found for found in findings if found.start is not None]
+    findings = [found for found in findings_among(parts) if found.start is not None]
     if not findings:
         return
     first, *others = finding_sentences(findings, brief=True)
     yield Heading("The finding")
     yield Paragraph(first, "lead")
-    yield Facts(sample_facts(findings[0]))
+    yield Facts(sample_facts(findings[0]) | estimator_facts(findings[0]))
     yield from map(Paragraph, others)
     yield Heading("What would overturn it")
     yield overview_table(findings)
     yield from _figure(findings)
+    yield from map(Paragraph, answered(parts))
     yield from map(Paragraph, [*differing_verdicts(findings), *differing_baselines(findings)])
     if any(found.comparison is not None for found in findings):
         yield Paragraph(

@@ -28,7 +28,7 @@ def title_of(part: Part, parts: Sequence[Part]) -> str:
 
 def parameter_names(answer: Answer, parts: Sequence[Part]) -> dict[str, str]:
     """Return what an answer's parameters are called: what the report's models call them."""
-    names = {name: greek(name) for name in ("Lambda", "Gamma")}
+    names = {name: greek(name) for name in ("Lambda", "Gamma", "rho")}
     for found in findings_among(parts)[::-1]:
         names |= found.wording.names
     names |= {k: v for k, v in answer.presentation().columns.items() if v and not k.isalpha()}
@@ -42,6 +42,12 @@ def answer_text(answer: Answer, parts: Sequence[Part]) -> str:
     """Return an answer's own sentences, in the report's words."""
     if hasattr(answer, "lines"):
         return answer.headline()
-    lines = without_code(answer.headline()).splitlines()
+    text = answer.headline()
+    for found in findings_among(parts):  # what was done to the rows is said with their model
+        for note in (
+            each for each in found.basis.notes if each not in getattr(answer, "reason", "")
+        ):
+            text = text.replace(f" {note}", "")
+    lines = without_code(text).splitlines()
     text = " ".join(line if line.endswith((".", ":")) else f"{line}." for line in lines if line)
     return spelled_out(answer.labelled(parameter_names(answer, parts)).relabel(text))

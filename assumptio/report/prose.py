@@ -54,20 +54,29 @@ def measure(found: Findings, direction: Direction) -> str:
     return f"{first}, in step with {joined(others)}"
 
 
-def _where(found: Findings, direction: Direction, tip: TippingPoint) -> str:
-    """Complete "is lost ...", for a tipping point that was found."""
+def _where(found: Findings, direction: Direction, tip: TippingPoint, *, again: bool = False) -> str:
+    """Complete "is lost ...", for a tipping point that was found. The second time, it is brief."""
     at = "no earlier than" if tip.conservative else "at"
     value = position(found, direction, direction.position(tip))
-    point = found.wording.point({name: tip.at[name] for name in direction.moving})
+    name = measure(found, direction)
     if tip.distance == 0:
-        return f"as soon as {measure(found, direction)} leaves {value}"
+        return f"as soon as {name} leaves {value}"
     if direction.covariate:
-        least = "at least " * tip.conservative
-        return f"to a confounder {least}{value} {measure(found, direction)}"
+        times = "at least " * tip.conservative + value
+        return f"to one {times} times as strong" if again else f"to a confounder {times} {name}"
     if direction.headline and len(direction.moving) > 1:
-        name = measure(found, direction)
-        return f"{at} {'an' if name[0] in 'AEIOUaeiou' else 'a'} {name} of {value}"
-    return f"{at} {point}"
+        article = "an" if name[0] in "AEIOUaeiou" else "a"
+        return f"{at} {value}" if again else f"{at} {article} {name} of {value}"
+    if again and len(direction.moving) == 1:
+        return f"{at} {value}"
+    if (
+        len(direction.moving) == 1
+        and name != direction.moving[0]
+        and name[:2].isalpha()
+        and name[1:]
+    ):
+        return f"{'no earlier than ' * tip.conservative}when the {name} reaches {value}"
+    return f"{at} {found.wording.point({each: tip.at[each] for each in direction.moving})}"
 
 
 def _unfound(subject: str, tip: TippingPoint, claim: str) -> str:
@@ -88,7 +97,10 @@ def _tipping(found: Findings, direction: Direction) -> list[str]:
     lost = [tip for tip in direction.tips if tip.status == "found"]
     sentences = []
     if lost:
-        places = [f"{_where(found, direction, t)} for {judged(found, t.level)}" for t in lost]
+        places = [
+            f"{_where(found, direction, tip, again=tip is not lost[0])} for {judged(found, tip.level)}"
+            for tip in lost
+        ]
         sentences.append(f"{capitalised(claim)} is lost {', and '.join(places)}.")
         claim = "that conclusion"
     if lost and direction.headline and len(direction.moving) > 1:
@@ -116,9 +128,9 @@ def _one_at_a_time(found: Findings) -> list[str]:
     proved = all(tip.status in ("found", "never") for _, tip in firsts)
     verb = "overturns" if proved else "was found to overturn"
     if not lost:
-        return [f"For {subject}, no parameter {verb} {conclusion} by itself."]
+        return [f"{'Neither' if len(firsts) == 2 else 'No'} parameter alone {verb} {subject}."]
     sentence = f"With one parameter moved at a time, {conclusion} is lost for {subject}"
-    rest = [f"No other parameter {verb} it by itself."] * (len(lost) < len(firsts))
+    rest = [f"No other parameter alone {verb} it."] * (len(lost) < len(firsts))
     return [f"{sentence} {joined(lost, 'or')}.", *rest]
 
 
@@ -132,7 +144,7 @@ def _verdict(found: Findings) -> list[str]:
     null = f"{found.basis.null:g}" if found.section.claim is None else ""
     if null and isinstance(claim, AtLeast | AtMost):
         side = "below" if isinstance(claim, AtLeast) else "above"
-        return [f"The bounds rule out an effect {side} {null}, but they allow no effect at all."]
+        return [f"The bounds rule out an effect {side} {null}, but they include {null} itself."]
     if not bounds.supports(claim):
         if null:
             return [f"That includes {null}, so it does not show which way the effect goes."]
@@ -168,12 +180,15 @@ def _benchmark(found: Findings) -> list[str]:
         typical, extreme = (significant(v, origin=1) for v in strongest.unit_factors)
         fates = [fate(found, comparison.survives_factor(v)) for v in strongest.unit_factors]
         verdict = (
-            f"Confounding of the first size would {fates[0]}; of the second, it would {fates[1]}."
+            f"Confounding of the typical size would {fates[0]}. Confounding of the extreme size "
+            f"would {fates[1]}."
         )
+        if fates[0] == fates[1]:
+            verdict = f"Confounding of either size would {fates[0]}."
         return [
             f"The strongest benchmark is {covariate}, which moves the typical unit's odds by a "
             f"factor of {typical}, and the most extreme unit's by {extreme}.",
-            f"Confounding of either size would {fates[0]}." if fates[0] == fates[1] else verdict,
+            verdict,
         ]
     worth = ""
     custom = found.customary
@@ -218,7 +233,7 @@ def sensitivity_sentences(found: Findings) -> list[str]:
     if not found.model.parameters:
         return [*sentences, *_verdict(found)]
     if found.section.claim is None and isinstance(found.claim, AtLeast | AtMost):
-        sentences.append("The bounds allow no effect at all, but they do not cross that value.")
+        sentences.append(f"The bounds reach {found.basis.null:g}, but they do not cross it.")
     for direction in found.main:
         sentences += _tipping(found, direction)
     benchmark = _benchmark(found)

@@ -45,7 +45,7 @@ class AnalysedSample:
     dose_values: int = 0
     set_aside: int = 0
     outside_subgroup: int = 0
-    dropped: tuple[str, ...] = ()
+    dropped: tuple[RowsNote, ...] = ()
     design: tuple[str, ...] = ()
     counted: str = "units"
     panel: dict[str, int] = field(default_factory=dict)
@@ -186,7 +186,7 @@ def analysed_sample(problem: Problem, notes: Sequence[str]) -> AnalysedSample:
         dose_values=0 if arms else values,
         set_aside=round(sum(note.units for note in losses)),
         outside_subgroup=complete - everyone.units,
-        dropped=tuple(map(str, losses)),
+        dropped=tuple(losses),
         design=tuple(_design(problem, data, table)),
         counted="observations" if repeated or "cluster" in data.roles else "units",
         panel=_panel(problem, data, table),

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import zip_longest
 
 from assumptio.report.blocks import Tabular
-from assumptio.report.overview import finding_sentences, overview_table
+from assumptio.report.findings import Findings
+from assumptio.report.overview import answered, finding_sentences, overview_table
 from assumptio.report.parts import Part, findings_among, title_of
 
 _GAP = 2
@@ -57,10 +58,12 @@ def summary(title: str, parts: Sequence[Part], width: int) -> str:
     paragraphs = [textwrap.fill(text, width) for text in (title, *finding_sentences(findings)[:1])]
     if findings:
         paragraphs.append(_table(overview_table(findings), width))
+    paragraphs += [textwrap.fill(text, width) for text in answered(parts)]
     others = [
         f"{number}. {title_of(part, parts)}"
         for number, part in enumerate(parts, 1)
         if part not in findings
+        and (isinstance(part, Findings) or not part.model.presentation().is_finding)
     ]
     if others:
         opening = "Also in the report" if findings else "In the report"

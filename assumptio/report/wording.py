@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import cached_property
 
 from assumptio.display.digits import significant
 from assumptio.language.assumptions.base import Assumption
 from assumptio.language.description import Description, greek
 from assumptio.language.labels import Labels
+from assumptio.language.literature import METHODS
 from assumptio.model import Model
 
 _EFFECTS = {
@@ -64,6 +65,14 @@ def spelled_out(text: str) -> str:
     return _EFFECT.sub(in_full, text, count=1)
 
 
+def in_full(estimator: str, known: Container[str] = ()) -> str:
+    """Write out the abbreviations in an estimator's name, but for those ``known`` already."""
+    for short, (words, _) in METHODS.items():
+        if words and short not in known:
+            estimator = re.sub(rf"(^|around )({short})\b", rf"\1{words} (\2)", estimator)
+    return estimator
+
+
 def without_code(text: str, names: Iterable[str] = ()) -> str:
     """Cut the advice that a result gives on what to call next. The user's ``names`` are no code."""
     odd_names = [name for name in names if _CODE.search(name)]
@@ -92,7 +101,8 @@ class Wording:
         self.labels = model.problem.labels
         everything = (*model.surface.root.parameters, *model.parameters)
         self._parameters = {parameter.name: parameter for parameter in everything}
-        self.effect = spelled_out(model.surface.basis.label)
+        effect = spelled_out(model.surface.basis.label)
+        self.effect = re.sub(r", (averaged over event times .*)", r" (\1)", effect)
 
     @cached_property
     def descriptions(self) -> tuple[Description, ...]:

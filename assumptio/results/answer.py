@@ -18,7 +18,7 @@ class Presentation:
 
     It has a ``title``, the captions of its ``figure`` and its ``table``, and sentences for the
     ``method`` paragraph. ``columns`` gives the table's headings; one that maps to "" is left out.
-    ``height`` is the figure's, in inches.
+    ``height`` is the figure's, in inches. The opening repeats an answer that ``is_finding``.
     """
 
     title: str
@@ -27,6 +27,7 @@ class Presentation:
     method: str = ""
     columns: Mapping[str, str] = field(default_factory=dict)
     height: float = 3.6
+    is_finding: bool = False
 
 
 class Answer:

@@ -129,7 +129,7 @@ class Moved(Wrapper):
         if np.isnan(self._amounts(point[None])[0]):
             return Account("sharp", "The stated bias is not defined at these values.")
         sharpness, reason = super().account(point)
-        return Account(sharpness, f"{self.action} Before that: {reason}")
+        return Account(sharpness, f"{reason} {self.action}")
 
     def using(self, method: str) -> Surface:
         twin = copy.copy(self)

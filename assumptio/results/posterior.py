@@ -169,6 +169,7 @@ class Posterior(Answer):
             "The prior: percentiles of each sensitivity parameter.",
             "In a probabilistic bias analysis, we averaged the corrected effect over a prior on the "
             "sensitivity parameters (Fox, MacLehose and Lash 2021).",
+            is_finding=True,
         )
 
     def to_frame(self) -> pd.DataFrame:

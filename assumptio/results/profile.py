@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from assumptio.display.tables import interval, number
+from assumptio.display.digits import Rounding
+from assumptio.display.tables import number
 from assumptio.errors import InputError, Refused
 from assumptio.language.declaration import check_choice, check_level, check_number
 from assumptio.results.answer import Answer, Presentation
@@ -66,7 +67,7 @@ class JointTest(Answer):
     def headline(self) -> str:
         return (
             "Joint test of missingness at random and normality: likelihood ratio "
-            f"{number(self.statistic)}, p = {number(self.p_value, 3)}. A rejection cannot say which "
+            f"{number(self.statistic, 3)}, p = {number(self.p_value, 2)}. A rejection cannot say which "
             "of the two fails; a skewed residual is enough."
         )
 
@@ -163,13 +164,13 @@ class Profile(Answer):
 
     def headline(self) -> str:
         best, label = self.best, self._surface.basis.label
-        where = f"at c_y = {number(best.c_y)} (rho = {number(best.rho)})"
+        where = f"at c_y = {number(best.c_y, 3)} (rho = {number(best.rho, 3)})"
         if self.boundary:
             where = f"at the boundary, rho = {best.rho:+.0f}"
         lines = [
             f"Selection model for the {label}: the likelihood is highest {where}.",
-            f"The estimate there is {number(best.estimate)}, against "
-            f"{number(self.at_random.estimate)} if outcomes are missing at random. Normality "
+            f"The estimate there is {number(best.estimate, 3)}, against "
+            f"{number(self.at_random.estimate, 3)} if outcomes are missing at random. Normality "
             "picks this point; the recorded data alone cannot.",
         ]
         if self.boundary:
@@ -182,10 +183,14 @@ class Profile(Answer):
         if self._fitter.objection:
             lines.append(f"No interval is given. {self._fitter.objection}")
         elif self._fitter.genuine:
-            lines.append(f"95% profile-likelihood interval: {interval(self.interval().pieces)}.")
-        elif not self.boundary:
+            ends = self.interval().pieces
             lines.append(
-                f"95% Wald interval, with sandwich standard errors: {interval(self.wald().pieces)}."
+                f"95% profile-likelihood interval: {Rounding.of(np.ravel(ends)).pieces(ends)}."
+            )
+        elif not self.boundary:
+            ends = self.wald().pieces
+            lines.append(
+                f"95% Wald interval, with sandwich standard errors: {Rounding.of(ends[0]).pieces(ends)}."
             )
         if self._fitter.genuine:
             lines.append(self.test().headline())

@@ -9,6 +9,7 @@ import pandas as pd
 from assumptio.data.sources import Data
 from assumptio.engines.matched.balance import Arms
 from assumptio.engines.matched.distance import Caliper
+from assumptio.language.labels import Labels
 from assumptio.problem.problem import Problem
 
 
@@ -29,6 +30,24 @@ class Plan:
         """Whether units are left out sooner than matched beyond a caliper."""
         return self.caliper is not None and self.caliper_penalty is None
 
+    def words(self, labels: Labels) -> str:
+        """Describe the match in sentences, for a paper's methods."""
+        sets = "in a full match"
+        if self.ratio is not None:
+            counts = " to ".join(map(str, dict.fromkeys(self.ratio)))
+            sets = f"each to {counts} control" + "s" * (self.ratio[1] > 1)
+        caliper = ""
+        if self.caliper is not None:
+            score = "propensity score" + "'s logit" * (self.caliper_scale == "logit")
+            kind = "caliper" if self.keeps_caliper else "soft caliper"
+            caliper = f", within a {kind} of {self.caliper:g} standard deviations of the {score}"
+        text = f"We matched treated units optimally, {sets}, by rank-based Mahalanobis distance{caliper}."
+        if self.almost_exact:
+            text += f" The match was almost exact on {', '.join(map(labels, self.almost_exact))}."
+        if self.near_fine:
+            text += f" It had near-fine balance on {', '.join(map(labels, self.near_fine))}."
+        return text
+
 
 class MatchedData(Data):
     """The rows of another problem's data that are in a set, with a new column that labels the sets.
@@ -48,6 +67,7 @@ class MatchedData(Data):
         self.plan = plan
         self.arms = arms
         self.notes = tuple(notes)
+        self.selection = plan.words(unmatched.labels)
         members = np.lexsort((~arms.treated, arms.sets))[np.count_nonzero(arms.sets < 0) :]
         self.rows = arms.table.origin[members]
         self.labels = arms.sets[members] + 1

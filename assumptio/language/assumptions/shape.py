@@ -101,7 +101,7 @@ class MTS(Shape):
 
     @property
     def title(self) -> str:
-        given = f" given {', '.join(self.given)}" if self.given else ""
+        given = f" given {' and '.join(self.given)}" if self.given else ""
         if len(self.given or ()) > _MOST_NAMED:
             given = " given the covariates"
         return "monotone treatment selection" + " (decreasing)" * self.decreasing + given

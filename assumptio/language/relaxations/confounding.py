@@ -55,7 +55,7 @@ class Confounder(Relaxation):
         return Description(
             "one unmeasured confounder",
             "We posited one unmeasured confounder, with a constant effect on the outcome and an "
-            f"imbalance, which is the difference that treatment makes to its {kind} given the "
+            f"imbalance, which is how much its {kind} differs with the treatment, given the "
             "covariates. The bias is the product of the two (VanderWeele and Arah 2011).",
             {"effect": "confounder's effect", "imbalance": "imbalance"},
             strength=BY_BIAS,

@@ -102,7 +102,7 @@ class Misclassified(Relaxation):
 
     @property
     def description(self) -> Description:
-        groups = [""] if self.by is None else [f" where {self.by} = {v}" for v in self.levels]
+        groups = [""] if self.by is None else [f" ({self.by} = {v})" for v in self.levels]
         subject = "" if self.name is None else f" for {self.variable}"
         names = {
             name: f"{rate}{subject}{group}"
@@ -159,8 +159,8 @@ class Selected(Relaxation):
     as_recorded: Any = ()
     _: KW_ONLY
     odds_ratio: bool = False
-    #: How many levels each variable has, which a study reads from its data.
-    sizes: tuple[int, ...] | None = field(default=None, repr=False, compare=False)
+    #: Each variable's levels, which a study reads from its data.
+    levels: tuple[tuple[Level, ...], ...] | None = field(default=None, repr=False, compare=False)
     starts_from_estimate = False
 
     def __post_init__(self) -> None:
@@ -184,10 +184,14 @@ class Selected(Relaxation):
         return self.on or ()
 
     @property
+    def _levels(self) -> tuple[tuple[Level, ...], ...]:
+        return self.levels or ((0, 1),) * len(self.on or "ty")
+
+    @property
     def parameters(self) -> tuple[Parameter, ...]:
         if self.odds_ratio:
             return (Parameter("odds_ratio", 1, 0, open=True, unit="odds ratio"),)
-        sizes = self.sizes or (2,) * len(self.on or "ty")
+        sizes = map(len, self._levels)
         cells = ("".join(map(str, digits)) for digits in product(*map(range, sizes)))
         return tuple(Parameter(f"p_{c}", 1, 0, 1, open=True, unit="probability") for c in cells)
 
@@ -198,10 +202,10 @@ class Selected(Relaxation):
     def description(self) -> Description:
         causes = self.on or ("the treatment", "the outcome")
         names = {"odds_ratio": "selection odds ratio"}
-        for parameter in () if self.odds_ratio else self.parameters:
-            digits = zip(causes, parameter.name.removeprefix("p_"), strict=True)
-            cell = " and ".join(f"{cause} at level {digit}" for cause, digit in digits)
-            names[parameter.name] = f"probability of selection with {cell}"
+        if not self.odds_ratio:
+            for parameter, cell in zip(self.parameters, product(*self._levels), strict=True):
+                levels = (f"{cause} = {level}" for cause, level in zip(causes, cell, strict=True))
+                names[parameter.name] = f"selection probability ({', '.join(levels)})"
         return Description(
             "selection into the sample",
             f"We let the probability of being in the sample depend on {' and '.join(causes)}, and "

@@ -93,14 +93,16 @@ class Violated(Relaxation):
 
     @property
     def description(self) -> Description:
-        name = self.parameters[0].name
-        kind = "share of exceptions" if self.by_share else "slack"
-        called = kind if self.name is None else f"{kind} ({name})"
-        extent = "for at most a share of units (Duarte et al. 2024)"
-        if not self.by_share:
-            extent = "by at most a slack on each of its inequalities (Manski and Pepper 2018)"
-        return Description(
-            f"violations of {self.assumption.title}",
-            f"We let the assumption that {self.assumption.words} fail {extent}.",
-            {name: called},
+        words = self.assumption.words
+        method = (
+            f"We allowed a slack in each inequality of the assumption that {words} (Manski and "
+            "Pepper 2018)."
         )
+        if self.by_share:
+            method = (
+                f"We allowed a share of units to be exceptions to the assumption that {words} "
+                "(Duarte et al. 2024)."
+            )
+        called = "share of exceptions" if self.by_share else "slack"
+        title = f"violations of {self.assumption.title}"
+        return Description(title, method, {self.parameters[0].name: called})
