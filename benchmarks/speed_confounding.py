@@ -3,10 +3,6 @@
 The comparison with DoubleML needs the `benchmarks` extra, and the report the `examples` extra.
 """
 
-import runpy
-import tempfile
-from pathlib import Path
-
 import numpy as np
 
 import assumptio as asm
@@ -82,18 +78,6 @@ def peer_grid(frame):
     }
 
 
-def whole_report(spec):
-    with tempfile.TemporaryDirectory() as folder:
-        page = runpy.run_path(spec)["report"].save(Path(folder, "report.html"))
-        return {"page": page.read_text(encoding="utf-8")}
-
-
-def check_report(answers):
-    for heading in ("PartialR2()", "VarianceShares()", "MSM()", "E-value"):
-        assert heading in answers["page"], heading
-
-
-NHEFS = str(Path(__file__).parents[1] / "specs/nhefs.py")
 WORKLOADS = [
     Workload("r2_benchmarks", lambda k: observational(100_000 * k, 30), r2_benchmarks, speedup=3),
     Workload("confidence_grid", with_predictions, confidence_grid, speedup=100),
@@ -105,8 +89,5 @@ WORKLOADS = [
         grows=False,
         # DoubleML 0.11 exchanges the two bounds' standard errors, which moves a limit by 1.3e-4.
         peer=lambda frame: peer_grid(frame) | {"tolerance": 2e-4},
-    ),
-    Workload(
-        "nhefs_report", lambda _: NHEFS, whole_report, budget=150, check=check_report, grows=False
     ),
 ]

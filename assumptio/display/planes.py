@@ -22,7 +22,8 @@ _LETTER_GAP = 0.06  # between benchmarks' letters, as a share of the axes
 class Plane:
     """All that a frontier's plot shows. Regions, lines and marks are arrays of (x, y).
 
-    ``heights`` holds a grid's two axes and the adjusted estimate at its nodes.
+    ``heights`` holds a grid's two axes and the adjusted estimate at its nodes. It equals the
+    ``threshold`` along the estimate's frontier, and the ``baseline`` at the neutral point.
     """
 
     window: Mapping[str, tuple[float, float]]
@@ -36,6 +37,8 @@ class Plane:
     nearest: Mapping[str, Floats]
     benchmarks: Mapping[str, Floats]
     heights: tuple[Floats, Floats, Floats]
+    threshold: float
+    baseline: float
 
 
 def _shade(ax: Axes, rings: Sequence[Floats], **look: Any) -> None:
@@ -50,16 +53,20 @@ def draw_lines(ax: Axes, lines: Sequence[Floats], **look: Any) -> None:
         ax.plot(*np.vstack([np.vstack([line, [np.nan, np.nan]]) for line in lines]).T, **look)
 
 
-def _contours(ax: Axes, across: Floats, up: Floats, heights: Floats) -> None:
-    """Draw round values of the adjusted estimate, leaving out the far tails near any pole."""
+def _contours(ax: Axes, plane: Plane) -> None:
+    """Draw round values of the adjusted estimate, on the scale of its distance from the threshold."""
+    across, up, heights = plane.heights
     finite = heights[np.isfinite(heights)]
     if not finite.size:
         return
-    low, high = np.quantile(finite, [0.03, 0.97])
+    low, high = np.quantile(finite, [0.01, 0.99])
+    if (reach := 2 * abs(plane.baseline - plane.threshold)) > 0.05 * (high - low):
+        low, high = np.clip([low, high], plane.threshold - reach, plane.threshold + reach)
     if high - low <= 1e-9 * abs(high):
         return
-    levels = np.asarray(MaxNLocator(7, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high))
-    levels = levels[(finite.min() < levels) & (levels < finite.max())]
+    levels = np.asarray(MaxNLocator(9, steps=[1, 2, 5, 10]).tick_values(low, high))
+    drawn_already = np.abs(levels - plane.threshold) < 1e-6 * (high - low)
+    levels = levels[(finite.min() < levels) & (levels < finite.max()) & ~drawn_already]
     if levels.size:
         grid = np.ma.masked_invalid(heights)
         look: dict[str, Any] = {"colors": style.GREY, "linewidths": 0.6, "linestyles": "solid"}
@@ -81,26 +88,28 @@ def _benchmarks(ax: Axes, plane: Plane) -> None:
     """Mark each benchmark, with a letter set clear of the others. The legend gives their names."""
     low, high = np.array(list(plane.window.values())).T
     units = {name: (point - low) / (high - low) for name, point in plane.benchmarks.items()}
-    taken = list(units.values())
-    for letter, marker, (name, unit) in zip("ABCDEF", "osD^vP", units.items(), strict=False):
-        seen = bool(((unit >= 0) & (unit <= 1)).all())
-        label = f"{letter}: {textwrap.fill(name, 36)}" + ("" if seen else " (off the plot)")
-        point = plane.benchmarks[name] if seen else (np.nan, np.nan)
-        look: dict[str, Any] = {"color": style.INK, "mfc": "white", "markersize": 5, "zorder": 5}
-        ax.plot(*point, marker, label=style.plain(label), clip_on=False, **look)
-        if seen:
-            taken.append(place := _letter_place(unit, taken))
-            ax.annotate(
-                letter,
-                (point[0], point[1]),
-                (place[0], place[1]),
-                textcoords="axes fraction",
-                ha="center",
-                va="center",
-                size=9,
-                weight="bold",
-                arrowprops={"arrowstyle": "-", "linewidth": 0.5, "shrinkA": 0, "shrinkB": 3},
-            )
+    seen = {name: unit for name, unit in units.items() if ((unit >= 0) & (unit <= 1)).all()}
+    taken = list(seen.values())
+    look: dict[str, Any] = {"color": style.INK, "mfc": "white", "markersize": 5, "zorder": 5}
+    for letter, marker, (name, unit) in zip("ABCDEF", "osD^vP", seen.items(), strict=False):
+        x, y = plane.benchmarks[name]
+        label = style.plain(f"{letter}: {textwrap.fill(name, 28)}")
+        ax.plot(x, y, marker, label=label, clip_on=False, **look)
+        taken.append(place := _letter_place(unit, taken))
+        ax.annotate(
+            letter,
+            (x, y),
+            (place[0], place[1]),
+            textcoords="axes fraction",
+            ha="center",
+            va="center",
+            size=9,
+            weight="bold",
+            arrowprops={"arrowstyle": "-", "linewidth": 0.5, "shrinkA": 0, "shrinkB": 3},
+        )
+    if beyond := [name for name in units if name not in seen]:
+        label = textwrap.fill(f"beyond the plot: {', '.join(beyond)}", 32, max_lines=3)
+        ax.plot([], [], " ", label=style.plain(label))
 
 
 def draw_plane(ax: Axes | None, plane: Plane) -> Axes:
@@ -111,7 +120,7 @@ def draw_plane(ax: Axes | None, plane: Plane) -> Axes:
     _shade(ax, plane.holding, facecolor=style.PALE_BLUE, label=style.plain(plane.claim))
     hatched = {"facecolor": style.PALE_GREY, "edgecolor": style.GREY, "hatch": "//"}
     _shade(ax, plane.refuted, label="no effect fits the data", **hatched)
-    _contours(ax, *plane.heights)
+    _contours(ax, plane)
     confidence = "" if plane.level is None else f" at {100 * plane.level:g}% confidence"
     draw_lines(ax, plane.frontier, color=style.BLUE, linewidth=1.8, label=f"frontier{confidence}")
     draw_lines(ax, plane.estimate, label="frontier of the estimate", **style.DASHED)

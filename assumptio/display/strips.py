@@ -12,6 +12,10 @@ from assumptio.display import style
 
 _BAR = 0.16  # a bar's thickness, where a row's is 1
 _MOST_REACH = 4.0  # a covariate beyond so many tipping distances is drawn at the edge
+_LEGEND = (
+    "interval holds", "strongest covariate", "estimate holds", "its typical unit", "overturned",
+    "next covariates",
+)  # fmt: skip
 _TEXT: dict[str, Any] = {"size": 8.5, "va": "center"}
 
 
@@ -61,10 +65,10 @@ def _placing(strip: Strip) -> Callable[[float], float]:
 def _bar(ax: Axes, row: int, strip: Strip, place: Callable[[float], float]) -> None:
     estimate = 1.0 if strip.estimate is None else place(strip.estimate.value)
     interval = 0.0 if strip.interval is None else place(strip.interval.value)
-    ax.barh(row, 1, _BAR, color=style.PALE_GREY, label="conclusion overturned")
+    ax.barh(row, 1, _BAR, color=style.PALE_GREY, label="overturned")
     ax.barh(row, estimate, _BAR, color=style.MID_BLUE, label="estimate holds")
     if strip.has_interval:
-        ax.barh(row, interval, _BAR, color=style.BLUE, label="interval holds too")
+        ax.barh(row, interval, _BAR, color=style.BLUE, label="interval holds")
     ax.text(-0.012, row, strip.origin.text, ha="right", **_TEXT)
     below = row + 0.21
     if strip.interval is not None:
@@ -83,14 +87,16 @@ def _covariates(ax: Axes, row: int, strip: Strip, place: Callable[[float], float
     look: dict[str, Any] = {"color": style.VERMILION, "linestyle": "", "clip_on": False}
     if strip.weaker:
         others = [place(value) for value in strip.weaker]
-        ax.plot(others, [row] * len(others), marker="|", label="next covariates", **look)
+        ax.plot(
+            others, [row - 0.11] * len(others), marker="|", ms=4, label="next covariates", **look
+        )
     if strip.typical is not None:
         ax.plot(
             place(strip.typical),
             above,
             marker="v",
             mfc="white",
-            label="at the typical unit",
+            label="its typical unit",
             **look,
         )
     where = place(strip.strongest.value)
@@ -120,9 +126,12 @@ def draw_strips(strips: Sequence[Strip], ax: Axes | None = None) -> Axes:
         heading.set_in_layout(False)
         _bar(ax, row, strip, place)
         _covariates(ax, row, strip, place)
-    ax.set(xlim=(-0.04, 1.02), ylim=(len(strips) - 0.65, -0.6))
+    ax.set(xlim=(-0.04, 1.02), ylim=(len(strips) - 0.65, -1.25))  # the top holds the legend
     ax.set_axis_off()
     handles, labels = ax.get_legend_handles_labels()
-    entries = dict(zip(labels, handles, strict=True))
-    ax.legend(entries.values(), entries, frameon=False, fontsize=8, ncols=3, loc=(0.02, 1.0))
+    entries = dict(sorted(zip(labels, handles, strict=True), key=lambda e: _LEGEND.index(e[0])))
+    legend = ax.legend(
+        entries.values(), entries, frameon=False, fontsize=8, ncols=3, loc="upper left"
+    )
+    legend.set_in_layout(False)
     return ax

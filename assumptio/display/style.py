@@ -41,7 +41,8 @@ def finish(ax: Axes, x: str, y: str) -> Axes:
     """Label the axes and put any legend above them, clear of the data."""
     ax.set_xlabel(plain(x if "\n" in x else textwrap.fill(x, 64)))
     ax.set_ylabel(plain(textwrap.fill(y, 42)))
-    if widths := sorted(map(len, ax.get_legend_handles_labels()[1]), reverse=True):
+    labels = ax.get_legend_handles_labels()[1]
+    if widths := sorted((max(map(len, each.splitlines())) for each in labels), reverse=True):
         columns = next((n for n in (3, 2) if sum(widths[:n]) + 8 * n <= _LEGEND_CHARACTERS), 1)
         ax.legend(frameon=False, fontsize=8, ncols=columns, loc=(0, 1.02))
     return ax

@@ -21,6 +21,7 @@ from assumptio_solvers.arrays import Floats
 from assumptio_solvers.tracing import Tracer, open_runs
 
 _MOST_BENCHMARKS = 6
+_MOST_ASPECT = 20.0
 
 
 class _Plane:
@@ -97,12 +98,19 @@ class _Plane:
                 extent,
                 np.where(diagonal, diagonal, np.where(np.isfinite(spans), spans, 4.0)),
             )
+        if alike(self.surface):  # a far crossing on one axis would squeeze the rest into a corner
+            extent = np.minimum(extent, _MOST_ASPECT * extent.min())
         # An open end is usually a pole, so the window stops short of it.
         inset = np.where([parameter.open for parameter in pair], 0.995, 1.0)
         below, above = (
             np.minimum(extent, inset * room) for room in (centre - least, greatest - centre)
         )
         return np.array([centre - below, centre + above])
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        pairs = zip(self.names, self.window.T.tolist(), strict=True)
+        return {name: (low, high) for name, (low, high) in pairs}
 
     def values(self, unit: Floats) -> Floats:
         return np.clip(self.window[0] + unit * (self.window[1] - self.window[0]), *self.window)
@@ -171,7 +179,13 @@ class _Plane:
             else {},
             self._benchmarks,
             self.heights(estimated),
+            surface.centre(),
         )
+
+
+def customary_window(question: Question, x: str, y: str) -> dict[str, tuple[float, float]]:
+    """Return the ranges over which a frontier is traced by default."""
+    return _Plane(question, (x, y), {}).ranges
 
 
 def frontier(
@@ -205,10 +219,7 @@ def frontier(
         y,
         question.claim,
         question.level,
-        {
-            name: (float(ends[0]), float(ends[1]))
-            for name, ends in zip((x, y), plane.window.T, strict=True)
-        },
+        plane.ranges,
         frame,
         [plane.values(ring) for ring, _ in outlines],
         partial(plane.overlay, tracer),

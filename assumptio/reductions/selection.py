@@ -119,7 +119,7 @@ class UndoSelection(Correction):
         masses = []
         for cell, mass in recorded.masses.items():
             levels = np.broadcast_arrays(*(recorded.level(cell, v) for v in self.variables))
-            position = np.ravel_multi_index(tuple(levels), self.declared.sizes or ())
+            position = np.ravel_multi_index(tuple(levels), self.declared.sizes)
             masses.append((cell, mass * (1 / lookup(values, names, position))))
         return [recorded.with_masses(masses)]
 

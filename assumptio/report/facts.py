@@ -19,7 +19,7 @@ def estimate_cell(found: Findings, at: SetWithInterval) -> str:
     """Write a set and its interval for a table."""
     ends = interval_of(found, at)
     text = "no effect fits" if at.bounds.empty else found.rounding.pieces(at.bounds.pieces)
-    return f"{text} ({ends})" if ends else text
+    return f"{text}\n({ends})" if ends else text
 
 
 def estimate_clause(found: Findings, at: SetWithInterval, subject: str = "") -> str:

@@ -55,10 +55,12 @@ def _strip(found: Findings, direction: Direction) -> Strip:
     if math.isnan(worth):
         return strip
     covariate = found.wording.labels.in_list(comparison.strongest.covariate)
+    if direction.covariate != comparison.strongest.covariate:
+        covariate += f": {position(found, direction, worth)}"
     factors = comparison.strongest.unit_factors if direction.scale else None
     return replace(
         strip,
-        strongest=Mark(worth, f"{covariate}: {position(found, direction, worth)}"),
+        strongest=Mark(worth, covariate),
         typical=None if factors is None else factors[0],
         weaker=[value for value in weaker if not math.isnan(value)],
     )

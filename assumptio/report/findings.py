@@ -15,8 +15,9 @@ from assumptio.errors import Refused
 from assumptio.language.claims import Above, AtLeast, AtMost, Below, Claim
 from assumptio.model import Model
 from assumptio.planner.benchmarks import convention_of, customary_path
+from assumptio.planner.frontier import customary_window
 from assumptio.planner.paths import Multiples
-from assumptio.planner.question import default_claim, parameter_of
+from assumptio.planner.question import Question, default_claim, parameter_of
 from assumptio.planner.tipping import curve
 from assumptio.report.comparison import CovariateComparison, MeasuredOnce
 from assumptio.report.directions import Direction, overturning_pair
@@ -265,17 +266,17 @@ class Findings:
             return names[:2]
         return overturning_pair(self.model, self.claim)
 
-    def _window(self, traced: Frontier) -> dict[str, tuple[float, float]]:
+    def _stretched(self, ranges: dict[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
         """Stretch a window to hold the strongest benchmark, which is what a reader looks for."""
         if self.comparison is None or not self.comparison.possible:
-            return traced.window
+            return ranges
         strongest = self.comparison.table.iloc[0]
         window = {}
-        for name, (low, high) in traced.window.items():
+        for name, (low, high) in ranges.items():
             parameter = parameter_of(self.model.surface, name)
             step = strongest[name] - parameter.start
             if abs(step) > _MOST_STRETCH * (high - low):
-                return traced.window
+                return ranges
             past = float(np.clip(parameter.start + 1.1 * step, *parameter.reach))
             window[name] = min(low, past), max(high, past)
         return window
@@ -288,9 +289,9 @@ class Findings:
         x, y = self._pair
         known = [] if self.comparison is None else self.comparison.benchmarks
         model = replace(self.model, surface=MeasuredOnce(self.model.surface, known))
-        traced = model.frontier(x, y, claim=self.claim, points=60)
-        if (window := self._window(traced)) == traced.window:
-            return traced
+        window = self._stretched(
+            customary_window(Question.of(model.surface, self.claim, None), x, y)
+        )
         return model.frontier(x, y, claim=self.claim, points=60, over=window)
 
     @cached_property

@@ -12,6 +12,7 @@ from typing import Any
 import jinja2
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from assumptio.display import notation
 from assumptio.report.blocks import Block, Heading, Illustration, Tabular
@@ -44,8 +45,9 @@ def _image(block: Illustration, kind: str) -> bytes:
     with matplotlib.rc_context(_DRAWING), warnings.catch_warnings():
         if kind == "svg":  # its text is set by the browser, which has more letters than we do
             warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-        figure = Figure((_FIGURE_WIDTH, block.height), layout="constrained")
+        figure = Figure((_FIGURE_WIDTH, block.height))
         block.draw(figure.add_subplot())
+        ConstrainedLayoutEngine().execute(figure)  # a figure that kept the engine is drawn twice
         figure.savefig(buffer, format=kind, dpi=200, metadata=_UNDATED[kind])
     return buffer.getvalue()
 
@@ -63,7 +65,7 @@ def _drawn(latex: str) -> dict[str, str]:
 
 def _printable(value: Any) -> Any:
     """Blank the control characters in text, which no format can show and LaTeX cannot read."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", value) if type(value) is str else value
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", value) if type(value) is str else value
 
 
 def _anchor(text: str) -> str:

@@ -82,7 +82,7 @@ def _covariate_cell(found: Findings, direction: Direction) -> str:
     if strongest.unit_factors is None or direction.scale is None:
         return f"{covariate}: {position(found, direction, worth)}"
     typical, extreme = (significant(factor, origin=1) for factor in strongest.unit_factors)
-    return f"{covariate}: {typical} typical, {extreme} at most"
+    return f"{covariate}: {extreme} (typical unit {typical})"
 
 
 def _unmoved(found: Findings) -> OverviewRow:

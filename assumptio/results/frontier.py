@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -28,6 +29,7 @@ class Overlay(NamedTuple):
     benchmarks: dict[str, Floats]
     #: A grid's two axes, and at each node the end of the estimated set that the claim is about.
     heights: tuple[Floats, Floats, Floats]
+    baseline: float
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -96,6 +98,7 @@ class Frontier(Answer):
 
         labels = self._labels
         overlay = self._overlay(paths if isinstance(paths, Sequence) else [paths], nearest)
+        edges = (self.claim.zone.lower, self.claim.zone.upper) if self.claim.zonal else ()
         plane = Plane(
             window={labels(name): ends for name, ends in self.window.items()},
             level=self.level,
@@ -108,6 +111,8 @@ class Frontier(Answer):
             nearest=overlay.nearest,
             benchmarks={labels.in_list(name): at for name, at in overlay.benchmarks.items()},
             heights=overlay.heights,
+            threshold=next(filter(math.isfinite, edges), math.nan),
+            baseline=overlay.baseline,
         )
         return draw_plane(ax, plane)
 

@@ -184,6 +184,11 @@ class Selected(Relaxation):
         return self.on or ()
 
     @property
+    def sizes(self) -> tuple[int, ...]:
+        """How many levels each variable has."""
+        return tuple(map(len, self._levels))
+
+    @property
     def _levels(self) -> tuple[tuple[Level, ...], ...]:
         return self.levels or ((0, 1),) * len(self.on or "ty")
 
@@ -191,8 +196,7 @@ class Selected(Relaxation):
     def parameters(self) -> tuple[Parameter, ...]:
         if self.odds_ratio:
             return (Parameter("odds_ratio", 1, 0, open=True, unit="odds ratio"),)
-        sizes = map(len, self._levels)
-        cells = ("".join(map(str, digits)) for digits in product(*map(range, sizes)))
+        cells = ("".join(map(str, digits)) for digits in product(*map(range, self.sizes)))
         return tuple(Parameter(f"p_{c}", 1, 0, 1, open=True, unit="probability") for c in cells)
 
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:

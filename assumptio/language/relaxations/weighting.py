@@ -143,7 +143,7 @@ class MSM(Relaxation):
 
     @property
     def description(self) -> Description:
-        name = "Λ" if self.name == "Lambda" else f"Λ for {self.name}"
+        name = "Λ" if self.name == "Lambda" else f"{self.name} Λ"
         title = "marginal sensitivity model"
         event = "treatment"
         if isinstance(self.of, IndependentCensoring):
@@ -152,10 +152,12 @@ class MSM(Relaxation):
         elif self.of is not None:
             title = "outcomes missing not at random"
             event = "a missing outcome"
+        doubt = f"multiply or divide each unit's odds of {event} by a factor of at most {name}"
         method = (
-            f"Under the marginal sensitivity model (Tan 2006), we let unmeasured variables multiply "
-            f"or divide each unit's odds of {event} by a factor of at most {name}."
+            f"Under the marginal sensitivity model (Tan 2006), unmeasured variables may {doubt}."
         )
+        if self.of is not None:
+            method = f"We let unmeasured variables {doubt}, after Tan (2006)."
         if self.method == "hajek":
             method += " Intervals are by the bootstrap of Zhao, Small and Bhattacharya (2019)."
         names = {self.name: name}
