@@ -1,6 +1,7 @@
 """The command line."""
 
 import codecs
+import gc
 import runpy
 import shutil
 import sys
@@ -189,6 +190,8 @@ def main() -> None:
     if hasattr(sys.stdout, "reconfigure"):
         codecs.register_error("assumptio", _spelled)
         sys.stdout.reconfigure(errors="assumptio")
+    # Imports and figures make many lasting objects; by default, scanning them takes a tenth of a run.
+    gc.set_threshold(100_000)
     try:
         app(print_error=False, exit_on_error=False)
     except KeyboardInterrupt:

@@ -12,7 +12,7 @@ from typing import Any
 import jinja2
 import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.layout_engine import TightLayoutEngine
 
 from assumptio.display import notation
 from assumptio.report.blocks import Block, Heading, Illustration, Tabular
@@ -47,7 +47,7 @@ def _image(block: Illustration, kind: str) -> bytes:
             warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
         figure = Figure((_FIGURE_WIDTH, block.height))
         block.draw(figure.add_subplot())
-        ConstrainedLayoutEngine().execute(figure)  # a figure that kept the engine is drawn twice
+        TightLayoutEngine(pad=0.4).execute(figure)  # a figure that kept the engine is drawn twice
         figure.savefig(buffer, format=kind, dpi=200, metadata=_UNDATED[kind])
     return buffer.getvalue()
 
