@@ -48,7 +48,7 @@ def too_large(what: str, log_size: float, limit: int) -> Refused:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """A study, as :func:`~assumptio.engines.convex.reading.read` lays it out for a program.
+    """A study, as :func:`~assumptio.engines.convex.canonicalisation.read` lays it out for a program.
 
     Attributes
     ----------
@@ -138,6 +138,11 @@ class Layout:
         """The assumptions that the program holds."""
         at_random = () if self.dropout is None else (MissingAtRandom(self.outcome),)
         return (*self.problem.assumed(Support), *self.rules, *at_random)
+
+    @property
+    def odds_name(self) -> str:
+        """What the user calls the MSM's limit on confounding."""
+        return "Lambda" if self.odds is None else self.problem.parameters[self.odds].name
 
     @property
     def shaped(self) -> bool:
