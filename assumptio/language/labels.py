@@ -24,10 +24,10 @@ _VARIABLE_FIELDS = frozenset(
     }
 )  # fmt: skip
 _BEFORE_A_NAME = re.compile(
-    r"(^|\n|[,;:.(+*] ?|\b(and|between|for|from|given|in|like|of|on|or|that|then|where|with) )$"
+    r"(^|\n|[,;:.(+*|] ?|\b(and|between|for|from|given|in|like|of|on|or|term|that|then|through|where|with) )$"
 )
 _AFTER_A_NAME = re.compile(
-    r"$|[\n,;:.)\[]| [(=<>≤≥+*]| (and|as|by|enters?|from|has|have|in|is|missing|on|or|takes|was)\b"
+    r"$|[\n,;:.)\[*]| [(=<>≤≥+*|]| (and|as|by|enters?|from|has|have|in|is|missing|on|or|takes|was)\b"
 )
 _UNIT = re.compile(r"\(([^\d()][^()]{0,11})\)$")
 

@@ -16,6 +16,8 @@ _LIST_END = "(?=, (?:cross-fitted|with|pooled) |[;.] |$)"
 
 def _within_sentence(estimator: str) -> str:
     """Lower an estimator's first letter, unless it belongs to a name or an abbreviation."""
+    if estimator.startswith(("Event study", "Product of")):
+        return f"the {estimator[0].lower()}{estimator[1:]}"
     if estimator.startswith(_NAMED_FOR_PEOPLE) or not re.match("[A-Z][a-z ]", estimator):
         return f"the {estimator}" if estimator.startswith("M-test") else estimator
     return estimator[0].lower() + estimator[1:]
@@ -82,7 +84,7 @@ def _estimation(group: Sequence[Findings], earlier: Findings | None, known: set[
         return [f"We took the {first.wording.effect} from {first.sample.source}."]
     verb = "bounded" if "bounds" in first.start.bounds.kind else "estimated"
     sentences = [_with_sources(f"We {verb} the {first.wording.effect} by", first, earlier, known)]
-    design = [part for part in first.sample.design if not part.endswith("matched sets")]
+    design = [part for part in first.sample.design if not part.endswith(" sets")]
     if design and (earlier is None or earlier.sample.design != first.sample.design):
         sentences.append(f"The analysis allowed for {joined(design)}.")
     seen = {first.estimator}

@@ -163,6 +163,7 @@ def _technical(found: Findings) -> dict[str, str]:
     else:
         sharpness = _sharpness(found, bounds, "")
     notes = [note for note in found.basis.notes if not isinstance(note, RowsNote | TermsNote)]
+    notes = [note for note in notes if note != found.basis.caveat]
     searches = [tip for way in (*found.main, *found.alone) for tip in way.tips]
     if any(tip.guarantee == "scanned" and tip.status == "found" for tip in searches):
         notes.append(

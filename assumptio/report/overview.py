@@ -23,7 +23,7 @@ from assumptio.report.facts import (
 from assumptio.report.figures import draw_overview
 from assumptio.report.findings import Findings
 from assumptio.report.parts import Part, answer_text, findings_among, title_of
-from assumptio.report.prose import measure, position, supported
+from assumptio.report.prose import at_once, measure, position, supported
 from assumptio.report.wording import capitalised, joined, percent
 from assumptio.results.tipping import TippingPoint
 
@@ -32,6 +32,7 @@ _BAR_COLUMNS = ["label", "sharpness", "lower", "upper", "ci_lower", "ci_upper"]
 _STATUS = {"already": "already", "never": "never", "not_found": "not found", "refuted": "no fit"}
 _KEY = {
     "already": '"Already" means with nothing relaxed.',
+    "at once": '"At once" means by any departure at all.',
     "not found": '"Not found" means that a search saw no tipping point, which is no proof.',
     "no fit": '"No fit" means that the data rule out every value.',
     "≥": "≥ marks a value from conservative bounds: the true one is no smaller.",
@@ -55,8 +56,8 @@ def tip_cell(found: Findings, direction: Direction, tip: TippingPoint) -> str:
         return _STATUS[tip.status]
     where = direction.position(tip)
     value = position(found, direction, where)
-    if tip.distance == 0:
-        return f"just past {value}"
+    if at_once(tip):
+        return "at once"
     if not tip.conservative:
         return value
     downward = direction.scale is not None and where < direction.scale.start
@@ -94,8 +95,11 @@ def _unmoved(found: Findings) -> OverviewRow:
             return OverviewRow("", "", "any one alone", *first)
         return OverviewRow("", "", "any one alone", "not found", "not found")
     if found.model.parameters or found.claim is None:
-        return OverviewRow(parameter="see its section" if found.model.parameters else "none")
+        names = [found.wording.names(name) for name in found.model.surface.names]
+        return OverviewRow(parameter=joined(names or ["none"]))
     bounds, interval = found.stated or found.start
+    if bounds.empty:
+        return OverviewRow(parameter="none")
     if found.section.claim is None and found.basis.null is not None and found.basis.null in bounds:
         return OverviewRow("", "", "none", f"includes {found.basis.null:g}")
     verdicts = [bounds.supports(found.claim)]
@@ -127,7 +131,8 @@ def _has_conclusion(found: Findings) -> bool:
     if found.model.parameters or found.section.claim is not None:
         return found.claim is not None
     null = found.basis.null
-    return null is not None and null not in (found.stated or found.start).bounds
+    bounds = (found.stated or found.start).bounds
+    return null is not None and null not in bounds and not bounds.empty
 
 
 def overview_table(findings: Sequence[Findings]) -> Tabular:
@@ -181,9 +186,13 @@ def _bounds_figure(group: Sequence[Findings]) -> Iterator[Illustration]:
         yield Illustration(caption, draw, 1.4 + 0.55 * len(bars))
 
 
+def _has_length(direction: Direction) -> bool:
+    return any(tip.status == "found" and not at_once(tip) for tip in direction.tips)
+
+
 def _figure(findings: Sequence[Findings]) -> Iterator[Illustration]:
     """Draw the tipping points or, where most models have none, the bounds."""
-    strips = [(found, way) for found in findings for way in found.summarised if way.overturns]
+    strips = [(found, way) for found in findings for way in found.summarised if _has_length(way)]
     unmoved = [found for found in findings if not found.model.parameters]
     if len(strips) < len(unmoved) and (figures := list(_bounds_figure(by_effect(findings)[0]))):
         yield from figures

@@ -30,6 +30,11 @@ def supported(found: Findings, interval: Interval) -> bool:
     return claim is not None and interval.supports(claim.anchored(found.model.surface.centre))
 
 
+def at_once(tip: TippingPoint) -> bool:
+    """Whether a claim that holds only just is lost with the first step, up to a solver's tolerance."""
+    return tip.distance == 0 or (not tip.claim.strict and tip.distance < 1e-9)
+
+
 def position(found: Findings, direction: Direction, value: float) -> str:
     """Write a value on a direction's scale."""
     scale = direction.scale
@@ -59,8 +64,14 @@ def _where(found: Findings, direction: Direction, tip: TippingPoint, *, again: b
     at = "no earlier than" if tip.conservative else "at"
     value = position(found, direction, direction.position(tip))
     name = measure(found, direction)
-    if tip.distance == 0:
-        return f"as soon as {name} leaves {value}"
+    in_words = name != direction.moving[0] and name[:2].isalpha() and len(name) > 1
+    if at_once(tip):
+        start = (
+            "its start"
+            if direction.scale is None
+            else position(found, direction, direction.scale.start)
+        )
+        return f"as soon as {'the ' * in_words}{name} leaves {start}"
     if direction.covariate:
         times = "at least " * tip.conservative + value
         return f"to one {times} times as strong" if again else f"to a confounder {times} {name}"
@@ -122,6 +133,8 @@ def _one_at_a_time(found: Findings) -> list[str]:
     subject = judged(found, found.levels[0])
     if firsts[0][1].status in ("already", "refuted"):
         return [] if found.main else _tipping(found, found.alone[0])
+    if len(only := [each for each in found.alone if each.overturns]) == 1 and not found.main:
+        return [*_tipping(found, only[0]), "No other parameter alone was found to overturn it."]
     conclusion = f"the conclusion that the effect {firsts[0][0].claim.words}"
     conclusion = "that conclusion" if found.main else conclusion
     lost = [_where(found, each, tip) for each, tip in firsts if tip.status == "found"]
@@ -239,6 +252,8 @@ def sensitivity_sentences(found: Findings) -> list[str]:
     benchmark = _benchmark(found)
     alone = _one_at_a_time(found) if found.alone else []
     sentences += [*benchmark, *alone] if found.main else [*alone, *benchmark]
+    if found.claim is None:
+        sentences.append("No conclusion was stated, so there is no tipping point.")
     if found.claim is not None and not found.movable and not found.main:
         free = [each.name for each in found.model.parameters if each.neutral is None]
         names = joined(map(found.wording.names, free))

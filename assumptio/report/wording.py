@@ -30,7 +30,7 @@ _ABBREVIATIONS = Labels(
         "MTS": "monotone treatment selection",
     }
 )
-_CODE = re.compile(r"\w\(\)|[A-Z][a-z]\w+\(|\b[a-z_]{4,}=|\b(Support|Levels)\b")
+_CODE = re.compile(r"^It would need|\w\(\)|[A-Z][a-z]\w+\(|\b[a-z_]{4,}=|\b(Support|Levels)\b")
 _PERCENT_UNITS = ("share of variance", "share of units")
 
 
@@ -70,7 +70,7 @@ def in_full(estimator: str, known: Container[str] = ()) -> str:
     for short, (words, _) in METHODS.items():
         if words and short not in known:
             estimator = re.sub(rf"(^|around )({short})\b", rf"\1{words} (\2)", estimator)
-    return estimator
+    return re.sub(r"(?<=around )[A-Z](?=[a-z])", lambda match: match[0].lower(), estimator)
 
 
 def without_code(text: str, names: Iterable[str] = ()) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from assumptio.display.digits import Rounding
 from assumptio.display.tables import number
 from assumptio.results.answer import Answer, Presentation
 
@@ -58,9 +59,12 @@ class Overlap(Answer):
             )
         lines = [f"Propensity scores are {self.source}.", advice]
         if not math.isnan(self.weighted_estimate):
+            rounding = Rounding.of(
+                [self.weighted_estimate, self.weighted_estimate + self.weighted_se]
+            )
             lines.append(
                 f"Weighted to where the arms overlap, which is another population, the effect is "
-                f"{number(self.weighted_estimate)} (standard error {number(self.weighted_se)})."
+                f"{rounding(self.weighted_estimate)} (standard error {rounding(self.weighted_se)})."
             )
         return "\n".join([*lines, *self.notes])
 
