@@ -23,6 +23,14 @@ study = asm.Study(
     f"{{{' '.join(covariates)}}} -> {{qsmk wt82_71}}; qsmk -> wt82_71",
     asm.ATE("qsmk", "wt82_71"),
     data=nhefs_complete.load_pandas().data,
+    labels={
+        "qsmk": "quitting smoking",
+        "wt82_71": "weight change (kg)",
+        "wt71": "weight in 1971",
+        "smokeintensity": "cigarettes a day",
+        "smokeyrs": "years of smoking",
+        "active": "daily activity",
+    },
 )
 never_slims = asm.MTR()  # no one ends up lighter for having quit
 gainers_quit = asm.MTS(given=covariates)  # those who quit would have gained no less in any case

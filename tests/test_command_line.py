@@ -1,6 +1,9 @@
 """The command line, as a shell runs it."""
 
 import json
+import os
+import re
+import runpy
 import subprocess
 import sys
 
@@ -8,6 +11,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+
+import assumptio as asm
+from assumptio import cli
 
 SPEC = """import assumptio as asm
 model = asm.published(1.8, ci=(1.1, 2.5)).relax(asm.Bias(2 * asm.Parameter("s")))
@@ -26,7 +32,9 @@ def shell(tmp_path):
 
 
 def test_run_prints_and_writes(shell, tmp_path):
-    assert "is lost at s = 0.9 for the estimate" in shell("run", "spec.py").stdout
+    printed = shell("run", "spec.py").stdout
+    assert re.search(r"1\.80 \(1\.10 to 2\.50\) +s +0\.900 +0\.550\n", printed)
+    assert len(printed.splitlines()) < 16
     assert "data:image/svg+xml" in (tmp_path / "spec.html").read_text(encoding="utf-8")
     assert shell("run", "spec.py", "--out", "a.md", "--out", "b.json").returncode == 0
     assert {"a.md", "b.json"} <= {path.name for path in tmp_path.iterdir()}
@@ -54,12 +62,98 @@ def test_a_starter_spec_runs_as_written(shell, tmp_path):
     saved = frame.assign(treated=np.where(treated, "yes", "no"))
     text = "Our trial\n" + saved.to_csv(sep=";", decimal=",", index=False)
     (tmp_path / "trial.csv").write_bytes(text.encode("cp1252"))
-    assert shell("new", "trial.csv").returncode == 0
+    assert shell("new", "trial.csv", "--adjust", "my age").returncode == 0
     assert shell("run", "trial_spec.py", "--out", "out.json").stderr == ""
     record = json.loads((tmp_path / "out.json").read_text(encoding="utf-8"))
     fit = smf.ols("Größe ~ treated + Q('my age')", frame).fit()
     assert record["sections"][0]["baseline"]["lower"] == pytest.approx(fit.params["treated"])
     assert "exists already" in shell("new", "trial.csv").stderr
+
+
+def test_a_console_without_greek_gets_the_letters_names(tmp_path):
+    (tmp_path / "spec.py").write_text(SPEC.replace('"s"', '"delta"'))
+    command = [sys.executable, "-m", "assumptio", "run", "spec.py", "--out", "out.json"]
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert " delta " in subprocess.check_output(command, cwd=tmp_path, env=ascii_only, text=True)
+
+
+@pytest.fixture
+def new(tmp_path, monkeypatch, capsys):
+    """Write a survey's file, and return a function from `new`'s options to its spec and output."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"id": range(400), "age": rng.normal(40, 9, 400).round(1)})
+    frame["site"] = rng.integers(1, 15, 400)
+    frame["treated"] = rng.integers(0, 2, 400)
+    frame["score"] = frame["treated"] + frame["age"] / 9 + frame["site"] % 2 + rng.normal(size=400)
+    frame["died"] = (rng.random(400) < 0.2 + 0.2 * frame["treated"]) * 1
+    frame["later"] = frame["score"].where(frame["id"] >= 30) + 1
+    frame["wt"] = rng.uniform(1, 3, 400)
+    frame["stratum"] = frame["id"] % 4
+    frame["psu"] = frame["id"] // 4 % 8
+    frame.to_csv(tmp_path / "survey.csv", index=False)
+    monkeypatch.chdir(tmp_path)
+
+    def run(options):
+        words = ["new", "survey.csv", "--treatment", "treated", *options.split()]
+        command, bound, *_ = cli.app.parse_args(words, exit_on_error=False)
+        command(*bound.args, **bound.kwargs)
+        return runpy.run_path("survey_spec.py"), capsys.readouterr().out
+
+    run.frame = frame
+    return run
+
+
+def kinds(spec):
+    return [type(each.model.problem.relaxations[0]) for each in spec["report"].sections]
+
+
+def test_new_adjusts_for_nothing_unasked_and_lists_the_other_columns(new):
+    spec, printed = new("--outcome score")
+    assert spec["study"].adjustment == ()
+    assert "crude comparison" in printed
+    assert re.search(r"\nlater +number +30\n", printed)
+    assert re.search(r"\ndied +0 or 1 +0\n", printed)
+    assert kinds(spec) == [asm.PartialR2, asm.MSM]
+
+
+def test_new_takes_factors_and_a_design(new):
+    spec, printed = new("--outcome score --adjust age --factor site --weights wt --cluster psu")
+    fit = smf.wls("score ~ treated + age + C(site)", new.frame, weights=new.frame["wt"]).fit()
+    assert spec["report"].sections[0].model.baseline.lower == pytest.approx(fit.params["treated"])
+    assert spec["data"].roles == {"weights": "wt", "cluster": "psu"}
+    assert not re.search(r"\n(age|site|wt|psu) ", printed)
+
+
+def test_new_asks_for_a_risk_ratio_of_a_binary_outcome(new):
+    spec, _ = new("--outcome died --adjust age,site --weights wt --cluster psu --strata stratum")
+    assert spec["study"].estimand == asm.RiskRatio("treated", "died")
+    assert spec["study"].adjustment == ("age", "site")
+    assert kinds(spec) == [asm.RiskRatioConfounder, asm.MSM]
+    assert "4 strata (stratum) and 32 primary sampling units (psu)" in spec["report"].methods()
+
+
+def test_new_doubts_dropout_where_the_outcome_is_missing(new):
+    spec, _ = new("--outcome later --adjust age")
+    assert [each["sample"]["analysed"] for each in spec["report"].to_dict()["sections"]] == [
+        370,
+        370,
+        400,
+    ]
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ("--outcome score --adjust agee", "Did you mean 'age'"),
+        ("--outcome score --adjust age score", "'score' is the treatment or the outcome"),
+        ("--outcome score --adjust wt --weights wt", "'wt' describes the design"),
+        ("--outcome score --weights weight", "'weight'"),
+    ],
+)
+def test_new_refuses_before_it_writes(new, tmp_path, options, message):
+    with pytest.raises(asm.InputError, match=message):
+        new(options)
+    assert not (tmp_path / "survey_spec.py").exists()
 
 
 @pytest.mark.parametrize(

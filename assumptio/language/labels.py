@@ -23,12 +23,16 @@ _VARIABLE_FIELDS = frozenset(
         "mediator", "on", "outcome", "status", "time", "treatment", "variable", "weights", "where",
     }
 )  # fmt: skip
-_BEFORE_A_NAME = re.compile(
-    r"(^|\n|[,;:.(+*|] ?|\b(and|between|for|from|given|in|like|of|on|or|term|that|then|through|where|with) )$"
+_WORDS_BEFORE = (
+    "and|are|between|draws|for|from|given|in|leave|like|links|mediator|moves|not|of|on|or|term|that|"
+    "then|through|to|when|where|which|with"
 )
-_AFTER_A_NAME = re.compile(
-    r"$|[\n,;:.)\[*]| [(=<>≤≥+*|]| (and|as|by|enters?|from|has|have|in|is|missing|on|or|takes|was)\b"
+_WORDS_AFTER = (
+    "a variance|and|as|by|counts|enters?|from|has|have|in|is|missing|moves|on|one way|or|takes|to|"
+    "was|with"
 )
+_BEFORE_A_NAME = re.compile(rf"(^|\n|[,;:.(+*|>] ?|\b({_WORDS_BEFORE}) )$")
+_AFTER_A_NAME = re.compile(rf"$|[\n,;:.)\[*]| [(=<>≤≥+*|]| ->| ({_WORDS_AFTER})\b")
 _UNIT = re.compile(r"\(([^\d()][^()]{0,11})\)$")
 
 

@@ -16,6 +16,7 @@ from assumptio.results.surface import Benchmark
 from assumptio.results.tipping import TippingPoint
 
 _FAR = 10.0  # how far an unbounded parameter is moved, in looking for a pair that overturns a claim
+_MOST_PAIRED = 12  # parameters among which that pair is sought
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,20 +113,23 @@ class Direction:
         return self.position(self.model.tipping_point(self.path, claim=as_far))
 
 
-def _far_values(parameter: Parameter) -> list[float]:
-    """Return a value well away from neutral, on each side that has room."""
+def _far_values(parameter: Parameter, both_ways: bool) -> list[float]:
+    """Return values well away from neutral: upward if there is room, or else on each side."""
     ends = np.clip(parameter.reach, parameter.start - _FAR, parameter.start + _FAR)
     steps = [end - parameter.start for end in ends if end != parameter.start]
-    return [parameter.start + share * step for step in steps for share in (0.5, 0.95)]
+    steps = steps if both_ways else steps[-1:]
+    return [parameter.start + share * step for step in steps for share in (0.1, 0.5, 0.95)]
 
 
-def overturning_pair(model: Model, claim: Claim) -> tuple[str, str] | None:
+def overturning_pair(
+    model: Model, claim: Claim, *, both_ways: bool = False
+) -> tuple[str, str] | None:
     """Return the two parameters that, moved far together, do the claim most harm, if it fails."""
     surface = model.surface
     pairs = []
     points = []
-    for first, second in combinations(range(len(model.parameters)), 2):
-        far = (_far_values(model.parameters[at]) for at in (first, second))
+    for first, second in combinations(range(min(len(model.parameters), _MOST_PAIRED)), 2):
+        far = (_far_values(model.parameters[at], both_ways) for at in (first, second))
         for values in product(*far):
             point = surface.neutral
             point[[first, second]] = values
@@ -133,6 +137,6 @@ def overturning_pair(model: Model, claim: Claim) -> tuple[str, str] | None:
             points.append(point)
     question = Question.of(surface, claim, None)
     margins = question.margins(np.array(points))
-    if not question.fails(margins).any():
-        return None
-    return pairs[int(np.nanargmin(margins))]
+    if question.fails(margins).any():
+        return pairs[int(np.nanargmin(margins))]
+    return None if both_ways else overturning_pair(model, claim, both_ways=True)

@@ -138,7 +138,7 @@ def sample_facts(found: Findings) -> dict[str, str]:
     if (everyone := sample.everyone) is None:
         return {"Data": capitalised(sample.source)}
     timed = found.model.problem.estimand.event is not None
-    facts = {"Analysed": _analysed(sample), "Left out": _left_out(found) or "None"}
+    facts = {"Analysed": _analysed(sample), "Excluded": _left_out(found) or "None"}
     if arms := _arms(found):
         facts["Arms"] = capitalised(arms)
     if everyone.events is not None:

@@ -264,7 +264,7 @@ class Findings:
         moved = [name for each in (*self.main, *deciding) for name in each.moving]
         if len(names := tuple(dict.fromkeys(moved))) >= 2:
             return names[:2]
-        return overturning_pair(self.model, self.claim)
+        return overturning_pair(self.model, self.claim) or tuple(self.model.surface.names[:2])
 
     def _stretched(self, ranges: dict[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
         """Stretch a window to hold the strongest benchmark, which is what a reader looks for."""

@@ -80,12 +80,7 @@ def _where(found: Findings, direction: Direction, tip: TippingPoint, *, again: b
         return f"{at} {value}" if again else f"{at} {article} {name} of {value}"
     if again and len(direction.moving) == 1:
         return f"{at} {value}"
-    if (
-        len(direction.moving) == 1
-        and name != direction.moving[0]
-        and name[:2].isalpha()
-        and name[1:]
-    ):
+    if len(direction.moving) == 1 and in_words:
         return f"{'no earlier than ' * tip.conservative}when the {name} reaches {value}"
     return f"{at} {found.wording.point({each: tip.at[each] for each in direction.moving})}"
 
@@ -112,6 +107,8 @@ def _tipping(found: Findings, direction: Direction) -> list[str]:
             f"{_where(found, direction, tip, again=tip is not lost[0])} for {judged(found, tip.level)}"
             for tip in lost
         ]
+        if all(map(at_once, lost)) and len(lost) == len(direction.tips):
+            places = [_where(found, direction, lost[0])]
         sentences.append(f"{capitalised(claim)} is lost {', and '.join(places)}.")
         claim = "that conclusion"
     if lost and direction.headline and len(direction.moving) > 1:

@@ -221,6 +221,8 @@ def starter_spec(data: Path, spec: Path, roles: ColumnRoles) -> Starter:
         raise InputError(
             f"{listing(twice)} is the treatment or the outcome, so it is no covariate."
         )
+    if twice := [name for name in covariates if name == roles.design.get("weights")]:
+        raise InputError(f"{listing(twice)} describes the design, so it is no covariate.")
     named = [*_named(given, frame), *covariates]
     columns = _readable(frame, named, factors)
     treatment, outcome = _guessed(roles, {k: v for k, v in columns.items() if k not in named})

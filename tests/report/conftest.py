@@ -6,12 +6,19 @@ import pytest
 
 import assumptio as asm
 
+#: Labels that look like markup, or need letters that the fonts for formulas lack.
+LABELS = {"Größe": "<b>size</b> & 50% of $x_1$ #2 -- `a` \\emph{b}", "my var": "提供 {z}"}
 NAMES = ["<script>", "a_b%c", "=1+1", "Größe", "E", "lambda", "my var"]
 
 
 @pytest.fixture(scope="package")
 def names():
     return NAMES
+
+
+@pytest.fixture(scope="package")
+def labels():
+    return LABELS
 
 
 @pytest.fixture(scope="package")
@@ -28,8 +35,8 @@ def report(frame):
     t, y, *covariates, z = (f'"{name}"' for name in NAMES)
     graph = f"{{{' '.join(covariates)}}} -> {{{t} {y}}}; {z} -> {t} -> {y}"
     effect = asm.ATE(*NAMES[:2])
-    study = asm.Study(graph, effect, data=frame)
-    confounded = asm.Study(f"{graph}; {t} <-> {y}", effect, data=frame)
+    study = asm.Study(graph, effect, data=frame, labels=LABELS)
+    confounded = asm.Study(f"{graph}; {t} <-> {y}", effect, data=frame, labels=LABELS)
     cells = asm.Study(
         f"{z} -> {t} -> {y}; {t} <-> {y}", effect, data=(frame > 0.5).astype(int), assume=asm.MTR()
     )

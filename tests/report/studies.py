@@ -10,7 +10,7 @@ import assumptio as asm
 
 LABELS = {
     "trt": "the programme",
-    "out": "weight (kg)",
+    "wtg": "weight (kg)",
     "evt": "relapse",
     "cov_x": "baseline age",
     "grp": "region",
@@ -21,10 +21,10 @@ LABELS = {
     "psu": "village",
     "stratum_id": "district",
 }
-ADJUSTED = "{cov_x grp} -> {trt out}; trt -> out"
+ADJUSTED = "{cov_x grp} -> {trt wtg}; trt -> wtg"
 BINARY = "grp -> {trt evt}; trt -> evt"
-INSTRUMENTED = "ins -> trt -> out; trt <-> out"
-ATE = asm.ATE("trt", "out")
+INSTRUMENTED = "ins -> trt -> wtg; trt <-> wtg"
+ATE = asm.ATE("trt", "wtg")
 
 
 @cache
@@ -34,7 +34,7 @@ def people():
     frame["ins"] = rng.integers(2, size=600)
     frame["trt"] = (frame["cov_x"] / 2 + 1.5 * frame["ins"] + rng.normal(size=600) > 1) * 1
     frame["med"] = frame["trt"] + rng.normal(size=600)
-    frame["out"] = frame["trt"] + (frame["med"] + frame["cov_x"]) / 2 + rng.normal(size=600)
+    frame["wtg"] = frame["trt"] + (frame["med"] + frame["cov_x"]) / 2 + rng.normal(size=600)
     frame["evt"] = (rng.random(600) < 0.25 + 0.25 * frame["trt"]) * 1
     frame["fup"] = rng.exponential(4, 600).round(1) + 0.1
     frame["wgt"] = rng.uniform(1, 3, 600)
@@ -44,7 +44,7 @@ def people():
 
 
 def with_gaps():
-    return people().assign(out=people()["out"].where(people().index % 7 > 0))
+    return people().assign(wtg=people()["wtg"].where(people().index % 7 > 0))
 
 
 def imputed():
@@ -52,14 +52,14 @@ def imputed():
     copies = [with_gaps().assign(copy=number) for number in range(3)]
     stacked = pd.concat(copies, ignore_index=True)
     guess = 1.5 * stacked["trt"] + rng.normal(size=len(stacked))
-    return asm.Data(stacked.assign(out=stacked["out"].fillna(guess)), imputation="copy")
+    return asm.Data(stacked.assign(wtg=stacked["wtg"].fillna(guess)), imputation="copy")
 
 
 def panel():
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"psu": np.arange(200) // 5, "period": np.arange(200) % 5})
     rows["trt"] = (rows["psu"] < 15) & (rows["period"] >= 3)
-    rows["out"] = 2 * rows["trt"] + rng.normal(size=200)
+    rows["wtg"] = 2 * rows["trt"] + rng.normal(size=200)
     return asm.Data(rows, unit="psu", time="period")
 
 
@@ -81,8 +81,8 @@ def survival():
 
 
 def event_study():
-    effect = asm.DynamicATT("trt", "out")
-    return study("trt -> out; trt <-> out", effect, panel(), assume=asm.ParallelTrends())
+    effect = asm.DynamicATT("trt", "wtg")
+    return study("trt -> wtg; trt <-> wtg", effect, panel(), assume=asm.ParallelTrends())
 
 
 def chain():
@@ -94,7 +94,7 @@ def shaped(*assumptions):
     return study("trt -> evt; trt <-> evt", asm.ATE("trt", "evt"), assume=assumptions)
 
 
-AT_RANDOM = asm.MissingAtRandom("out")
+AT_RANDOM = asm.MissingAtRandom("wtg")
 #: What each kind of report is made of.
 KINDS = {
     "partial r2": lambda: [
@@ -113,14 +113,14 @@ KINDS = {
         study(data=with_gaps(), assume=AT_RANDOM).relax(asm.OutcomeShift())
     ],
     "instrument": lambda: [
-        study(INSTRUMENTED, estimator=asm.TwoSLS("ins")).relax(asm.Edge("ins", "out")),
-        study(INSTRUMENTED, asm.LATE("trt", "out", instrument="ins")).relax(asm.Defiers()),
+        study(INSTRUMENTED, estimator=asm.TwoSLS("ins")).relax(asm.Edge("ins", "wtg")),
+        study(INSTRUMENTED, asm.LATE("trt", "wtg", instrument="ins")).relax(asm.Defiers()),
     ],
     "mediation": lambda: [
         study(
-            "cov_x -> {trt out}; trt -> med -> out; trt -> out",
-            asm.NIE("trt", "out", mediator="med"),
-        ).relax(asm.Correlated("med", "out"))
+            "cov_x -> {trt wtg}; trt -> med -> wtg; trt -> wtg",
+            asm.NIE("trt", "wtg", mediator="med"),
+        ).relax(asm.Correlated("med", "wtg"))
     ],
     "shapes": lambda: [
         shaped(asm.MTR(), asm.MTS()),
@@ -129,16 +129,16 @@ KINDS = {
         shaped(asm.MTR(), asm.MTS()).lattice(),
     ],
     "matched": lambda: [
-        asm.match(study(estimand=asm.ATT("trt", "out")), caliper=0.3).study.relax(asm.Rosenbaum())
+        asm.match(study(estimand=asm.ATT("trt", "wtg")), caliper=0.3).study.relax(asm.Rosenbaum())
     ],
     "published": lambda: [
         asm.published(2.5, ci=(1.8, 3.5), scale="RR").relax(asm.RiskRatioSelection())
     ],
     "a mean": lambda: [
-        study("cov_x -> out", asm.Mean("out"), with_gaps(), assume=AT_RANDOM).relax(asm.MSM())
+        study("cov_x -> wtg", asm.Mean("wtg"), with_gaps(), assume=AT_RANDOM).relax(asm.MSM())
     ],
     "a subgroup": lambda: [
-        study(estimand=asm.ATE("trt", "out", given=asm.Var("grp") == "a"))
+        study(estimand=asm.ATE("trt", "wtg", given=asm.Var("grp") == "a"))
         .relax(asm.Bias(asm.Parameter("b")))
         .limit(b="most")
     ],

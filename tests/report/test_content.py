@@ -3,8 +3,14 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
+import statsmodels.api as sm
 import sympy
+from matplotlib import pyplot
+from matplotlib.contour import ContourSet
+from scipy.spatial.distance import pdist
+from scipy.special import expit
 
 import assumptio as asm
 
@@ -41,10 +47,10 @@ def test_the_paragraph_sets_the_benchmark_on_the_tipping_points_scale():
     model = asm.published(2.5, ci=(1.8, 3.5), scale="RR").relax(asm.RiskRatioConfounder())
     model = model.with_benchmarks({"smoking": {"rr_tu": 4, "rr_uy": 3}})
     told = asm.Report(model).paragraph()
-    assert "4.436 for the estimate and 3 for the two-sided 95% confidence set" in told
+    assert "an E-value of 4.44 for the estimate, and no earlier than 3.00 for the 95%" in told
     # The benchmark's bias factor is 2, whose E-value is 2 + sqrt(2).
-    assert "smoking; on the scale of the E-value it is worth 3.414" in told
-    assert "the estimate survives and the confidence limit does not survive" in told
+    assert "smoking, which is worth 3.41 on that scale" in told
+    assert "would overturn the 95% confidence interval, but not the estimate" in told
 
 
 def test_baselines_that_differ_are_flagged(data):
@@ -59,7 +65,7 @@ def test_baselines_that_differ_are_flagged(data):
 def test_a_study_without_data_reports_its_formula(tmp_path):
     study = asm.Study("z -> t -> y; t <-> y", asm.ATE("t", "y"))
     page = asm.Report(study.relax(asm.Edge("z", "y"))).save(tmp_path / "report.html")
-    assert "<mfrac>" in page.read_text(encoding="utf-8")
+    assert r"\frac" in page.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("suffix", ["html", "md", "tex", "json"])
@@ -82,18 +88,86 @@ def test_notebook_views_escape_names(report):
     assert "&lt;script&gt;" in model.assumptions()._repr_html_()
 
 
-def test_a_long_formula_is_printed_with_a_key_and_keeps_its_value(tmp_path):
-    formula = asm.Study(
-        "offer -> took -> lived; took <-> lived", asm.ATE("took", "lived")
-    ).formula()
-    text = asm.Report(formula).save(tmp_path / "report.md").read_text(encoding="utf-8")
-    key = {
-        short: name.replace("\\", "") for short, name in re.findall(r"\| (p\d) \| (.*) \|", text)
-    }
-    values = dict(zip(key, np.random.default_rng(0).random(len(key)), strict=True))
-    printed = []
-    for line in re.findall(r"\$\$\n(.*)\n\$\$", text):
-        parts = re.findall(r"(-?) ?(?:(\d)\\cdot )?(?:\\text\{(p\d)\}|(\d))", line)
-        printed.append(sum(int(s + (k or n or "1")) * values.get(p, 1) for s, k, p, n in parts))
-    ends = formula.evaluate({key[short]: value for short, value in values.items()})
-    assert (len(printed), max(printed[:8]), min(printed[8:])) == pytest.approx((16, *ends))
+def test_a_formula_gives_long_names_letters_and_says_what_they_are(tmp_path):
+    study = asm.Study("offer -> took -> lived; took <-> lived", asm.ATE("took", "lived"))
+    model = study.labelled({"lived": "survival"}).relax()
+    text = asm.Report(model).save(tmp_path / "report.md").read_text(encoding="utf-8")
+    letters = {"lived": "Y", "took": "T", "offer": "Z"}
+    assert re.findall(r"\$\$\n(.*)\n\$\$", text) == model.formula().lines(letters)
+    assert all(line in text for line in ("$Y$: survival", "$T$: took", "$Z$: offer"))
+
+
+def test_two_parameters_get_a_frontier_and_their_own_tipping_points_unasked():
+    a, b = (asm.Parameter(name, lower=0) for name in "ab")
+    report = asm.Report(asm.published(2.0).relax(asm.Bias(a + 4 * b)))
+    assert "at a = 2.00 or at b = 0.500" in report.paragraph()
+    frontier = pd.DataFrame(report.to_dict()["sections"][0]["frontier"])
+    assert len(frontier) > 10
+    np.testing.assert_allclose(frontier["a"] + 4 * frontier["b"], 2)
+
+
+def test_of_three_parameters_the_frontier_takes_a_pair_that_can_overturn_the_claim():
+    model = asm.published(1.5, scale="RR").relax(asm.BinaryConfounder())
+    frontier = pd.DataFrame(asm.Report(model).to_dict()["sections"][0]["frontier"])
+    bias = 1 + (frontier["risk_ratio"] - 1) * frontier["prevalence_treated"]
+    np.testing.assert_allclose(bias, 1.5)
+
+
+def test_a_frontier_has_contours_of_the_adjusted_estimate_and_lettered_benchmarks():
+    typed = {name: {"effect": 1 + at / 100, "imbalance": 0.1} for at, name in enumerate("uvw")}
+    model = asm.published(2.0).relax(asm.Confounder()).with_benchmarks(typed)
+    ax = model.frontier("effect", "imbalance", over={"effect": (0, 4), "imbalance": (0, 1)}).plot()
+    (contours,) = [each for each in ax.collections if isinstance(each, ContourSet)]
+    assert len(contours.levels) > 3
+    for level, path in zip(contours.levels, contours.get_paths(), strict=True):
+        np.testing.assert_allclose(2 - path.vertices.prod(axis=1), level, atol=1e-3)
+    places = [text.get_position() for text in ax.texts if text.get_text() in "ABC"]
+    assert len(places) == 3
+    assert pdist(places).min() > 0.05
+    assert "A: w" in ax.get_legend_handles_labels()[1]
+    pyplot.close(ax.figure)
+
+
+def test_a_floor_of_zero_is_no_failure():
+    table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [420, 180, 160, 240]})
+    study = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=asm.Data(table, counts="n"))
+    assert "rule out an effect below 0" in asm.Report(study.assuming(asm.MTR())).paragraph()
+    model = study.relax(asm.Violated(asm.MTR()))
+    told = asm.Report(model).paragraph()
+    assert "is at least 0 is lost as soon as the share of exceptions leaves 0%" in told
+    assert "ends at that value, and does not cross it" in repr(model.tipping_point())
+
+
+def test_models_that_disagree_are_explained():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=1500)
+    t = (rng.random(1500) < expit(0.7 * x)) * 1
+    rows = pd.DataFrame({"age": x, "t": t, "y": t + 0.3 * x + 2 * rng.normal(size=1500)})
+    study = asm.Study("age -> {t y}; t -> y", asm.ATE("t", "y"), data=rows, terms="age")
+    report = asm.Report(study.relax(asm.PartialR2()), study.relax(asm.MSM()))
+    with_age, without = (sm.Logit(t, sm.add_constant(x)[:, :k]).fit(disp=0) for k in (2, 1))
+    factors = np.exp(np.abs(with_age.fittedvalues - without.fittedvalues))
+    typical, extreme = (f"{value:#.3g}" for value in (np.median(factors), factors.max()))
+    assert f"age: {extreme} (typical unit {typical})" in report.summary(140)
+    explanation = report.to_dict()["flags"][0]
+    assert "Sections 1 and 2 disagree" in explanation
+    assert "Both can be true, because the first measures a covariate by the variance" in explanation
+    assert f"at the typical unit's factor, {typical}, the estimate survives" in explanation
+
+
+def test_one_effect_has_one_number_of_decimals_and_is_not_rounded_to_the_null():
+    model = asm.published(1.4567, ci=(1.0021, 2.1), scale="RR").relax(asm.RiskRatioConfounder())
+    assert "is 1.46 (95% confidence interval 1.002 to 2.10)" in asm.Report(model).paragraph()
+
+
+def test_an_outside_method_brings_its_own_words_and_references():
+    class Shrunk(asm.Bias):
+        @property
+        def description(self):
+            entry = "Doe J (2001). On shrinking. A Journal 1, 1-2."
+            return asm.Description("shrinkage", "We shrank it (Doe 2001).", {"s": "σ"}, (entry,))
+
+    report = asm.Report(asm.published(2.0).relax(Shrunk(asm.Parameter("s"))))
+    assert "σ = 2.00" in report.paragraph()
+    assert "We shrank it (Doe 2001)." in report.methods()
+    assert report.methods().endswith("References\nDoe J (2001). On shrinking. A Journal 1, 1-2.")
