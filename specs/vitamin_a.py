@@ -22,7 +22,7 @@ children = pd.DataFrame(
 )
 data = asm.Data(children, counts="count")
 graph = "offered -> took -> survived; took <-> survived"
-labels = {"offered": "being offered it", "took": "taking vitamin A", "survived": "survival"}
+labels = {"offered": "assignment", "took": "taking vitamin A", "survived": "survival"}
 
 everyone = asm.Study(graph, asm.ATE("took", "survived"), data=data, labels=labels)
 takers = asm.Study(graph, asm.ATT("took", "survived"), data=data, labels=labels)

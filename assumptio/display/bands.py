@@ -43,7 +43,8 @@ def draw_band(
 ) -> Axes:
     """Draw columns lower and upper, and any ci_lower and ci_upper, against column ``x``."""
     ax = style.axes(ax)
-    low, high = _window(frame, null)
+    fitting = frame[frame["lower"].notna()]
+    low, high = _window(frame if fitting.empty else fitting, null)
     ends = frame.filter(_ENDS).clip(2 * low - high, 2 * high - low)
     point = np.array_equal(frame["lower"], frame["upper"], equal_nan=True)
     if not point:

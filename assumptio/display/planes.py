@@ -60,7 +60,9 @@ def _contours(ax: Axes, plane: Plane) -> None:
     if not finite.size:
         return
     low, high = np.quantile(finite, [0.01, 0.99])
-    if (reach := 2 * abs(plane.baseline - plane.threshold)) > 0.05 * (high - low):
+    if (reach := 2 * abs(plane.baseline - plane.threshold)) > 0.2 * np.ptp(
+        np.quantile(finite, [0.25, 0.75])
+    ):
         low, high = np.clip([low, high], plane.threshold - reach, plane.threshold + reach)
     if high - low <= 1e-9 * abs(high):
         return

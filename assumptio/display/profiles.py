@@ -1,5 +1,7 @@
 """Draw a likelihood along c_y, and under it the effect along the same line."""
 
+import textwrap
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -71,5 +73,6 @@ def draw_profile(
     upper.minorticks_off()
     upper.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     upper.tick_params(labelbottom=False)
-    style.finish(lower, "selection coefficient", effect)
+    style.finish(lower, "selection coefficient", "")
+    lower.set_ylabel(style.plain(textwrap.fill(effect, 24)))
     return style.finish(upper, "", "relative log-likelihood")

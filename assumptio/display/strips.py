@@ -88,7 +88,7 @@ def _covariates(ax: Axes, row: int, strip: Strip, place: Callable[[float], float
     if strip.weaker:
         others = [place(value) for value in strip.weaker]
         ax.plot(
-            others, [row - 0.11] * len(others), marker="|", ms=4, label="next covariates", **look
+            others, [row - 0.07] * len(others), marker="|", ms=4, label="next covariates", **look
         )
     if strip.typical is not None:
         ax.plot(
@@ -101,7 +101,7 @@ def _covariates(ax: Axes, row: int, strip: Strip, place: Callable[[float], float
         )
     where = place(strip.strongest.value)
     ax.plot(where, above, marker=">" if where == 1 else "v", **look)
-    ax.plot([], [], marker="v", label="strongest covariate", **look)
+    ax.plot([], [], "v", color=style.VERMILION, label="strongest covariate")
     leftward = where > 0.55
     text = style.plain(textwrap.shorten(strip.strongest.text, 48, placeholder=" ..."))
     start = where + (-0.02 if leftward else 0.02)
@@ -122,7 +122,8 @@ def draw_strips(strips: Sequence[Strip], ax: Axes | None = None) -> Axes:
         place = _placing(strip)
         measure = textwrap.shorten(strip.measure, 44, placeholder=" ...")
         title = textwrap.shorten(strip.title, 84 - len(measure), placeholder=" ...")
-        heading = ax.text(0, row - 0.43, style.plain(f"{title}: {measure}"), **_TEXT)
+        text = title if title.endswith(f" {measure}") else f"{title}: {measure}"
+        heading = ax.text(0, row - 0.43, style.plain(text), **_TEXT)
         heading.set_in_layout(False)
         _bar(ax, row, strip, place)
         _covariates(ax, row, strip, place)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
+from assumptio.display.digits import column
 from assumptio.display.tables import cells
 
 MOST_ROWS = 40
@@ -95,8 +96,13 @@ def _p_value(value: float) -> str:
     return "< 0.001" if value < 0.001 else f"{value:.3f}"
 
 
-def frame_table(frame: pd.DataFrame, caption: str, headings: Mapping[str, str]) -> Tabular:
-    """Return a table of a frame's first rows. A column whose heading is "" is left out."""
+def frame_table(
+    frame: pd.DataFrame, caption: str, headings: Mapping[str, str], *, by_row: bool = False
+) -> Tabular:
+    """Return a table of a frame's first rows. A column whose heading is "" is left out.
+
+    Numbers are rounded alike within each column, or else ``by_row``.
+    """
     named = _HEADINGS | dict(headings)
     header = []
     columns = []
@@ -113,7 +119,13 @@ def frame_table(frame: pd.DataFrame, caption: str, headings: Mapping[str, str]) 
         header.append(heading)
         is_p_value = heading.endswith("p-value")
         columns.append(list(map(_p_value, values)) if is_p_value else cells(values, digits=3))
-    return Tabular(caption, header, list(zip(*columns, strict=True)), right, left_out(len(frame)))
+    rows = [list(row) for row in zip(*columns, strict=True)]
+    if by_row:
+        numbers = frame.select_dtypes("number").to_numpy(float)
+        for row, values in zip(rows, numbers, strict=False):
+            for at, text in zip(right, column(values), strict=True):
+                row[at] = text
+    return Tabular(caption, header, rows, right, left_out(len(frame)))
 
 
 def left_out(rows: int) -> str:

@@ -46,10 +46,14 @@ def formula_blocks(
     formula: Any, wording: Wording | None, said: Container[str] = ()
 ) -> Iterator[Block]:
     """Yield a formula, what its symbols mean, and any of its notes that are not ``said`` elsewhere."""
+    if any("past the budget" in note for note in formula.notes):  # only one term of it is known
+        yield Paragraph("The closed form is too large to derive in full.", "small")
+        return
     labels = None if wording is None else wording.labels
     letters = {} if wording is None else _letters(formula, wording)
     plain = without_code if wording is None else wording.plain
-    lines = formula.lines(letters, labels)
+    # Lines are broken by the length of their text, so the letters must be the text too.
+    lines = formula.lines(letters, {**(labels or {}), **letters})
     legend = formula.legend(letters, labels)
     if len(lines) > _MOST_LINES or len(legend) > MOST_ROWS:
         text = f"The closed form takes {len(lines):,} lines, and is not printed here."

@@ -76,7 +76,7 @@ def draw_overview(directions: Sequence[tuple[Findings, Direction]], ax: Axes) ->
 def draw_curve(found: Findings, ax: Axes) -> Axes:
     """Draw the effect along the model's first direction."""
     assert found.curve is not None
-    curve = replace(found.curve, effect=found.wording.effect)
+    curve = replace(found.curve, effect=found.wording.axis)
     if not found.summarised:
         return curve.labelled(found.wording.names).plot(ax)
     direction = found.summarised[0]

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula, Formula
 
 _Part = TypeVar("_Part")
-_MOST_ALONE = 4  # parameters that the summary lists one by one
+_MOST_ALONE = 6  # parameters that the summary lists one by one
 _MOST_STRETCH = 3.0  # how far a frontier's window grows to take in the strongest benchmark
 
 
@@ -132,7 +132,9 @@ class Findings:
     @cached_property
     def rounding(self) -> Rounding:
         alike = [each for each in (self, *self.peers) if each.basis.label == self.basis.label]
-        return max((each._own_rounding for each in alike), key=lambda each: each.decimals)
+        finest = max(each._own_rounding.decimals for each in alike)
+        # Wide bounds beside a precise estimate do not need all of its decimals.
+        return Rounding(min(finest, self._own_rounding.decimals + 1), self.basis.null)
 
     @cached_property
     def exhibits(self) -> list[Answer]:

@@ -40,7 +40,8 @@ def _shown(answer: Answer, names: Mapping[str, str]) -> Iterator[Block]:
         caption = spelled_out(presentation.figure) or f"{presentation.title}."
         yield Illustration(caption, answer.plot, max(presentation.height, 1.3 + 0.17 * listed))
     if frame is not None:
-        yield frame_table(frame, presentation.table, {**names, **presentation.columns})
+        headings = {**names, **presentation.columns}
+        yield frame_table(frame, presentation.table, headings, by_row=presentation.round_by_row)
 
 
 def _answer_blocks(answer: Answer, parts: Sequence[Part]) -> Iterator[Block]:

@@ -31,6 +31,7 @@ _ABBREVIATIONS = Labels(
     }
 )
 _CODE = re.compile(r"^It would need|\w\(\)|[A-Z][a-z]\w+\(|\b[a-z_]{4,}=|\b(Support|Levels)\b")
+_LONGEST_AXIS = 60
 _PERCENT_UNITS = ("share of variance", "share of units")
 
 
@@ -103,6 +104,19 @@ class Wording:
         self._parameters = {parameter.name: parameter for parameter in everything}
         effect = spelled_out(model.surface.basis.label)
         self.effect = re.sub(r", (averaged over event times .*)", r" (\1)", effect)
+
+    @property
+    def axis(self) -> str:
+        """The effect's name, cut to its kind and its outcome if it is too long for an axis."""
+        kind = re.split(",| of | for ", self.effect)[0]
+        if len(self.effect) <= _LONGEST_AXIS or not kind.endswith(("effect", "ratio")):
+            return self.effect
+        is_timed = self.problem.estimand.event is not None
+        return (
+            kind
+            if is_timed or kind.endswith("ratio")
+            else f"{kind} on {self.labels(self.problem.outcome)}"
+        )
 
     @cached_property
     def descriptions(self) -> tuple[Description, ...]:

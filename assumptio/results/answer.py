@@ -28,6 +28,8 @@ class Presentation:
     columns: Mapping[str, str] = field(default_factory=dict)
     height: float = 3.6
     is_finding: bool = False
+    #: Whether the numbers in a row share a scale, and not those in a column.
+    round_by_row: bool = False
 
 
 class Answer:

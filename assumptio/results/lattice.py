@@ -149,6 +149,7 @@ class Lattice(Answer):
             "The bounds, from no assumptions to all. Sharp bounds are solid, and others hatched.",
             "The bounds under each subset of the assumptions.",
             columns={"empty": ""},
+            height=min(1.4 + 0.5 * len(self.summary_frame()), 9),
         )
 
     def _repr_html_(self) -> str:

@@ -170,6 +170,7 @@ class Posterior(Answer):
             "In a probabilistic bias analysis, we averaged the corrected effect over a prior on the "
             "sensitivity parameters (Fox, MacLehose and Lash 2021).",
             is_finding=True,
+            round_by_row=True,
         )
 
     def to_frame(self) -> pd.DataFrame:

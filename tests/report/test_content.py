@@ -93,7 +93,7 @@ def test_a_formula_gives_long_names_letters_and_says_what_they_are(tmp_path):
     model = study.labelled({"lived": "survival"}).relax()
     text = asm.Report(model).save(tmp_path / "report.md").read_text(encoding="utf-8")
     letters = {"lived": "Y", "took": "T", "offer": "Z"}
-    assert re.findall(r"\$\$\n(.*)\n\$\$", text) == model.formula().lines(letters)
+    assert re.findall(r"\$\$\n(.*)\n\$\$", text) == model.formula().lines(letters, letters)
     assert all(line in text for line in ("$Y$: survival", "$T$: took", "$Z$: offer"))
 
 
