@@ -189,7 +189,7 @@ def derived_formula(problem: Problem, steps: Sequence[Step]) -> Formula | Bounds
         stratum, ends = _ends(problem, steps, in_steps=True)
     notes = ["A star marks a variable as it was recorded."] * bool(stratum.recorded)
     notes += ["Probabilities are those of the selected sample."] * bool(problem.relaxed(Selected))
-    if problem.assumed(MTR) or problem.assumed(MTS) or steps:
+    if steps or any(isinstance(each, MTR | MTS) for each in problem.assumptions):
         notes.append("It holds where the data fit the assumptions.")
     stratum.abbreviates = recurs(*ends, *stratum.steps.values())
     formulas = [stratum.formula(end, "effect", notes, from_data=True) for end in ends]
@@ -238,7 +238,8 @@ def held_to(surface: Surface, formula: Formula | BoundsFormula) -> Formula | Bou
     data = {symbol: value for symbol, value in values.items() if symbol not in parameters}
 
     def guard(side: int, end: Formula) -> Formula:
-        return replace(end, guard=AgreesWithModel(surface, side, data, end.guard))
+        agrees = AgreesWithModel(surface, side, data, end.guard)
+        return replace(end, guard=agrees, parameters=frozenset(parameters))
 
     guarded = [end.changed(partial(guard, side)) for side, end in enumerate(ends)]
     return BoundsFormula(*guarded) if guarded[1:] else guarded[0]

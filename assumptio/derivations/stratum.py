@@ -9,6 +9,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import sympy
@@ -79,6 +80,7 @@ class SymbolicStratum:
         self.distorted = False
         #: Whether the outcome's mean and the share treated go by one letter each.
         self.abbreviates = False
+        self._simplified: dict[sympy.Expr, sympy.Expr] = {}
         self._short: dict[sympy.Symbol, Notation] = {}
         self.steps: dict[sympy.Symbol, sympy.Expr] = {}
         self.notation: dict[sympy.Symbol, Notation] = {}
@@ -93,7 +95,7 @@ class SymbolicStratum:
         events = self._events(given)
         treatments = sum(name in self.problem.estimand.treatments for name in given)
         index = [] if self.index is None else [self.index]
-        held = (*events[:treatments], *index, *events[treatments:], *self._subgroup)
+        held: Any = (*events[:treatments], *index, *events[treatments:], *self._subgroup)
         symbol = Described(Conditional(op, tuple(of), held, self.recorded))
         self._abbreviate(symbol, given)
         return symbol
@@ -136,7 +138,10 @@ class SymbolicStratum:
         return [1 - sympy.Add(*rest), *rest]
 
     def simplest(self, expr: sympy.Expr) -> sympy.Expr:
-        return simplest(expr, SymbolDomain(self.ranges))
+        if expr not in self._simplified:
+            shortest = simplest(expr, SymbolDomain(self.ranges))
+            self._simplified |= {expr: shortest, shortest: shortest}
+        return self._simplified[expr]
 
     def named(
         self, expr: sympy.Expr, name: str, notation: Notation, *, varies: bool = True
@@ -222,7 +227,7 @@ def _with_data(formula: Formula, cells: ObservedCells) -> Formula:
     if empty:
         others = dict(zip(formula.symbols, formula.domain.typical(formula.symbols), strict=True))
         trials = {quantity.symbol: np.array([0.25, 0.5]) for quantity in empty}
-        first, second = formula.evaluate({**others, **values, **trials})
+        first, second = np.broadcast_to(formula.evaluate({**others, **values, **trials}), 2)
         if not math.isclose(first, second, rel_tol=1e-9, abs_tol=1e-12):
             raise Refused(
                 f"No unit has {empty[0].node.args[1]}, and the formula needs both arms in every cell."

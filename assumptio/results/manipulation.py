@@ -6,7 +6,7 @@ returns a changed copy. Algebra that would pass its budget leaves the formula in
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -136,6 +136,7 @@ def swapped(formula: Any, swap: Mapping[sympy.Symbol, sympy.Expr]) -> Any:
         guard=formula.guard and _GuardAfterSwap(formula.guard, swap),
         domain=replace(formula.domain, positive=tuple(f for f in facts if f.free_symbols)),
         implied=implied,
+        parameters=formula.parameters.difference(swap),
     )
 
 
@@ -205,6 +206,7 @@ def solve(formula: Any, keys: Sequence[Any], equals: Any) -> Any:
         name=unknown.name,
         notes=(*notes, *formula.notes),
         values={symbol: value for symbol, value in formula.values.items() if symbol not in symbols},
+        parameters=formula.parameters.difference(symbols),
         guard=_IsRoot(gap, unknown, domain.range_of(unknown), target, formula.guard),
         null=domain.range_of(unknown).neutral or 0.0,
     )
@@ -264,7 +266,7 @@ def joined(
     )
 
 
-def written_out(formula: Any, levels: Callable[[Index], Sequence[Any]]) -> Any:
+def written_out(formula: Any, levels: Callable[[Index], Iterable[Any]]) -> Any:
     """Return the formula with a term for each level of each sum."""
     writer = SumWriter(levels, formula.steps, rebuilt)
     expr = writer.write(formula.expr, {})
