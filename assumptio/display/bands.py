@@ -84,7 +84,8 @@ def draw_bars(
     low, high = _window(frame, null)
     named = set()
     for record in frame.to_dict("records"):
-        row, kind = rows[record["label"]], record["sharpness"]
+        row = rows[record["label"]]
+        kind = record["sharpness"]
         a, b = np.clip([record["lower"], record["upper"]], 2 * low - high, 2 * high - low)
         if np.isnan(a):
             ax.text((low + high) / 2, row, "empty set", ha="center", va="center", size=8)

@@ -26,7 +26,8 @@ def draw_balance(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
     frame = frame.sort_values(
         "before" if known else "after", key=np.abs, ascending=False, kind="stable"
     )
-    ax, rows = _listed(frame["covariate"], ax), np.arange(len(frame))
+    ax = _listed(frame["covariate"], ax)
+    rows = np.arange(len(frame))
     limit = _CUSTOMARY_IMBALANCE
     ax.axvspan(-limit, limit, color=style.PALE_GREY, lw=0, label=f"within {limit:g}")
     ax.axvline(0, color=style.GREY, linewidth=0.8)
@@ -80,15 +81,18 @@ def _caption(node: dict) -> str:
 
 def draw_tree(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Draw nodes, listed parents first, with each ``condition`` on the branch that leads to it."""
-    nodes, parents = frame.to_dict("records"), frame["parent"].to_numpy()
-    depth, x = np.zeros(len(nodes)), frame["leaf"].cumsum().to_numpy(float, copy=True)
+    nodes = frame.to_dict("records")
+    parents = frame["parent"].to_numpy()
+    depth = np.zeros(len(nodes))
+    x = frame["leaf"].cumsum().to_numpy(float, copy=True)
     leaves = int(x[-1])
     for row in range(1, len(nodes)):
         depth[row] = depth[parents[row]] + 1
     for row in np.flatnonzero(~frame["leaf"])[::-1]:
         x[row] = x[parents == row].mean()
     ax = style.axes(ax, (max(style.SIZE[0], 1.15 * leaves), 1.2 + 1.15 * depth.max()))
-    width, height = ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi
+    width = ax.bbox.width / ax.figure.dpi
+    height = ax.bbox.height / ax.figure.dpi
     size = float(np.clip(8 * min(width / leaves / 0.85, height / (depth.max() + 1) / 0.8), 4, 8))
     text = {"ha": "center", "va": "center", "size": size}
     for row, node in enumerate(nodes):

@@ -3,15 +3,10 @@
 The LaTeX stays within what pdfLaTeX with amsmath, MathJax and matplotlib's mathtext all accept.
 """
 
-import html
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
-
-import sympy
-from sympy.printing.mathml import MathMLPresentationPrinter
 
 _GREEK = {
     "alpha": "α", "beta": "β", "gamma": "γ", "delta": "δ", "epsilon": "ϵ", "varepsilon": "ε",
@@ -180,25 +175,3 @@ def _plain(latex: str) -> str:
     text = re.sub(r"\\([A-Za-z]+)", lambda m: _COMMANDS.get(m[1], m[0]), latex)
     text = re.sub(r"\\(hat|bar|tilde) ?(\w)", lambda m: m[2] + _ACCENTS[m[1]], text)
     return text.replace("^2", "²").replace("^*", "*").replace(r"\,", " ")
-
-
-def as_latex(expr: sympy.Expr, tex: Mapping[Any, str] | None = None) -> str:
-    """Write an expression, taking the symbols in ``tex`` as given there."""
-    names = {symbol: latex_name(symbol.name) for symbol in expr.free_symbols} | dict(tex or {})
-    return str(sympy.latex(expr, symbol_names=names, mul_symbol=r"\cdot "))
-
-
-class _MathPrinter(MathMLPresentationPrinter):
-    def _print_Symbol(self, symbol: sympy.Symbol, style: str = "plain") -> Any:
-        element = self.dom.createElement("mi")
-        name = html.escape(_GREEK.get(symbol.name, symbol.name))  # sympy writes text nodes raw
-        element.appendChild(self.dom.createTextNode(name))
-        return element
-
-
-def as_mathml(left: sympy.Expr | None, right: sympy.Expr) -> str:
-    """Write an equation as MathML, which browsers typeset with no script or font to fetch."""
-    printer = _MathPrinter({"mul_symbol": "dot"})
-    sides = [printer.doprint(side) for side in (left, right) if side is not None]
-    body = "<mo>=</mo>".join(sides).replace("<mo>-</mo>", "<mo>&minus;</mo>")
-    return f'<math display="block">{body}</math>'

@@ -23,7 +23,8 @@ def _under(ax: Axes) -> Axes:
 def _ticks(first: float, last: float, unit: float) -> list[float]:
     """Pick round values that are well apart on the axis."""
     powers = 10.0 ** (np.floor(np.log10(unit)) + np.arange(-1, 6))
-    step, kept = (np.arcsinh(last / unit) - np.arcsinh(first / unit)) / 11, [0.0]
+    step = (np.arcsinh(last / unit) - np.arcsinh(first / unit)) / 11
+    kept = [0.0]
     for value in np.outer(powers, [1, 2, 5]).ravel():
         if np.arcsinh(value / unit) - np.arcsinh(kept[-1] / unit) >= step:
             kept.append(value)
@@ -46,7 +47,9 @@ def draw_profile(
     ``marks`` holds the peaks and then, if ``boundary``, the end. The axis is linear within ``unit``.
     """
     upper = style.axes(ax, (6.4, 5.0))
-    lower, top, c_y = style.axes(_under(upper)), marks["loglik"].max(), line["c_y"]
+    lower = style.axes(_under(upper))
+    top = marks["loglik"].max()
+    c_y = line["c_y"]
     upper.set_xscale("asinh", linear_width=unit)
     upper.plot(c_y, line["loglik"] - top, color=style.INK)
     if cut is not None:

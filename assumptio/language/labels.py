@@ -109,7 +109,9 @@ class Labels(Mapping[str, str]):
         if isinstance(value, Quantity):
             return Quantity(self._in_value(value.node))
         if isinstance(value, Inequality):
-            return Inequality(*self._in_value((value.smaller, value.larger)), value.equal)
+            return Inequality(
+                self._in_value(value.smaller), self._in_value(value.larger), value.equal
+            )
         return self.relabelled(value)
 
     @cached_property

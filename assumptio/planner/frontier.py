@@ -99,7 +99,7 @@ class _Plane:
                 np.where(diagonal, diagonal, np.where(np.isfinite(spans), spans, 4.0)),
             )
         if alike(self.surface):  # a far crossing on one axis would squeeze the rest into a corner
-            extent = np.minimum(extent, _MOST_ASPECT * extent.min())
+            extent = np.minimum(extent, _MOST_ASPECT * np.min(extent))
         # An open end is usually a pole, so the window stops short of it.
         inset = np.where([parameter.open for parameter in pair], 0.995, 1.0)
         below, above = (

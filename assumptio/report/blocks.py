@@ -104,7 +104,7 @@ def frame_table(
     Numbers are rounded alike within each column, or else ``by_row``.
     """
     named = _HEADINGS | dict(headings)
-    header = []
+    header: list[str] = []
     columns = []
     right = []
     for position, name in enumerate(map(str, frame.columns)):
@@ -122,8 +122,8 @@ def frame_table(
     rows = [list(row) for row in zip(*columns, strict=True)]
     if by_row:
         numbers = frame.select_dtypes("number").to_numpy(float)
-        for row, values in zip(rows, numbers, strict=False):
-            for at, text in zip(right, column(values), strict=True):
+        for row, across in zip(rows, numbers, strict=False):
+            for at, text in zip(right, column(across), strict=True):
                 row[at] = text
     return Tabular(caption, header, rows, right, left_out(len(frame)))
 

@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 from itertools import count
 from typing import Any
 
+from assumptio.language.labels import NO_LABELS
 from assumptio.report.blocks import MOST_ROWS, Block, Mathematics, Paragraph
 from assumptio.report.wording import Wording, without_code
 
@@ -49,17 +50,17 @@ def formula_blocks(
     if any("past the budget" in note for note in formula.notes):  # only one term of it is known
         yield Paragraph("The closed form is too large to derive in full.", "small")
         return
-    labels = None if wording is None else wording.labels
+    labels = NO_LABELS if wording is None else wording.labels
     letters = {} if wording is None else _letters(formula, wording)
     plain = without_code if wording is None else wording.plain
     # Lines are broken by the length of their text, so the letters must be the text too.
-    lines = formula.lines(letters, {**(labels or {}), **letters})
+    lines = formula.lines(letters, {**labels, **letters})
     legend = formula.legend(letters, labels)
     if len(lines) > _MOST_LINES or len(legend) > MOST_ROWS:
         text = f"The closed form takes {len(lines):,} lines, and is not printed here."
         yield Paragraph(text, "small")
         return
-    entries = [(letter, (labels or {}).get(name, name)) for name, letter in letters.items()]
+    entries = [(letter, labels(name)) for name, letter in letters.items()]
     meanings = map(str if wording is None else wording.variables_in, legend["meaning"])
     entries += zip(legend["latex"], meanings, strict=True)
     yield Mathematics(lines, entries)

@@ -83,7 +83,7 @@ def _how_counted(found: Findings, comparison: CovariateComparison) -> list[str]:
             np.isclose(values[0], factors[1])
         )
     rules = table.groupby("custom", sort=False)["covariate"]
-    sentences = []
+    sentences: list[str] = []
     for custom, names in rules:
         rule = found.wording.plain(str(custom))
         if not sentences:

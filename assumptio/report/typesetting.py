@@ -1,9 +1,8 @@
 """Draw a line of LaTeX as the outlines of its letters, so that a page needs no font to show it."""
 
 import re
-from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import font_manager
@@ -27,7 +26,7 @@ class Outline(NamedTuple):
     depth: float
 
 
-def _path_data(vertices: Floats, codes: Sequence[int]) -> str:
+def _path_data(vertices: Floats, codes: Any) -> str:
     segments = Path(vertices, codes).iter_segments(simplify=False) if len(vertices) else ()
     return "".join(
         "Z" if code == Path.CLOSEPOLY else _COMMANDS[code] + " ".join(f"{v:.1f}" for v in points)

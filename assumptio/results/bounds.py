@@ -168,15 +168,11 @@ class Bounds(_Union):
         return super().supports(check_claim(claim).anchored(self._surface.centre))
 
     @property
-    def _is_point(self) -> bool:
-        return is_point(self.lower, self.upper)
-
-    @property
     def kind(self) -> str:
         """What the set is, in words: a point is "identified", and other sets are bounds."""
         if self.empty:
             return ""
-        if self._is_point and self.sharpness != "searched":
+        if is_point(self.lower, self.upper) and self.sharpness != "searched":
             return "point estimate" if self.sharpness == "inferential" else "identified"
         return KINDS[self.sharpness]
 
@@ -257,7 +253,7 @@ class Bounds(_Union):
             sets = surface.confidence(self._point[None], (1 + level) / 2, 2)
         else:
             sets = surface.parameter_confidence(self._point[None], level)
-        return Interval(sets.pieces(0), level, covers, self._is_point)
+        return Interval(sets.pieces(0), level, covers, is_point(self.lower, self.upper))
 
     def p_value(self, claim: Claim | None = None) -> float:
         """Return the worst-case p-value against the claim's opposite.
@@ -303,7 +299,7 @@ class Bounds(_Union):
     def balance(self) -> Balance | None:
         """How alike the matched arms are in their covariates; None if there are no matched sets."""
         balance = self._surface.root.part(MatchedDesign).balance()
-        return None if balance is None else balance.labelled(self._labels)
+        return None if balance is None else balance.labelled(self._display_labels)
 
     def witness(self, end: str) -> Any:
         """Return a distribution that fits the data and the assumptions, and attains one bound.
@@ -338,7 +334,7 @@ class Bounds(_Union):
         if not self.empty and MISFIT not in self.diagnostics:
             return None
         conflict = self._surface.part(Diagnostics).refutation(self._point)
-        return conflict.labelled(self._labels) if isinstance(conflict, Answer) else conflict
+        return conflict.labelled(self._display_labels) if isinstance(conflict, Answer) else conflict
 
     def shadow_prices(self) -> pd.DataFrame:
         """Return the rate at which each end of a program's set moves as each assumption is relaxed.

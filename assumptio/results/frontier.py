@@ -91,12 +91,25 @@ class Frontier(Answer):
     ) -> Axes:
         """Shade where the claim holds and where the data refute the assumptions.
 
-        Contours give the adjusted estimate. It also marks ``paths``, the strongest benchmarks, and
-        ``nearest``, which by default is the max-norm point if the two parameters share a unit.
+        Contours give the adjusted estimate, and letters mark the strongest benchmarks.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+        paths : sequence of Ray, Through, Along or Like
+            Paths to draw over the plane.
+        nearest : Nearest, optional
+            A point to mark. The default is the max-norm point, if the parameters share a unit.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
         """
         from assumptio.display.planes import Plane, draw_plane
 
-        labels = self._labels
+        labels = self._display_labels
         overlay = self._overlay(paths if isinstance(paths, Sequence) else [paths], nearest)
         edges = (self.claim.zone.lower, self.claim.zone.upper) if self.claim.zonal else ()
         plane = Plane(

@@ -81,7 +81,7 @@ class Curve(Answer):
             self._frame,
             self.x,
             ax,
-            labels=(self._labels.in_sentence(self.axis), self.effect),
+            labels=(self._display_labels.in_sentence(self.axis), self.effect),
             null=self.threshold,
             level=self.level,
             marks=self.marks,
@@ -188,7 +188,7 @@ class TippingPoint(Answer):
             The axes that were drawn on.
         """
         assert self._curve is not None
-        return self._curve().labelled(self._labels).plot(ax)
+        return self._curve().labelled(self._display_labels).plot(ax)
 
 
 @dataclass(frozen=True, repr=False)

@@ -101,7 +101,7 @@ def _readable(
     frame: pd.DataFrame, needed: Sequence[str], factors: Sequence[str]
 ) -> dict[str, Column]:
     columns = {}
-    for name in frame:
+    for name in frame.columns:
         try:
             columns[name] = read_column(name, frame[name], factor=name in factors)
         except InputError:
@@ -180,7 +180,7 @@ def _comment(text: str) -> str:
 def _others(frame: pd.DataFrame, columns: Mapping[str, Column], used: Sequence[str]) -> str:
     """List the columns that the spec does not use."""
     rows = []
-    for name in (name for name in frame if name not in used):
+    for name in (name for name in frame.columns if name not in used):
         column = columns.get(name)
         missing = frame[name].isna() if column is None else column.missing
         rows.append((name if name.isprintable() else repr(name), _kind(column), int(missing.sum())))

@@ -131,14 +131,14 @@ def _checked_for_msm(layout: Layout, inputs: Inputs, adjustment: Adjustment) -> 
     if adjustment.objection:
         raise Refused(adjustment.objection)
     if not treatment or not inputs.discrete(treatment):
-        raise Refused("the MSM's program needs one binary treatment")
+        raise Refused("a program under MSM() needs one binary treatment")
     if len(inputs.variable(treatment)) != 2:
-        raise Refused("the MSM's program needs a binary treatment")
+        raise Refused("a program under MSM() needs a binary treatment")
     assert layout.exchangeable is not None
     for name in (*layout.exchangeable, layout.outcome):
         if not inputs.discrete(name):
             raise BeyondCells(
-                f"the MSM's program works on discrete cells, and {name!r} is continuous"
+                f"a program under MSM() works on discrete cells, and {name!r} is continuous"
             )
     weighting_serves = isinstance(estimand, ATE | ATT) and not layout.shaped
     if layout.problem.data is None and weighting_serves and not layout.at_every_row:
@@ -150,7 +150,7 @@ def _checked_for_msm(layout: Layout, inputs: Inputs, adjustment: Adjustment) -> 
         return layout
     if layout.open_ended or weighting_serves:
         raise BeyondCells("some strata lack an arm")
-    return layout.conservative("Some strata lack an arm; the MSM says nothing there.")
+    return layout.conservative("Some strata lack an arm; Lambda says nothing there.")
 
 
 def _check_records(layout: Layout, inputs: Inputs) -> None:

@@ -19,8 +19,8 @@ from assumptio.language.terms import Node
 from assumptio_solvers.cell_programs import AffineForms, parameter_factor, reciprocal
 
 MOST_ODDS = 1e6  # the solver cannot hold 1 / Lambda beyond it
-THE_MSM = "the MSM"
-EXEMPT = "the share exempt from the MSM"
+THE_MSM = "the marginal sensitivity model"
+EXEMPT = "the share exempt from the marginal sensitivity model"
 
 
 def of_treatment(formulation: Formulation) -> Iterator[Constraint]:

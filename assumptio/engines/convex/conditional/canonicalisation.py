@@ -160,7 +160,7 @@ def _check_variables(layout: Layout, inputs: Inputs, covariates: Names) -> None:
     assert inputs.table is not None
     if layout.imperfect_records and (layout.exchangeable is None or layout.instruments):
         raise Refused(
-            "an outcome that is missing or misread needs the MSM or adjustment, and no instrument"
+            "an outcome that is missing or misread needs MSM() or adjustment, and no instrument"
         )
     if inputs.table[outcome].missing.any() and layout.dropout is None:
         raise Refused(f"{outcome!r} has missing values")

@@ -137,7 +137,7 @@ def fit_bounds(study: ConditionalStudy, on_cells: bool | None = None) -> FittedB
         signs = tuple(study.direction(rule) for rule in study.responses)
     if not signs:
         return FittedBounds(
-            None, None, signs, folds.design, "The MSM's bounds, cut at the adjusted estimate"
+            None, None, signs, folds.design, "The bounds under Lambda, cut at the adjusted estimate"
         )
 
     exact = folds.sampling.exact
