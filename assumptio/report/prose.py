@@ -190,11 +190,11 @@ def _benchmark(found: Findings) -> list[str]:
         typical, extreme = (significant(v, origin=1) for v in strongest.unit_factors)
         fates = [fate(found, comparison.survives_factor(v)) for v in strongest.unit_factors]
         verdict = (
-            f"Confounding of the typical size would {fates[0]}. Confounding of the extreme size "
-            f"would {fates[1]}."
+            f"An unmeasured variable with the typical factor would {fates[0]}. One with the "
+            f"extreme factor would {fates[1]}."
         )
         if fates[0] == fates[1]:
-            verdict = f"Confounding of either size would {fates[0]}."
+            verdict = f"An unmeasured variable with either factor would {fates[0]}."
         return [
             f"The strongest benchmark is {covariate}, which moves the typical unit's odds by a "
             f"factor of {typical}, and the most extreme unit's by {extreme}.",

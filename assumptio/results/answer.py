@@ -40,7 +40,7 @@ class Answer:
 
     #: Whether the repr shows the frame under the headline.
     _tabular = False
-    _display_labels = NO_LABELS
+    _labels = NO_LABELS
 
     def headline(self) -> str:
         """The answer in a line or a few."""
@@ -62,12 +62,12 @@ class Answer:
         if not labels:
             return self
         twin = copy.copy(self)
-        object.__setattr__(twin, "_display_labels", Labels({**self._display_labels, **labels}))
+        object.__setattr__(twin, "_labels", Labels({**self._labels, **labels}))
         return twin
 
     def relabel(self, text: str) -> str:
         """Return some of the answer's own sentences, with its labels for names."""
-        return self._display_labels.in_sentence(text)
+        return self._labels.in_sentence(text)
 
     def shown_frame(self) -> pd.DataFrame | None:
         """Return the summary's table with its labels."""
@@ -75,9 +75,9 @@ class Answer:
         return None if table is None else self._relabelled(table)
 
     def _relabelled(self, frame: pd.DataFrame) -> pd.DataFrame:
-        if not self._display_labels:
+        if not self._labels:
             return frame
-        return frame.map(lambda v: self._display_labels.in_sentence(v) if isinstance(v, str) else v)
+        return frame.map(lambda v: self._labels.in_sentence(v) if isinstance(v, str) else v)
 
     def __repr__(self) -> str:
         table = self.shown_frame()

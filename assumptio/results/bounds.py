@@ -299,7 +299,7 @@ class Bounds(_Union):
     def balance(self) -> Balance | None:
         """How alike the matched arms are in their covariates; None if there are no matched sets."""
         balance = self._surface.root.part(MatchedDesign).balance()
-        return None if balance is None else balance.labelled(self._display_labels)
+        return None if balance is None else balance.labelled(self._labels)
 
     def witness(self, end: str) -> Any:
         """Return a distribution that fits the data and the assumptions, and attains one bound.
@@ -334,7 +334,7 @@ class Bounds(_Union):
         if not self.empty and MISFIT not in self.diagnostics:
             return None
         conflict = self._surface.part(Diagnostics).refutation(self._point)
-        return conflict.labelled(self._display_labels) if isinstance(conflict, Answer) else conflict
+        return conflict.labelled(self._labels) if isinstance(conflict, Answer) else conflict
 
     def shadow_prices(self) -> pd.DataFrame:
         """Return the rate at which each end of a program's set moves as each assumption is relaxed.

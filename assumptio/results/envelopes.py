@@ -98,7 +98,7 @@ class SideBySide(Answer):
         frame = self._frame.dropna(axis=1, how="all")
         names = frame.columns[: frame.columns.get_loc("method")]
         points = (
-            assignments({self._display_labels(name): row[name] for name in names})
+            assignments({self._labels(name): row[name] for name in names})
             for _, row in frame.iterrows()
         )
         labels = [

@@ -75,7 +75,7 @@ class EventStudy(Answer):
         """
         from assumptio.display.event_studies import draw_event_study
 
-        return draw_event_study(self._frame, self._display_labels(self.outcome), self.level, ax)
+        return draw_event_study(self._frame, self._labels(self.outcome), self.level, ax)
 
 
 @dataclass(frozen=True, repr=False)

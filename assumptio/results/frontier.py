@@ -109,7 +109,7 @@ class Frontier(Answer):
         """
         from assumptio.display.planes import Plane, draw_plane
 
-        labels = self._display_labels
+        labels = self._labels
         overlay = self._overlay(paths if isinstance(paths, Sequence) else [paths], nearest)
         edges = (self.claim.zone.lower, self.claim.zone.upper) if self.claim.zonal else ()
         plane = Plane(

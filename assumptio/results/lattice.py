@@ -130,11 +130,9 @@ class Lattice(Answer):
             return not any(np.allclose(ends[subset], e, 1e-9, 0, equal_nan=True) for e in lesser)
 
         frame = frame[[matters(s) or len(s) == len(self.assumptions) for s in self.rungs]]
-        titles = {each: self._display_labels.relabelled(each).title for each in self.assumptions}
+        titles = {each: self._labels.relabelled(each).title for each in self.assumptions}
         if len(set(titles.values())) < len(titles):
-            titles = {
-                each: self._display_labels.relabelled(each).words for each in self.assumptions
-            }
+            titles = {each: self._labels.relabelled(each).words for each in self.assumptions}
         subsets = frame["assumptions"]
         names = [" + ".join(titles[a] for a in each) or "no assumptions" for each in subsets]
         return frame.assign(assumptions=names).drop(columns="size")

@@ -98,7 +98,7 @@ class Overlap(Answer):
 
         return draw_propensities(
             self._bins,
-            tuple(map(self._display_labels.in_sentence, self._summary["arm"])),
+            tuple(map(self._labels.in_sentence, self._summary["arm"])),
             self.threshold,
             ax,
         )

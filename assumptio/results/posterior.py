@@ -74,7 +74,7 @@ class Posterior(Answer):
         exact = replace(
             self, _lower=lower, _upper=upper, notes=(*notes, "Sampling noise is left out.")
         )
-        return exact.labelled(self._display_labels)
+        return exact.labelled(self._labels)
 
     def _either(self, lower: float, upper: float) -> float | Span:
         return lower if self._point else Span(lower, upper)

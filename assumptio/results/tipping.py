@@ -81,7 +81,7 @@ class Curve(Answer):
             self._frame,
             self.x,
             ax,
-            labels=(self._display_labels.in_sentence(self.axis), self.effect),
+            labels=(self._labels.in_sentence(self.axis), self.effect),
             null=self.threshold,
             level=self.level,
             marks=self.marks,
@@ -146,7 +146,13 @@ class TippingPoint(Answer):
         }[self.status]
 
     def search_words(self) -> str:
-        """Say which path was searched, and how sure the search is."""
+        """Say which path was searched, and how sure the search is.
+
+        Returns
+        -------
+        str
+            A sentence or a few.
+        """
         sentences = [f"The path: {self.path}."] if self.path else []
         if self.status == "found" and len(self.at) > 1:
             sentences.append(f"The point lies at distance {number(self.distance)} along it.")
@@ -188,7 +194,7 @@ class TippingPoint(Answer):
             The axes that were drawn on.
         """
         assert self._curve is not None
-        return self._curve().labelled(self._display_labels).plot(ax)
+        return self._curve().labelled(self._labels).plot(ax)
 
 
 @dataclass(frozen=True, repr=False)

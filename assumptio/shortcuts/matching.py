@@ -60,7 +60,7 @@ class Match(Answer):
             A table that can be plotted.
         """
         check_choice("denominator", denominator, ("pooled", "treated"))
-        return self._matching.data.arms.balance(denominator).labelled(self._display_labels)
+        return self._matching.data.arms.balance(denominator).labelled(self._labels)
 
     def headline(self) -> str:
         found = self._matching

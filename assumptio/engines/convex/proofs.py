@@ -100,7 +100,7 @@ class Certificate(Answer):
     upper_multipliers: Multipliers
     empty: bool
     program: ExactProgram
-    _labels: tuple[str, ...] = ()
+    _row_labels: tuple[str, ...] = ()
     _orientation: tuple[int, Multipliers] | None = field(default=None)
 
     def _proves(self, target: Line, multipliers: Multipliers, strictly: bool = False) -> bool:
@@ -132,7 +132,7 @@ class Certificate(Answer):
     def to_frame(self) -> pd.DataFrame:
         ends = {"lower": self.lower_multipliers, "upper": self.upper_multipliers}
         return pd.DataFrame(
-            {"row": self._labels} | {end: each for end, each in ends.items() if each}
+            {"row": self._row_labels} | {end: each for end, each in ends.items() if each}
         )
 
 
