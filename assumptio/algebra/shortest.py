@@ -6,7 +6,7 @@ Each polynomial is factored. A factor that does not split is then cut in two at 
 
 or into a multiple of one of A's factors and the remainder. The parts are treated likewise (a Horner
 scheme; Ceberio and Kreinovich 2004). The search counts its work, and once that is spent tries only the
-first cut.
+first cut. Once it is spent twice over, it cuts no more.
 """
 
 import math
@@ -139,6 +139,8 @@ class ShortestForm:
         if (key := str(polynomial)) in self._sums:
             return self._sums[key]
         best = self._sums[key] = _Sum(_plain_operations(polynomial, self._costs), polynomial)
+        if self._work_left <= -_MOST_WORK:  # first cuts alone can still branch without end
+            return best
         for part in self._cuts(polynomial):
             self._work_left -= len(polynomial)
             parts = self._product(part), self._product(polynomial - part)
