@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -28,6 +29,7 @@ class Overlay(NamedTuple):
     benchmarks: dict[str, Floats]
     #: A grid's two axes, and at each node the end of the estimated set that the claim is about.
     heights: tuple[Floats, Floats, Floats]
+    baseline: float
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -78,6 +80,7 @@ class Frontier(Answer):
             "where the model gives bounds, the less favourable bound.",
             method="A breakdown frontier (Masten and Poirier 2020) shows the combinations of two "
             "parameters at which a conclusion is just lost.",
+            height=4.9,
         )
 
     def to_frame(self) -> pd.DataFrame:
@@ -88,13 +91,27 @@ class Frontier(Answer):
     ) -> Axes:
         """Shade where the claim holds and where the data refute the assumptions.
 
-        Contours give the adjusted estimate. It also marks ``paths``, the strongest benchmarks, and
-        ``nearest``, which by default is the max-norm point if the two parameters share a unit.
+        Contours give the adjusted estimate, and letters mark the strongest benchmarks.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+        paths : sequence of Ray, Through, Along or Like
+            Paths to draw over the plane.
+        nearest : Nearest, optional
+            A point to mark. The default is the max-norm point, if the parameters share a unit.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
         """
         from assumptio.display.planes import Plane, draw_plane
 
         labels = self._labels
         overlay = self._overlay(paths if isinstance(paths, Sequence) else [paths], nearest)
+        edges = (self.claim.zone.lower, self.claim.zone.upper) if self.claim.zonal else ()
         plane = Plane(
             window={labels(name): ends for name, ends in self.window.items()},
             level=self.level,
@@ -107,6 +124,8 @@ class Frontier(Answer):
             nearest=overlay.nearest,
             benchmarks={labels.in_list(name): at for name, at in overlay.benchmarks.items()},
             heights=overlay.heights,
+            threshold=next(filter(math.isfinite, edges), math.nan),
+            baseline=overlay.baseline,
         )
         return draw_plane(ax, plane)
 

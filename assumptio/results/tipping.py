@@ -146,7 +146,13 @@ class TippingPoint(Answer):
         }[self.status]
 
     def search_words(self) -> str:
-        """Say which path was searched, and how sure the search is."""
+        """Say which path was searched, and how sure the search is.
+
+        Returns
+        -------
+        str
+            A sentence or a few.
+        """
         sentences = [f"The path: {self.path}."] if self.path else []
         if self.status == "found" and len(self.at) > 1:
             sentences.append(f"The point lies at distance {number(self.distance)} along it.")

@@ -256,4 +256,5 @@ def sharp_and_conservative(
     [0.12, 0.0]
     """
     first, model = _first_model(study, sharp)
-    return _side_by_side(first, model, _grid(model, Lambda, values), level)
+    compared = _side_by_side(first, model, _grid(model, Lambda, values), level)
+    return compared.labelled(model.problem.labels)
