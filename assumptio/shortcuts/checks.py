@@ -123,7 +123,7 @@ def _formula(model: Model, points: Floats) -> Iterator[str]:
         for point, ends in zip(points, _ends(sets).T, strict=True):
             if np.isnan(ends[0]):
                 continue
-            values = np.broadcast_to(formula.evaluate(values_of(surface, point)), 2)
+            values = np.broadcast_to(np.array(formula.evaluate(values_of(surface, point))), 2)
             if not np.allclose(values, ends, rtol=1e-6, atol=_ROUNDING):
                 yield f"At {values_of(surface, point)}, formula() gives {values} and sets() {ends}."
                 return
