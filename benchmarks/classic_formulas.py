@@ -30,7 +30,7 @@ p0, p1 = (asm.P(Y == 1, t == T).symbol for t in (0, 1))
 
 
 def amplification():
-    """Pearl (2010), equation 9."""
+    """Pearl (2010)."""
     study = asm.Study(f"{OMITTED}; Z -> T", ATE)
     return study.bias(asm.OLS(["Z"]), standardized=True), beta("UT") * beta("UY") / (
         1 - beta("ZT") ** 2
@@ -38,7 +38,7 @@ def amplification():
 
 
 def m_bias():
-    """Ding and Miratrix (2015), section 2."""
+    """Ding and Miratrix (2015)."""
     path = beta("UT") * beta("UM") * beta("VM") * beta("VY")
     formula = asm.Study(M_GRAPH, ATE).bias(asm.OLS(["M"]), standardized=True)
     return formula, -path / (1 - (beta("UT") * beta("UM")) ** 2)
@@ -52,7 +52,7 @@ def m_bias_unit_disturbances():
 
 
 def butterfly():
-    """Ding and Miratrix (2015), section 3."""
+    """Ding and Miratrix (2015)."""
     formula = asm.Study(f"{M_GRAPH}; M -> {{T Y}}", ATE).bias(asm.OLS(["M"]), standardized=True)
     path = beta("UT") * beta("UM") * beta("VM") * beta("VY")
     return formula, -path / (1 - (beta("UT") * beta("UM") + beta("MT")) ** 2)
@@ -154,7 +154,7 @@ def e_value():
 
 
 def robustness_value():
-    """Cinelli and Hazlett (2020), equation 18."""
+    """Cinelli and Hazlett (2020)."""
     bounds = asm.published(0.0973, se=0.0233, dof=783).relax(asm.PartialR2()).formula()
     estimate, error, dof = sympy.symbols("estimate se dof")
     f = estimate / (error * sqrt(dof))
