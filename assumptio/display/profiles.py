@@ -1,5 +1,7 @@
 """Draw a likelihood along c_y, and under it the effect along the same line."""
 
+import textwrap
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -21,7 +23,8 @@ def _under(ax: Axes) -> Axes:
 def _ticks(first: float, last: float, unit: float) -> list[float]:
     """Pick round values that are well apart on the axis."""
     powers = 10.0 ** (np.floor(np.log10(unit)) + np.arange(-1, 6))
-    step, kept = (np.arcsinh(last / unit) - np.arcsinh(first / unit)) / 11, [0.0]
+    step = (np.arcsinh(last / unit) - np.arcsinh(first / unit)) / 11
+    kept = [0.0]
     for value in np.outer(powers, [1, 2, 5]).ravel():
         if np.arcsinh(value / unit) - np.arcsinh(kept[-1] / unit) >= step:
             kept.append(value)
@@ -44,14 +47,16 @@ def draw_profile(
     ``marks`` holds the peaks and then, if ``boundary``, the end. The axis is linear within ``unit``.
     """
     upper = style.axes(ax, (6.4, 5.0))
-    lower, top, c_y = style.axes(_under(upper)), marks["loglik"].max(), line["c_y"]
+    lower = style.axes(_under(upper))
+    top = marks["loglik"].max()
+    c_y = line["c_y"]
     upper.set_xscale("asinh", linear_width=unit)
     upper.plot(c_y, line["loglik"] - top, color=style.INK)
     if cut is not None:
         upper.axhline(cut - top, color=style.GREEN, linestyle="--", linewidth=1, label="95% cut")
     lower.fill_between(c_y, line["ci_lower"], line["ci_upper"], color=style.PALE_BLUE, linewidth=0)
     lower.plot(c_y, line["estimate"], color=style.BLUE)
-    upper.fill_between([], [], [], color=style.PALE_BLUE, label="95% limits at each c_y")
+    upper.fill_between([], [], [], color=style.PALE_BLUE, label="95% confidence interval")
     if null is not None and line["ci_lower"].min() <= null <= line["ci_upper"].max():
         lower.axhline(null, color=style.INK, linewidth=0.8)
     peaks = marks.iloc[: len(marks) - boundary]
@@ -71,5 +76,6 @@ def draw_profile(
     upper.minorticks_off()
     upper.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     upper.tick_params(labelbottom=False)
-    style.finish(lower, "c_y, the outcome's weight in being recorded", effect)
+    style.finish(lower, "selection coefficient", "")
+    lower.set_ylabel(style.plain(textwrap.fill(effect, 24)))
     return style.finish(upper, "", "relative log-likelihood")

@@ -1,5 +1,6 @@
 """Tipping points and curves along a path."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -15,6 +16,7 @@ from assumptio.planner.grid import tabulate
 from assumptio.planner.paths import Path, Route, routes_of
 from assumptio.planner.question import Question, default_claim, values_of
 from assumptio.planner.search import Search, search
+from assumptio.results.bounds import Bounds
 from assumptio.results.protocols import DirectTests
 from assumptio.results.surface import Surface
 from assumptio.results.tipping import Curve, Status, TippingPoint
@@ -33,15 +35,18 @@ def tipping_along(question: Question, route: Route) -> TippingPoint:
     """Search one route."""
     found = search(question, route)
     status, at = _status(found), None
+    touches = False
+    bounds = None
     if status == "found":
         point = route.points(np.array([found.failure]))
         at = values_of(question.surface, point[0])
+        bounds = partial(Bounds.on, question.surface, point[0], one_of_many=True)
         # A claim that holds at the very start, and fails just after, is lost there, not already.
-        if (
-            found.failure <= found.feasible_from
-            and not question.claim.holds(question.margins(point))[0]
-        ):
-            status = "already"
+        if found.failure <= found.feasible_from:
+            margin = question.margins(point)
+            if not question.claim.holds(margin)[0]:
+                status = "already"
+                touches = bool(margin[0] == 0)
     return TippingPoint(
         status,
         at,
@@ -55,6 +60,8 @@ def tipping_along(question: Question, route: Route) -> TippingPoint:
         route.words,
         found.resolution,
         (*route.notes, *found.notes, *filter(None, [question.surface.basis.caveat])),
+        touches=touches,
+        _bounds=bounds,
     )
 
 
@@ -83,7 +90,8 @@ def tipping_point(question: Question, path: Path | None) -> TippingPoint:
     draw = partial(
         curve, question.surface, path, question.level, question.claim, question.sides == 1
     )
-    return replace(best, notes=(*best.notes, *notes), _curve=draw)
+    tip = replace(best, notes=(*best.notes, *notes), _curve=draw)
+    return tip.labelled(question.surface.basis.labels)
 
 
 def _customary_end(route: Route, tipping: list[float], past: float, extent: float) -> float:
@@ -95,18 +103,23 @@ def _customary_end(route: Route, tipping: list[float], past: float, extent: floa
 
 
 def _tips_to_mark(
-    surface: Surface, routes: list[Route], claim: Claim | None, level: float | None, one_sided: bool
+    surface: Surface,
+    routes: list[Route],
+    claim: Claim | None,
+    level: float | None,
+    one_sided: bool,
+    known: Sequence[TippingPoint],
 ) -> tuple[int, dict[str, TippingPoint]]:
     """Return the route that decides, and the tipping points found on it, by their labels."""
     if claim is None and surface.basis.null is None:
         return 0, {}
     question = Question.of(surface, claim, None)
-    results = [tipping_along(question, route) for route in routes]
+    results = [_recalled(known, question, route) for route in routes]
     chosen = _nearest_of(results)
-    tips = {"estimate tips": results[chosen]}
+    tips = {"estimate overturned": results[chosen]}
     if level is not None:
         with_confidence = Question.of(surface, question.claim, level, one_sided)
-        tips["limit tips"] = tipping_along(with_confidence, routes[chosen])
+        tips["confidence interval overturned"] = _recalled(known, with_confidence, routes[chosen])
     return chosen, {label: tip for label, tip in tips.items() if tip.status == "found"}
 
 
@@ -133,6 +146,11 @@ def _moving_as_one(surface: Surface, route: Route, stops: Floats) -> list[str]:
     return list(compress(surface.names, moves))
 
 
+def _recalled(known: Sequence[TippingPoint], question: Question, route: Route) -> TippingPoint:
+    same = [tip for tip in known if (tip.level, tip.path) == (question.level, route.words)]
+    return same[0] if same else tipping_along(question, route)
+
+
 def curve(
     surface: Surface,
     path: Path | None,
@@ -142,11 +160,15 @@ def curve(
     end: float | None = None,
     points: int = 101,
     past: float = 1.5,
+    known: Sequence[TippingPoint] = (),
 ) -> Curve:
-    """Tabulate a path, by default to ``past`` times its tipping point, which is marked."""
+    """Tabulate a path, by default to ``past`` times its tipping point, which is marked.
+
+    Tipping points that are ``known`` for this path and this claim are not searched for again.
+    """
     level = None if level is None else check_level(level)
     routes = routes_of(surface, path, lambda: claim or default_claim(surface))
-    chosen, tips = _tips_to_mark(surface, routes, claim, level, one_sided)
+    chosen, tips = _tips_to_mark(surface, routes, claim, level, one_sided, known)
     route = routes[chosen]
     if end is None:
         extent = surface.root.extent if path is None else Surface.extent
@@ -174,8 +196,10 @@ def curve(
         for label, value in where.items()
         if tips[label].distance <= distances[-1]
     }
-    along = f"distance along {route.words}" if route.legs else route.axis
+    along = f"distance along the path ({route.words})" if route.legs else route.axis
     axis = " = ".join(moving) or along
     edges = (claim.zone.lower, claim.zone.upper) if claim is not None and claim.zonal else ()
     threshold = next(filter(np.isfinite, edges), surface.basis.null)
-    return Curve(frame, x, axis, surface.basis.label, threshold, level, marks)
+    return Curve(frame, x, axis, surface.basis.label, threshold, level, marks).labelled(
+        surface.basis.labels
+    )

@@ -1,67 +1,68 @@
-"""Fit a formula to the page."""
+"""Fit a formula and its legend to the page."""
 
+from collections.abc import Container, Iterator
 from itertools import count
 from typing import Any
 
-import pandas as pd
+from assumptio.language.labels import NO_LABELS
+from assumptio.report.blocks import MOST_ROWS, Block, Mathematics, Paragraph
+from assumptio.report.wording import Wording, without_code
 
-from assumptio.report.blocks import MOST_ROWS, Block, table_block
-
-_MOST_EQUATIONS = 50
-_MOST_STEPS = 8
-_LINE, _LONGEST = 100, 300  # characters: what fits across a page, and what is worth scrolling
-_LONG_NAME = 14
+_MOST_LINES = 36
+_LONGEST_NAME = 2  # characters; a variable with a longer name gets a letter, as in a paper
 
 
-def _length(expr: Any) -> int:
-    import sympy
+def _letters(formula: Any, wording: Wording) -> dict[str, str]:
+    """Return a letter, in LaTeX, for each variable whose name would crowd the formula."""
+    from assumptio.display.notation import latex_name
 
-    return len(sympy.sstr(expr, order="none"))
+    problem = wording.problem
+    graph = problem.graph
+    written = " ".join(formula.lines(labels=wording.labels))
+    shown = {name: wording.labels(name) for name in graph.observed if name not in wording.names}
+    crowding = [
+        name
+        for name, label in shown.items()
+        if len(label) > _LONGEST_NAME and latex_name(label) in written
+    ]
+    treatments = problem.estimand.treatments
+    roles = {problem.outcome: "Y"} | dict.fromkeys(treatments[:1], "T")
+    for name in (each for each in crowding if each not in roles and treatments):
+        children = graph.children(name)
+        if treatments[0] in graph.parents(name):
+            roles[name] = "M"
+        elif treatments[0] in children and problem.outcome not in children:
+            roles[name] = "Z"
+    taken = {wording.labels(name) for name in graph.nodes if name not in crowding}
+    spare = (f"V_{{{number}}}" for number in count(1))
+    letters = {}
+    for name in crowding:
+        letter = roles.get(name)
+        letters[name] = letter if letter and letter not in taken else next(spare)
+        taken.add(letters[name])
+    return letters
 
 
-def _short_names(equations: list[tuple[Any, Any]]) -> dict[Any, Any]:
-    """Return p1, p2, ... for the inputs with long names, if some line would not otherwise fit."""
-    import sympy
-
-    if all(_length(right) <= _LINE for _, right in equations):
-        return {}
-    defined = {left for left, _ in equations}
-    used = set().union(*(right.free_symbols for _, right in equations))
-    long = sorted((each for each in used - defined if len(each.name) > _LONG_NAME), key=str)
-    fresh = (sympy.Symbol(f"p{number}") for number in count(1))
-    return dict(zip(long, (each for each in fresh if each not in used | defined), strict=False))
-
-
-def formula_blocks(formula: Any) -> list[Block]:
-    """Return the equations, with a line for each term of a long maximum or minimum."""
-    import sympy
-
-    equations, notes = formula.equations(), list(formula.notes)
-    if len(formula.steps) > _MOST_STEPS or any(_length(p) > _LONGEST for _, p in formula.steps):
-        equations = equations[: -len(formula.steps)]
-        notes.append("formula().steps defines its parts.")
-    lines: list[tuple[Any, Any]] = []
-    openings = {}
-    for left, right in equations:
-        if isinstance(right, sympy.Max | sympy.Min) and len(right.args) > 2:
-            which = "greatest" if isinstance(right, sympy.Max) else "least"
-            openings[len(lines)] = f"{left.name} is the {which} of {len(right.args)} terms:"
-            lines += [(None, term) for term in right.args]
-        else:
-            lines.append((left, right))
-    short = _short_names(lines)
-    too_long = [Block("text", "The closed form is too long to print here; formula() returns it.")]
-    if len(lines) > _MOST_EQUATIONS or len(short) > MOST_ROWS:
-        return too_long
-    blocks = []
-    for position, (left, right) in enumerate(lines):
-        with sympy.evaluate(False):  # simplifying a maximum compares every pair of its terms
-            written = right.xreplace(short)
-        if _length(written) > _LONGEST:
-            return too_long
-        blocks += [Block("text", openings[position])] if position in openings else []
-        blocks.append(Block("equation", content=(left, written)))
-    if short:
-        key = [(new.name, old.name) for old, new in short.items()]
-        blocks.append(table_block(pd.DataFrame(key, columns=["symbol", "stands for"]), ""))
-    return blocks + [Block("text", " ".join(notes))] * bool(notes)
+def formula_blocks(
+    formula: Any, wording: Wording | None, said: Container[str] = ()
+) -> Iterator[Block]:
+    """Yield a formula, what its symbols mean, and any of its notes that are not ``said`` elsewhere."""
+    if any("past the budget" in note for note in formula.notes):  # only one term of it is known
+        yield Paragraph("The closed form is too large to derive in full.", "small")
+        return
+    labels = NO_LABELS if wording is None else wording.labels
+    letters = {} if wording is None else _letters(formula, wording)
+    plain = without_code if wording is None else wording.plain
+    # Lines are broken by the length of their text, so the letters must be the text too.
+    lines = formula.lines(letters, {**labels, **letters})
+    legend = formula.legend(letters, labels)
+    if len(lines) > _MOST_LINES or len(legend) > MOST_ROWS:
+        text = f"The closed form takes {len(lines):,} lines, and is not printed here."
+        yield Paragraph(text, "small")
+        return
+    entries = [(letter, labels(name)) for name, letter in letters.items()]
+    meanings = map(str if wording is None else wording.variables_in, legend["meaning"])
+    entries += zip(legend["latex"], meanings, strict=True)
+    yield Mathematics(lines, entries)
+    if notes := " ".join(filter(None, (plain(note) for note in formula.notes if note not in said))):
+        yield Paragraph(notes, "small")

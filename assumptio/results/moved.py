@@ -129,7 +129,7 @@ class Moved(Wrapper):
         if np.isnan(self._amounts(point[None])[0]):
             return Account("sharp", "The stated bias is not defined at these values.")
         sharpness, reason = super().account(point)
-        return Account(sharpness, f"{self.action} Before that: {reason}")
+        return Account(sharpness, f"{reason} {self.action}")
 
     def using(self, method: str) -> Surface:
         twin = copy.copy(self)
@@ -155,11 +155,11 @@ class Moved(Wrapper):
 
         base = self.inner.part(ClosedForms).formula()
         if isinstance(base, Formula) and not self.widens:
-            return replace(base, expr=self.move_expression(base.expr, 1))
+            return base.mapped(partial(self.move_expression, side=1))
         lower, upper = (base, base) if isinstance(base, Formula) else (base.lower, base.upper)
         return BoundsFormula(
-            replace(lower, expr=self.move_expression(lower.expr, -1)),
-            replace(upper, expr=self.move_expression(upper.expr, 1)),
+            lower.mapped(partial(self.move_expression, side=-1)),
+            upper.mapped(partial(self.move_expression, side=1)),
         )
 
     def ends(self, level: float | None, sides: int) -> tuple[Any, Any] | None:
