@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 from scipy import sparse
@@ -16,8 +17,10 @@ from assumptio.language.claims import Zone
 from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.linear_programs import LinearProgram, Solver, WarmBounds, ends, feasible
+from assumptio_solvers.straight_runs import along_line
 
 _FAR = 1e15  # a shift this large frees its row as well as an infinite one
+_FEW = 16  # points; among fewer, seeking straight runs saves nothing
 
 
 class Sweep:
@@ -74,17 +77,26 @@ class Sweep:
         )
 
     def _ends(self, points: Floats) -> Iterator[Span]:
+        if self.program.nonlinear:
+            yield from (self.solved(self.program.at(point), point) for point in points)
+            return
         warm: WarmBounds | None = None
-        last = None
-        for point in points:
-            if self.program.nonlinear:
-                yield self.solved(self.program.at(point), point)
-                continue
-            shape = self._shape(point)
-            if warm is None or shape != last:
-                warm = WarmBounds(self._built.get(shape, partial(self._unshifted, point)), warm)
-            last = shape
-            yield warm.at(warm.program.constant + self.shifts @ np.minimum(point, _FAR))
+        for shape, alike in groupby(points, self._shape):
+            run = np.array(list(alike))
+            warm = WarmBounds(self._built.get(shape, partial(self._unshifted, run[0])), warm)
+            yield from self._shifted_ends(warm, np.minimum(run, _FAR))
+
+    def _shifted_ends(self, warm: WarmBounds, points: Floats) -> Iterable[Span]:
+        """Solve at points that share a matrix. Unless it is a ratio's, the lower end is convex."""
+
+        def at(index: int) -> Span:
+            return warm.at(warm.program.constant + self.shifts @ points[index])
+
+        if len(points) > _FEW and warm.program.divisor is None:
+            moving = points[:, np.ptp(points, axis=0) > 0]
+            if moving.shape[1] == 1 and (np.diff(moving[:, 0]) > 0).all():
+                return map(tuple, along_line(moving[:, 0], at).tolist())
+        return map(at, range(len(points)))
 
     def ends(self, points: Floats) -> tuple[Floats, Floats]:
         """Return the lower and upper ends at each point; NaN where nothing fits."""
