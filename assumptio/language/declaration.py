@@ -74,7 +74,7 @@ def check_number(
     finite: bool = True,
 ) -> float:
     """Return a number between ``lower`` and ``upper``, which ``strict`` excludes."""
-    if not isinstance(value, numbers.Real) or math.isnan(value):
+    if not isinstance(value, (float, numbers.Real)) or math.isnan(value):
         raise InputError(f"{role} must be a number; got {value!r}")
     number = float(value)
     if number < lower or (strict and number == lower > -math.inf):
