@@ -19,8 +19,9 @@ def independent(rows):
 def vertices(seen, cost):
     """Return the vertices of {v: seen.T @ v <= cost}, from the rays of the cone above it."""
     size = len(seen) + 1
-    order = np.lexsort(seen[::-1])  # in this order few rays are made only to be dropped
-    limits = np.vstack([np.eye(size)[-1], np.column_stack([-seen.T, cost])[order]])
+    types = np.unique(np.column_stack([cost, seen.T]), axis=0)  # sorted, so that rays stay few
+    types = types[np.sort(np.unique(types[:, 1:], axis=0, return_index=True)[1])]  # the cheapest
+    limits = np.vstack([np.eye(size)[-1], np.column_stack([-types[:, 1:], types[:, 0]])])
     start = independent(limits)
     rays = np.rint(np.linalg.inv(limits[start]).T * abs(np.linalg.det(limits[start]))).astype(int)
     tight = 1 - np.eye(size, dtype=np.float32)
