@@ -172,7 +172,10 @@ class Column:
 
 
 def _numeric(name: str, series: pd.Series) -> Column:
-    values = series.to_numpy(dtype=float, na_value=np.nan)
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":  # no gap to convert
+        values = np.asarray(series.to_numpy(), dtype=float)
+    else:
+        values = series.to_numpy(dtype=float, na_value=np.nan)
     if (infinite := np.isinf(values)).any():
         row = int(np.argmax(infinite))
         raise InputError(f"{name!r} is infinite in {place(series, row)}; correct or drop that row.")

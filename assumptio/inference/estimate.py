@@ -315,10 +315,11 @@ class JointMoments:
         """Return that of each estimate or, with (m, k) ``gradients``, of m functions of them."""
         self.require_errors()
         lines = np.eye(len(self.values)) if gradients is None else gradients
-        variances = np.maximum(((lines @ self.covariances) * lines).sum(axis=-1).max(axis=0), 0)
+        ones = np.ones(len(self.values))  # a product sums short rows far faster than sum() does
+        variances = np.maximum((((lines @ self.covariances) * lines) @ ones).max(axis=0), 0)
         if self.by_arm is None or self.variance_slopes is None:
             return Uncertainty(np.sqrt(variances))
-        parts = np.maximum(((lines @ self.by_arm) * lines).sum(axis=-1), 0)
+        parts = np.maximum(((lines @ self.by_arm) * lines) @ ones, 0)
         shares = parts[:-1] / np.maximum(parts[-1], 1e-300)
         slopes = lines @ self.variance_slopes
         return Uncertainty(np.sqrt(variances), (shares * variances).T, slopes)

@@ -14,7 +14,8 @@ from assumptio_solvers.envelopes import LARGEST
 
 
 def _from_the_top(values: Floats) -> Floats:
-    sums = np.zeros((len(values), values.shape[1] + 1))
+    sums = np.empty((len(values), values.shape[1] + 1))
+    sums[:, 0] = 0.0
     np.cumsum(values, axis=1, out=sums[:, 1:])
     return sums
 
@@ -41,20 +42,23 @@ class Ranked:
         """Return the greatest mean, shaped (draws, limits); NaN for a draw with no rows."""
         draws, rows = self.outcome.shape
         high = np.minimum(limits, LARGEST)
-        extra, each = high - 1 / high, np.arange(draws)[:, None]
+        extra = high - 1 / high
+        each = np.arange(draws)[:, None]
+        starts = each * (rows + 1)  # in the flattened sums, which are quicker to index
         moment = self.own_moment + self.moments[:, -1:] / high
         mass = self.own_mass + self.odds[:, -1:] / high
 
         def mean(raised: Integers) -> Floats:
-            above = moment + extra * self.moments[each, raised]
-            return above / (mass + extra * self.odds[each, raised])
+            places = starts + raised
+            above = moment + extra * self.moments.take(places)
+            return above / (mass + extra * self.odds.take(places))
 
         # Raising one more row helps for as long as its outcome exceeds the mean so far.
         least = np.zeros((draws, len(limits)), dtype=np.int64)
         most = least + rows - 1
         with np.errstate(invalid="ignore"):
             for _ in range(int(rows).bit_length()):
-                middle = (least + most) // 2
+                middle = (least + most) >> 1
                 helps = self.outcome[each, middle] > mean(middle)
                 least, most = np.where(helps, middle + 1, least), np.where(helps, most, middle)
             # At a huge limit, rounding can hide that one more row helps, or that one fewer does.

@@ -10,6 +10,7 @@ from assumptio_solvers.regression import invert_covariance
 from assumptio_solvers.sampling import Sampling
 
 _STEPS = 50
+_FAR = 10  # a change in some row's logit that shows a resample to be separated
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +100,11 @@ def refit_logistic(
             live, shares = live[moving], shares[moving]
         if not live.size:
             break
-        fitted = 1 / (1 + np.exp(np.minimum(-coefficients[live] @ design.T, 700)))
-    drift = np.abs((coefficients - start) @ design.T) * (masses > 0)
-    return coefficients, (drift.max(axis=1) > 10) | np.isin(np.arange(len(masses)), live)
+        with np.errstate(over="ignore"):
+            fitted = 1 / (1 + np.exp(-coefficients[live] @ design.T))
+    separated = np.zeros(len(masses), dtype=bool)
+    separated[live] = True
+    change = coefficients - start
+    far = np.abs(change) @ np.abs(design).max(axis=0) > _FAR  # no other fit can have moved so far
+    separated[far] |= (np.abs(change[far] @ design.T) * (masses[far] > 0)).max(axis=1) > _FAR
+    return coefficients, separated

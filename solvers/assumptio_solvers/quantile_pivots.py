@@ -53,8 +53,9 @@ class _Band:
         basic = np.abs(self.y - fit @ self.x).argpartition(columns)[:columns]
         x = self.x * self.weights
         y = self.y * self.weights
+        identity = np.eye(columns)
         for _ in range(10 * columns):
-            *_, inverse, failed = lapack.dgesv(x[:, basic], np.eye(columns))
+            *_, inverse, failed = lapack.dgesv(x.take(basic, axis=1), identity)
             if failed:
                 return None
             fit = y[basic] @ inverse

@@ -73,7 +73,7 @@ class QuantileFits:
         where: str,
     ) -> None:
         self.values = values
-        self.columns = np.ascontiguousarray(columns)  # rows are gathered from it at every limit
+        self.columns = np.asfortranarray(columns)  # so that gathered rows are quick to centre
         self.notes: tuple[str, ...] = ()
         self.folds = []
         for training, held_out in splits(folds, rows):
@@ -115,7 +115,7 @@ class QuantileFits:
         losses = np.empty((2, len(self.values)))
         fits = []
         for index, (training, share, span, held_out) in enumerate(self.folds):
-            known = span(self.columns.take(training, axis=0))
+            known = span(self.columns.T.take(training, axis=1).T)
             values = self.values[training]
             pair = []
             slopes = []
@@ -124,7 +124,7 @@ class QuantileFits:
                 guess = None if start is None else start[index][end]
                 pair.append(quantile_regression(known, seen, share, limit / (limit + 1), guess))
                 slopes.append(known @ (share * check_loss(seen - pair[end] @ known, limit)))
-            unknown = span(self.columns.take(held_out, axis=0))
+            unknown = span(self.columns.T.take(held_out, axis=1).T)
             predicted = np.array([*pair, *slopes]) @ unknown
             for line, part in zip((*quantiles, *losses), predicted, strict=True):
                 line[held_out] = part
