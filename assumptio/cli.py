@@ -200,3 +200,5 @@ def main() -> None:
         sys.exit(f"assumptio: {' '.join(str(error).split())} See assumptio --help.")
     except Exception as error:
         sys.exit(f"assumptio: {_one_line(error)}")
+    finally:
+        gc.freeze()  # nor need they be scanned once more on the way out

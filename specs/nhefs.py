@@ -62,7 +62,7 @@ sicker_quit = asm.MTS(given=["sex", "age_band"])  # those who quit were at no le
 report = asm.Report(
     regression.relax(asm.PartialR2()),
     weight.relax(asm.Confounder()),
-    weight.relax(asm.VarianceShares()),
+    weight.relax(asm.VarianceShares(splits=3)),  # each split refits the study for every covariate
     weight.relax(asm.MSM()),
     asm.Section(two_doubts, path=asm.Ray(Lambda=1, dropout=4), title="Confounding and dropout"),
     gain.relax(asm.RiskRatioConfounder()),

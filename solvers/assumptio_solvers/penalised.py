@@ -198,21 +198,42 @@ def fit_main_effects(
 
 
 class _Screen:
-    """The candidates' scores and information, given the columns that are in."""
+    """The candidates' scores and information, given the columns that are in.
 
-    def __init__(self, rows: Training, columns: Floats, candidates: Floats, fit: RidgeFit) -> None:
+    In least squares the rows' weights never change, so the sums of the screen ``before`` still hold.
+    """
+
+    raw: Floats
+    cross: Floats
+
+    def __init__(
+        self,
+        rows: Training,
+        columns: Floats,
+        candidates: Floats,
+        fit: RidgeFit,
+        before: "_Screen | None",
+    ) -> None:
         quadratic = _Quadratic(rows, columns, fit)
         self.candidates = candidates
         self.curvature = quadratic.curvature
         self.scores = candidates @ quadratic.scores
-        raw = np.einsum("ij,ij,j->i", candidates, candidates, self.curvature)
-        cross = quadratic.weighted @ candidates.T
+        if before is None or rows.logistic:
+            raw = np.einsum("ij,ij,j->i", candidates, candidates, self.curvature)
+            cross = quadratic.weighted @ candidates.T
+        else:
+            raw = before.raw
+            cross = np.vstack(
+                [before.cross, quadratic.weighted[len(before.cross) :] @ candidates.T]
+            )
+        self.raw = raw
+        self.cross = cross
         # Each line of ``taken`` is a direction already fitted, in units of its own information.
         self.taken: list[Floats] = []
         coefficients = float(len(columns))
         if rows.levels is not None:
             sums = group_sums(rows.levels, candidates * self.curvature, rows.level_count)
-            cross -= quadratic.level_means @ sums.T
+            cross = cross - quadratic.level_means @ sums.T
             self.taken.append((sums / np.sqrt(quadratic.level_curvature)).T)
             coefficients += float((1 - fit.level_penalty / quadratic.level_curvature).sum())
         self.taken.append(np.linalg.solve(np.linalg.cholesky(quadratic.hessian), cross))
@@ -253,11 +274,12 @@ def admission_path(
     columns = base
     room = min(_MOST_ADMITTED, rows.weights.sum() / _UNITS_PER_COLUMN - len(base), len(candidates))
     screen = None
+    spent = None
     for threshold in thresholds:
         for _ in range(_SCREENS):
             if len(fit.admitted) >= room:
                 break
-            screen = screen or _Screen(rows, columns, candidates, fit)
+            screen = screen or _Screen(rows, columns, candidates, fit, spent)
             admitted = list(fit.admitted)
             penalties = []
             while len(admitted) < room:
@@ -276,5 +298,6 @@ def admission_path(
                 admitted=tuple(admitted),
             )
             fit = solve_ridge(rows, columns, fit)
+            spent = screen
             screen = None
         yield fit
