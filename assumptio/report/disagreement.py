@@ -114,7 +114,7 @@ def _explained(robust: Findings, fragile: Findings) -> str:
     sentences = [
         f"Sections {robust.number} and {fragile.number} disagree about the measured covariates. In "
         f"section {robust.number}, {takes}. In section {fragile.number}, one as strong as "
-        f"{_covariate(fragile)} is enough."
+        f"{_covariate(fragile)} could overturn it."
     ]
     if _strength(robust) and _strength(fragile) and _strength(robust) != _strength(fragile):
         sentences.append(

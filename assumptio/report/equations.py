@@ -8,7 +8,7 @@ from assumptio.language.labels import NO_LABELS
 from assumptio.report.blocks import MOST_ROWS, Block, Mathematics, Paragraph
 from assumptio.report.wording import Wording, without_code
 
-_MOST_LINES = 36
+_MOST_LINES = 28
 _LONGEST_NAME = 2  # characters; a variable with a longer name gets a letter, as in a paper
 
 

@@ -165,9 +165,10 @@ def methods_paragraphs(
         else:
             doubts.append(part.model.presentation().method)
     software = f"Computations used the Python library assumptio {assumptio.__version__}."
-    closing = dict.fromkeys(filter(None, [*doubts, *_reporting(findings), software]))
-    paragraphs = " ".join([*estimation, *_assumed(findings)]), " ".join(closing)
-    return [paragraph for paragraph in paragraphs if paragraph]
+    estimation += _assumed(findings)
+    doubts = list(dict.fromkeys(filter(None, doubts)))
+    closing = [each for each in dict.fromkeys(_reporting(findings)) if each not in doubts]
+    return [" ".join(each) for each in (estimation, doubts, [*closing, software]) if each]
 
 
 def references(texts: Iterable[str], findings: Sequence[Findings]) -> list[str]:

@@ -104,7 +104,7 @@ def _unmoved(found: Findings) -> OverviewRow:
         return OverviewRow("", "", "none", f"includes {found.basis.null:g}")
     verdicts = [bounds.supports(found.claim)]
     verdicts += [supported(found, interval)] if interval and len(found.levels) > 1 else []
-    return OverviewRow("", "", "none", *("holds" if each else "fails" for each in verdicts))
+    return OverviewRow("", "", "none", *("holds" if each else "already" for each in verdicts))
 
 
 def _rows(found: Findings, with_claim: bool) -> list[OverviewRow]:
@@ -200,7 +200,7 @@ def _figure(findings: Sequence[Findings]) -> Iterator[Illustration]:
         strips = strips[:_MOST_STRIPS]
         caption = "How far the conclusion survives, with each model on its own scale."
         if any(found.comparison is not None for found, _ in strips):
-            caption += " A covariate over the grey stretch is strong enough to overturn it."
+            caption += " A confounder like a covariate in the grey stretch could overturn it."
         yield Illustration(caption, partial(draw_overview, strips), 0.65 + 0.72 * len(strips))
 
 

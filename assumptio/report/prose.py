@@ -165,7 +165,7 @@ def _verdict(found: Findings) -> list[str]:
 
 
 def fate(found: Findings, survives: Sequence[bool]) -> str:
-    """Complete "a confounder would ...", from the verdict at each level."""
+    """Complete "a confounder could ...", from the verdict at each level."""
     subjects = [judged(found, level) for level in found.levels]
     if not survives[0]:
         return f"overturn {subjects[0]}"
@@ -190,11 +190,11 @@ def _benchmark(found: Findings) -> list[str]:
         typical, extreme = (significant(v, origin=1) for v in strongest.unit_factors)
         fates = [fate(found, comparison.survives_factor(v)) for v in strongest.unit_factors]
         verdict = (
-            f"An unmeasured variable with the typical factor would {fates[0]}. One with the "
-            f"extreme factor would {fates[1]}."
+            f"An unmeasured variable with the typical factor could {fates[0]}. One with the "
+            f"extreme factor could {fates[1]}."
         )
         if fates[0] == fates[1]:
-            verdict = f"An unmeasured variable with either factor would {fates[0]}."
+            verdict = f"An unmeasured variable with either factor could {fates[0]}."
         return [
             f"The strongest benchmark is {covariate}, which moves the typical unit's odds by a "
             f"factor of {typical}, and the most extreme unit's by {extreme}.",
@@ -206,7 +206,7 @@ def _benchmark(found: Findings) -> list[str]:
         worth = f", which is worth {position(found, custom, value)} on that scale"
     sentences = [
         f"The strongest benchmark is {covariate}{worth}.",
-        f"A confounder that strong would {fate(found, comparison.survives)}.",
+        f"A confounder that strong could {fate(found, comparison.survives)}.",
     ]
     already_said = any(each.covariate == strongest.covariate for each in found.main)
     if not already_said and comparison.multiple.status == "found":

@@ -30,7 +30,9 @@ _ABBREVIATIONS = Labels(
         "MTS": "monotone treatment selection",
     }
 )
-_CODE = re.compile(r"^It would need|\w\(\)|[A-Z][a-z]\w+\(|\b[a-z_]{4,}=|\b(Support|Levels)\b")
+_CODE = re.compile(
+    r"^It would need| \.[a-z]+\b|\w\(\)|[A-Z][a-z]\w+\(|\b[a-z_]{4,}=|\b(Support|Levels)\b"
+)
 _LONGEST_AXIS = 60
 _PERCENT_UNITS = ("share of variance", "share of units")
 

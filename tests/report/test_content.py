@@ -50,7 +50,7 @@ def test_the_paragraph_sets_the_benchmark_on_the_tipping_points_scale():
     assert "an E-value of 4.44 for the estimate, and no earlier than 3.00 for the 95%" in told
     # The benchmark's bias factor is 2, whose E-value is 2 + sqrt(2).
     assert "smoking, which is worth 3.41 on that scale" in told
-    assert "would overturn the 95% confidence interval, but not the estimate" in told
+    assert "could overturn the 95% confidence interval, but not the estimate" in told
 
 
 def test_baselines_that_differ_are_flagged(data):
