@@ -33,7 +33,10 @@ def estimate_clause(found: Findings, at: SetWithInterval, subject: str = "") -> 
         within_noise = f", though some do within sampling error ({interval})" if ends else ""
         return f"no value of {subject} fits both the data and the assumptions{within_noise}"
     if bounds.lower == -bounds.upper == -float("inf") and len(bounds.pieces) == 1:
-        return f"nothing bounds {subject}"
+        is_test = bounds.sharpness == "inferential"
+        return (
+            f"this test gives no estimate of {subject}" if is_test else f"nothing bounds {subject}"
+        )
     unit = f" {wording.unit}" if wording.unit and found.basis.null != 1 else ""
     shown = found.rounding.pieces(bounds.pieces) + unit
     if is_point(bounds.lower, bounds.upper):

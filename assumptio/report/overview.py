@@ -116,6 +116,8 @@ def _rows(found: Findings, with_claim: bool) -> list[OverviewRow]:
         for way in found.summarised
     ] or [_unmoved(found)]
     name = f"{found.number}. {found.title}"
+    if any(each.section.level != found.section.level for each in found.peers):
+        name += f", at {percent(found.section.level)}"
     if with_claim and found.claim is not None and _has_conclusion(found):
         name += f" (conclusion: the effect {found.claim.words})"
     shown = found.start if found.model.parameters else found.stated or found.start

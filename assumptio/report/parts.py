@@ -48,6 +48,6 @@ def answer_text(answer: Answer, parts: Sequence[Part]) -> str:
             each for each in found.basis.notes if each not in getattr(answer, "reason", "")
         ):
             text = text.replace(f" {note}", "")
-    lines = without_code(text).splitlines()
+    lines = [without_code(line) for line in text.splitlines()]
     text = " ".join(line if line.endswith((".", ":")) else f"{line}." for line in lines if line)
     return spelled_out(answer.labelled(parameter_names(answer, parts)).relabel(text))

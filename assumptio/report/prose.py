@@ -86,12 +86,12 @@ def _where(found: Findings, direction: Direction, tip: TippingPoint, *, again: b
 
 
 def _unfound(subject: str, tip: TippingPoint, claim: str) -> str:
-    verb = "" if subject == "the bounds" else "s"
+    verb = "" if subject == "the bounds" or " and " in subject else "s"
     if tip.touches:
         return f"{subject} reach{'es' * bool(verb)} the threshold of {claim}, without crossing it"
     return {
         "already": f"{subject} do{'es' * bool(verb)} not support {claim}, even with nothing relaxed",
-        "never": f"{subject} support{verb} {claim} however far this goes",
+        "never": f"{subject} support{verb} {claim} at every value",
         "not_found": f"no value was found at which {subject} fail{verb} to support {claim}, "
         "which does not prove that there is none",
         "refuted": f"no value fits the data, so {claim} cannot be judged by {subject}",
@@ -118,6 +118,10 @@ def _tipping(found: Findings, direction: Direction) -> list[str]:
     others = [tip for tip in direction.tips if tip.status != "found"]
     if len(others) == 2 and others[0].status == others[1].status == "already":
         others.pop()  # an interval holds its estimate, so there is nothing to add
+    if len(others) == 2 and others[0].status == others[1].status:
+        word = "and" if others[0].status == "never" else "or"
+        both = joined((judged(found, tip.level) for tip in others), word)
+        return [f"{capitalised(_unfound(both, others[0], claim))}."]
     for tip in others:
         sentences.append(f"{capitalised(_unfound(judged(found, tip.level), tip, claim))}.")
         claim = "that conclusion"

@@ -8,6 +8,7 @@ from functools import cached_property
 from assumptio.display.digits import significant
 from assumptio.language.assumptions.base import Assumption
 from assumptio.language.description import Description, greek
+from assumptio.language.estimands import Query
 from assumptio.language.labels import Labels
 from assumptio.language.literature import METHODS
 from assumptio.model import Model
@@ -105,6 +106,8 @@ class Wording:
         everything = (*model.surface.root.parameters, *model.parameters)
         self._parameters = {parameter.name: parameter for parameter in everything}
         effect = spelled_out(model.surface.basis.label)
+        if isinstance(self.problem.estimand, Query):
+            effect = f"value of {effect}"
         self.effect = re.sub(r", (averaged over event times .*)", r" (\1)", effect)
 
     @property
