@@ -1,6 +1,7 @@
 """Settings shared by the tests and the docstrings' examples."""
 
 import os
+import sys
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 
@@ -25,3 +26,11 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _names_for_examples(doctest_namespace):
     doctest_namespace.update(asm=assumptio, np=np, pd=pd)
+
+
+@pytest.fixture(autouse=True)
+def _closed_figures():
+    """Close what a test drew; matplotlib warns once twenty figures are open."""
+    yield
+    if "matplotlib.pyplot" in sys.modules:
+        sys.modules["matplotlib.pyplot"].close("all")

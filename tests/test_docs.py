@@ -53,4 +53,4 @@ def test_a_method_from_outside_gets_curves_tipping_points_and_a_report(run):
     assert (found["tip"].at, found["tip"].guarantee) == ({"drift": pytest.approx(4)}, "monotone")
     curve = found["curve"].to_frame()
     assert curve["ci_upper"].tolist() == pytest.approx((curve["drift"] * 2.48999).tolist(), 1e-5)
-    assert "is lost at drift = 4.00 for the estimate" in found["page"].read_text(encoding="utf-8")
+    assert "lost no earlier than drift = 4.00" in found["page"].read_text(encoding="utf-8")

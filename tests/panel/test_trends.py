@@ -181,4 +181,4 @@ def test_plots_and_reports(tmp_path):
     np.testing.assert_allclose(drawn, built.event_study().to_frame()["estimate"])
     model = built.relax(asm.RelativeMagnitudes())
     text = asm.Report(model).save(tmp_path / "trends.md").read_text(encoding="utf-8")
-    assert f"is {model.robustness().value:.4g} for the estimate" in text
+    assert f"reaches {model.robustness().value:.2f} for the estimate" in text
