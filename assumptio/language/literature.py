@@ -123,12 +123,14 @@ METHODS = {
     "Lee's": ("", "Lee 2009"),
     "M-test": ("", "Rosenbaum 2007"),
     "Partially linear regression": ("", "Robinson 1988"),
+    "Wald ratio": ("", "Imbens and Angrist 1994"),
     "response types": ("", "Balke and Pearl 1997"),
     "imputations": ("", "Rubin 1987"),
 }
-#: Methods that only a result's notes name, each with a sentence for a paper.
+#: Methods that only a result's notes or parameters name, each with a sentence for a paper.
 NOTED_METHODS = {
     "Anderson-Rubin's": "Confidence sets invert the test of Anderson and Rubin (1949).",
+    "r2_instrument": "Partial R² for an instrument follows Cinelli and Hazlett (2025).",
 }
 
 

@@ -143,7 +143,7 @@ def _reporting(findings: Sequence[Findings]) -> list[str]:
         sentences.append(f"Confidence intervals are two-sided, at the {shown} level.")
     for found in findings:
         if not any(change.endswith("intervals") for change in found.model.changes):
-            notes = " ".join(found.basis.notes)
+            notes = " ".join([*found.basis.notes, *found.model.surface.names])
             sentences += [sentence for term, sentence in NOTED_METHODS.items() if term in notes]
     return sentences
 

@@ -98,7 +98,8 @@ def test_a_contrast_and_a_stated_bias_carry_through(tmp_path):
     both = study.relax(asm.PartialR2(), asm.Bias(asm.Parameter("b")))
     np.testing.assert_allclose(both.at(**at, b=0.5).ci().pieces, plain - 0.5)
     text = asm.Report(model_of(frame)).save(tmp_path / "iv.md").read_text(encoding="utf-8")
-    assert f"{model_of(frame).robustness().value:.4g}" in text
+    assert f"{model_of(frame).robustness().value:.1%}" in text
+    assert "Cinelli C, Hazlett C (2025)" in text
 
 
 def test_a_misread_outcome_is_corrected_first():
