@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from assumptio.engines.ratio.binary import TOO_RISKY
 from assumptio.errors import Refused
@@ -28,6 +29,7 @@ from assumptio_solvers.arrays import Floats
 
 _BLOCK = 40_000  # points times rows at once, so that the arrays stay in cache
 _MANY_ROWS = 500
+_ROUNDING = 1e-12
 _NO_MASS = Infeasible("No unit is left in the population, or in one of its arms.")
 
 
@@ -150,8 +152,28 @@ class CorrectedSurface(NormalSurface):
         possible = ~np.isnan(found.averages).any(axis=(1, 2)) & self.functional.fits(
             found.limits, values
         )
-        p_values = np.where(possible, found.p_values, 0.0)
+        p_values = np.where(possible, np.fmin(found.p_values, self._beyond_risks(found)), 0.0)
         return Sets(np.minimum(*ends), np.maximum(*ends)), np.array(errors), p_values
+
+    def _beyond_risks(self, averaged: _Averaged) -> Floats:
+        """Return the p-value where a ratio's arm has no risk in range, and elsewhere NaN.
+
+        Thin strata may each be negative within noise. If their average is too, there is no ratio.
+        """
+        p_values = np.full(len(averaged.averages), np.nan)
+        if not self.logarithmic:
+            return p_values
+        # The lower bound takes the greatest risk of the controls and the least of the treated.
+        for column, greatest in ((0, 0), (-1, 1)):
+            risks = averaged.averages[:, column]
+            room = {greatest: risks[:, greatest]}
+            if isinstance(self.functional.estimand, OddsRatio):
+                room[1 - greatest] = 1 - risks[:, 1 - greatest]
+            for arm, distance in room.items():
+                se = np.sqrt(np.maximum(averaged.covariances[:, column, arm, arm], 1e-300))
+                outside = (distance < -_ROUNDING) & ~averaged.unbounded
+                p_values = np.fmin(p_values, np.where(outside, special.ndtr(distance / se), np.nan))
+        return p_values
 
     def _at(self, points: Floats) -> tuple[Sets, Floats, Floats]:
         return self._by_batch.get((len(points), points.tobytes()), lambda: self._evaluate(points))
@@ -175,7 +197,12 @@ class CorrectedSurface(NormalSurface):
             failed = [c for c in self._cases(values)[0].checks if not np.isnan(c.p_values[0])]
             if failed:
                 return min(failed, key=lambda check: check.p_values[0]).explain()
-            return _NO_MASS if np.isnan(self._averaged(point[None]).averages).any() else TOO_RISKY
+            averaged = self._averaged(point[None])
+            if not np.isnan(p_value := self._beyond_risks(averaged)[0]):
+                return Infeasible(
+                    "An arm's corrected risk would lie outside 0 to 1.", float(p_value)
+                )
+            return _NO_MASS if np.isnan(averaged.averages).any() else TOO_RISKY
 
     def account(self, point: Floats) -> Account:
         sets = self._at(point[None])[0]
