@@ -27,8 +27,35 @@ def run(tmp_path, monkeypatch):
     pyplot.close("all")
 
 
-def test_the_readme_runs(run):
-    assert "asm" in run(BLOCK.findall(PAGES["README"]))
+def test_the_readme_prints_what_it_shows(run, capsys):
+    run(BLOCK.findall(PAGES["README"]))
+    outputs = re.findall(r"^```text\n(.*?)^```", PAGES["README"], re.DOTALL | re.MULTILINE)
+    shown = {line for text in outputs for line in text.splitlines() if line.strip() != "..."}
+    assert len(outputs) == 3
+    assert shown <= set(capsys.readouterr().out.splitlines())
+
+
+@pytest.mark.parametrize(
+    "words, page, call",
+    [
+        ("Conley", "instruments", "asm.Edge("),
+        ("CACE", "instruments", "asm.LATE("),
+        ("Oster", "oster", "asm.ProportionalSelection("),
+        ("Fixed effects", "estimation", "asm.OLS("),
+        ("Delta adjustment", "missing", "asm.OutcomeShift("),
+        ("Probabilistic bias analysis", "combining", ".posterior("),
+    ],
+)
+def test_a_search_for_a_method_lands_on_its_call(words, page, call):
+    sections = re.split(r"^#+ ", PAGES[page], flags=re.MULTILINE)
+    assert any(words in section and call in section for section in sections)
+
+
+def test_each_page_spells_out_the_marginal_sensitivity_model():
+    pages = {page.name: page.read_text(encoding="utf-8") for page in ROOT.glob("docs/**/*.md")}
+    short = [name for name, text in pages.items() if "MSM" in text and name != "reference.md"]
+    spelled = re.compile(r"marginal\s+sensitivity\s+model", re.IGNORECASE)
+    assert [name for name in short if not spelled.search(pages[name])] == []
 
 
 def test_each_counterpart_of_a_peers_call_runs(run):

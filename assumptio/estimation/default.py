@@ -137,6 +137,7 @@ def fit_estimator(
     Parameters
     ----------
     problem : Problem
+        All that was declared.
     estimator : Estimator, optional
         One that a relaxation brings, for a study that declares none.
     table : Table, optional

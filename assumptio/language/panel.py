@@ -54,6 +54,7 @@ class DynamicATT(Estimand):
     treatment : str
         It is 1 from a unit's first treated period on, and 0 before.
     outcome : str
+        The outcome's node.
     periods : int, list or dict, default 0
         An event time, a list of them to average, or a weight for each. A unit's first treated
         period is its event time 0.

@@ -33,6 +33,7 @@ def rewritten(
     Parameters
     ----------
     problem : Problem
+        The problem before the step.
     table : Table
         Rows of the problem, from ``problem.table(whole=True)``.
     values : mapping, optional

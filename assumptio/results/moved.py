@@ -35,9 +35,18 @@ if TYPE_CHECKING:
 
 
 class Moved(Wrapper):
-    """The sets of ``inner``, moved by the parameters ``own``. ``order`` lists all the names.
+    """The sets of another surface, moved by further parameters.
 
     A step after the solver returns a subclass, which defines the four abstract methods.
+
+    Parameters
+    ----------
+    inner : Surface
+        The surface whose sets are moved.
+    own : sequence of Parameter
+        The parameters that move them.
+    order : sequence of str
+        The names of all the parameters, in the model's order.
 
     Examples
     --------

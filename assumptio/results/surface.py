@@ -62,12 +62,33 @@ class StandardErrors(NamedTuple):
 class Basis:
     """What a surface rests on. An engine states what it used; the rest is worked out for it.
 
-    ``uses`` lists the declared assumptions that enter the answer and ``brings`` the working ones
-    that the method adds. Every other declared assumption lands in ``unused``, which makes the
-    answer conservative; an engine adds there what it leaves unused of the graph. ``notes`` says
-    whatever was done to the data, such as clipping. ``label`` and ``null`` default to the
-    estimand's; set ``label`` if the method answers for another population or scale. A
-    ``caveat`` is repeated with each tipping point.
+    Parameters
+    ----------
+    estimator : str
+        The method, in words.
+    uses : tuple of Assumption
+        The declared assumptions that enter the answer.
+    brings : tuple of Assumption
+        The working assumptions that the method adds.
+    unused : tuple of Assumption
+        What it leaves unused of the graph. Every declared assumption that is not in ``uses`` joins
+        these, and they make the answer conservative.
+    notes : tuple of str
+        Whatever was done to the data, such as clipping.
+    label : str
+        The effect's name. The default is the estimand's; set it if the method answers for another
+        population or scale.
+    null : float, optional
+        The value of no effect. The default is the estimand's.
+    caveat : str
+        A sentence to repeat with each tipping point.
+    labels : mapping
+        The study's labels, which are set once the whole chain is built.
+
+    Examples
+    --------
+    >>> asm.published(2.0, scale="RR").relax().surface.basis.null
+    1.0
     """
 
     estimator: str = ""
@@ -78,18 +99,31 @@ class Basis:
     label: str = ""
     null: float | None = None
     caveat: str = ""
-    #: The study's labels, which are set once the whole chain is built.
     labels: Labels = NO_LABELS
 
 
 @dataclass(frozen=True, eq=False)
 class Benchmark:
-    """A measured covariate as a yardstick: ``at(times)`` is a confounder so many times as strong.
+    """A measured covariate, as a scale for a confounder that is some times as strong.
 
-    ``at`` maps an array of multiples to each parameter's values, and is neutral at 0 unless the
-    bias is nil there anyway. ``custom`` says how this family counts multiples. Multiples from
-    ``most`` on are impossible. ``details`` become further columns of the benchmark table.
+    Parameters
+    ----------
+    covariate : str
+        Its name.
+    at : callable
+        It maps an array of multiples to each parameter's values. At 0 those are neutral, unless the
+        bias is zero there anyway.
+    custom : str
+        How this family counts multiples, in words.
+    most : float
+        Multiples from here on are impossible.
+    details : mapping
+        Further columns for the table of benchmarks.
+    unit_factors : tuple of float, optional
+        Where a covariate's strength differs between units: the median unit's, and the largest.
 
+    Examples
+    --------
     >>> asm.Benchmark("age", lambda k: {"drift": 1.2**k}, "k as an exponent").at(2)
     {'drift': 1.44}
     """
@@ -99,18 +133,28 @@ class Benchmark:
     custom: str
     most: float = np.inf
     details: Mapping[str, Any] = field(default_factory=dict)
-    #: Where a covariate's strength differs between units: the median unit's, and the largest.
     unit_factors: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
 class Convention:
-    """A family's customary headline: the tipping point along ``direction``, under a ``name``.
+    """A family's customary summary: one tipping point, under its usual name.
 
-    Its value is that of the direction's first parameter at the tipping point. ``definition``
-    says what must be quoted with it. ``level`` is the default for a family, such as a test, that
-    has no headline without one. With ``either_way``, the opposite direction is searched too.
+    Parameters
+    ----------
+    name : str
+        Such as "E-value".
+    direction : mapping
+        The path, as in ``Ray``. The summary is its first parameter's value at the tipping point.
+    definition : str
+        What must be quoted with it.
+    level : float, optional
+        The default level, for a family such as a test that has no summary without one.
+    either_way : bool
+        Whether the opposite direction is searched too.
 
+    Examples
+    --------
     >>> asm.Convention("E-value", {"rr_tu": 1, "rr_uy": 1}).name
     'E-value'
     """

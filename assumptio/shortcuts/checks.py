@@ -148,6 +148,7 @@ def check_surface(model: Model, at: Sequence[Mapping[str, float]] = ()) -> None:
     Parameters
     ----------
     model : Model
+        The model to check.
     at : sequence of mappings, optional
         Points to try, beside a few near neutral.
 

@@ -11,6 +11,7 @@ class NoMeasurementError(Assumption):
     Parameters
     ----------
     variable : str
+        A node of the graph.
 
     References
     ----------

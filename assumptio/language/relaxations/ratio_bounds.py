@@ -102,6 +102,7 @@ class RiskRatioMisclassification(RatioBound):
     Parameters
     ----------
     of : {"outcome", "treatment"}
+        Which of the two is misread.
     rare_treatment : bool
         Whether the treatment is rare too, so that the factor is ``rr_treatment`` and not its square.
 

@@ -31,6 +31,8 @@ class Misclassified(Relaxation):
     at_least : bool
         Whether the parameters are lower limits, on rates that may differ between arms and with the
         covariates. Those of a treatment or a covariate may also differ with a 0/1 outcome.
+    levels : tuple
+        The levels of ``by``. A study with data fills them in.
 
     Notes
     -----
@@ -141,6 +143,8 @@ class Selected(Relaxation):
     odds_ratio : bool
         Whether only ``odds_ratio`` = p_11 p_00 / (p_10 p_01) is stated, for one table of a 0/1
         treatment and outcome. That fixes the odds ratio, and bounds a risk ratio or a difference.
+    levels : tuple, optional
+        The levels of each variable of ``on``. A study with data fills them in.
 
     References
     ----------
