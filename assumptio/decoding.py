@@ -18,7 +18,8 @@ def decode(content: bytes, source: str, encoding: str | None = None) -> tuple[st
     from bs4.dammit import UnicodeDammit
 
     decoded = UnicodeDammit(content, user_encodings=list(_TRIED))
-    text, found = decoded.unicode_markup or "", str(decoded.original_encoding)
+    text = decoded.unicode_markup or ""
+    found = str(decoded.original_encoding)
     certain = found in (*_TRIED, decoded.detector.sniffed_encoding)
     if not certain or decoded.contains_replacement_characters or text[:40].count("\0") > 4:
         raise InputError(

@@ -45,7 +45,9 @@ class GraphSyntaxError(InputError):
 
     def __init__(self, problem: str, line: int, column: int) -> None:
         super().__init__(problem, line, column)
-        self.problem, self.line, self.column = problem, line, column
+        self.problem = problem
+        self.line = line
+        self.column = column
 
     def __str__(self) -> str:
         return f"line {self.line}, column {self.column}: {self.problem}"

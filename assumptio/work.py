@@ -42,7 +42,8 @@ class Memo(Generic[_Result]):
 @contextmanager
 def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that counts work done. The bar appears after a second, and always goes."""
-    started, done = time.monotonic(), 0
+    started = time.monotonic()
+    done = 0
     shown: list[Callable[[int], None]] = []
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     with ExitStack() as stack:
@@ -100,9 +101,9 @@ def spread(
     n_jobs: int | None = None,
 ) -> list[_Result]:
     """Return ``function`` of each task, in order, showing progress."""
-    found = []
+    answers = []
     with progress(description, len(tasks)) as advance:
         for result in results(function, tasks, n_jobs):
-            found.append(result)
+            answers.append(result)
             advance(1)
-    return found
+    return answers

@@ -109,14 +109,20 @@ class Parameter(Declaration):
 
         return embed(self.symbol, asdict(self))
 
-    __add__, __radd__ = _operator(operator.add), _operator(operator.add, reflected=True)
-    __sub__, __rsub__ = _operator(operator.sub), _operator(operator.sub, reflected=True)
-    __mul__, __rmul__ = _operator(operator.mul), _operator(operator.mul, reflected=True)
-    __pow__, __rpow__ = _operator(operator.pow), _operator(operator.pow, reflected=True)
+    __add__ = _operator(operator.add)
+    __radd__ = _operator(operator.add, reflected=True)
+    __sub__ = _operator(operator.sub)
+    __rsub__ = _operator(operator.sub, reflected=True)
+    __mul__ = _operator(operator.mul)
+    __rmul__ = _operator(operator.mul, reflected=True)
+    __pow__ = _operator(operator.pow)
+    __rpow__ = _operator(operator.pow, reflected=True)
     __truediv__ = _operator(operator.truediv)
     __rtruediv__ = _operator(operator.truediv, reflected=True)
-    __lt__, __le__ = _operator(operator.lt), _operator(operator.le)
-    __gt__, __ge__ = _operator(operator.gt), _operator(operator.ge)
+    __lt__ = _operator(operator.lt)
+    __le__ = _operator(operator.le)
+    __gt__ = _operator(operator.gt)
+    __ge__ = _operator(operator.ge)
 
     def __neg__(self) -> Any:
         return -self._sympy_()

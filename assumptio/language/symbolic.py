@@ -28,8 +28,8 @@ class _CodePrinter(StrPrinter):
         return repr(float(expr))
 
     def _print(self, expr: Any, **options: Any) -> str:
-        own = isinstance(expr, Declared)
-        return self._print_Declared(expr) if own else str(super()._print(expr, **options))
+        is_parameter = isinstance(expr, Declared)
+        return self._print_Declared(expr) if is_parameter else str(super()._print(expr, **options))
 
 
 def as_code(expr: sympy.Expr) -> str:

@@ -109,10 +109,14 @@ class _Algebra:
     node: Node
     __array_ufunc__ = None  # a numpy number on the left defers to the reflected operators
 
-    __add__, __radd__ = _arithmetic("+"), _arithmetic("+", reflected=True)
-    __sub__, __rsub__ = _arithmetic("-"), _arithmetic("-", reflected=True)
-    __mul__, __rmul__ = _arithmetic("*"), _arithmetic("*", reflected=True)
-    __truediv__, __rtruediv__ = _arithmetic("/"), _arithmetic("/", reflected=True)
+    __add__ = _arithmetic("+")
+    __radd__ = _arithmetic("+", reflected=True)
+    __sub__ = _arithmetic("-")
+    __rsub__ = _arithmetic("-", reflected=True)
+    __mul__ = _arithmetic("*")
+    __rmul__ = _arithmetic("*", reflected=True)
+    __truediv__ = _arithmetic("/")
+    __rtruediv__ = _arithmetic("/", reflected=True)
     __pow__ = _arithmetic("**")
 
     def _result(self, node: Node) -> Any:
@@ -155,9 +159,12 @@ class Term(_Algebra):
     def _result(self, node: Node) -> Term:
         return Term(node)
 
-    __eq__, __ne__ = _comparison("=="), _comparison("!=")
-    __lt__, __le__ = _comparison("<"), _comparison("<=")
-    __gt__, __ge__ = _comparison(">"), _comparison(">=")
+    __eq__ = _comparison("==")
+    __ne__ = _comparison("!=")
+    __lt__ = _comparison("<")
+    __le__ = _comparison("<=")
+    __gt__ = _comparison(">")
+    __ge__ = _comparison(">=")
 
     def __hash__(self) -> int:
         return hash(self.node)

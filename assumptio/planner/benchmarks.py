@@ -58,7 +58,8 @@ def tabulate_benchmarks(
         sets = tabulate(surface, points, question.level, question.sides)
         survives = question.claim.holds(question.margins(points))
     else:
-        sets, survives = tabulate(surface, surface.neutral[None], None).iloc[:0], np.empty(0, bool)
+        sets = tabulate(surface, surface.neutral[None], None).iloc[:0]
+        survives = np.empty(0, bool)
     sets = sets.drop(columns=["ci_lower", "ci_upper"] if question.level is None else [])
     sets = sets.set_axis(np.flatnonzero(possible)).reindex(about.index)
     sets["survives"] = np.isin(about.index, np.flatnonzero(possible)[survives])
@@ -67,22 +68,22 @@ def tabulate_benchmarks(
 
 def convention_of(surface: Surface) -> Convention | None:
     """Return the family's headline or, with one parameter, that parameter's tipping point."""
-    custom = surface.part(Headline).convention()
-    if custom is None and len(surface.parameters) == 1:
+    convention = surface.part(Headline).convention()
+    if convention is None and len(surface.parameters) == 1:
         return Convention(f"{surface.names[0]}*", {})
-    return custom
+    return convention
 
 
-def customary_path(custom: Convention | None) -> Ray | None:
+def customary_path(convention: Convention | None) -> Ray | None:
     """Return the path of a family's headline; a lone parameter needs none."""
-    if custom is None or not custom.direction:
+    if convention is None or not convention.direction:
         return None
-    return (EitherWay if custom.either_way else Ray)(**custom.direction)
+    return (EitherWay if convention.either_way else Ray)(**convention.direction)
 
 
-def headline_value(surface: Surface, custom: Convention, tip: TippingPoint) -> float:
+def headline_value(surface: Surface, convention: Convention, tip: TippingPoint) -> float:
     """Return the headline that a tipping point on the customary path gives."""
-    name = next(iter(custom.direction), surface.names[0])
+    name = next(iter(convention.direction), surface.names[0])
     return float(tip.distance if tip.at is None else tip.at[name])
 
 
@@ -90,12 +91,14 @@ def robustness(
     surface: Surface, claim: Claim | None, level: float | None, one_sided: bool
 ) -> Robustness:
     """Return the tipping point along the family's customary path."""
-    if (custom := convention_of(surface)) is None:
+    if (convention := convention_of(surface)) is None:
         raise InputError(
             "This model has several parameters and no customary headline; "
             "choose a path for tipping_point(), or a norm for nearest()."
         )
-    question = Question.of(surface, claim, custom.level if level is None else level, one_sided)
-    tip = tipping_point(question, customary_path(custom))
-    value = headline_value(surface, custom, tip)
-    return Robustness(custom.name, value, custom.definition, tip).labelled(surface.basis.labels)
+    question = Question.of(surface, claim, convention.level if level is None else level, one_sided)
+    tip = tipping_point(question, customary_path(convention))
+    value = headline_value(surface, convention, tip)
+    return Robustness(convention.name, value, convention.definition, tip).labelled(
+        surface.basis.labels
+    )

@@ -40,12 +40,14 @@ class _Against(Surface):
     """
 
     def __init__(self, inner: Surface, experiment: Experiment, ratio: bool, *, noisy: bool) -> None:
-        self.inner, self.se, self.ratio, self.noisy = inner, experiment.se or 0.0, ratio, noisy
-        self.parameters, self.basis = (
-            inner.parameters,
-            replace(inner.basis, null=experiment.estimate),
-        )
-        self.monotone, self.reaches_infinity = inner.monotone, inner.reaches_infinity
+        self.inner = inner
+        self.se = experiment.se or 0.0
+        self.ratio = ratio
+        self.noisy = noisy
+        self.parameters = inner.parameters
+        self.basis = replace(inner.basis, null=experiment.estimate)
+        self.monotone = inner.monotone
+        self.reaches_infinity = inner.reaches_infinity
         self.monotone_confidence = inner.monotone and (inner.monotone_confidence or not noisy)
 
     def sets(self, points: Floats) -> Sets:
@@ -64,12 +66,12 @@ class _Against(Surface):
             is None
         ):
             return None
-        own = [limit - end for limit, end in zip(limits, ends, strict=True)]
-        if not all(margin.is_number and margin.is_finite for margin in own):
+        margins = [limit - end for limit, end in zip(limits, ends, strict=True)]
+        if not all(margin.is_number and margin.is_finite for margin in margins):
             return None
         from assumptio.language.symbolic import exact
 
-        below, above = np.hypot(np.array(own, dtype=float), quantile(level, sides) * self.se)
+        below, above = np.hypot(np.array(margins, dtype=float), quantile(level, sides) * self.se)
         return ends[0] - exact(float(below)), ends[1] + exact(float(above))
 
     def exact_tipping(
@@ -84,7 +86,8 @@ class _Against(Surface):
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
         sets = self.inner.sets(points)
         limits = self.inner.confidence(points, level, sides) if self.noisy else sets
-        ends, wide = np.array([sets.lower, sets.upper]), np.array([limits.lower, limits.upper])
+        ends = np.array([sets.lower, sets.upper])
+        wide = np.array([limits.lower, limits.upper])
         with np.errstate(all="ignore"):
             ends = np.where(np.isnan(ends), wide, ends)
             if self.ratio:
@@ -128,7 +131,8 @@ def _carries_over(problem: Problem, assumption: Assumption) -> bool:
 
 def _without_covariate(problem: Problem, name: str) -> Problem:
     """Stop adjusting for a control, which cannot be both an outcome and a covariate."""
-    graph, estimator = problem.graph, problem.estimator
+    graph = problem.graph
+    estimator = problem.estimator
     adjust = tuple(each for each in problem.adjustment.variables if each != name)
     edges = ([pair for pair in pairs if name in pair] for pairs in (graph.edges, graph.bidirected))
     if estimator is not None and estimator.covariates is not None:
@@ -138,7 +142,9 @@ def _without_covariate(problem: Problem, name: str) -> Problem:
 
 def _control_problem(problem: Problem, name: str) -> tuple[Problem, list[str]]:
     """Return the same study, with the control's values in the outcome's column."""
-    data, graph, estimand = problem.data, problem.graph, problem.estimand
+    data = problem.data
+    graph = problem.graph
+    estimand = problem.estimand
     if not isinstance(data, Data):
         raise Refused(
             "A negative control needs rows of data. For a published one, relax its own estimate "
@@ -187,7 +193,8 @@ def _on_control(
 def _side(surface: Surface) -> Claim | None:
     """Return the side of the known value on which the path starts, after any ``fix``."""
     start = surface.sets(surface.neutral[None])
-    lower, upper = float(start.lower[0]), float(start.upper[0])
+    lower = float(start.lower[0])
+    upper = float(start.upper[0])
     return None if np.isnan(lower + upper) else side_of_null(lower, upper, surface.basis.null)
 
 
@@ -200,9 +207,9 @@ def calibrate(
     level: float | None,
 ) -> Calibration:
     """Search a path, by default the family's customary one, for the first point of agreement."""
-    custom = convention_of(surface)
+    convention = convention_of(surface)
     if path is None:
-        path = customary_path(custom)
+        path = customary_path(convention)
     level = None if level is None else check_level(level)
     if isinstance(evidence, NegativeControl):
         surface, notes = _on_control(problem, refit, evidence.outcome)
@@ -222,7 +229,7 @@ def calibrate(
     }
     status = verdicts.get(tip.status, "refuted")
     distance = np.inf if status == "refuted" else tip.distance
-    quoted = next(iter(custom.direction if custom else ()), surface.names[0])
+    quoted = next(iter(convention.direction if convention else ()), surface.names[0])
     value = distance if tip.at is None else tip.at[quoted]
     return Calibration(
         status, tip.at, distance, quoted, value, level, words, (*notes, *tip.notes), tip

@@ -60,9 +60,13 @@ def _noise(surface: Surface, point: Floats) -> tuple[float, tuple[str, ...]]:
 
 def _move(values: Floats, estimate: float, noise: float, regret: bool) -> tuple[float, ...]:
     """Return the share, its worst case, the plug-in share, its worst case, and the premium."""
-    low, high, plug_in = float(values[0, 0]), float(values[-1, 1]), float(estimate >= 0)
+    low = float(values[0, 0])
+    high = float(values[-1, 1])
+    plug_in = float(estimate >= 0)
     if not regret:
-        share, worst, plug_in_worst = float(low > 0), min(-low, 0.0), -low if plug_in else 0.0
+        share = float(low > 0)
+        worst = min(-low, 0.0)
+        plug_in_worst = -low if plug_in else 0.0
     elif np.isfinite(high - low):
         share, worst = minimax.share_of_move((low + high) / 2, (high - low) / 2, noise)
         plug_in_worst = minimax.sign_rule_regret(max(high - estimate, estimate - low), noise)
@@ -81,7 +85,8 @@ def _choose(
         return _move(pieces - (loss.cost or 0.0), estimate - (loss.cost or 0.0), noise, regret)
     kind: Any = minimax.QuadraticRule if isinstance(loss, Quadratic) else minimax.AsymmetricRule
     rule = kind(*astuple(loss))  # type: ignore[call-overload]
-    action, plug_in = rule.best(pieces, regret), rule.informed(estimate)
+    action = rule.best(pieces, regret)
+    plug_in = rule.informed(estimate)
     premium = rule.cost(action, np.array(estimate)) - rule.cost(plug_in, np.array(estimate))
     return (
         action,
@@ -94,7 +99,8 @@ def _choose(
 
 def _estimate(surface: Surface, pieces: Floats) -> float:
     """Return the baseline estimate; failing that, the set's middle or its member nearest zero."""
-    low, high = float(pieces[0, 0]), float(pieces[-1, 1])
+    low = float(pieces[0, 0])
+    high = float(pieces[-1, 1])
     options = surface.centre(), (low + high) / 2, float(np.clip(0.0, low, high))
     return next(value for value in options if np.isfinite(value))
 
@@ -168,7 +174,8 @@ def decide(
     whole: Claim | None = None
     if isinstance(loss, Move):
         cost = (surface.basis.null or 0.0) if loss.cost is None else loss.cost
-        loss, whole = Move(cost), WholeMove(cost, noise) if regret else Above(cost)
+        loss = Move(cost)
+        whole = WholeMove(cost, noise) if regret else Above(cost)
     pieces = np.array(bounds.pieces)
     if not np.isfinite(pieces).all():
         notes += (

@@ -100,7 +100,8 @@ class Floor:
     """Proves lower bounds on one expression, by branch and bound."""
 
     def __init__(self, expr: Any, symbols: Sequence[Any]) -> None:
-        self.expr, self.symbols = rational(expr), list(symbols)
+        self.expr = rational(expr)
+        self.symbols = list(symbols)
         smooth = not self.expr.has(sympy.Piecewise, sympy.Max, sympy.Min, sympy.Abs)
         self.slopes = [self.expr.diff(symbol) for symbol in symbols] if smooth else []
 
@@ -121,7 +122,8 @@ class Floor:
         slopes = [enclose(slope, box) for slope in self.slopes]
         high = np.where([slope.a >= 0 for slope in slopes], low, high)
         low = np.where([slope.b <= 0 for slope in slopes], high, low)
-        box, middle = self._box(low, high), (low + high) / 2
+        box = self._box(low, high)
+        middle = (low + high) / 2
         centred = enclose(self.expr, self._box(middle, middle))  # the mean-value form
         for symbol, slope, centre in zip(self.symbols, slopes, middle.tolist(), strict=True):
             centred += slope * (box[symbol] - centre) if box[symbol].delta > 0 else 0

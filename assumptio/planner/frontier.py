@@ -30,7 +30,9 @@ class _Plane:
     def __init__(
         self, question: Question, names: tuple[str, str], ranges: Mapping[str, Any]
     ) -> None:
-        self.question, self.names, self.surface = question, names, question.surface
+        self.question = question
+        self.names = names
+        self.surface = question.surface
         self.columns = [position(self.surface, name) for name in names]
         if unknown := set(ranges) - set(names):
             raise InputError(f"over= may give ranges for {list(names)} only; got {sorted(unknown)}")
@@ -47,17 +49,20 @@ class _Plane:
     @cached_property
     def _benchmarks(self) -> dict[str, Floats]:
         """The strongest benchmarks, if the model has any and they lie in this plane."""
-        surface, question = self.surface, self.question
+        surface = self.surface
+        question = self.question
         try:
-            found = surface.part(Benchmarks).benchmarks(None, question.claim)
+            measured = surface.part(Benchmarks).benchmarks(None, question.claim)
         except InputError:
             return {}
-        found = [b for b in found if b.most > 1 and b.at(np.ones(1)).keys() <= set(self.names)]
-        if not found:
+        measured = [
+            b for b in measured if b.most > 1 and b.at(np.ones(1)).keys() <= set(self.names)
+        ]
+        if not measured:
             return {}
-        spots = np.vstack([benchmark_points(surface, each, np.ones(1)) for each in found])
+        spots = np.vstack([benchmark_points(surface, each, np.ones(1)) for each in measured])
         strongest = np.argsort(question.margins(spots))[:_MOST_BENCHMARKS]
-        return {found[i].covariate: spots[i, self.columns] for i in strongest}
+        return {measured[i].covariate: spots[i, self.columns] for i in strongest}
 
     def _reach(self, steps: Sequence[Floats]) -> Floats:
         """Return how far each parameter has moved at the nearest crossing along these steps."""
@@ -151,7 +156,8 @@ class _Plane:
 
     def overlay(self, holding: Tracer, paths: Sequence[Path], point: Nearest | None) -> Overlay:
         """Work out what only the plot needs."""
-        question, surface = self.question, self.surface
+        question = self.question
+        surface = self.surface
         refuted = Tracer(holding.field, np.isnan, holding.values).outlines()
         estimate = []
         estimated = holding

@@ -25,15 +25,18 @@ def in_batches(
     evaluate: Callable[[Floats], _Batch], points: Floats, n_jobs: int | None = None
 ) -> list[_Batch]:
     """Evaluate many points, in batches small enough to show progress and to share out."""
-    count, batches = work.workers(n_jobs), []
+    count = work.workers(n_jobs)
+    batches = []
     with work.progress("Solving", len(points)) as advance:
         if count == 1 or len(points) < 2 * count:
-            size, done = _FIRST_BATCH, 0
+            size = _FIRST_BATCH
+            done = 0
             while len(part := points[done : done + size]):
                 started = time.monotonic()
                 batches.append(evaluate(part))
                 advance(len(part))
-                done, size = done + size, size * (32 if time.monotonic() - started < 0.02 else 1)
+                done = done + size
+                size = size * (32 if time.monotonic() - started < 0.02 else 1)
             return batches
         import joblib
 
@@ -68,13 +71,13 @@ def tabulate(
     Where some set has a gap, further columns hold the pieces.
     """
     columns: dict[str, Any] = dict(zip(surface.names, points.T, strict=True))
-    found = {"": sets_at(surface, points, None, n_jobs=n_jobs)}
+    sets_by_prefix = {"": sets_at(surface, points, None, n_jobs=n_jobs)}
     if level is not None:
-        found["ci_"] = sets_at(surface, points, level, sides, n_jobs)
+        sets_by_prefix["ci_"] = sets_at(surface, points, level, sides, n_jobs)
     columns |= dict.fromkeys(
         ("lower", "upper", "ci_lower", "ci_upper"), np.full(len(points), np.nan)
     )
-    for prefix, sets in found.items():
+    for prefix, sets in sets_by_prefix.items():
         columns |= {f"{prefix}lower": sets.lower, f"{prefix}upper": sets.upper}
         if sets.parts is not None:
             columns[f"{prefix}pieces"] = list(sets.parts)

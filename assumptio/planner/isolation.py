@@ -23,7 +23,8 @@ _S = sympy.Dummy("s")
 
 def _open_stretches(expr: Any, start: float, end: float) -> list[tuple[float, float]]:
     """Return short stretches outside which ``expr`` provably keeps its sign."""
-    stack, stretches = [(start, end)], list[tuple[float, float]]()
+    stack = [(start, end)]
+    stretches = list[tuple[float, float]]()
     for _ in range(_MAX_BOXES):
         if not stack:
             return stretches
@@ -46,12 +47,12 @@ def _zeros_and_poles(expr: Any, start: float, end: float) -> list[list[float]]:
     polynomials = [sympy.Poly(part, _S) for part in sympy.fraction(sympy.together(expr))]
     if any(p.degree() > _MAX_DEGREE or not (p.domain.is_ZZ or p.domain.is_QQ) for p in polynomials):
         raise Unsettled
-    found = []
+    roots_by_part = []
     for polynomial in polynomials:
         roots = polynomial.real_roots(radicals=False) if polynomial.degree() > 0 else []
         values = {float(root.evalf(25)) for root in set(roots)}
-        found.append([value for value in values if start <= value <= end])
-    return found
+        roots_by_part.append([value for value in values if start <= value <= end])
+    return roots_by_part
 
 
 def _critical(expr: Any, start: float, end: float) -> tuple[list[float], list[float], list[float]]:
@@ -74,11 +75,10 @@ def _critical(expr: Any, start: float, end: float) -> tuple[list[float], list[fl
 
 def isolate(walk: Walk, ends: tuple[Any, Any]) -> tuple[Floats, Floats, Mask] | None:
     """Return distances that cover every verdict, their margins, and which are critical points."""
-    question, route = walk.question, walk.route
-    symbols, gaps = (
-        [p.symbol for p in question.surface.parameters],
-        clearances(ends, question.claim),
-    )
+    question = walk.question
+    route = walk.route
+    symbols = [p.symbol for p in question.surface.parameters]
+    gaps = clearances(ends, question.claim)
     zeros: list[float] = []
     poles: list[float] = []
     suspects: list[float] = []
@@ -92,10 +92,10 @@ def isolate(walk: Walk, ends: tuple[Any, Any]) -> tuple[Floats, Floats, Mask] | 
                 along = gap.xreplace(line)
                 if along.has(sympy.zoo, sympy.nan, sympy.I):
                     raise Unsettled
-                for found, more in zip(
+                for places, more in zip(
                     (zeros, poles, suspects), _critical(along, leg.start, leg.end), strict=True
                 ):
-                    found += more
+                    places += more
     except Unsettled:
         return None
     critical = sorted({*zeros, *poles, *suspects})

@@ -77,7 +77,9 @@ class _Ball:
             margins = self.margins(share[:, None] * failing[which])
             return margins, ~self.question.fails(margins)
 
-        zero, one, every = np.zeros(len(failing)), np.ones(len(failing)), np.arange(len(failing))
+        zero = np.zeros(len(failing))
+        one = np.ones(len(failing))
+        every = np.arange(len(failing))
         share = boundary(probe, zero, one, probe(zero, every)[0], probe(one, every)[0], PRECISION)[
             1
         ]
@@ -111,20 +113,21 @@ class _Ball:
             else:
                 return directions[:0]
         shares = [1.0, 1.25] if self.question.monotone else np.arange(1, 21) / 16
-        found = []
+        starts = []
         for share in shares:
             margins = self.margins(steps := share * radius * directions)
             fails = self.question.fails(margins)
-            found.append(steps[fails][np.argsort(margins[fails])[: 8 * _STARTS]])
+            starts.append(steps[fails][np.argsort(margins[fails])[: 8 * _STARTS]])
             directions = directions[~fails]
-            if sum(map(len, found)) >= 16 * _STARTS or not len(directions):
+            if sum(map(len, starts)) >= 16 * _STARTS or not len(directions):
                 break
-        failing = np.vstack(found)
+        failing = np.vstack(starts)
         return self.pull_back(failing) if len(failing) else failing
 
     def descend(self, best: Floats, generator: np.random.Generator) -> Floats:
         """Try points a little nearer than the best, closing in when none fails. Kinks are safe."""
-        spread, count = 0.3, len(best)
+        spread = 0.3
+        count = len(best)
         for _ in range(60):
             noise = generator.standard_normal((12 * count, count))
             noise[::2] *= generator.random((6 * count, count)) < 2 / count
@@ -141,8 +144,10 @@ class _Ball:
         """Solve the smooth local problem within the start's orthant; keep it if it is better."""
         from scipy.optimize import NonlinearConstraint, minimize
 
-        radius, signs = float(self.size(start)), np.where((start < 0) | (self.high == 0), -1.0, 1.0)
-        count, unit = len(start), abs(self.margins(0.9 * start[None])[0])
+        radius = float(self.size(start))
+        signs = np.where((start < 0) | (self.high == 0), -1.0, 1.0)
+        count = len(start)
+        unit = abs(self.margins(0.9 * start[None])[0])
         if not 0 < unit < np.inf:
             return start
 
@@ -170,7 +175,8 @@ class _Ball:
 
     def safe_within(self, radius: float) -> bool:
         """Whether the claim is proved to hold throughout the max-norm ball."""
-        question, surface = self.question, self.question.surface
+        question = self.question
+        surface = self.question.surface
         if (ends := question.ends()) is None:
             return False
         from assumptio.planner.enclosure import Floor, Unsettled, clearances
@@ -187,16 +193,19 @@ class _Ball:
 
     def explore(self) -> Floats | None:
         """Return the nearest failing point found, from the axes, a diagonal and many directions."""
-        generator, count = np.random.default_rng(0), len(self.scales)
+        generator = np.random.default_rng(0)
+        count = len(self.scales)
         seeds = self.on_sphere(np.vstack([np.eye(count), -np.eye(count), np.ones(count)]), 1.0)
         ends = [
             (seed, search(self.question, self.route(seed)).failure) for seed in seeds if seed.any()
         ]
-        found = [np.clip(seed * s, self.low, self.high) for seed, s in ends if np.isfinite(s)]
+        seeds_reached = [
+            np.clip(seed * s, self.low, self.high) for seed, s in ends if np.isfinite(s)
+        ]
         radius = min((s for _, s in ends if np.isfinite(s)), default=np.inf)
-        found += list(self.candidates(self.directions(generator), radius))
+        seeds_reached += list(self.candidates(self.directions(generator), radius))
         starts: list[Floats] = []
-        for steps in sorted(found, key=lambda each: float(self.size(each))):
+        for steps in sorted(seeds_reached, key=lambda each: float(self.size(each))):
             apart = all(np.abs(steps - other).max() > 0.3 * np.abs(other).max() for other in starts)
             if apart and len(starts) < _STARTS:
                 starts.append(steps)
@@ -212,7 +221,8 @@ class _Ball:
 def nearest(question: Question, norm: str, scale: Mapping[str, float] | None) -> Nearest:
     """Return the failing point of least norm, and whether it is proved to be the least."""
     surface = question.surface
-    order, count = _ORDERS[check_choice("norm", norm, _ORDERS)], len(surface.parameters)
+    order = _ORDERS[check_choice("norm", norm, _ORDERS)]
+    count = len(surface.parameters)
     if not 0 < count <= MAX_DIMENSIONS:
         raise InputError(
             f"nearest() takes 1 to {MAX_DIMENSIONS} parameters; this model has {count}."

@@ -87,7 +87,9 @@ def ray_from(surface: Surface, origin: Floats, direction: Floats, words: str = "
 
 def sliding(surface: Surface, direction: Floats, words: str = "") -> Route:
     """Return the route from the neutral point that slides along each edge that it meets."""
-    legs, origin, start = [], surface.neutral, 0.0
+    legs = []
+    origin = surface.neutral
+    start = 0.0
     reach = np.array([parameter.reach for parameter in surface.parameters])
     edge = np.where(direction > 0, reach[:, 1], reach[:, 0])
     with np.errstate(all="ignore"):
@@ -96,7 +98,8 @@ def sliding(surface: Surface, direction: Floats, words: str = "") -> Route:
         heading = np.where(stops >= stop, direction, 0.0)
         legs.append(Leg(start, float(stop), origin, heading))
         if np.isfinite(stop):
-            origin, start = origin + (stop - start) * heading, float(stop)
+            origin = origin + (stop - start) * heading
+            start = float(stop)
     return straight(surface, legs or [Leg(0.0, 0.0, origin, direction)], words)
 
 

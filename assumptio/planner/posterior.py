@@ -146,7 +146,9 @@ def posterior(
     )
     pairs = (correlation or {}).items()
     notes += [f"The priors on {a} and {b} have a correlation of {rho:g}." for (a, b), rho in pairs]
-    lower, upper, weights = sets.lower[fits], sets.upper[fits], weights[fits] / weights[fits].sum()
+    lower = sets.lower[fits]
+    upper = sets.upper[fits]
+    weights = weights[fits] / weights[fits].sum()
     point = not costly and np.allclose(lower, upper, rtol=1e-12, atol=1e-15)
     exact = EndDistribution.of_points(weights, lower), EndDistribution.of_points(weights, upper)
     try:
@@ -158,7 +160,8 @@ def posterior(
         else:
             scores, lowers, uppers = _noise(surface, points[fits], costly, n_jobs)
         # A limit at a level under one half may come back empty; its mirror image stands in.
-        tables, centres = np.array([lowers, uppers]), np.array([lower, upper])[..., None]
+        tables = np.array([lowers, uppers])
+        centres = np.array([lower, upper])[..., None]
         with np.errstate(invalid="ignore"):
             mirrors = tables[::-1] if point else 2 * centres - tables[..., ::-1]
         tables = np.where(np.isnan(tables), mirrors, tables)

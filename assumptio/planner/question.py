@@ -56,8 +56,8 @@ def default_claim(surface: Surface) -> Claim:
     An empty baseline takes the side of the first set that is not empty as all limits grow.
     """
     root = surface.root
-    if (own := root.part(MatchedDesign).side()) is not None:
-        return own
+    if (tested_side := root.part(MatchedDesign).side()) is not None:
+        return tested_side
     growing = np.array([p.kind == "limit" for p in root.parameters], dtype=float)
     greatest = np.array([p.reach[1] for p in root.parameters])
     for step in (0.0, *np.geomspace(1e-3, 1e3, 25)) if growing.any() else (0.0,):
@@ -105,8 +105,8 @@ class Question:
 
     def margins(self, points: Floats) -> Floats:
         """Return how far each set is from overturning the claim; NaN where it is empty."""
-        own = self.surface.part(DirectTests).margins(points, self.claim, self.level, self.sides)
-        return self.sets(points).margin(self.claim) if own is None else own
+        direct = self.surface.part(DirectTests).margins(points, self.claim, self.level, self.sides)
+        return self.sets(points).margin(self.claim) if direct is None else direct
 
     def fails(self, margins: Floats) -> Mask:
         """Return where the claim is overturned. Emptiness is never a crossing."""

@@ -51,7 +51,8 @@ class Region(Surface):
         self.covers = inner.covers
         if moving > MAX_DIMENSIONS:
             raise InputError(f"A region may span at most {MAX_DIMENSIONS} parameters; fix some.")
-        self.inner, self.basis = inner, inner.basis
+        self.inner = inner
+        self.basis = inner.basis
         self._floors: Memo[list[Any]] = Memo()
 
     @abstractmethod
@@ -84,10 +85,8 @@ class Region(Surface):
             return "searched"
         from assumptio.planner.enclosure import Unsettled
 
-        slack, verdict = (
-            1e-9 * max(np.abs(least[:2][np.isfinite(least[:2])]), default=0.0),
-            "proved",
-        )
+        slack = 1e-9 * max(np.abs(least[:2][np.isfinite(least[:2])]), default=0.0)
+        verdict = "proved"
         for side in np.flatnonzero(np.isfinite(least[:2])):
             try:
                 bound, attained = floors[side].prove(low, high, least[side], slack)
@@ -100,7 +99,8 @@ class Region(Surface):
     def _union(
         self, evaluate: Callable[[Floats], Sets], points: Floats, level: float | None, sides: int
     ) -> tuple[Sets, Floats, list[str]]:
-        inner, (low, high) = self.inner, self.boxes(points)
+        inner = self.inner
+        low, high = self.boxes(points)
         if inner.monotone if level is None else inner.monotone_confidence:
             low = np.where([parameter.kind == "limit" for parameter in inner.parameters], high, low)
         if (low == high).all():
@@ -143,7 +143,8 @@ class Region(Surface):
 
     def using(self, method: str) -> Surface:
         twin = copy.copy(self)
-        twin.inner, twin._floors = self.inner.part(IntervalMethods).using(method), Memo()
+        twin.inner = self.inner.part(IntervalMethods).using(method)
+        twin._floors = Memo()
         return twin
 
 
@@ -218,11 +219,12 @@ class Limited(Region):
             or not direction[self.limited].any()
         ):
             return None
-        question, start = Question(self.inner, claim, level, sides), self.boxes(origin[None])[0][0]
+        question = Question(self.inner, claim, level, sides)
+        start = self.boxes(origin[None])[0][0]
         routes = [ray_from(self.inner, start, sign * direction) for sign in (1, -1)]
-        found = [search(question, route) for route in routes if route.end > 0]
-        sure = all(each.guarantee == "exact" and not np.isnan(each.failure) for each in found)
-        return min(each.failure for each in found) if sure else None
+        searches = [search(question, route) for route in routes if route.end > 0]
+        sure = all(each.guarantee == "exact" and not np.isnan(each.failure) for each in searches)
+        return min(each.failure for each in searches) if sure else None
 
     def _sized(self, benchmark: Benchmark, times: Floats) -> Mapping[str, Floats]:
         values = benchmark.at(times)

@@ -47,7 +47,8 @@ def _first_set(walk: Walk) -> tuple[float, float]:
 
 
 def _bracket(walk: Walk) -> Search:
-    question, route = walk.question, walk.route
+    question = walk.question
+    route = walk.route
     start, margin = _first_set(walk)
     if np.isnan(start):
         return Search(np.nan, np.nan, "monotone")
@@ -86,16 +87,17 @@ def read_samples(
     walk: Walk, s: Floats, margins: Floats, exact: Mask, guarantee: Guarantee
 ) -> Search:
     """Turn ordered samples into a result. ``exact`` marks those that are themselves crossings."""
-    filled, fails = _filled(margins), walk.question.fails(margins)
+    filled = _filled(margins)
+    fails = walk.question.fails(margins)
     if not filled.any():
         return Search(np.nan, np.nan, guarantee)
 
     def locate(test: Callable[[Floats], Mask], after: Integers) -> Floats:
-        found = np.where(exact[after - 1], s[after - 1], s[after])
+        crossed_at = np.where(exact[after - 1], s[after - 1], s[after])
         if (loose := ~exact[after - 1] & ~exact[after]).any():
             ends = np.array([after[loose] - 1, after[loose]])
-            found[loose] = walk.changes(test, s[ends[0]], s[ends[1]], margins[ends])
-        return found
+            crossed_at[loose] = walk.changes(test, s[ends[0]], s[ends[1]], margins[ends])
+        return crossed_at
 
     opening = int(np.argmax(filled))
     start = float(locate(_filled, np.array([opening]))[0]) if opening else 0.0
@@ -119,7 +121,8 @@ def read_samples(
 def _follow_dips(walk: Walk, s: Floats, margins: Floats) -> tuple[Floats, Floats, Mask]:
     """Follow the lowest local minima down, in case one reaches the threshold between samples."""
     padded = np.concatenate([[np.inf], np.nan_to_num(margins, nan=np.inf, posinf=np.inf), [np.inf]])
-    middle, sides = padded[1:-1], np.array([padded[:-2], padded[2:]])
+    middle = padded[1:-1]
+    sides = np.array([padded[:-2], padded[2:]])
     dips = np.flatnonzero(
         (middle > 0) & (middle <= sides.min(axis=0)) & (middle < sides.max(axis=0))
     )
@@ -130,30 +133,36 @@ def _follow_dips(walk: Walk, s: Floats, margins: Floats) -> tuple[Floats, Floats
     if not dips.size:
         return np.empty(0), np.empty(0), np.empty(0, bool)
     around = np.array([np.maximum(dips - 1, 0), np.minimum(dips + 1, len(s) - 1)])
-    (left, right), rows = s[around], np.arange(len(dips))
+    left, right = s[around]
+    rows = np.arange(len(dips))
     scale = np.nan_to_num(np.fmax(*margins[around]), posinf=0.0)
     for _ in range(20):
         grid = np.linspace(left, right, 9, axis=1)
-        found = walk.margins(grid.ravel()).reshape(grid.shape)
-        best = np.nan_to_num(found, nan=np.inf).argmin(axis=1)
-        lowest, depth = grid[rows, best], found[rows, best]
-        left, right = grid[rows, np.maximum(best - 1, 0)], grid[rows, np.minimum(best + 1, 8)]
+        sampled = walk.margins(grid.ravel()).reshape(grid.shape)
+        best = np.nan_to_num(sampled, nan=np.inf).argmin(axis=1)
+        lowest = grid[rows, best]
+        depth = sampled[rows, best]
+        left = grid[rows, np.maximum(best - 1, 0)]
+        right = grid[rows, np.minimum(best + 1, 8)]
         # Stop once no dip is still falling fast enough to arrive.
-        if not (np.nan_to_num(np.ptp(found, axis=1), nan=np.inf) > 0.02 * depth)[depth > 0].any():
+        if not (np.nan_to_num(np.ptp(sampled, axis=1), nan=np.inf) > 0.02 * depth)[depth > 0].any():
             break
     touches = (depth > 0) & (depth <= _TOUCH * scale) & walk.question.claim.strict
     return lowest, np.where(touches, 0.0, depth), touches
 
 
 def _scan(walk: Walk) -> Search:
-    end, steps = walk.route.end, _SLOW_STEPS if walk.slow else _SCAN_STEPS
+    end = walk.route.end
+    steps = _SLOW_STEPS if walk.slow else _SCAN_STEPS
     if end <= FARTHEST:
         near = end * np.geomspace(1e-8, 1 / steps, 16, endpoint=False)
-        s, resolution = np.union1d(np.linspace(0, end, steps + 1), near), end / steps
+        s = np.union1d(np.linspace(0, end, steps + 1), near)
+        resolution = end / steps
         notes: tuple[str, ...] = ()
     else:
         s = np.union1d(np.geomspace(1e-9, FARTHEST, 43), np.geomspace(1e-3, 1e3, steps - 15))
-        s, resolution = np.append(0.0, s), 10 ** (6 / (steps - 16)) - 1
+        s = np.append(0.0, s)
+        resolution = 10 ** (6 / (steps - 16)) - 1
         notes = (
             f"The path has no end: the resolution is a share of the distance from 0.001 to 1,000, "
             f"and the scan is coarser outside that, up to {FARTHEST:g}.",
@@ -163,9 +172,9 @@ def _scan(walk: Walk) -> Search:
         lowest, depth, touches = _follow_dips(walk, s, margins)
     s, unique = np.unique(np.append(lowest, s), return_index=True)
     exact = np.append(touches, np.zeros(len(margins), bool))[unique]
-    found = read_samples(walk, s, np.append(depth, margins)[unique], exact, "scanned")
-    unseen = np.isnan(found.failure)
-    return replace(found, resolution=resolution, notes=found.notes + notes * bool(unseen))
+    scanned = read_samples(walk, s, np.append(depth, margins)[unique], exact, "scanned")
+    unseen = np.isnan(scanned.failure)
+    return replace(scanned, resolution=resolution, notes=scanned.notes + notes * bool(unseen))
 
 
 def search(question: Question, route: Route) -> Search:
@@ -184,8 +193,8 @@ def _search(walk: Walk) -> Search:
             return read_samples(walk, *samples, "exact")
     if route.outward and question.monotone:
         return _bracket(walk)
-    found = _scan(walk)
-    if np.isnan(found.feasible_from) or (known := _told(walk)) is None:
-        return found
-    later = [s for s in found.crossings if s > known * (1 + 1e-6)]
-    return Search(found.feasible_from, known, "exact", (known, *later) if known < np.inf else ())
+    result = _scan(walk)
+    if np.isnan(result.feasible_from) or (known := _told(walk)) is None:
+        return result
+    later = [s for s in result.crossings if s > known * (1 + 1e-6)]
+    return Search(result.feasible_from, known, "exact", (known, *later) if known < np.inf else ())

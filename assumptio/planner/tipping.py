@@ -23,26 +23,27 @@ from assumptio.results.tipping import Curve, Status, TippingPoint
 from assumptio_solvers.arrays import Floats
 
 
-def _status(found: Search) -> Status:
-    if np.isnan(found.feasible_from):
+def _status(result: Search) -> Status:
+    if np.isnan(result.feasible_from):
         return "refuted"
-    if np.isnan(found.failure):
+    if np.isnan(result.failure):
         return "not_found"
-    return "never" if np.isinf(found.failure) else "found"
+    return "never" if np.isinf(result.failure) else "found"
 
 
 def tipping_along(question: Question, route: Route) -> TippingPoint:
     """Search one route."""
-    found = search(question, route)
-    status, at = _status(found), None
+    result = search(question, route)
+    status = _status(result)
+    at = None
     touches = False
     bounds = None
     if status == "found":
-        point = route.points(np.array([found.failure]))
+        point = route.points(np.array([result.failure]))
         at = values_of(question.surface, point[0])
         bounds = partial(Bounds.on, question.surface, point[0], one_of_many=True)
         # A claim that holds at the very start, and fails just after, is lost there, not already.
-        if found.failure <= found.feasible_from:
+        if result.failure <= result.feasible_from:
             margin = question.margins(point)
             if not question.claim.holds(margin)[0]:
                 status = "already"
@@ -50,16 +51,16 @@ def tipping_along(question: Question, route: Route) -> TippingPoint:
     return TippingPoint(
         status,
         at,
-        found.failure,
-        found.feasible_from,
-        () if status == "already" and len(found.crossings) == 1 else found.crossings,
-        found.guarantee,
+        result.failure,
+        result.feasible_from,
+        () if status == "already" and len(result.crossings) == 1 else result.crossings,
+        result.guarantee,
         question.claim,
         question.level,
         question.sides == 1,
         route.words,
-        found.resolution,
-        (*route.notes, *found.notes, *filter(None, [question.surface.basis.caveat])),
+        result.resolution,
+        (*route.notes, *result.notes, *filter(None, [question.surface.basis.caveat])),
         touches=touches,
         _bounds=bounds,
     )

@@ -19,7 +19,8 @@ class Walk:
     def __init__(
         self, question: Question, route: Route, advance: Callable[[int], None] = lambda _: None
     ) -> None:
-        self.question, self.route = question, route
+        self.question = question
+        self.route = route
         self.advance = advance
         root = question.surface.root
         self.slow = root.slow_sets or (question.level is not None and root.slow_confidence)
@@ -45,25 +46,30 @@ class Walk:
         first = test(margins[0])
 
         def probe(s: Floats, which: Integers) -> tuple[Floats, Mask]:
-            found = self.margins(s)
-            return found, test(found) == first[which]
+            margins_there = self.margins(s)
+            return margins_there, test(margins_there) == first[which]
 
         return boundary(probe, before, after, margins[0], margins[1], PRECISION * after)[1]
 
     def first(self, test: Callable[[Floats], Mask], start: float, margin: float) -> float:
         """Return where a test that can only turn on does so, or NaN if it is not seen to."""
         end = min(self.route.end, FARTHEST)
-        near, step = start, 1.0
+        near = start
+        step = 1.0
         while near < end:
             far = min(end, start + step)
-            if test(found := self.margins(np.array([far])))[0]:
+            if test(far_margin := self.margins(np.array([far])))[0]:
                 # A crossing far inside the first step still deserves its relative precision.
                 for closer in far * np.array([1e-3, 1e-6, 1e-9]) if near == 0 else ():
                     if not test(there := self.margins(np.array([closer])))[0]:
-                        near, margin = closer, there[0]
+                        near = closer
+                        margin = there[0]
                         break
-                    far, found = closer, there
-                ends = np.array([[margin], found])
+                    far = closer
+                    far_margin = there
+                ends = np.array([[margin], far_margin])
                 return float(self.changes(test, np.array([near]), np.array([far]), ends)[0])
-            near, margin, step = far, found[0], step * (4 if step < 256 else 64)
+            near = far
+            margin = far_margin[0]
+            step = step * (4 if step < 256 else 64)
         return np.nan

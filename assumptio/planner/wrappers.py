@@ -83,8 +83,10 @@ class Fixed(Wrapper):
         )
 
     def convention(self) -> Convention | None:
-        custom = self.inner.part(Headline).convention()
-        return None if custom is None or self.values.keys() & custom.direction else custom
+        convention = self.inner.part(Headline).convention()
+        return (
+            None if convention is None or self.values.keys() & convention.direction else convention
+        )
 
     def _unheld(self, benchmark: Benchmark) -> Benchmark:
         if held := sorted(self.values.keys() & benchmark.at(np.ones(1)).keys()):
@@ -123,8 +125,8 @@ class Benchmarked(Fixed):
 
     def _read(self, name: str, claim: Claim) -> Benchmark:
         values = self.typed[name]
-        if (own := self.inner.part(Benchmarks).typed_benchmark(name, values, claim)) is not None:
-            return own
+        if (typed := self.inner.part(Benchmarks).typed_benchmark(name, values, claim)) is not None:
+            return typed
         starts = {key: parameter_of(self, key).start for key in values}
         steps = {key: parameter_of(self, key).check(values[key]) - starts[key] for key in values}
         return Benchmark(
@@ -134,24 +136,25 @@ class Benchmarked(Fixed):
         )
 
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
-        found = []
+        benchmarks = []
         for name in self.typed if covariates is None else covariates:
             if isinstance(name, str) and name in self.typed:
-                found.append(self._read(name, claim))
+                benchmarks.append(self._read(name, claim))
                 continue
             try:
-                found += self.inner.part(Benchmarks).benchmarks([name], claim)
+                benchmarks += self.inner.part(Benchmarks).benchmarks([name], claim)
             except Refused:
                 raise InputError(
                     f"{name!r} is not a benchmark. {suggestion(name, self.typed)}"
                 ) from None
-        return found
+        return benchmarks
 
 
 def with_intervals(surface: Surface, method: str) -> Surface:
     """Return the surface with another way of making intervals, and the same account of itself."""
     other = surface.part(IntervalMethods).using(method)
-    ours, theirs = surface.basis, other.basis
+    ours = surface.basis
+    theirs = other.basis
     other.basis = replace(
         ours,
         estimator=theirs.estimator or ours.estimator,

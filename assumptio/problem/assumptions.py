@@ -33,7 +33,8 @@ def absent_edges(problem: Problem) -> Iterator[tuple[Assumption, bool]]:
 
     One is central if what identifies the effect, or bounds it, leans on it directly.
     """
-    graph, outcome = problem.graph.project(), problem.outcome
+    graph = problem.graph.project()
+    outcome = problem.outcome
     treatments = [name for name in problem.estimand.treatments if name in graph.nodes]
     roles = [name for name in problem.estimand.variables if name in graph.nodes]
     unconfounded = {NoConfounding(v, outcome) for v in treatments}
@@ -50,11 +51,9 @@ def absent_edges(problem: Problem) -> Iterator[tuple[Assumption, bool]]:
         central |= {NoConfounding(m, end) for m in between for end in (treatment, outcome)}
     joined = {NoConfounding(*pair) for pair in graph.bidirected}
     for role in roles:
-        earlier, later, parents = (
-            graph.ancestors(role),
-            graph.descendants(role),
-            graph.parents(role),
-        )
+        earlier = graph.ancestors(role)
+        later = graph.descendants(role)
+        parents = graph.parents(role)
         for other in graph.order:
             if other != role and NoConfounding(other, role) not in joined:
                 yield NoConfounding(other, role), NoConfounding(other, role) in central

@@ -49,21 +49,24 @@ def marks_recording(problem: Problem, name: str) -> bool:
     """Whether a column takes one value where the outcome is recorded, and another elsewhere."""
     assert isinstance(problem.data, Data)
     table = problem.data.table([name, problem.outcome])
-    values, missing = table[name].values, table[problem.outcome].missing
+    values = table[name].values
+    missing = table[problem.outcome].missing
     groups = [np.unique(values[rows]) for rows in (missing, ~missing)]
     return all(len(group) == 1 for group in groups) and abs(groups[0][0] - groups[1][0]) > 0
 
 
 def indicator(problem: Problem) -> str | None:
     """Return the node whose column marks just the rows with a recorded outcome, if there is one."""
-    graph, taken = problem.graph, {*regressors(problem), problem.outcome}
+    graph = problem.graph
+    taken = {*regressors(problem), problem.outcome}
     others = (name for name in reversed(graph.order) if name not in taken | graph.latent)
     return next((name for name in others if marks_recording(problem, name)), None)
 
 
 def at_random(problem: Problem, marker: str) -> tuple[Graph, tuple[str, ...]]:
     """Return the graph with no link between the outcome and recording, and a note if it had one."""
-    drawn, y = problem.graph.project(), problem.outcome
+    drawn = problem.graph.project()
+    y = problem.outcome
     graph = drawn.without_edges([(y, marker), (marker, y)], [(y, marker)])
     if graph == drawn:
         return graph, ()
@@ -80,7 +83,8 @@ def at_random(problem: Problem, marker: str) -> tuple[Graph, tuple[str, ...]]:
 
 def related(problem: Problem, graph: Graph, marker: str | None) -> list[str]:
     """Return the measured variables that tell of the outcome beyond its regressors."""
-    held, y = regressors(problem), problem.outcome
+    held = regressors(problem)
+    y = problem.outcome
     apart = {y, *held, *(graph.descendants(marker) if marker else ())}
     others = [name for name in sorted(graph.observed) if name not in apart]
     given = problem.estimand.given
@@ -105,7 +109,9 @@ class Auxiliary:
 
 def auxiliary(problem: Problem) -> Auxiliary:
     """Find the variables, such as mediators, on which both recording and the outcome may depend."""
-    marker, held, y = indicator(problem), regressors(problem), problem.outcome
+    marker = indicator(problem)
+    held = regressors(problem)
+    y = problem.outcome
     graph, notes = at_random(problem, marker) if marker else (problem.graph, ())
     subgroup = problem.estimand.given.variables if problem.estimand.given else ()
     if marker and graph.d_separated(marker, y, {*held, *subgroup} - {marker}):
@@ -135,17 +141,17 @@ def separation(problem: Problem, table: Table, names: Sequence[str], recorded: M
         if table[name].factor or min(len(seen), len(unseen)) < _BEYOND_CHANCE:
             continue
         if seen.max() < unseen.min() or unseen.max() < seen.min():
-            found = (
+            separations = (
                 f"{name!r} separates recording: it runs from {seen.min():g} to {seen.max():g} where "
                 f"{problem.outcome!r} is recorded, and from {unseen.min():g} to {unseen.max():g} "
                 "where it is missing"
             )
             if not problem.assumed(Linear):
                 raise InputError(
-                    f"{found}, so no recorded row is like a missing one. Assume Linear() to "
+                    f"{separations}, so no recorded row is like a missing one. Assume Linear() to "
                     "extrapolate, or use Support for bounds."
                 )
-            notes.append(f"{found}; Linear() spans the gap.")
+            notes.append(f"{separations}; Linear() spans the gap.")
     return notes
 
 

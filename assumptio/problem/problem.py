@@ -82,8 +82,12 @@ class Problem:
             )
         if len(self.assumed(Support)) > 1 and self.support[0] >= self.support[1]:
             raise InputError(f"{listing(self.assumed(Support))} leave no range; keep one.")
-        own = self.estimator.covariates if self.estimator else None
-        if own is not None and self.adjust is not None and set(own) != set(self.adjust):
+        by_estimator = self.estimator.covariates if self.estimator else None
+        if (
+            by_estimator is not None
+            and self.adjust is not None
+            and set(by_estimator) != set(self.adjust)
+        ):
             raise InputError("adjust= and the estimator name different covariates; give them once.")
         if isinstance(self.data, Data):
             if self.errors == "classical" and "cluster" in self.data.roles:
@@ -127,9 +131,9 @@ class Problem:
     @property
     def _extra_columns(self) -> tuple[str, ...]:
         """Columns of the data that are no nodes: predictions, a status, and computed terms."""
-        own = self.estimator.columns if self.estimator else ()
-        own += (self.estimand.event.status,) if self.estimand.event else ()
-        return (*own, *(self.terms.columns if self.terms else ()))
+        supplied = self.estimator.columns if self.estimator else ()
+        supplied += (self.estimand.event.status,) if self.estimand.event else ()
+        return (*supplied, *(self.terms.columns if self.terms else ()))
 
     @property
     def outcome(self) -> str:
@@ -190,14 +194,17 @@ class Problem:
     @cached_property
     def adjustment(self) -> Adjustment:
         """The adjustment set. Asking for it refuses an invalid one."""
-        own = self.estimator.covariates if self.estimator and self.estimator.adjusts else None
-        declared = self.adjust if own is None else own
+        by_estimator = (
+            self.estimator.covariates if self.estimator and self.estimator.adjusts else None
+        )
+        declared = self.adjust if by_estimator is None else by_estimator
         return choose_adjustment(self.graph, self.estimand.treatments, self.outcome, declared)
 
     @property
     def covariates(self) -> tuple[str, ...]:
         """The adjustment set, less any variable that the estimand's subgroup holds constant."""
-        names, given = self.adjustment.variables, self.estimand.given
+        names = self.adjustment.variables
+        given = self.estimand.given
         if given is None or not isinstance(self.data, Data):
             return names
         table = self.table(missing_outcome=True)
@@ -245,7 +252,8 @@ class Problem:
             if not declared and (column.factor or len(column.seen) == 2):
                 table.arms(column.name, self.estimand.contrast)
         if self.assumed(Support) and self.outcome in table.columns:
-            (lo, hi), values = self.support, table[self.outcome].numbers()
+            lo, hi = self.support
+            values = table[self.outcome].numbers()
             if (outside := (values < lo) | (values > hi)).any():
                 raise InputError(
                     f"{self.outcome!r} runs from {np.nanmin(values):g} to {np.nanmax(values):g}: "
@@ -329,7 +337,8 @@ class Problem:
         return table.take(~dropped).noting(RowsNote(note, missing=gaps))
 
     def _subgroup(self, table: Table) -> Table:
-        given, treatments = self.estimand.given, self.estimand.treatments
+        given = self.estimand.given
+        treatments = self.estimand.treatments
         if given is None:
             return table
         affected = self.graph.descendants(treatments or self.outcome) | self.graph.latent

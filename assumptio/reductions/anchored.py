@@ -112,9 +112,9 @@ class Anchored(Wrapper):
             ends = np.sort(ends + offsets, axis=0)
             if self.rescales:
                 margins = margins * ratios
-            for anchor, (offset, _, own) in ties:
+            for anchor, (offset, _, anchor_errors) in ties:
                 others = np.delete(points != self.neutral, self._columns(anchor), axis=1)
-                margins = np.where(others.any(axis=1) | np.isnan(offset), margins, own)
+                margins = np.where(others.any(axis=1) | np.isnan(offset), margins, anchor_errors)
             limits = np.where(np.isinf(ends), ends, ends + margins)
             return Sets(*(np.exp(limits) if self.logarithmic else limits))
 
@@ -135,12 +135,12 @@ class Anchored(Wrapper):
         for anchor in tied:
             if not np.delete(point != self.neutral, self._columns(anchor)).any():
                 return anchor.standard_errors(point[self._columns(anchor)])
-        own = self.inner.standard_errors(point)
-        if own is None or not self.rescales or not tied:
-            return own
+        inner_errors = self.inner.standard_errors(point)
+        if inner_errors is None or not self.rescales or not tied:
+            return inner_errors
         theirs = tied[-1].standard_errors(tied[-1].neutral)
         start = self.inner.standard_errors(self.neutral)
         if theirs is None or start is None or not start.lower * start.upper:
-            return own
-        lower = own.lower * theirs.lower / start.lower
-        return StandardErrors(lower, own.upper * theirs.upper / start.upper, theirs.dof)
+            return inner_errors
+        lower = inner_errors.lower * theirs.lower / start.lower
+        return StandardErrors(lower, inner_errors.upper * theirs.upper / start.upper, theirs.dof)

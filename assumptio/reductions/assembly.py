@@ -75,9 +75,11 @@ def _by_rows(problem: Problem, route: StepGroup, solve: Solve) -> Chained:
         for step in route.steps:
             if not step.refits_alone and len(step.relaxations) < len(problem.relaxations):
                 anchors.append(_adjusted_model(problem, step.relaxations, solve))
-    own = [each for each in anchors if each is not None and not isinstance(each, Chained)]
+    unchained = [each for each in anchors if each is not None and not isinstance(each, Chained)]
     tied = (
-        Anchored(refitted, None, own, logarithmic=problem.estimand.null == 1) if own else refitted
+        Anchored(refitted, None, unchained, logarithmic=problem.estimand.null == 1)
+        if unchained
+        else refitted
     )
     surface = Chained(tied, refitted)
     surface.measured = start.part(Benchmarks).benchmarks

@@ -77,8 +77,8 @@ class _KnownLosses(SharpShifts):
 
 def _carried(standardizer: Standardizer, values: Floats, fitted: Floats) -> Estimate:
     """Return the population's mean of some values; only weighting can use the curves' own means."""
-    own = fitted if isinstance(standardizer, AugmentedWeighting) else None
-    return standardizer.mean(values, 1.0, own)
+    fitted_means = fitted if isinstance(standardizer, AugmentedWeighting) else None
+    return standardizer.mean(values, 1.0, fitted_means)
 
 
 def _fit(simpler: Problem) -> FittedEstimator:

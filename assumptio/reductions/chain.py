@@ -143,8 +143,8 @@ def _unaccounted(problem: Problem) -> Surface:
         return symbolic
     if steps and type(steps[0]).compile is not Reduction.compile:
         _require(steps[0], problem)
-        if (own := steps[0].compile(problem, solve)) is not None:
-            return own
+        if (compiled := steps[0].compile(problem, solve)) is not None:
+            return compiled
     if isinstance(answer := _answer(problem, steps), StepGroup):
         return assemble(problem, answer, solve)
     if answer.engine is None:

@@ -106,9 +106,9 @@ class CorrectedSurface(NormalSurface):
         averages = []
         covariances = []
         for side in (-1, 1)[: 1 + two]:
-            found = self.functional.averages(low, high, values, side)
-            averages.append(np.column_stack([np.broadcast_to(a.value, count) for a in found]))
-            lines = [np.broadcast_to(a.influence, (count, self._rows)) for a in found]
+            means = self.functional.averages(low, high, values, side)
+            averages.append(np.column_stack([np.broadcast_to(a.value, count) for a in means]))
+            lines = [np.broadcast_to(a.influence, (count, self._rows)) for a in means]
             covariances.append(self.recorded.covariance(np.stack(lines, axis=1)))
         p_values = np.full(count, np.nan)
         for check in cases[0].checks:
@@ -137,22 +137,22 @@ class CorrectedSurface(NormalSurface):
             return Sets(np.empty(0), np.empty(0)), np.empty((2, 0)), np.empty(0)
         values = self._values(points, range(len(self.names)))
         with np.errstate(all="ignore"):  # values that no population fits are judged apart
-            found = self._averaged(points)
+            averaged = self._averaged(points)
             ends = []
             errors = []
             for column, side in ((0, -1), (-1, 1)):
-                end, gradients = self.functional.end(found.averages[:, column], values, side)
+                end, gradients = self.functional.end(averaged.averages[:, column], values, side)
                 variance = np.einsum(
-                    "pi,pij,pj->p", gradients, found.covariances[:, column], gradients
+                    "pi,pij,pj->p", gradients, averaged.covariances[:, column], gradients
                 )
                 # A ratio's risk may be at or below 0, where its logarithm has no bound.
-                endless = found.unbounded | ~np.isfinite(end)
+                endless = averaged.unbounded | ~np.isfinite(end)
                 ends.append(np.where(endless, side * np.inf, end))
                 errors.append(np.where(endless, 0.0, np.sqrt(np.maximum(variance, 0))))
-        possible = ~np.isnan(found.averages).any(axis=(1, 2)) & self.functional.fits(
-            found.limits, values
+        possible = ~np.isnan(averaged.averages).any(axis=(1, 2)) & self.functional.fits(
+            averaged.limits, values
         )
-        p_values = np.where(possible, np.fmin(found.p_values, self._beyond_risks(found)), 0.0)
+        p_values = np.where(possible, np.fmin(averaged.p_values, self._beyond_risks(averaged)), 0.0)
         return Sets(np.minimum(*ends), np.maximum(*ends)), np.array(errors), p_values
 
     def _beyond_risks(self, averaged: _Averaged) -> Floats:

@@ -131,11 +131,11 @@ class Distribution:
 
     def moved(self, cell: Cell, levels: Mapping[str, int]) -> Cell:
         """Return the cell with some variables, or a 0/1 outcome, at other levels."""
-        own = tuple(
+        codes = tuple(
             levels.get(v, code) for v, code in zip(self.variables, cell.levels, strict=True)
         )
         outcome = levels.get(self.rows.outcome)
-        return Cell(own, cell.outcome if outcome is None else (NO_EVENT, EVENT)[outcome])
+        return Cell(codes, cell.outcome if outcome is None else (NO_EVENT, EVENT)[outcome])
 
     def with_masses(self, masses: Iterable[tuple[Cell, Dual]]) -> "Distribution":
         """Return the distribution with other masses; those of one cell are added."""

@@ -129,11 +129,11 @@ class PooledSurface(Surface):
         return self._shown(np.where(finite, pooled.value + reach * [[-1], [1]], hull))
 
     def standard_errors(self, point: Floats) -> StandardErrors | None:
-        own = [part.standard_errors(point) for part in self.parts]
+        by_data_set = [part.standard_errors(point) for part in self.parts]
         ends = self._linked(lambda part: part.sets(point[None]))[..., 0]
-        if None in own or not np.isfinite(ends).all():
+        if None in by_data_set or not np.isfinite(ends).all():
             return None
-        errors = np.array(own, dtype=float)
+        errors = np.array(by_data_set, dtype=float)
         pooled = pool(ends, errors[:, :2], float(errors[:, 2].mean()))
         return StandardErrors(float(pooled.se[0]), float(pooled.se[1]), float(pooled.dof.min()))
 
@@ -158,8 +158,8 @@ class PooledSurface(Surface):
         return _mean_details([part.part(Diagnostics).diagnostics(point) for part in self.parts])
 
     def refutation(self, point: Floats) -> Any:
-        found = (part.part(Diagnostics).refutation(point) for part in self.parts)
-        return next((each for each in found if each is not None), None)
+        conflicts = (part.part(Diagnostics).refutation(point) for part in self.parts)
+        return next((each for each in conflicts if each is not None), None)
 
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         lists = [part.part(Benchmarks).benchmarks(covariates, claim) for part in self.parts]

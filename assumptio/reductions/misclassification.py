@@ -157,10 +157,10 @@ class Misclassification(Correction):
 
     def _weights(self, recorded: Distribution, cell: Cell, values: Values) -> list[Floats]:
         """Return what a unit recorded in this cell counts for, at each of the true readings."""
-        own = tuple(recorded.level(cell, name) for name in self.restores)
-        if len(own) == 1:
+        recorded_levels = tuple(recorded.level(cell, name) for name in self.restores)
+        if len(recorded_levels) == 1:
             ((sensitivity, specificity),) = self._rates_in(recorded, cell, values)
-            return true_shares(own[0], sensitivity, specificity)
+            return true_shares(recorded_levels[0], sensitivity, specificity)
         entries = []
         for seen, truth in product(self._readings, repeat=2):
             there = recorded.moved(cell, dict(zip(self.restores, truth, strict=True)))
@@ -174,7 +174,7 @@ class Misclassification(Correction):
         size = len(self._readings)
         matrix = stacked.reshape(*stacked.shape[:-1], size, size)
         inverse = np.linalg.inv(matrix + 1e-14 * np.eye(size))
-        return list(np.moveaxis(inverse[..., self._readings.index(own)], -1, 0))
+        return list(np.moveaxis(inverse[..., self._readings.index(recorded_levels)], -1, 0))
 
     def correct(self, recorded: Distribution, values: Values, *, apart: bool) -> list[Distribution]:
         masses = []

@@ -243,7 +243,7 @@ def _in_proportion(recorded: Distribution, levels: tuple[int, ...], mass: Dual) 
     if len(seen) == 1:
         return [(next(iter(seen)), mass)]
     total: Any = sum(seen.values())
-    return [(cell, mass * own.over(total)) for cell, own in seen.items()]
+    return [(cell, mass * seen_mass.over(total)) for cell, seen_mass in seen.items()]
 
 
 class TiltOutcomes(CompleteOutcomes):

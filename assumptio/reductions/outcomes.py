@@ -288,10 +288,12 @@ class Mixture(Outcome):
         return above / np.maximum(self.total.value, 1e-300)
 
     def quantile(self, share: Any) -> Any:
-        own = np.array(np.broadcast_arrays(*(outcome.quantile(share) for _, outcome in self.parts)))
-        low = own.min(axis=0)
-        high = own.max(axis=0)
-        if len(own) == 1:
+        by_part = np.array(
+            np.broadcast_arrays(*(outcome.quantile(share) for _, outcome in self.parts))
+        )
+        low = by_part.min(axis=0)
+        high = by_part.max(axis=0)
+        if len(by_part) == 1:
             return low
         if any(np.any(mass.value < 0) for mass, _ in self.parts):
             width = high - low  # a negative mass pushes the quantile outside its parts' own

@@ -54,12 +54,16 @@ def design_effect(design: SamplingDesign, values: Floats) -> float:
 
 def _combinations(table: Table, variables: Names) -> list[tuple[tuple[int, ...], Mask]]:
     """Return every combination of the variables' levels, with its rows."""
-    found: list[tuple[tuple[int, ...], Mask]] = [((), np.ones(len(table), dtype=bool))]
+    combinations: list[tuple[tuple[int, ...], Mask]] = [((), np.ones(len(table), dtype=bool))]
     for name in variables:
         codes = level_codes(table[name])
         levels = range(len(level_values(table[name])))
-        found = [((*own, code), rows & (codes == code)) for own, rows in found for code in levels]
-    return found
+        combinations = [
+            ((*earlier, code), rows & (codes == code))
+            for earlier, rows in combinations
+            for code in levels
+        ]
+    return combinations
 
 
 def _atoms(table: Table, outcome: str) -> list[tuple[Outcome, Mask]]:
@@ -150,9 +154,9 @@ class Recorded:
             if not (rows & nuisances.recorded).any():
                 where = ", ".join(map("{} = {}".format, self.variables, levels))
                 raise InputError(f"No row with {where} has an outcome, so nothing shows its mean.")
-        own = self.problem.covariates
-        if overlap and own and treatments and not nuisances.learners.columns:
-            require_overlap(nuisances, own)
+        covariates = self.problem.covariates
+        if overlap and covariates and treatments and not nuisances.learners.columns:
+            require_overlap(nuisances, covariates)
 
     def _by_strata(self, rows: CovariateRows) -> Distribution:
         outcome = rows.table[rows.outcome]
@@ -167,11 +171,11 @@ class Recorded:
             return group_means(strata, table.sampling.share * among, values)[strata]
 
         masses = {}
-        for cell, own in empirical(rows, self.variables, atoms=atoms).masses.items():
-            mass = Dual.toward(by_stratum(own.value), own.value)
+        for cell, indicator in empirical(rows, self.variables, atoms=atoms).masses.items():
+            mass = Dual.toward(by_stratum(indicator.value), indicator.value)
             if cell.outcome is OWN:
-                centre = by_stratum(self.nuisances.outcome, own.value)
-                spread = by_stratum(np.abs(self.nuisances.outcome - centre), own.value)
+                centre = by_stratum(self.nuisances.outcome, indicator.value)
+                spread = by_stratum(np.abs(self.nuisances.outcome - centre), indicator.value)
                 cell = Cell(cell.levels, self._continuous(mass, centre, spread.copy))
             masses[cell] = mass
         return Distribution(rows, self.variables, masses)
@@ -241,11 +245,11 @@ class Recorded:
 
     def _continuous(self, mass: Dual, centre: Floats, spread: Any) -> LocationScale:
         sampling = self.nuisances.table.sampling
-        own = np.round(mass.score)
-        weights = own / np.maximum(mass.value, 1e-300)
-        reach = max(min(sampling.effective_units(own), 1e9), 20.0)
+        in_cell = np.round(mass.score)
+        weights = in_cell / np.maximum(mass.value, 1e-300)
+        reach = max(min(sampling.effective_units(in_cell), 1e9), 20.0)
         outcome = self.nuisances.outcome
-        return LocationScale(outcome, centre, weights, sampling.mass * own, spread, reach)
+        return LocationScale(outcome, centre, weights, sampling.mass * in_cell, spread, reach)
 
     def _by_learners(self, rows: CovariateRows) -> Distribution:
         nuisances = self.nuisances

@@ -43,24 +43,26 @@ class Refitted(Surface):
         self.problem = problem
         self.steps = steps
         self.solve = solve
-        own = [parameter for step in steps for parameter in step.parameters]
-        self._own_names = [parameter.name for parameter in own]
+        step_parameters = [parameter for step in steps for parameter in step.parameters]
+        self._own_names = [parameter.name for parameter in step_parameters]
         self._problems: Memo[Problem | InputError] = Memo(_KEPT)
         self._solved: Memo[_Solved] = Memo(_KEPT)
         self._verdicts: Memo[Any] = Memo(100_000)
         self._levels: Memo[float] = Memo()
 
-        self._origin = np.array([parameter.start for parameter in own])
+        self._origin = np.array([parameter.start for parameter in step_parameters])
         self._unsplit = self._rewrite(self._origin)
         self.start = solve(self._unsplit)
-        by_name = {parameter.name: parameter for parameter in (*own, *self.start.parameters)}
+        by_name = {
+            parameter.name: parameter for parameter in (*step_parameters, *self.start.parameters)
+        }
         self.parameters = tuple(by_name[name] for name in problem.in_order(list(by_name)))
         self._own = [self.names.index(name) for name in self._own_names]
         self._rest = [self.names.index(name) for name in self.start.names]
         self.basis = self.start.basis
-        self.slow_sets = bool(own)
-        self.slow_confidence = bool(own) or self.start.slow_confidence
-        if all(parameter.kind == "value" for parameter in own):
+        self.slow_sets = bool(step_parameters)
+        self.slow_confidence = bool(step_parameters) or self.start.slow_confidence
+        if all(parameter.kind == "value" for parameter in step_parameters):
             self.monotone = self.start.monotone
             self.monotone_confidence = self.start.monotone_confidence
             self.reaches_infinity = self.start.reaches_infinity

@@ -102,8 +102,8 @@ def written_out(problem: Problem, corrected: Distribution) -> Problem:
     weights = []
     values: list[list[Floats]] = []
     for cell, mass in corrected.masses.items():
-        own = np.broadcast_to(mass.score, (1, len(table)))[0]
-        members = np.flatnonzero(own)
+        weights_in_cell = np.broadcast_to(mass.score, (1, len(table)))[0]
+        members = np.flatnonzero(weights_in_cell)
         levels = zip(corrected.variables, cell.levels, strict=True)
         line = [np.full(len(members), level_values(table[v])[code]) for v, code in levels]
         if isinstance(cell.outcome, PointMass) and outcome.binary:
@@ -111,7 +111,7 @@ def written_out(problem: Problem, corrected: Distribution) -> Problem:
         else:
             line.append(outcome.values[members])
         rows.append(members)
-        weights.append(own[members])
+        weights.append(weights_in_cell[members])
         values.append(line)
     columns = dict(zip(names, map(np.concatenate, zip(*values, strict=True)), strict=True))
     faults = [check.explain() for check in corrected.checks if not np.isnan(check.p_values[0])]

@@ -41,8 +41,8 @@ class Runged(Wrapper):
         below, above, shares = brackets(_RUNGS, clipped)
 
         axes = [_RUNGS[: top + 1] for top in above.max(axis=0)]
-        found = ask(np.array(list(product(*axes))))
-        hull = (_OUTWARD * [found.lower, found.upper]).reshape(2, *map(len, axes))
+        at_knots = ask(np.array(list(product(*axes))))
+        hull = (_OUTWARD * [at_knots.lower, at_knots.upper]).reshape(2, *map(len, axes))
         for axis in range(1, hull.ndim):
             hull = np.fmax.accumulate(hull, axis=axis)
         outward = np.zeros((2, len(points)))

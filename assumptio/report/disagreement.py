@@ -14,50 +14,50 @@ from assumptio.report.wording import joined
 def by_effect(findings: Sequence[Findings]) -> list[list[Findings]]:
     """Group the models that have data by the effect that they are about."""
     groups: dict[str, list[Findings]] = {}
-    for found in findings:
-        if found.start is not None:
-            groups.setdefault(found.basis.label, []).append(found)
+    for analysis in findings:
+        if analysis.start is not None:
+            groups.setdefault(analysis.basis.label, []).append(analysis)
     return list(groups.values())
 
 
 def _on_the_same_data(findings: Sequence[Findings]) -> Iterator[list[Findings]]:
     for group in by_effect(findings):
         same: dict[object, list[Findings]] = {}
-        for found in group:
-            rows = found.model.problem.fingerprint(as_read=False) if group[1:] else None
-            same.setdefault(rows, []).append(found)
+        for analysis in group:
+            rows = analysis.model.problem.fingerprint(as_read=False) if group[1:] else None
+            same.setdefault(rows, []).append(analysis)
         yield from same.values()
 
 
-def _estimate(found: Findings) -> float:
-    assert found.start is not None
-    bounds = found.start.bounds
+def _estimate(analysis: Findings) -> float:
+    assert analysis.start is not None
+    bounds = analysis.start.bounds
     return bounds.lower if is_point(bounds.lower, bounds.upper) else np.nan
 
 
-def _denies_confounding(found: Findings) -> bool:
-    return any("starts from no confounding" in note for note in found.basis.notes)
+def _denies_confounding(analysis: Findings) -> bool:
+    return any("starts from no confounding" in note for note in analysis.basis.notes)
 
 
-def _estimator(found: Findings, first: Findings) -> str:
+def _estimator(analysis: Findings, first: Findings) -> str:
     """Name an estimator, without any later sentence on its intervals."""
-    return estimator_beside(found, first).partition(". Intervals")[0]
+    return estimator_beside(analysis, first).partition(". Intervals")[0]
 
 
-def _why_another_start(found: Findings, first: Findings) -> str:
-    reasons = [each.start for each in found.wording.descriptions if each.start]
-    if _denies_confounding(found) and not _denies_confounding(first):
+def _why_another_start(analysis: Findings, first: Findings) -> str:
+    reasons = [each.start for each in analysis.wording.descriptions if each.start]
+    if _denies_confounding(analysis) and not _denies_confounding(first):
         reasons.append("starts from no unmeasured confounding")
     reasons += [
-        f"makes no use of the assumption that {found.wording.words(each)}"
-        for each in found.basis.unused
+        f"makes no use of the assumption that {analysis.wording.words(each)}"
+        for each in analysis.basis.unused
         if each not in first.basis.unused
     ]
-    if found.sample.analysed != first.sample.analysed and found.sample.analysed:
-        size = f"{found.sample.analysed:,} {found.sample.counted}"
+    if analysis.sample.analysed != first.sample.analysed and analysis.sample.analysed:
+        size = f"{analysis.sample.analysed:,} {analysis.sample.counted}"
         reasons.append(f"analyses {size} where the first has {first.sample.analysed:,}")
-    if not reasons and found.estimator != first.estimator:
-        reasons.append(f"uses {_estimator(found, first)}")
+    if not reasons and analysis.estimator != first.estimator:
+        reasons.append(f"uses {_estimator(analysis, first)}")
     return joined(reasons or ["differs in its terms, its folds or its assumptions"])
 
 
@@ -66,9 +66,9 @@ def differing_baselines(findings: Sequence[Findings]) -> list[str]:
     paragraphs = []
     for group in _on_the_same_data(findings):
         distinct: list[Findings] = []
-        for found in (each for each in group if not np.isnan(_estimate(each))):
-            if not any(np.isclose(_estimate(found), _estimate(o), 1e-6, 0) for o in distinct):
-                distinct.append(found)
+        for analysis in (each for each in group if not np.isnan(_estimate(each))):
+            if not any(np.isclose(_estimate(analysis), _estimate(o), 1e-6, 0) for o in distinct):
+                distinct.append(analysis)
         if len(distinct) < 2:
             continue
         first, *others = distinct
@@ -92,13 +92,13 @@ def differing_baselines(findings: Sequence[Findings]) -> list[str]:
     return paragraphs
 
 
-def _strength(found: Findings) -> str:
-    return next((each.strength for each in found.wording.descriptions if each.strength), "")
+def _strength(analysis: Findings) -> str:
+    return next((each.strength for each in analysis.wording.descriptions if each.strength), "")
 
 
-def _covariate(found: Findings) -> str:
-    assert found.comparison is not None
-    return found.wording.labels.in_list(found.comparison.strongest.covariate)
+def _covariate(analysis: Findings) -> str:
+    assert analysis.comparison is not None
+    return analysis.wording.labels.in_list(analysis.comparison.strongest.covariate)
 
 
 def _explained(robust: Findings, fragile: Findings) -> str:
@@ -140,9 +140,9 @@ def differing_verdicts(findings: Sequence[Findings]) -> list[str]:
     paragraphs = []
     for group in by_effect(findings):
         verdicts = {
-            found: found.comparison.survives[0]
-            for found in group
-            if found.comparison is not None and found.comparison.possible
+            analysis: analysis.comparison.survives[0]
+            for analysis in group
+            if analysis.comparison is not None and analysis.comparison.possible
         }
         pairs = [
             (robust, fragile)

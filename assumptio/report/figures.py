@@ -22,18 +22,18 @@ if TYPE_CHECKING:
 _MOST_MARKS = 4  # covariates on a strip
 
 
-def _as_percent(found: Findings, name: str, axis: Axis) -> None:
+def _as_percent(analysis: Findings, name: str, axis: Axis) -> None:
     from matplotlib.ticker import FuncFormatter
 
-    if name in found.wording.names and found.wording.in_percent(name):
+    if name in analysis.wording.names and analysis.wording.in_percent(name):
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:.6g}%"))
 
 
-def _strip(found: Findings, direction: Direction) -> Strip:
+def _strip(analysis: Findings, direction: Direction) -> Strip:
     from assumptio.display.strips import Mark, Strip
 
     def mark(value: float) -> Mark | None:
-        return None if math.isnan(value) else Mark(value, position(found, direction, value))
+        return None if math.isnan(value) else Mark(value, position(analysis, direction, value))
 
     tips = {tip.level is None: tip for tip in direction.tips}
     origin = 0.0 if direction.scale is None else direction.scale.start
@@ -42,21 +42,21 @@ def _strip(found: Findings, direction: Direction) -> Strip:
         for is_estimate, tip in tips.items()
     }
     strip = Strip(
-        f"{found.number}. {found.title}",
-        measure(found, direction),
+        f"{analysis.number}. {analysis.title}",
+        measure(analysis, direction),
         Mark(origin, f"{origin:g}"),
         ends.get(True),
         ends.get(False),
         has_interval=False in tips,
     )
-    if (comparison := found.comparison) is None or not comparison.possible:
+    if (comparison := analysis.comparison) is None or not comparison.possible:
         return strip
     worth, *weaker = (direction.worth(each) for each in comparison.benchmarks[:_MOST_MARKS])
     if math.isnan(worth):
         return strip
-    covariate = found.wording.labels.in_list(comparison.strongest.covariate)
+    covariate = analysis.wording.labels.in_list(comparison.strongest.covariate)
     if direction.covariate != comparison.strongest.covariate:
-        covariate += f": {position(found, direction, worth)}"
+        covariate += f": {position(analysis, direction, worth)}"
     factors = comparison.strongest.unit_factors if direction.scale else None
     return replace(
         strip,
@@ -73,59 +73,59 @@ def draw_overview(directions: Sequence[tuple[Findings, Direction]], ax: Axes) ->
     return draw_strips([_strip(*each) for each in directions], ax)
 
 
-def draw_curve(found: Findings, ax: Axes) -> Axes:
+def draw_curve(analysis: Findings, ax: Axes) -> Axes:
     """Draw the effect along the model's first direction."""
-    assert found.curve is not None
-    curve = replace(found.curve, effect=found.wording.axis)
-    if not found.summarised:
-        return curve.labelled(found.wording.names).plot(ax)
-    direction = found.summarised[0]
+    assert analysis.curve is not None
+    curve = replace(analysis.curve, effect=analysis.wording.axis)
+    if not analysis.summarised:
+        return curve.labelled(analysis.wording.names).plot(ax)
+    direction = analysis.summarised[0]
     x = "distance" if direction.scale is None else direction.scale.name
     marks = {}
     for tip in (each for each in direction.tips if each.status == "found"):
-        subject = "interval" if tip.level else judged(found, None).removeprefix("the ")
+        subject = "interval" if tip.level else judged(analysis, None).removeprefix("the ")
         where = direction.position(tip)
-        marks[f"{subject} overturned at {position(found, direction, where)}"] = where
-    axis = measure(found, direction)
+        marks[f"{subject} overturned at {position(analysis, direction, where)}"] = where
+    axis = measure(analysis, direction)
     if direction.headline and len(direction.moving) == 2:
-        axis = " = ".join(map(found.wording.names, direction.moving))
+        axis = " = ".join(map(analysis.wording.names, direction.moving))
     replace(curve, x=x, axis=axis, marks=marks).plot(ax)
-    _as_percent(found, x, ax.xaxis)
+    _as_percent(analysis, x, ax.xaxis)
     return ax
 
 
-def draw_frontier(found: Findings, ax: Axes) -> Axes:
+def draw_frontier(analysis: Findings, ax: Axes) -> Axes:
     """Draw the estimate's frontier, with the confidence interval's beside it."""
     from assumptio.display import style
     from assumptio.display.planes import draw_lines
 
-    frontier = found.frontier
+    frontier = analysis.frontier
     assert frontier is not None
-    names = found.wording.names
-    own = [each for each in found.main if each.path is found.section.path]
-    paths = [each.path for each in own if set(each.moving) <= {frontier.x, frontier.y}]
+    names = analysis.wording.names
+    stated = [each for each in analysis.main if each.path is analysis.section.path]
+    paths = [each.path for each in stated if set(each.moving) <= {frontier.x, frontier.y}]
     frontier.labelled(names).plot(ax, paths=paths)
     for line in ax.lines:
         label = str(line.get_label())
         if label == "frontier":
-            line.set_label(f"frontier of {judged(found, None)}")
+            line.set_label(f"frontier of {judged(analysis, None)}")
         elif label.startswith("nearest"):
             line.set_label("both parameters equal")
-        elif isinstance(found.section.path, Ray) and line.get_color() == style.GREEN:
+        elif isinstance(analysis.section.path, Ray) and line.get_color() == style.GREEN:
             line.set_label("the stated path")
-    if found.interval_frontier is not None:
-        label = f"frontier of the {percent(found.section.level)} interval"
-        draw_lines(ax, found.interval_frontier.branches(), label=label, **style.DASHED)
-    _as_percent(found, frontier.x, ax.xaxis)
-    _as_percent(found, frontier.y, ax.yaxis)
+    if analysis.interval_frontier is not None:
+        label = f"frontier of the {percent(analysis.section.level)} interval"
+        draw_lines(ax, analysis.interval_frontier.branches(), label=label, **style.DASHED)
+    _as_percent(analysis, frontier.x, ax.xaxis)
+    _as_percent(analysis, frontier.y, ax.yaxis)
     return style.finish(ax, names(frontier.x), names(frontier.y))
 
 
-def draw_graph(found: Findings, ax: Axes) -> Axes:
+def draw_graph(analysis: Findings, ax: Axes) -> Axes:
     """Draw the causal graph, with the covariates that have the same edges in one box."""
     from assumptio.display.networks import draw_network, with_twins_merged
 
-    problem = found.model.problem
+    problem = analysis.model.problem
     drawn = problem.graph.to_networkx()
     for node, attributes in drawn.nodes(data=True):
         attributes["label"] = problem.labels.get(node, attributes.get("label", node))

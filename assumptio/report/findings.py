@@ -197,20 +197,22 @@ class Findings:
     @cached_property
     def customary(self) -> Direction | None:
         """The direction of the family's headline, which a lone parameter always has."""
-        custom = self.convention
-        if self.claim is None or custom is None or not self.movable:
+        convention = self.convention
+        if self.claim is None or convention is None or not self.movable:
             return None
-        return Direction(self.model, customary_path(custom), self.claim, self.levels, custom.name)
+        return Direction(
+            self.model, customary_path(convention), self.claim, self.levels, convention.name
+        )
 
     @cached_property
     def alone(self) -> list[Direction]:
         """Each of several parameters, moved by itself."""
         if self.claim is None or not self.movable or len(self.model.parameters) < 2:
             return []
-        custom = self.customary
+        customary = self.customary
         return [
-            custom
-            if custom is not None and custom.moving == (name,)
+            customary
+            if customary is not None and customary.moving == (name,)
             else Direction.alone(self.model, name, self.claim, self.levels)
             for name in self.model.surface.names
         ]
@@ -223,10 +225,10 @@ class Findings:
         directions = []
         if self.section.path is not None:
             directions.append(Direction(self.model, self.section.path, self.claim, self.levels))
-        custom = self.customary
+        customary = self.customary
         lone = len(self.model.parameters) == 1
-        if custom is not None and (len(custom.moving) > 1 or (lone and not directions)):
-            directions.append(custom)
+        if customary is not None and (len(customary.moving) > 1 or (lone and not directions)):
+            directions.append(customary)
         if directions or self.comparison is None or not self.comparison.possible:
             return directions
         like = Direction(self.model, Multiples(self.comparison.strongest), self.claim, self.levels)

@@ -53,9 +53,9 @@ def _answer_blocks(answer: Answer, parts: Sequence[Part]) -> Iterator[Block]:
     yield from _shown(answer.labelled(names), names)
 
 
-def _exhibits(found: Findings, shown: set[str]) -> Iterator[Block]:
+def _exhibits(analysis: Findings, shown: set[str]) -> Iterator[Block]:
     """Yield what belongs with a model's design, unless the report shows it elsewhere."""
-    for answer in found.exhibits:
+    for answer in analysis.exhibits:
         if (mark := answer.to_frame().to_csv()) not in shown:
             shown.add(mark)
             yield Heading(answer.presentation().title, minor=True)
@@ -64,10 +64,10 @@ def _exhibits(found: Findings, shown: set[str]) -> Iterator[Block]:
 
 def _graphs(findings: Sequence[Findings]) -> Iterator[Illustration]:
     users: dict[object, list[Findings]] = {}
-    for found in findings:
-        problem = found.model.problem
+    for analysis in findings:
+        problem = analysis.model.problem
         if len(problem.graph.nodes) <= _MOST_NODES and not isinstance(problem.estimand, Reported):
-            users.setdefault(problem.graph, []).append(found)
+            users.setdefault(problem.graph, []).append(analysis)
     for first, *others in users.values():
         graph = first.model.problem.graph
         numbers = joined(str(each.number) for each in (first, *others))
@@ -91,9 +91,9 @@ def _reproducibility(parts: Sequence[Part]) -> Iterator[Block]:
         facts[f"Data{where}"] = f"{rows}; random seed {data['random_state']}; SHA-256 {digest}"
     named = [
         f"{name}: {label}"
-        for found in findings_among(parts)
-        for name, label in found.wording.labels.items()
-        if label != name and name in found.model.problem.graph.nodes
+        for analysis in findings_among(parts)
+        for name, label in analysis.wording.labels.items()
+        if label != name and name in analysis.model.problem.graph.nodes
     ]
     if named:
         facts["Column names"] = "; ".join(dict.fromkeys(named))
@@ -120,8 +120,12 @@ def lay_out(parts: Sequence[Part]) -> list[Block]:
     for number, part in enumerate(parts, 1):
         blocks.append(Heading(f"{number}. {title_of(part, parts)}"))
         if isinstance(part, Section):
-            own = _answer_blocks(part.model, parts)
-            blocks += [each for each in own if not isinstance(each, Tabular) or each not in blocks]
+            answer_blocks = _answer_blocks(part.model, parts)
+            blocks += [
+                each
+                for each in answer_blocks
+                if not isinstance(each, Tabular) or each not in blocks
+            ]
         else:
             earlier = findings[: findings.index(part)]
             blocks += [*model_blocks(part, earlier), *_exhibits(part, shown)]

@@ -33,19 +33,19 @@ def _same_covariates(estimator: str, first: Findings, replacement: str) -> str:
     return re.sub(f", {whole}", f" and {replacement}", estimator)
 
 
-def estimator_beside(found: Findings, first: Findings | None, known: Container[str] = ()) -> str:
+def estimator_beside(analysis: Findings, first: Findings | None, known: Container[str] = ()) -> str:
     """Name a model's estimator within a sentence, without repeating the ``first``'s covariates."""
-    estimator = found.estimator
+    estimator = analysis.estimator
     if first is not None:
-        words = "the covariates" if found is first else "the same covariates"
+        words = "the covariates" if analysis is first else "the same covariates"
         estimator = _same_covariates(estimator, first, words)
-    return found.wording.plain(_within_sentence(in_full(estimator, known)))
+    return analysis.wording.plain(_within_sentence(in_full(estimator, known)))
 
 
-def _with_sources(opening: str, found: Findings, first: Findings | None, known: set[str]) -> str:
+def _with_sources(opening: str, analysis: Findings, first: Findings | None, known: set[str]) -> str:
     """End a sentence with the estimator. A method is spelled out, and cited, on its first mention."""
-    estimator = estimator_beside(found, first, known)
-    words = found.estimator.lower()
+    estimator = estimator_beside(analysis, first, known)
+    words = analysis.estimator.lower()
     new = [term for term in METHODS if term not in known and re.search(rf"\b{term.lower()}", words)]
     known.update(new)
     sources = []
@@ -60,9 +60,9 @@ def _with_sources(opening: str, found: Findings, first: Findings | None, known: 
     return f"{opening} {head}{cited}{stop}{rest}."
 
 
-def _occasion(found: Findings, first: Findings) -> str:
+def _occasion(analysis: Findings, first: Findings) -> str:
     """Open the sentence on a model that has another estimator than the first."""
-    titles = [each.title for each in found.wording.descriptions]
+    titles = [each.title for each in analysis.wording.descriptions]
     if not titles or titles == [each.title for each in first.wording.descriptions]:
         return "In another analysis"
     topics = joined(dict.fromkeys(titles))
@@ -71,7 +71,7 @@ def _occasion(found: Findings, first: Findings) -> str:
 
 def _selections(findings: Sequence[Findings]) -> list[str]:
     """Say how the rows were matched, where they were."""
-    texts = (getattr(found.model.problem.data, "selection", "") for found in findings)
+    texts = (getattr(analysis.model.problem.data, "selection", "") for analysis in findings)
     first, *others = [text for text in dict.fromkeys(texts) if text] or [""]
     return [first, *(f"In a further design, w{text[1:]}" for text in others)] if first else []
 
@@ -88,16 +88,16 @@ def _estimation(group: Sequence[Findings], earlier: Findings | None, known: set[
     if design and (earlier is None or earlier.sample.design != first.sample.design):
         sentences.append(f"The analysis allowed for {joined(design)}.")
     seen = {first.estimator}
-    for found in group:
-        if found.estimator in seen:
+    for analysis in group:
+        if analysis.estimator in seen:
             continue
-        seen.add(found.estimator)
-        method, _, intervals = found.estimator.partition(". ")
+        seen.add(analysis.estimator)
+        method, _, intervals = analysis.estimator.partition(". ")
         if intervals and first.estimator.startswith(f"{method}. "):
-            sentences.append(f"{_occasion(found, first)}, {_within_sentence(intervals)}.")
+            sentences.append(f"{_occasion(analysis, first)}, {_within_sentence(intervals)}.")
         else:
             sentences.append(
-                _with_sources(f"{_occasion(found, first)}, we used", found, first, known)
+                _with_sources(f"{_occasion(analysis, first)}, we used", analysis, first, known)
             )
     return sentences
 
@@ -105,10 +105,10 @@ def _estimation(group: Sequence[Findings], earlier: Findings | None, known: set[
 def _assumed(findings: Sequence[Findings]) -> list[str]:
     """Name the declared assumptions that have a source, and say which models made them."""
     users: dict[str, set[int]] = {}
-    for found in findings:
-        for each in found.model.problem.assumptions:
-            if each.source and each not in found.basis.unused:
-                users.setdefault(_cited(found, each), set()).add(found.number)
+    for analysis in findings:
+        for each in analysis.model.problem.assumptions:
+            if each.source and each not in analysis.basis.unused:
+                users.setdefault(_cited(analysis, each), set()).add(analysis.number)
     everywhere = [name for name, numbers in users.items() if len(numbers) == len(findings)]
     somewhere = [name for name in users if name not in everywhere]
     sentences = [f"We assumed {joined(everywhere)}."] if everywhere else []
@@ -119,31 +119,35 @@ def _assumed(findings: Sequence[Findings]) -> list[str]:
     return sentences
 
 
-def _cited(found: Findings, assumption: Assumption) -> str:
-    return f"{found.wording.title(assumption)} ({assumption.source})"
+def _cited(analysis: Findings, assumption: Assumption) -> str:
+    return f"{analysis.wording.title(assumption)} ({assumption.source})"
 
 
 def _reporting(findings: Sequence[Findings]) -> list[str]:
     """Say what was reported of every model."""
     sentences = []
-    if any(found.main or found.alone for found in findings):
+    if any(analysis.main or analysis.alone for analysis in findings):
         sentences.append(
             "For each model we report the tipping point: the least departure from the assumptions "
             "at which the estimate, or its confidence interval, no longer supports the conclusion."
         )
-    frontiers = [found.frontier for found in findings if found.frontier is not None]
+    frontiers = [analysis.frontier for analysis in findings if analysis.frontier is not None]
     sentences += [frontier.presentation().method for frontier in frontiers[:1]]
-    if any(found.comparison is not None for found in findings):
+    if any(analysis.comparison is not None for analysis in findings):
         sentences.append(
             "As benchmarks, we posited confounders as strong as each measured covariate."
         )
-    levels = [found.section.level for found in findings if found.start and found.start.interval]
+    levels = [
+        analysis.section.level
+        for analysis in findings
+        if analysis.start and analysis.start.interval
+    ]
     if levels:
         shown = joined(dict.fromkeys(map(percent, levels)), "or")
         sentences.append(f"Confidence intervals are two-sided, at the {shown} level.")
-    for found in findings:
-        if not any(change.endswith("intervals") for change in found.model.changes):
-            notes = " ".join([*found.basis.notes, *found.model.surface.names])
+    for analysis in findings:
+        if not any(change.endswith("intervals") for change in analysis.model.changes):
+            notes = " ".join([*analysis.basis.notes, *analysis.model.surface.names])
             sentences += [sentence for term, sentence in NOTED_METHODS.items() if term in notes]
     return sentences
 
@@ -174,6 +178,6 @@ def methods_paragraphs(
 def references(texts: Iterable[str], findings: Sequence[Findings]) -> list[str]:
     """Return the entries for the works that some texts cite, and those that methods bring."""
     entries = [work.entry for work in cited_in(" ".join(texts))]
-    for found in findings:
-        entries += [entry for each in found.wording.descriptions for entry in each.references]
+    for analysis in findings:
+        entries += [entry for each in analysis.wording.descriptions for entry in each.references]
     return sorted(set(entries), key=str.casefold)

@@ -50,12 +50,12 @@ class OverviewRow(NamedTuple):
     covariate: str = ""
 
 
-def tip_cell(found: Findings, direction: Direction, tip: TippingPoint) -> str:
+def tip_cell(analysis: Findings, direction: Direction, tip: TippingPoint) -> str:
     """Write a tipping point for a table."""
     if tip.status != "found":
         return _STATUS[tip.status]
     where = direction.position(tip)
-    value = position(found, direction, where)
+    value = position(analysis, direction, where)
     if at_once(tip):
         return "at once"
     if not tip.conservative:
@@ -64,76 +64,84 @@ def tip_cell(found: Findings, direction: Direction, tip: TippingPoint) -> str:
     return f"{value} or beyond" if downward else f"≥ {value}"
 
 
-def tip_cells(found: Findings, direction: Direction) -> tuple[str, str]:
+def tip_cells(analysis: Findings, direction: Direction) -> tuple[str, str]:
     """Write a direction's tipping points for the estimate and for the interval."""
-    cells = {tip.level is None: tip_cell(found, direction, tip) for tip in direction.tips}
+    cells = {tip.level is None: tip_cell(analysis, direction, tip) for tip in direction.tips}
     return cells.get(True, ""), cells.get(False, "")
 
 
-def _covariate_cell(found: Findings, direction: Direction) -> str:
-    comparison = found.comparison
+def _covariate_cell(analysis: Findings, direction: Direction) -> str:
+    comparison = analysis.comparison
     if comparison is None or not comparison.possible:
         return ""
     strongest = comparison.strongest
     if math.isnan(worth := direction.worth(strongest)):
         return ""
-    covariate = found.wording.labels.in_list(strongest.covariate)
+    covariate = analysis.wording.labels.in_list(strongest.covariate)
     if direction.covariate == strongest.covariate:
         return covariate
     if strongest.unit_factors is None or direction.scale is None:
-        return f"{covariate}: {position(found, direction, worth)}"
+        return f"{covariate}: {position(analysis, direction, worth)}"
     typical, extreme = (significant(factor, origin=1) for factor in strongest.unit_factors)
     return f"{covariate}: {extreme} (typical unit {typical})"
 
 
-def _unmoved(found: Findings) -> OverviewRow:
+def _unmoved(analysis: Findings) -> OverviewRow:
     """Return the line of a model in which no one parameter overturns the claim."""
-    assert found.start is not None
-    if found.alone:
-        first, *others = [tip_cells(found, each) for each in found.alone]
+    assert analysis.start is not None
+    if analysis.alone:
+        first, *others = [tip_cells(analysis, each) for each in analysis.alone]
         if first[0] in ("already", "no fit") or all(each == first for each in others):
             return OverviewRow("", "", "any one alone", *first)
         return OverviewRow("", "", "any one alone", "not found", "not found")
-    if found.model.parameters or found.claim is None:
-        names = [found.wording.names(name) for name in found.model.surface.names]
+    if analysis.model.parameters or analysis.claim is None:
+        names = [analysis.wording.names(name) for name in analysis.model.surface.names]
         return OverviewRow(parameter=joined(names or ["none"]))
-    bounds, interval = found.stated or found.start
+    bounds, interval = analysis.stated or analysis.start
     if bounds.empty:
         return OverviewRow(parameter="none")
-    if found.section.claim is None and found.basis.null is not None and found.basis.null in bounds:
-        return OverviewRow("", "", "none", f"includes {found.basis.null:g}")
-    verdicts = [bounds.supports(found.claim)]
-    verdicts += [supported(found, interval)] if interval and len(found.levels) > 1 else []
+    if (
+        analysis.section.claim is None
+        and analysis.basis.null is not None
+        and analysis.basis.null in bounds
+    ):
+        return OverviewRow("", "", "none", f"includes {analysis.basis.null:g}")
+    verdicts = [bounds.supports(analysis.claim)]
+    verdicts += [supported(analysis, interval)] if interval and len(analysis.levels) > 1 else []
     return OverviewRow("", "", "none", *("holds" if each else "already" for each in verdicts))
 
 
-def _rows(found: Findings, with_claim: bool) -> list[OverviewRow]:
-    assert found.start is not None
+def _rows(analysis: Findings, with_claim: bool) -> list[OverviewRow]:
+    assert analysis.start is not None
     rows = [
         OverviewRow(
-            "", "", measure(found, way), *tip_cells(found, way), _covariate_cell(found, way)
+            "",
+            "",
+            measure(analysis, way),
+            *tip_cells(analysis, way),
+            _covariate_cell(analysis, way),
         )
-        for way in found.summarised
-    ] or [_unmoved(found)]
-    name = f"{found.number}. {found.title}"
-    if any(each.section.level != found.section.level for each in found.peers):
-        name += f", at {percent(found.section.level)}"
-    if with_claim and found.claim is not None and _has_conclusion(found):
-        name += f" (conclusion: the effect {found.claim.words})"
-    shown = found.start if found.model.parameters else found.stated or found.start
-    rows[0] = rows[0]._replace(model=name, estimate=estimate_cell(found, shown))
-    if found.stated is not None and found.model.parameters:
-        rows.append(OverviewRow("at the stated values", estimate_cell(found, found.stated)))
+        for way in analysis.summarised
+    ] or [_unmoved(analysis)]
+    name = f"{analysis.number}. {analysis.title}"
+    if any(each.section.level != analysis.section.level for each in analysis.peers):
+        name += f", at {percent(analysis.section.level)}"
+    if with_claim and analysis.claim is not None and _has_conclusion(analysis):
+        name += f" (conclusion: the effect {analysis.claim.words})"
+    shown = analysis.start if analysis.model.parameters else analysis.stated or analysis.start
+    rows[0] = rows[0]._replace(model=name, estimate=estimate_cell(analysis, shown))
+    if analysis.stated is not None and analysis.model.parameters:
+        rows.append(OverviewRow("at the stated values", estimate_cell(analysis, analysis.stated)))
     return rows
 
 
-def _has_conclusion(found: Findings) -> bool:
+def _has_conclusion(analysis: Findings) -> bool:
     """Whether a claim is put to the model. Bounds that hold the null suggest none by themselves."""
-    assert found.start is not None
-    if found.model.parameters or found.section.claim is not None:
-        return found.claim is not None
-    null = found.basis.null
-    bounds = (found.stated or found.start).bounds
+    assert analysis.start is not None
+    if analysis.model.parameters or analysis.section.claim is not None:
+        return analysis.claim is not None
+    null = analysis.basis.null
+    bounds = (analysis.stated or analysis.start).bounds
     return null is not None and null not in bounds and not bounds.empty
 
 
@@ -141,13 +149,13 @@ def overview_table(findings: Sequence[Findings]) -> Tabular:
     """Return a line for each way of relaxing each model, under the effect that it is about."""
     rows: list[tuple[str, ...]] = []
     for group in by_effect(findings):
-        concluding = [found for found in group if _has_conclusion(found)]
-        claims = {found.claim.words for found in concluding if found.claim is not None}
+        concluding = [analysis for analysis in group if _has_conclusion(analysis)]
+        claims = {analysis.claim.words for analysis in concluding if analysis.claim is not None}
         shared = len(claims) == 1 and len(concluding) == len(group)
         conclusion = f". Conclusion: it {claims.pop()}" if shared else ""
         rows.append((capitalised(group[0].wording.effect) + conclusion,))
-        rows += [row for found in group for row in _rows(found, with_claim=not shared)]
-    levels = joined(dict.fromkeys(percent(found.section.level) for found in findings), "or")
+        rows += [row for analysis in group for row in _rows(analysis, with_claim=not shared)]
+    levels = joined(dict.fromkeys(percent(analysis.section.level) for analysis in findings), "or")
     header = OverviewRow(
         "Model",
         f"Effect ({levels} interval)",
@@ -174,12 +182,18 @@ def _bounds_figure(group: Sequence[Findings]) -> Iterator[Illustration]:
     from assumptio.display.bands import draw_bars
 
     bars: dict[str, tuple[object, ...]] = {}
-    for found in group:
-        assert found.start is not None
-        bounds, interval = shown = found.stated or found.start
+    for analysis in group:
+        assert analysis.start is not None
+        bounds, interval = shown = analysis.stated or analysis.start
         ends = (np.nan, np.nan) if interval is None else (interval.lower, interval.upper)
-        bar = f"{found.number}. {found.title}", bounds.sharpness, bounds.lower, bounds.upper, *ends
-        bars.setdefault(estimate_cell(found, shown), bar)
+        bar = (
+            f"{analysis.number}. {analysis.title}",
+            bounds.sharpness,
+            bounds.lower,
+            bounds.upper,
+            *ends,
+        )
+        bars.setdefault(estimate_cell(analysis, shown), bar)
     if len(bars) > 1:
         first = group[0]
         frame = pd.DataFrame(list(bars.values()), columns=_BAR_COLUMNS)
@@ -194,14 +208,16 @@ def _has_length(direction: Direction) -> bool:
 
 def _figure(findings: Sequence[Findings]) -> Iterator[Illustration]:
     """Draw the tipping points or, where most models have none, the bounds."""
-    strips = [(found, way) for found in findings for way in found.summarised if _has_length(way)]
-    unmoved = [found for found in findings if not found.model.parameters]
+    strips = [
+        (analysis, way) for analysis in findings for way in analysis.summarised if _has_length(way)
+    ]
+    unmoved = [analysis for analysis in findings if not analysis.model.parameters]
     if len(strips) < len(unmoved) and (figures := list(_bounds_figure(by_effect(findings)[0]))):
         yield from figures
     elif strips:
         strips = strips[:_MOST_STRIPS]
         caption = "How far the conclusion survives, with each model on its own scale."
-        if any(found.comparison is not None for found, _ in strips):
+        if any(analysis.comparison is not None for analysis, _ in strips):
             caption += " A confounder like a covariate in the grey stretch could overturn it."
         yield Illustration(caption, partial(draw_overview, strips), 0.65 + 0.72 * len(strips))
 
@@ -232,7 +248,7 @@ def answered(parts: Sequence[Part]) -> list[str]:
 
 def overview(parts: Sequence[Part]) -> Iterator[Block]:
     """Yield the finding and what would overturn it. Models without data have neither."""
-    findings = [found for found in findings_among(parts) if found.start is not None]
+    findings = [analysis for analysis in findings_among(parts) if analysis.start is not None]
     if not findings:
         return
     first, *others = finding_sentences(findings, brief=True)
@@ -245,7 +261,7 @@ def overview(parts: Sequence[Part]) -> Iterator[Block]:
     yield from _figure(findings)
     yield from map(Paragraph, answered(parts))
     yield from map(Paragraph, [*differing_verdicts(findings), *differing_baselines(findings)])
-    if any(found.comparison is not None for found in findings):
+    if any(analysis.comparison is not None for analysis in findings):
         yield Paragraph(
             "A measured covariate only sets a scale. Whether an unmeasured one could be as strong "
             "is a question for those who know the subject."

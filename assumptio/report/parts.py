@@ -29,11 +29,11 @@ def title_of(part: Part, parts: Sequence[Part]) -> str:
 def parameter_names(answer: Answer, parts: Sequence[Part]) -> dict[str, str]:
     """Return what an answer's parameters are called: what the report's models call them."""
     names = {name: greek(name) for name in ("Lambda", "Gamma", "rho")}
-    for found in findings_among(parts)[::-1]:
-        names |= found.wording.names
+    for analysis in findings_among(parts)[::-1]:
+        names |= analysis.wording.names
     names |= {k: v for k, v in answer.presentation().columns.items() if v and not k.isalpha()}
     variables = {
-        name for found in findings_among(parts) for name in found.model.problem.graph.nodes
+        name for analysis in findings_among(parts) for name in analysis.model.problem.graph.nodes
     }
     return {name: shown for name, shown in names.items() if name not in variables}
 
@@ -43,9 +43,9 @@ def answer_text(answer: Answer, parts: Sequence[Part]) -> str:
     if hasattr(answer, "lines"):
         return answer.headline()
     text = answer.headline()
-    for found in findings_among(parts):  # what was done to the rows is said with their model
+    for analysis in findings_among(parts):  # what was done to the rows is said with their model
         for note in (
-            each for each in found.basis.notes if each not in getattr(answer, "reason", "")
+            each for each in analysis.basis.notes if each not in getattr(answer, "reason", "")
         ):
             text = text.replace(f" {note}", "")
     lines = [without_code(line) for line in text.splitlines()]

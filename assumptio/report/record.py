@@ -82,32 +82,32 @@ def _direction(direction: Direction) -> dict[str, Any]:
     return {"parameters": direction.moving, "tipping_points": [_tip(t) for t in direction.tips]}
 
 
-def _robustness(found: Findings) -> list[dict[str, Any]]:
-    if found.customary is None or (custom := found.convention) is None:
+def _robustness(analysis: Findings) -> list[dict[str, Any]]:
+    if analysis.customary is None or (convention := analysis.convention) is None:
         return []
     return [
         {
-            "name": custom.name,
-            "definition": custom.definition,
+            "name": convention.name,
+            "definition": convention.definition,
             "level": tip.level,
-            "value": headline_value(found.model.surface, custom, tip),
+            "value": headline_value(analysis.model.surface, convention, tip),
         }
-        for tip in found.customary.tips
+        for tip in analysis.customary.tips
     ]
 
 
-def model_record(found: Findings) -> dict[str, Any]:
+def model_record(analysis: Findings) -> dict[str, Any]:
     """Return all that was found of one model."""
-    model = found.model
+    model = analysis.model
     problem = model.problem
-    formula = found.formula
+    formula = analysis.formula
     balance = model.surface.root.part(MatchedDesign).balance()
     return {
-        "title": found.title,
-        "paragraph": summarise(found),
+        "title": analysis.title,
+        "paragraph": summarise(analysis),
         "estimand": repr(problem.estimand),
         "labels": problem.labels,
-        "sample": {"analysed": found.sample.analysed, **asdict(found.sample)},
+        "sample": {"analysed": analysis.sample.analysed, **asdict(analysis.sample)},
         "graph": {
             "nodes": problem.graph.nodes,
             "edges": problem.graph.edges,
@@ -116,15 +116,15 @@ def model_record(found: Findings) -> dict[str, Any]:
         },
         "relaxations": [repr(each) for each in problem.relaxations],
         "assumptions": model.assumptions().to_frame(central=True),
-        "baseline": found.start and _set(*found.start),
-        "posited": found.stated and _set(*found.stated),
+        "baseline": analysis.start and _set(*analysis.start),
+        "posited": analysis.stated and _set(*analysis.stated),
         "balance": balance and balance.to_frame(),
         "formula": formula
         and {"latex": formula.latex(), "equations": formula.to_frame(), "notes": formula.notes},
-        "tipping_points": [_tip(tip) for way in found.summarised[:1] for tip in way.tips],
-        "each_parameter": [_direction(way) for way in found.alone],
-        "robustness": _robustness(found),
-        "curve": found.curve and found.curve.to_frame(),
-        "frontier": found.frontier and found.frontier.to_frame(),
-        "benchmarks": found.comparison and found.comparison.table,
+        "tipping_points": [_tip(tip) for way in analysis.summarised[:1] for tip in way.tips],
+        "each_parameter": [_direction(way) for way in analysis.alone],
+        "robustness": _robustness(analysis),
+        "curve": analysis.curve and analysis.curve.to_frame(),
+        "frontier": analysis.frontier and analysis.frontier.to_frame(),
+        "benchmarks": analysis.comparison and analysis.comparison.table,
     }

@@ -54,7 +54,7 @@ def _table(table: Tabular, width: int) -> str:
 
 def summary(title: str, parts: Sequence[Part], width: int) -> str:
     """Return the title, the first finding, the table, and the titles of the other sections."""
-    findings = [found for found in findings_among(parts) if found.start is not None]
+    findings = [analysis for analysis in findings_among(parts) if analysis.start is not None]
     paragraphs = [textwrap.fill(text, width) for text in (title, *finding_sentences(findings)[:1])]
     if findings:
         paragraphs.append(_table(overview_table(findings), width))

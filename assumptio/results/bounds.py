@@ -157,7 +157,8 @@ class Bounds(_Union):
         pieces = sets.pieces(0)
         if pieces and (unused := surface.basis.unused):
             if sharpness == "sharp":
-                sharpness, reason = "conservative", f"Without that, it would be sharp: {reason}"
+                sharpness = "conservative"
+                reason = f"Without that, it would be sharp: {reason}"
             names = ", ".join(map(repr, unused))
             reason = f"Unused by this method, which might narrow the set: {names}. {reason}"
         at = dict(zip(surface.names, point.tolist(), strict=True))
@@ -276,7 +277,8 @@ class Bounds(_Union):
             claim = self._surface.root.part(MatchedDesign).side() or side_of_null(
                 self.lower, self.upper, null
             )
-        zone, points = check_claim(claim).zone, self._point[None]
+        zone = check_claim(claim).zone
+        points = self._point[None]
         direct = (
             self._surface.part(DirectTests).point_p_value(points, zone.lower)
             if zone.lower == zone.upper
@@ -360,8 +362,8 @@ class Bounds(_Union):
         where = f" at {assignments(self.at)}" if self.at else ""
         label = "" if self.empty else f" ({self.kind})"
         method = f"{self.estimator}. " if self.estimator else ""
-        found = f"{self._surface.basis.label}{where}: {interval(self.pieces)}{label}"
-        return f"{found}\n{method}{self.reason}"
+        statement = f"{self._surface.basis.label}{where}: {interval(self.pieces)}{label}"
+        return f"{statement}\n{method}{self.reason}"
 
     def presentation(self) -> Presentation:
         return Presentation(

@@ -45,7 +45,8 @@ class Calibration(Answer):
     tipping_point: TippingPoint
 
     def headline(self) -> str:
-        where, tip = assignments(self.at or {}), self.tipping_point
+        where = assignments(self.at or {})
+        tip = self.tipping_point
         verdict = {
             "found": f"It takes at least {where} to reconcile the study with {self.evidence}",
             "already": f"The study agrees with {self.evidence} at the neutral point, {where}",
@@ -65,8 +66,8 @@ class Calibration(Answer):
         return Presentation("Calibration against outside evidence", figure)
 
     def to_frame(self) -> pd.DataFrame:
-        own = {name: getattr(self, name) for name in ("status", "distance", "level")}
-        return pd.concat([pd.DataFrame([self.at or {}]), pd.DataFrame([own])], axis=1)
+        fields = {name: getattr(self, name) for name in ("status", "distance", "level")}
+        return pd.concat([pd.DataFrame([self.at or {}]), pd.DataFrame([fields])], axis=1)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the sets along the path, with the value that the evidence calls for as the line.

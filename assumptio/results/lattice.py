@@ -57,11 +57,11 @@ class Lattice(Answer):
     null: float | None
 
     def _least(self, test: Callable[[Rung], bool]) -> list[Subset]:
-        found: list[Subset] = []
+        least: list[Subset] = []
         for subset, rung in self.rungs.items():  # in order of size
-            if not any(smaller <= subset for smaller in found) and test(rung):
-                found.append(subset)
-        return found
+            if not any(smaller <= subset for smaller in least) and test(rung):
+                least.append(subset)
+        return least
 
     def minimal(self, claim: Claim | None = None) -> list[Subset]:
         """Return the smallest sets of assumptions that fit the data and sustain the claim.

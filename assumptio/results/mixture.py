@@ -91,7 +91,8 @@ class EndDistribution:
             return shortfall, shortfall > 0
 
         for low, high in (bracket[:, None] for bracket in brackets):
-            (start, short), (stop, still) = probe(low), probe(high)
+            start, short = probe(low)
+            stop, still = probe(high)
             if short[0] and not still[0]:
                 near_enough = (1e-14 if high == self._range[1] else 1e-9) * (high - low)
                 return float(boundary(probe, low, high, start, stop, near_enough)[1][0])
@@ -105,7 +106,8 @@ class EndDistribution:
         total = 0.0
         with np.errstate(invalid="ignore"):
             for high, share, mass in zip(right, shares, masses / masses.sum(), strict=True):
-                a, b = self._lines[high - 1], self._lines[high]
+                a = self._lines[high - 1]
+                b = self._lines[high]
                 total += (
                     mass
                     * self.weights

@@ -128,11 +128,11 @@ class Moved(Wrapper):
         if self.widens:
             return None
         test = self.inner.part(DirectTests).point_p_value
-        found = [
+        p_values = [
             test(self.lift(point[None]), float(self.unmove(value, amount, 1)))
             for point, amount in zip(points, self._amounts(points), strict=True)
         ]
-        return None if found[0] is None else np.concatenate(found)  # type: ignore[arg-type]
+        return None if p_values[0] is None else np.concatenate(p_values)  # type: ignore[arg-type]
 
     def account(self, point: Floats) -> Account:
         if np.isnan(self._amounts(point[None])[0]):
@@ -151,8 +151,12 @@ class Moved(Wrapper):
     def convention(self) -> Convention | None:
         limits = all(p.kind == "limit" and p.unit == RISK_RATIO for p in self.parameters)
         if not limits:
-            own = self.inner.part(Headline).convention()
-            return None if own is None else own.among(self.inner.names, self.names)
+            inner_convention = self.inner.part(Headline).convention()
+            return (
+                None
+                if inner_convention is None
+                else inner_convention.among(self.inner.names, self.names)
+            )
         definition = (
             f"the least risk ratio that {', '.join(self.names)} must all reach for the biases "
             "together to overturn the claim"

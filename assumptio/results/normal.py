@@ -43,8 +43,8 @@ def imbens_manski(
         gap = np.nan_to_num(width / error, nan=0.0, posinf=np.inf)
 
     def probe(c: Floats, which: Integers) -> tuple[Floats, Mask]:
-        own = dof[which] if isinstance(dof, np.ndarray) else dof
-        excess = distribution(c + gap[which], own) - distribution(-c, own) - level
+        their_dof = dof[which] if isinstance(dof, np.ndarray) else dof
+        excess = distribution(c + gap[which], their_dof) - distribution(-c, their_dof) - level
         return excess, excess >= 0
 
     every = np.arange(len(gap))

@@ -36,7 +36,8 @@ class PairedEnds(Surface):
         return self._joined(*(s.confidence(points, level, sides) for s in (self.low, self.high)))
 
     def standard_errors(self, point: Floats) -> StandardErrors | None:
-        low, high = self.low.standard_errors(point), self.high.standard_errors(point)
+        low = self.low.standard_errors(point)
+        high = self.high.standard_errors(point)
         if low is None or high is None:
             return None
         return StandardErrors(low.lower, high.upper, min(low.dof, high.dof))

@@ -138,7 +138,8 @@ class Profile(Answer):
 
     def interval(self, level: float = 0.95, *, of: str = "effect") -> Interval:
         """Return the profile-likelihood set for the "effect", "c_y" or "rho", perhaps in pieces."""
-        level, of = check_level(level), check_choice("of", of, ("effect", "c_y", "rho"))
+        level = check_level(level)
+        of = check_choice("of", of, ("effect", "c_y", "rho"))
         self._check_identified()
         covers = of if of == "effect" else f"parameter {of}"
         return Interval(self._fitter.above(of, level), level, covers)
@@ -163,7 +164,8 @@ class Profile(Answer):
         return JointTest(statistic, float(special.chdtrc(1, statistic)))
 
     def headline(self) -> str:
-        best, label = self.best, self._surface.basis.label
+        best = self.best
+        label = self._surface.basis.label
         where = f"at c_y = {number(best.c_y, 3)} (rho = {number(best.rho, 3)})"
         if self.boundary:
             where = f"at the boundary, rho = {best.rho:+.0f}"

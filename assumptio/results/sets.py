@@ -66,7 +66,8 @@ class Sets:
     def pieces(self, index: int) -> Pieces:
         if self.parts is not None:
             return self.parts[index]
-        lower, upper = float(self.lower[index]) + 0.0, float(self.upper[index]) + 0.0
+        lower = float(self.lower[index]) + 0.0
+        upper = float(self.upper[index]) + 0.0
         return () if np.isnan(lower) else ((lower, upper),)
 
     def margin(self, claim: Claim) -> Floats:

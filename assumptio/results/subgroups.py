@@ -72,7 +72,8 @@ class Subgroups(Answer):
         The deviate is positive when it favours ``direction``. P-values are worst cases, and are
         doubled unless the tests are one-sided.
         """
-        groups, tests = self._family.groups, self._family.at(GAMMA.check(Gamma))
+        groups = self._family.groups
+        tests = self._family.at(GAMMA.check(Gamma))
         return pd.concat([groups.iloc[:, :1], tests, groups.iloc[:, 1:]], axis=1)
 
     def global_p(self, Gamma: float = 1.0) -> float:
@@ -86,7 +87,8 @@ class Subgroups(Answer):
         """
         if (level := check_level(level)) not in self._tipping:
             self._tipping[level] = self._family.critical_gammas(1 - level)
-        gammas, start = self._tipping[level], self.at()
+        gammas = self._tipping[level]
+        start = self.at()
         status = np.where(gammas == 1, "already", np.where(np.isinf(gammas), "never", "found"))
         return start[["group"]].assign(
             Gamma=gammas,

@@ -238,8 +238,10 @@ class Surface(ABC):
                 margin = limits.lower - value if sign > 0 else value - limits.upper
                 return margin, margin > 0
 
-            near, far = np.array([-reach]), np.array([reach])
-            (least, clears), (most, still) = probe(near), probe(far)
+            near = np.array([-reach])
+            far = np.array([reach])
+            least, clears = probe(near)
+            most, still = probe(far)
             if still[0] or not clears[0]:
                 return float(special.ndtr(-reach)) if still[0] else 1.0
             return float(special.ndtr(-boundary(probe, near, far, least, most, 1e-9)[0][0]))

@@ -177,8 +177,8 @@ class TippingPoint(Answer):
 
     def to_frame(self) -> pd.DataFrame:
         fields = ("status", "distance", "feasible_from", "guarantee", "level")
-        own = pd.DataFrame([{name: getattr(self, name) for name in fields}])
-        return pd.concat([pd.DataFrame([self.at or {}]), own], axis=1)
+        table = pd.DataFrame([{name: getattr(self, name) for name in fields}])
+        return pd.concat([pd.DataFrame([self.at or {}]), table], axis=1)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the sets along the path, with this point marked.

@@ -35,8 +35,8 @@ class Wrapper(Surface):
         self.covers = inner.covers
 
     def offer(self, protocol: type, name: str) -> Callable[..., Any] | None:
-        if (own := super().offer(protocol, name)) is not None or protocol not in self.passes:
-            return own
+        if (offered := super().offer(protocol, name)) is not None or protocol not in self.passes:
+            return offered
         method = self.inner.offer(protocol, name)
         if method is None or not getattr(protocol, "pointwise", False):
             return method

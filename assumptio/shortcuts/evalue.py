@@ -130,7 +130,8 @@ def evalue(
     The outcome is rare, so its hazard ratio is treated as a risk ratio.
     """
     study = published(estimate, se=se, ci=ci, scale=scale, rare=rare, sd=sd, level=level)
-    result, ratio = study.problem.data, scale in RATIO_SCALES
+    result = study.problem.data
+    ratio = scale in RATIO_SCALES
     assert isinstance(result, Published)
     target = float(ratio) if target is None else target
     target = check_number("target", target, 0 if ratio else -np.inf, strict=True)

@@ -63,20 +63,20 @@ class Match(Answer):
         return self._matching.data.arms.balance(denominator).labelled(self._labels)
 
     def headline(self) -> str:
-        found = self._matching
-        treated = found.data.arms.treated
-        matched = found.data.arms.sets >= 0
+        matching = self._matching
+        treated = matching.data.arms.treated
+        matched = matching.data.arms.sets >= 0
         lines = [
-            f"{found.data.labels.max():,} matched sets: {(matched & treated).sum():,} treated units "
+            f"{matching.data.labels.max():,} matched sets: {(matched & treated).sum():,} treated units "
             f"and {(matched & ~treated).sum():,} of {(~treated).sum():,} controls, at a total "
             f"distance of {number(self.total_distance)}."
         ]
-        if exact := found.data.plan.almost_exact:
+        if exact := matching.data.plan.almost_exact:
             lines.append(
-                f"{found.mismatched:,} of {found.comparisons:,} treated-control comparisons differ "
+                f"{matching.mismatched:,} of {matching.comparisons:,} treated-control comparisons differ "
                 f"in {' or '.join(exact)}."
             )
-        return " ".join([*lines, *found.data.notes, self.balance().headline()])
+        return " ".join([*lines, *matching.data.notes, self.balance().headline()])
 
     def to_frame(self) -> pd.DataFrame:
         """Return the matched rows, under their own index.
@@ -185,6 +185,6 @@ def match(
             "Full matching uses every control, so near_fine and total_controls have nothing to "
             "choose. Drop them, or use controls=(min, max)."
         )
-    found = optimal_match(study.problem, plan)
-    matched = Study.of(replace(study.problem, data=found.data))
-    return Match(matched, found.total_distance, found).labelled(study.problem.labels)
+    optimal = optimal_match(study.problem, plan)
+    matched = Study.of(replace(study.problem, data=optimal.data))
+    return Match(matched, optimal.total_distance, optimal).labelled(study.problem.labels)

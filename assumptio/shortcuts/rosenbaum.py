@@ -54,8 +54,12 @@ def amplify(Gamma: float, treatment_odds: Any = None) -> float | Floats | Amplif
         check_number(role, each, curve.Gamma, strict=True, finite=False)
         for each in np.ravel(np.array(treatment_odds, dtype=object))
     ]
-    found = curve.outcome_odds(np.array(odds))
-    return found.reshape(np.shape(treatment_odds)) if np.ndim(treatment_odds) else float(found[0])
+    outcome_odds = curve.outcome_odds(np.array(odds))
+    return (
+        outcome_odds.reshape(np.shape(treatment_odds))
+        if np.ndim(treatment_odds)
+        else float(outcome_odds[0])
+    )
 
 
 def truncated_product(p_values: Iterable[float], truncation: float = 0.05) -> float:
@@ -165,14 +169,17 @@ def design_sensitivity(test: Statistic, differences: Any) -> float:
         steps = (np.arange(_GRID) + 0.5) / _GRID
         return float(chance * np.mean(2 * steps * score(np.abs(quantile(chance * steps**2)))))
 
-    positive, negative = mass(law.isf, law.sf(0)), mass(law.ppf, law.cdf(0))
+    positive = mass(law.isf, law.sf(0))
+    negative = mass(law.ppf, law.cdf(0))
     return positive / negative if negative else np.inf
 
 
 def _wilcoxon_power(law: Any, n: int, kappa: float, alpha: float) -> float:
     """Use the statistic's exact mean and variance under the alternative (Lehmann 1975)."""
     partner = law.sf(-law.ppf((np.arange(_GRID) + 0.5) / _GRID))
-    p, p1, p2 = law.sf(0), partner.mean(), (partner**2).mean()
+    p = law.sf(0)
+    p1 = partner.mean()
+    p2 = (partner**2).mean()
     mean = n * (n - 1) * p1 / 2 + n * p
     variance = n * (n - 1) * (n - 2) * (p2 - p1**2) + n * p * (1 - p)
     variance += n * (n - 1) * (2 * (p - p1) ** 2 + 3 * p1 * (1 - p1)) / 2
@@ -232,9 +239,12 @@ def power(
     >>> round(asm.power(asm.Wilcoxon(), law, pairs=200, Gamma=2, one_sided=True), 3)
     0.813
     """
-    law, test = _check_law(differences), check_statistic(test)
-    n, gamma = check_count("pairs", pairs, 1, 1_000_000), check_number("Gamma", Gamma, 1)
-    alpha, kappa = (1 - check_level(level)) / (1 if one_sided else 2), gamma / (1 + gamma)
+    law = _check_law(differences)
+    test = check_statistic(test)
+    n = check_count("pairs", pairs, 1, 1_000_000)
+    gamma = check_number("Gamma", Gamma, 1)
+    alpha = (1 - check_level(level)) / (1 if one_sided else 2)
+    kappa = gamma / (1 + gamma)
     draws = check_count("draws", draws, 1, 1_000_000)
     if isinstance(test, Sign):
         retained = (special.bdtrc(np.arange(-1, n), n, kappa) > alpha).sum()

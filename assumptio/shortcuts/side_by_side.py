@@ -151,12 +151,16 @@ def _table(
     grid: pd.DataFrame, frames: dict[str, pd.DataFrame], level: float | None
 ) -> pd.DataFrame:
     """Return each method's rows at each point, with how far they reach beyond the first method's."""
-    own = next(iter(frames.values()))
+    first = next(iter(frames.values()))
     tables = [
         pd.concat([grid.assign(method=name), frame], axis=1).assign(
             level=np.nan if level is None else level,
-            lost_below=(own["lower"] - frame["lower"]).mask(own["lower"] == frame["lower"], 0.0),
-            lost_above=(frame["upper"] - own["upper"]).mask(own["upper"] == frame["upper"], 0.0),
+            lost_below=(first["lower"] - frame["lower"]).mask(
+                first["lower"] == frame["lower"], 0.0
+            ),
+            lost_above=(frame["upper"] - first["upper"]).mask(
+                first["upper"] == frame["upper"], 0.0
+            ),
         )
         for name, frame in frames.items()
     ]

@@ -85,7 +85,8 @@ class TrendIntervals:
         self.coefficients.require_errors(np.vstack([self.trend.centre, rows]))
 
     def wald(self, limits: Floats, level: float, sides: int) -> Sets:
-        trend, coefficients = self.trend, self.coefficients
+        trend = self.trend
+        coefficients = self.coefficients
         centre = trend.centre @ coefficients.values
         variance = coefficients.variance(trend.centre)
         critical = quantile(level, sides, self.centre_dof)
@@ -94,11 +95,13 @@ class TrendIntervals:
             return Sets(centre - margin, centre + margin)
         multiples = limits[:, None] * trend.reach
         shared = trend.pieces @ coefficients.covariance @ trend.centre
-        own = coefficients.variance(trend.pieces)
+        piece_variances = coefficients.variance(trend.pieces)
         theirs = quantile(level, sides, np.tile(self.earlier_dofs, 2))
-        stretch = np.maximum(theirs / critical, 1.0) if critical > 0 else np.ones(len(own))
-        scaled = np.array([multiples * np.ones(len(own)), multiples * stretch])
-        variances = (variance + 2 * scaled * shared + scaled**2 * own).max(axis=0)
+        stretch = (
+            np.maximum(theirs / critical, 1.0) if critical > 0 else np.ones(len(piece_variances))
+        )
+        scaled = np.array([multiples * np.ones(len(piece_variances)), multiples * stretch])
+        variances = (variance + 2 * scaled * shared + scaled**2 * piece_variances).max(axis=0)
         margins = critical * np.sqrt(np.maximum(variances, 0))
         shifts = multiples * (trend.pieces @ coefficients.values)
         return Sets(

@@ -79,7 +79,8 @@ class _Layout:
     """The rows of each unit and period, with the names that messages need."""
 
     def __init__(self, data: Data, table: Table) -> None:
-        self.unit, self.time = data.roles["unit"], data.roles["time"]
+        self.unit = data.roles["unit"]
+        self.time = data.roles["time"]
         columns = data.columns([])
         units = read_column(self.unit, columns[self.unit].iloc[table.origin], labels_only=True)
         if units.missing.any():

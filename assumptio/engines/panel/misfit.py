@@ -33,7 +33,8 @@ class Misfit:
         return bool(np.isfinite(self.fits_from) and limit >= self.fits_from - self._tolerance)
 
     def _nearest(self, limit: float) -> tuple[Floats, float]:
-        values, covariance = self.coefficients.values, self.coefficients.covariance
+        values = self.coefficients.values
+        covariance = self.coefficients.covariance
         kept = (self.multiples == 0) | np.isfinite(limit)
         rows = self.rows[kept]
         room = self.multiples[kept] * (limit if np.isfinite(limit) else 0.0)

@@ -47,8 +47,8 @@ class _Comparison:
 def _covariates(problem: Problem) -> tuple[str, ...]:
     """Return the covariates. Differences take out a unit's level, so any set may be declared."""
     assert isinstance(problem.data, Data)
-    own = problem.estimator.covariates if problem.estimator else None
-    declared = problem.adjust if own is None else own
+    by_estimator = problem.estimator.covariates if problem.estimator else None
+    declared = problem.adjust if by_estimator is None else by_estimator
     names = problem.adjustment.variables if declared is None else declared
     differenced = (
         problem.data.roles["unit"],
@@ -82,7 +82,8 @@ class _Estimator:
 
     def comparisons(self, time: int) -> list[_Comparison]:
         """Return those of the cohorts that are seen, with controls, at an event time."""
-        starts, outcomes = self.panel.starts, self.panel.outcomes
+        starts = self.panel.starts
+        outcomes = self.panel.outcomes
         comparisons = []
         for start in self.cohorts:
             if not 0 <= start + time < outcomes.shape[1]:
@@ -180,9 +181,11 @@ class _Estimator:
         if self.trends.window is not None:
             first, last = self.trends.window
         elif self.comparisons(0):
-            first, last = self.reach(-2, -1, -2), max(self.reach(0, 1, needed), needed)
+            first = self.reach(-2, -1, -2)
+            last = max(self.reach(0, 1, needed), needed)
         else:
-            first, last = -1, 0
+            first = -1
+            last = 0
         return [time for time in range(first, last + 1) if time != -1]
 
     def counts(self, comparisons: list[_Comparison]) -> dict[str, int]:
@@ -220,7 +223,10 @@ def estimate_coefficients(problem: Problem, trends: ParallelTrends) -> Coefficie
     assert isinstance(problem.estimand, DynamicATT)
     estimator = _Estimator(problem, trends)
     times = estimator.times(max(problem.estimand.weights))
-    estimates, representers, obstacles, counts = [], [], [], []
+    estimates = []
+    representers = []
+    obstacles = []
+    counts = []
     for time in times:
         if not (comparisons := estimator.comparisons(time)):
             raise InputError(

@@ -35,7 +35,8 @@ class RatioBounds(Engine):
     signed = True
 
     def accepts(self, problem: Problem) -> bool | str:
-        estimand, by_stratum = problem.estimand, problem.relaxed(RiskRatioConfounder)[0].by_stratum
+        estimand = problem.estimand
+        by_stratum = problem.relaxed(RiskRatioConfounder)[0].by_stratum
         if by_stratum and not isinstance(problem.data, Data):
             return "by_stratum needs rows of data"
         if isinstance(problem.data, Published):

@@ -66,8 +66,10 @@ class RiskRatioSurface(Surface):
             )
         if lower <= 0:
             raise InputError(f"The confidence limits of a ratio must be above 0; got {lower:g}.")
-        own = self.confidence(self.neutral[None], 0.95, 2)
-        change = own.lower[0] / lower if self.centre() >= 1 else own.upper[0] / upper
+        full_limits = self.confidence(self.neutral[None], 0.95, 2)
+        change = (
+            full_limits.lower[0] / lower if self.centre() >= 1 else full_limits.upper[0] / upper
+        )
         return float(max(change, 1 / change))
 
     def _dropping(self, names: Sequence[str]) -> dict[str, float]:
@@ -86,32 +88,33 @@ class RiskRatioSurface(Surface):
     def _from_rows(
         self, problem: Problem, covariates: Sequence[Any] | None, claim: Claim
     ) -> list[Benchmark]:
-        found, (side, _) = [], facing(claim, self.centre())
+        measured = []
+        side, _ = facing(claim, self.centre())
         held = problem.covariates
         absorbed = Equation(problem, problem.table(), held, absorb=True).absorbed
         for label, names in covariate_groups(covariates, held, absorbed):
             rr_tu, rr_uy, split = associations(problem, names, side)
-            custom = _CUSTOM + ", by quartiles" * split
-            found.append(_benchmark(label, rr_tu, rr_uy, custom, **self._dropping(names)))
-        return found
+            rule = _CUSTOM + ", by quartiles" * split
+            measured.append(_benchmark(label, rr_tu, rr_uy, rule, **self._dropping(names)))
+        return measured
 
     def benchmarks(self, covariates: Sequence[Any] | None, claim: Claim) -> list[Benchmark]:
         data = self.problem.data
         if isinstance(data, Data):
-            found = self._from_rows(self.problem, covariates, claim)
+            measured = self._from_rows(self.problem, covariates, claim)
         elif isinstance(data, FittedResult) and data.risks is not None:
-            found = self._from_rows(data.risks, covariates, claim)
+            measured = self._from_rows(data.risks, covariates, claim)
         elif isinstance(data, FittedResult) and data.limits_without is not None:
-            found = []
+            measured = []
             for label, names in covariate_groups(covariates, self.problem.covariates):
                 lower, upper = data.limits_without(names)
                 limits = {"dropped_lower": lower, "dropped_upper": upper}
-                found.append(self.typed_benchmark(label, limits, claim))
+                measured.append(self.typed_benchmark(label, limits, claim))
         else:
             lacks(NO_BENCHMARKS)
         if covariates is None:
-            found.sort(key=lambda each: -each.details["bias_factor"])
-        return found
+            measured.sort(key=lambda each: -each.details["bias_factor"])
+        return measured
 
     def typed_benchmark(
         self, covariate: str, values: Mapping[str, float], claim: Claim
@@ -122,8 +125,8 @@ class RiskRatioSurface(Surface):
             lower = values["dropped_lower"]
             upper = check_number(f"dropped_upper of {covariate!r}", values["dropped_upper"], lower)
             both = e_value(self.observed_factor(lower, upper))
-            custom = f"{_CUSTOM}, from the move in the confidence interval"
-            return _benchmark(covariate, both, both, custom, observed_evalue=both)
+            rule = f"{_CUSTOM}, from the move in the confidence interval"
+            return _benchmark(covariate, both, both, rule, observed_evalue=both)
         ratios = [check_number(f"{key} of {covariate!r}", values[key], 1) for key in keys]
         rr_tu, rr_uy = ratios if keys is forms[0] else np.repeat(e_value(ratios[0]), 2)
         return _benchmark(covariate, rr_tu, rr_uy, _CUSTOM)

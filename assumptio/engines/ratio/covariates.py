@@ -23,7 +23,8 @@ _MOST_VALUES = 5
 
 def _levels(table: Table, names: Sequence[str]) -> tuple[Integers, bool]:
     """Number the combinations of the covariates' levels; also say whether any was split."""
-    codes, split = [], False
+    codes = []
+    split = False
     for name in names:
         column = table[name]
         values = column.values
@@ -34,7 +35,8 @@ def _levels(table: Table, names: Sequence[str]) -> tuple[Integers, bool]:
                 values[known], (0.25, 0.5, 0.75), weights=mass, method="inverted_cdf"
             )
             bins = np.searchsorted(np.minimum(cuts, column.seen[-2]), values)
-            values, split = np.where(known, bins, np.nan), True
+            values = np.where(known, bins, np.nan)
+            split = True
         codes.append(np.nan_to_num(values, nan=np.inf))
     return np.unique(np.column_stack(codes), axis=0, return_inverse=True)[1].ravel(), split
 
@@ -54,8 +56,8 @@ def _standardised(
         filled = np.bincount(strata * size + cell, minlength=count) > 0
         if filled.all() or not others:
             means = np.full(count, np.nan)
-            found = group_means(strata * size + cell, sampling.share, y)
-            means[filled] = found[filled[: len(found)]]
+            cell_means = group_means(strata * size + cell, sampling.share, y)
+            means[filled] = cell_means[filled[: len(cell_means)]]
             return (np.bincount(strata, sampling.share) @ means.reshape(-1, size)).reshape(shape)
     rest = equation.design.matrix
 
@@ -83,10 +85,12 @@ def associations(problem: Problem, names: Sequence[str], side: int) -> tuple[flo
     rr_tu compares treated with control if ``side`` is 1, which is what could inflate the effect,
     and the reverse otherwise.
     """
-    estimand, table = problem.estimand, problem.table()
+    estimand = problem.estimand
+    table = problem.table()
     assert isinstance(estimand, Effect)
     control, treated = table.arms(estimand.treatment, estimand.contrast)
-    table, arm = table.take(control | treated), treated[control | treated].astype(np.int64)
+    table = table.take(control | treated)
+    arm = treated[control | treated].astype(np.int64)
     others = Equation(problem, table, [name for name in problem.covariates if name not in names])
     levels, split = _levels(table, names)
     shares = np.array(

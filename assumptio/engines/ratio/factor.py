@@ -50,17 +50,21 @@ class FactorSurface(RiskRatioSurface):
     monotone_confidence = True
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.parameters, self.scale = problem, problem.parameters, Scale()
+        self.problem = problem
+        self.parameters = problem.parameters
+        self.scale = Scale()
         self._base: PublishedSurface | None = None
         basis = Basis(f"the risk ratio {adjusting(problem.covariates)}")
         if isinstance(problem.data, Published):
             result, notes = _as_converted(problem.data)
-            self._base, self.scale = PublishedSurface(result), Scale.of(result)
+            self._base = PublishedSurface(result)
+            self.scale = Scale.of(result)
             notes = (*self._base.basis.notes, *filter(None, [self.scale.note]), *notes)
             basis = replace(self._base.basis, notes=notes)
         elif problem.data is not None:
             self._base = fitted = RatioSurface(problem, fit_estimator(problem))
-            basis, self.needs = fitted.basis, fitted.needs
+            basis = fitted.basis
+            self.needs = fitted.needs
         self.basis = replace(
             basis,
             brings=basis.brings + (ONE_RATIO,) * bool(problem.covariates),
@@ -93,11 +97,13 @@ class FactorSurface(RiskRatioSurface):
         return None if self.scale.kind == "hazard" else self.base.standard_errors(ONLY_POINT[0])
 
     def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:
-        base, factor = self.base, bias_factor(*points.T)
+        base = self.base
+        factor = bias_factor(*points.T)
 
         def tail(power: int) -> Floats:
             # An end is beyond the value when the baseline is beyond the value moved the other way.
-            moved, estimate = self.scale.times(value, factor, power), base.result.estimate
+            moved = self.scale.times(value, factor, power)
+            estimate = base.result.estimate
             with np.errstate(all="ignore"):
                 gap = np.log(np.maximum(moved, 0) / estimate) if base.ratio else moved - estimate
                 deviate = power * gap / np.where(gap > 0, *base.errors()[::-1])
@@ -121,10 +127,10 @@ class FactorSurface(RiskRatioSurface):
     def observed_factor(self, lower: float, upper: float) -> float:
         if self.base.ratio and lower <= 0:
             raise InputError(f"The confidence limits of a ratio must be above 0; got {lower:g}.")
-        own = self.base.confidence(ONLY_POINT, self.base.result.level, 2)
+        full_limits = self.base.confidence(ONLY_POINT, self.base.result.level, 2)
         harmful = self.scale.log_risk(self.centre()) >= 0
         ours, theirs = self.scale.log_risk(
-            [own.lower[0], lower] if harmful else [own.upper[0], upper]
+            [full_limits.lower[0], lower] if harmful else [full_limits.upper[0], upper]
         )
         return float(np.exp(abs(ours - theirs)))
 

@@ -30,7 +30,8 @@ def steps_to_factor(origin: Floats, direction: Floats, factor: float) -> float |
     """Return the least s at which ``origin + s * direction`` has this bias factor."""
     if (direction < 0).any() or not np.isfinite([*origin, factor]).all() or factor > 1e100:
         return None
-    (a, b), (a_step, b_step) = origin, direction
+    a, b = origin
+    a_step, b_step = direction
     linear = a_step * (b - factor) + b_step * (a - factor)
     return float(first_root(a_step * b_step, linear, factor * (a + b - 1) - a * b))
 

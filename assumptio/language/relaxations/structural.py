@@ -195,9 +195,14 @@ class Mismeasured(Relaxation):
 
 def monotonicity(estimand: LATE, declared: tuple[Assumption, ...]) -> Assumption:
     """Return the assumption that there are no defiers, as the study declared it if it did."""
-    z, t = estimand.instrument, estimand.treatment
-    own = [a for a in declared if isinstance(a, shape.Monotone) and a.variables == (z, t)]
-    return own[0] if own else Working(f"there are no defiers: {z} moves {t} one way only")
+    z = estimand.instrument
+    t = estimand.treatment
+    no_defiers = [a for a in declared if isinstance(a, shape.Monotone) and a.variables == (z, t)]
+    return (
+        no_defiers[0]
+        if no_defiers
+        else Working(f"there are no defiers: {z} moves {t} one way only")
+    )
 
 
 @declaration

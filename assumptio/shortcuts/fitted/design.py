@@ -68,8 +68,10 @@ def _variables(factor: str, known: Collection[str] | None) -> list[str]:
     for call in calls:
         if getattr(call.func, "id", "") == "Q":
             names += [str(each.value) for each in call.args if isinstance(each, ast.Constant)]
-    found = [name for name in names if (name not in _CODINGS if known is None else name in known)]
-    return found or [factor]
+    variables = [
+        name for name in names if (name not in _CODINGS if known is None else name in known)
+    ]
+    return variables or [factor]
 
 
 def terms_of(columns: Iterable[str], known: Collection[str] | None) -> list[DesignTerm]:

@@ -140,7 +140,8 @@ def _named_event(fit: OutsideFit, names: Sequence[str]) -> OutsideFit:
     terms = terms_of(names, None)
     if len(terms) > 1 or len(terms[0].levels) != 2:
         return replace(fit, event=names[0])
-    outcome, (first, second) = terms[0].variables[0], terms[0].levels
+    outcome = terms[0].variables[0]
+    first, second = terms[0].levels
     fit = replace(fit, outcome=outcome, event=f"{outcome} = {first}")
     scores = read_column(outcome, pd.Series([first, second]), factor=True)
     if not (fit.measure == ODDS_RATIO and scores.binary and scores.numbers()[0] == 0):
@@ -170,7 +171,8 @@ def _check_readable(result: Any) -> None:
     shrunk = any(word in type(result).__name__ for word in ("Regularized", "L1"))
     if shrunk or getattr(result, "regularized", False) or hasattr(model, "penal"):
         raise penalised()
-    kind, link = type(model).__name__, _link(model)
+    kind = type(model).__name__
+    link = _link(model)
     if link not in ("identity", "logit", "log", "hazard"):
         raise unread(f"{kind} with a {link} link" if link else kind)
     if model.exog is None:

@@ -23,8 +23,8 @@ def raw_levels(fit: OutsideFit, term: DesignTerm) -> pd.Series | None:
     if fit.raw is None or name not in fit.raw or fit.raw[name].isna().any():
         return None
     codes, first = patterns(fit, term)
-    own = pd.factorize(fit.raw[name])[0]
-    alike = own.max() + 1 == len(first) and (own == own[first][codes]).all()
+    raw_codes = pd.factorize(fit.raw[name])[0]
+    alike = raw_codes.max() + 1 == len(first) and (raw_codes == raw_codes[first][codes]).all()
     return fit.raw[name] if alike else None
 
 

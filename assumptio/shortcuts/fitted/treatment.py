@@ -47,29 +47,33 @@ def _own_term(fit: OutsideFit, treatment: str) -> DesignTerm:
     if not holding:
         known = [name for term in fit.terms for name in term.variables]
         raise InputError(f"{treatment!r} is not in the fit. {suggestion(treatment, known)}")
-    own = min(holding, key=lambda term: len(term.variables))
+    main_term = min(holding, key=lambda term: len(term.variables))
     # A product that is named as the treatment, as in a difference in differences, stands alone.
-    if named and len(own.variables) > 1:
-        others = [t for t in fit.terms if t is not own and set(own.variables) <= set(t.variables)]
+    if named and len(main_term.variables) > 1:
+        others = [
+            t
+            for t in fit.terms
+            if t is not main_term and set(main_term.variables) <= set(t.variables)
+        ]
     else:
-        inside = re.compile(rf"[(, ]{re.escape(own.variables[0])}[), ]")
+        inside = re.compile(rf"[(, ]{re.escape(main_term.variables[0])}[), ]")
         others = [
             term
             for term in fit.terms
-            if (term is not own or len(own.variables) > 1)
+            if (term is not main_term or len(main_term.variables) > 1)
             and (
-                set(own.variables) & set(term.variables)
-                or (term is not own and "(" in term.label and inside.search(term.label))
+                set(main_term.variables) & set(term.variables)
+                or (term is not main_term and "(" in term.label and inside.search(term.label))
             )
         ]
     if others:
-        name = treatment if len(own.variables) > 1 else own.variables[0]
+        name = treatment if len(main_term.variables) > 1 else main_term.variables[0]
         raise Refused(
             f"{name!r} also enters {listing(column for t in others for column in t.columns)}, so its "
             "coefficient is not its effect. Declare a Study with these terms=, which averages the "
             "effect over the rows."
         )
-    return own
+    return main_term
 
 
 def _default_contrast(column: Column, coding: pd.DataFrame, treatment: str) -> Contrast:
@@ -107,7 +111,8 @@ def _between_levels(
     change = coding.T[codes[1]] - coding.T[codes[0]]
     control, treated = (int(v) if isinstance(v, bool) else v for v in map(column.label, codes))
     if column.scores is not None and list(column.scores) == [0, 1] and contrast == column.labels:
-        control, treated = 0, 1
+        control = 0
+        treated = 1
     return Treatment(name, term, values, (control, treated), change, arms=True)
 
 
