@@ -382,7 +382,7 @@ class Study:
         subsets_solved = lattice.lattice(
             varied,
             [(each, weaker) for each in varied for weaker in each.implies(estimand)],
-            partial(subsets.rung, problem, varied, chain.solve),
+            partial(subsets.entry, problem, varied, chain.solve),
             label=problem.labels.relabelled(estimand).label,
             null=estimand.null,
             prune=prune,

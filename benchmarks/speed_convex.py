@@ -93,11 +93,11 @@ def lattice(frame):
 
 
 def check_lattice(answers):
-    rungs = list(answers["lattice"].rungs.items())
-    assert len(rungs) == 2**10
-    for subset, rung in rungs[::37]:
+    entries = list(answers["lattice"].entries.items())
+    assert len(entries) == 2**10
+    for subset, entry in entries[::37]:
         alone = shaped(answers["frame"], subset).bounds()
-        np.testing.assert_allclose(rung.pieces, alone.pieces, rtol=0, atol=1e-9)
+        np.testing.assert_allclose(entry.pieces, alone.pieces, rtol=0, atol=1e-9)
 
 
 def tables(levels):

@@ -46,35 +46,35 @@ class Cells:
         self.index = series.index
         self.declared = declared
         self.as_text = as_text
-        self.codes, found = pd.factorize(series)
-        self.cells = [spelling.tidy(cell) if isinstance(cell, str) else cell for cell in found]
+        self.codes, distinct = pd.factorize(series)
+        self.cells = [spelling.tidy(cell) if isinstance(cell, str) else cell for cell in distinct]
 
     @cached_property
     def readings(self) -> dict[str, dict[str, float]] | None:
         """What each text means under each decimal mark; None unless the column holds numbers."""
         if self.declared:
             return None
-        found = {}
+        by_mark = {}
         for cell in self.cells:
             if not isinstance(cell, str | int | float):
                 return None
             if isinstance(cell, str) and cell.casefold() not in spelling.BLANK_NUMBER:
-                found[cell] = spelling.readings(cell)
-                if not found[cell]:
+                by_mark[cell] = spelling.readings(cell)
+                if not by_mark[cell]:
                     return None
-        if not found and all(isinstance(cell, str) for cell in self.cells):
+        if not by_mark and all(isinstance(cell, str) for cell in self.cells):
             return None
-        if self.as_text or any(map(spelling.is_code, found)):
-            numbers = [min(read.values(), key=abs) for read in found.values()]
-            rows = int(self._spread([cell in found for cell in self.cells], False).sum())
-            return found if spelling.plainly_measured(numbers, rows) else None
-        return found
+        if self.as_text or any(map(spelling.is_code, by_mark)):
+            numbers = [min(read.values(), key=abs) for read in by_mark.values()]
+            rows = int(self._spread([cell in by_mark for cell in self.cells], False).sum())
+            return by_mark if spelling.plainly_measured(numbers, rows) else None
+        return by_mark
 
     @cached_property
     def proofs(self) -> dict[str, str]:
         """The decimal marks that this column proves, each with a cell that only it can read."""
-        found = self.readings or {}
-        return {next(iter(read)): cell for cell, read in found.items() if len(read) == 1}
+        by_mark = self.readings or {}
+        return {next(iter(read)): cell for cell, read in by_mark.items() if len(read) == 1}
 
     @property
     def lists_choices(self) -> bool:
@@ -92,9 +92,9 @@ class Cells:
         return pd.Series(np.array([*values, blank], dtype=dtype)[self.codes], self.index, dtype)
 
     def numbers(self, mark: str) -> pd.Series:
-        found = self.readings or {}
+        by_mark = self.readings or {}
         values = [
-            found.get(cell, {}).get(mark, np.nan) if isinstance(cell, str) else cell
+            by_mark.get(cell, {}).get(mark, np.nan) if isinstance(cell, str) else cell
             for cell in self.cells
         ]
         return self._spread(values, np.nan, float)

@@ -208,8 +208,8 @@ def _encoded(codes: Integers, levels: list[Level | None], labels: list[Level]) -
 
 
 def _identifiers(name: str, series: pd.Series) -> Column:
-    codes, found = pd.factorize(series)
-    texts: list[Level | None] = [None if v is None else str(v) for v in map(_as_level, found)]
+    codes, distinct = pd.factorize(series)
+    texts: list[Level | None] = [None if v is None else str(v) for v in map(_as_level, distinct)]
     labels = sorted({text for text in texts if text is not None})
     return Column(name, _encoded(codes, texts, labels), tuple(labels), ordered=False)
 
@@ -217,8 +217,8 @@ def _identifiers(name: str, series: pd.Series) -> Column:
 def _factor(name: str, series: pd.Series, declared: bool) -> Column:
     """Encode labels. Unless they were ``declared`` a factor, refuse what looks like a mistake."""
     categorical = isinstance(series.dtype, pd.CategoricalDtype)
-    codes, found = pd.factorize(series)
-    levels = [_as_level(value) for value in found]
+    codes, distinct = pd.factorize(series)
+    levels = [_as_level(value) for value in distinct]
     if any(isinstance(level, str) for level in levels):  # 1 and "1" are one level
         levels = [None if level is None else str(level) for level in levels]
     labels = sorted({level for level in levels if level is not None}, key=str)

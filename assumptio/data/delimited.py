@@ -31,14 +31,14 @@ _EXACTLY = {} if _ALWAYS_EXACT else {"float_precision": "round_trip"}
 
 def _utf8_lines(content: bytes, source: str, encoding: str | None) -> tuple[bytes, str]:
     """Return the text in UTF-8 with a newline after each line, and the encoding that it had."""
-    text, found = decode(content, source, encoding)
-    content = content.removeprefix(codecs.BOM_UTF8) if found == "utf-8" else text.encode()
+    text, detected = decode(content, source, encoding)
+    content = content.removeprefix(codecs.BOM_UTF8) if detected == "utf-8" else text.encode()
     content = content.replace(b"\0", b" ").rstrip(b"\x1a")
     if not content.endswith(b"\n"):
         content += b"\n"
     if has_lone_return(content):
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return content, found
+    return content, detected
 
 
 def _suspects(records: Records, width: int) -> list[int]:

@@ -96,11 +96,11 @@ class WithColumns(_Derived):
 
     def _table(self, names: Sequence[str]) -> Table:
         table = self.parent.table([name for name in names if name not in COX_MEANS])
-        own, complete = (np.searchsorted(table.origin, origin) for origin in self._origins)
+        kept_rows, complete = (np.searchsorted(table.origin, origin) for origin in self._origins)
         columns = dict(table.columns)
         for name, column in self.given.items():
             values = np.full(len(table), np.nan)
             values[complete] = 0.0
-            values[own] = column.values
+            values[kept_rows] = column.values
             columns[name] = replace(column, values=values)
         return replace(table, columns={name: columns[name] for name in names})

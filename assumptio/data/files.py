@@ -26,7 +26,8 @@ _USUAL = ".csv, .xlsx, .dta, .sav, .xpt, .rds or .parquet"
 
 def _unpacked(path: Path, request: Request) -> tuple[str, bytes]:
     """Return the name and the bytes of the data, out of any archive."""
-    name, content = path.name, path.read_bytes()
+    name = path.name
+    content = path.read_bytes()
     if path.suffix.lower() == ".zip":
         name, content = archives.unpack_zip(content, name, _READERS, request.sheet)
     elif path.suffix.lower() in archives.STREAM_SUFFIXES:

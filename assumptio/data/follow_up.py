@@ -11,7 +11,8 @@ from assumptio_solvers.censoring import CENSORED, COMPETING, EVENT
 
 def check_follow_up(table: Table, event: EventOutcome) -> None:
     """Refuse times and statuses that cannot be right. Missing values are left to assumptions."""
-    time, status = table[event.time].numbers(), table[event.status].numbers()
+    time = table[event.time].numbers()
+    status = table[event.status].numbers()
     if (negative := time < 0).any():
         raise InputError(
             f"{event.time!r} is negative in {negative.sum():,} of {len(time):,} rows, down to "

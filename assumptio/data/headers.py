@@ -69,23 +69,23 @@ def locate(header: Sequence[Any], source: str, request: Request) -> dict[str, in
     for name in request.names:
         exact = [at for at, label in enumerate(labels) if label == name]
         wanted = folded(name)
-        found = exact or [at for at, label in enumerate(loose) if label == wanted]
-        if not found:
+        places = exact or [at for at, label in enumerate(loose) if label == wanted]
+        if not places:
             raise InputError(
                 f"{name!r} is not a column of {source}. {suggestion(name, filled(labels))} "
                 "A node that was not measured needs the tag [latent]."
             )
-        if len(found) > 1:
+        if len(places) > 1:
             raise InputError(
                 f"{source} has several columns for {name!r}: "
-                f"{listing(labels[at] for at in found)}. Rename all but one."
+                f"{listing(labels[at] for at in places)}. Rename all but one."
             )
-        if twin := next((other for other, at in positions.items() if at == found[0]), None):
+        if twin := next((other for other, at in positions.items() if at == places[0]), None):
             raise InputError(
-                f"{twin!r} and {name!r} both name the column {labels[found[0]]!r} of {source}. "
+                f"{twin!r} and {name!r} both name the column {labels[places[0]]!r} of {source}. "
                 "Spell it in one way."
             )
-        positions[name] = found[0]
+        positions[name] = places[0]
     if not request.everything:
         return positions
     taken = set(positions.values())

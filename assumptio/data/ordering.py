@@ -55,8 +55,8 @@ def _refined(start: Hashes, ranked: list[Integers], unordered: list[Integers]) -
     for _ in range(_ROUNDS):
         total = _mix(rows)
         for codes in ranked:
-            own = _mix(codes.astype(np.uint64))
-            total += _mix(own + _mix(own ^ rows).sum(keepdims=True))
+            hashes = _mix(codes.astype(np.uint64))
+            total += _mix(hashes + _mix(hashes ^ rows).sum(keepdims=True))
         for codes in unordered:
             levels = np.zeros(codes.max() + 1, dtype=np.uint64)
             np.add.at(levels, codes, _mix(rows))

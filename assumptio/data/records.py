@@ -86,10 +86,12 @@ class Records:
                 inside = bool(within[-1]) if len(within) else inside
                 enclosed.append(marks[within & (kinds == NEWLINE)])
                 outside = ~(within | quotes)
-                marks, kinds = marks[outside], kinds[outside]
+                marks = marks[outside]
+                kinds = kinds[outside]
             if self.separator == " ":  # spaces that align columns begin a field; they end none
                 ending = (kinds == NEWLINE) | ~among(b" \n")[self.bytes[marks - 1]]
-                marks, kinds = marks[ending], kinds[ending]
+                marks = marks[ending]
+                kinds = kinds[ending]
             bounds.append(marks.astype(position))
             firsts.append((np.flatnonzero(kinds == NEWLINE) + fields + 1).astype(position))
             fields += len(marks)
@@ -103,11 +105,11 @@ class Records:
         """Tell the quotes that open or close a field from those within one, as in 5'10"."""
         field = rf'(?<![^{re.escape(self.separator)}\n]) *+(")(?:[^"]++|"")*+("?)'
         places = []
-        for found in re.compile(field.encode()).finditer(self.text, self.start):
-            if not found[2]:
-                self.unclosed = found.start(1)
+        for quoted in re.compile(field.encode()).finditer(self.text, self.start):
+            if not quoted[2]:
+                self.unclosed = quoted.start(1)
                 break
-            places += [found.start(1), found.start(2)]
+            places += [quoted.start(1), quoted.start(2)]
         return np.array(places, dtype=np.int64)
 
     def __len__(self) -> int:

@@ -176,9 +176,12 @@ class Sheet:
         if len(frame) < 6 or not numbers:
             return
         named = any(_AVERAGE.fullmatch(folded(cell)) for cell in self.grid.row(last))
-        sums, averages, outsized = True, named, 0
+        sums = True
+        averages = named
+        outsized = 0
         for values in numbers:
-            above, value = values[:-1], values[-1]
+            above = values[:-1]
+            value = values[-1]
             above = above[~np.isnan(above)]
             if not len(above):
                 return

@@ -172,8 +172,8 @@ class Data:
         whole = self._source
         if isinstance(whole, Path):
             whole = self._contents(whole, wanted).frame
-        own = list(whole.columns)
-        labels = [str(label) for label in own]
+        column_names = list(whole.columns)
+        labels = [str(label) for label in column_names]
         for name in wanted:
             if name not in labels:
                 raise InputError(
@@ -186,7 +186,7 @@ class Data:
                 )
         if whole.empty:
             raise InputError("The data have no rows.")
-        return {name: whole[own[labels.index(name)]] for name in wanted}
+        return {name: whole[column_names[labels.index(name)]] for name in wanted}
 
     def frame(self, names: Sequence[str]) -> pd.DataFrame:
         """Return :meth:`columns` as a frame."""

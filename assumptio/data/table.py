@@ -123,7 +123,8 @@ class Table:
 
     def digest(self) -> str:
         """Return a SHA-256 hash of the contents that does not depend on the order of the rows."""
-        table, digest = self.canonical(), hashlib.sha256()
+        table = self.canonical()
+        digest = hashlib.sha256()
         for name, column in table.columns.items():
             digest.update(repr((name, column.labels)).encode())
             digest.update(np.nan_to_num(column.values + 0.0, nan=np.inf).astype("<f8").tobytes())
@@ -156,7 +157,8 @@ class Table:
         spans = {}
         headings: list[str] = []
         for name in names:
-            column, start = self[name], len(parts)
+            column = self[name]
+            start = len(parts)
             gaps = [column.missing] if column.missing.any() else []
             if column.factor:
                 parts += [column.values == level for level in column.seen[1:]] + gaps
@@ -167,10 +169,12 @@ class Table:
             else:
                 parts.append(column.values)
             spans[name] = range(start, len(parts))
-            own = (
+            own_columns = (
                 [f"{name}[{column.label(v)}]" for v in column.seen[1:]] if column.factor else [name]
             )
-            headings += own[: len(spans[name]) - len(gaps)] + [f"{name}[missing]"] * len(gaps)
+            headings += own_columns[: len(spans[name]) - len(gaps)] + [f"{name}[missing]"] * len(
+                gaps
+            )
         matrix = np.array(parts, dtype=float).reshape(len(parts), len(self)).T
         return Design(matrix, spans, tuple(headings))
 
@@ -217,8 +221,10 @@ class Table:
                 raise InputError(f"{node} is counterfactual, so it cannot be read from the rows.")
             return self[node.args[0]].numbers()
         if node.op in COMPARISONS and [side.op for side in node.args] == ["var", "const"]:
-            variable, level = node.args[0], node.args[1].args[0]
-            column, equality = self[variable.args[0]], node.op in ("==", "!=")
+            variable = node.args[0]
+            level = node.args[1].args[0]
+            column = self[variable.args[0]]
+            equality = node.op in ("==", "!=")
             by_position = column.factor and (equality or column.scores is None or column.reordered)
             if not variable.children and (by_position or isinstance(level, str)):
                 if not (equality or column.ordered):

@@ -61,14 +61,14 @@ def read_statistical(content: bytes, source: str, request: Request) -> Contents:
         path = Path(folder, "data")
         path.write_bytes(content)
         _, about = read(str(path), metadataonly=True, encoding=request.encoding)
-        own = _own_names(about.column_names, source, request)
-        check_size((about.number_rows or 0) * len(own) * _CELL_BYTES, source)
-        options = {"usecols": list(own.values()), "encoding": request.encoding}
+        file_names = _own_names(about.column_names, source, request)
+        check_size((about.number_rows or 0) * len(file_names) * _CELL_BYTES, source)
+        options = {"usecols": list(file_names.values()), "encoding": request.encoding}
         try:
             frame, about = read(str(path), **options)
         except (OverflowError, ValueError):  # a date beyond the calendar
             frame, about = read(str(path), disable_datetime_conversion=True, **options)
-    return _contents(frame, own, source, about.variable_value_labels)
+    return _contents(frame, file_names, source, about.variable_value_labels)
 
 
 def _from_arrow(table: Any, own: Mapping[str, str], source: str) -> Contents:
@@ -92,14 +92,18 @@ def read_parquet(content: bytes, source: str, request: Request) -> Contents:
     from pyarrow import parquet
 
     file = parquet.ParquetFile(io.BytesIO(content))
-    own = _own_names(_arrow_names(file.schema_arrow), source, request)
+    file_names = _own_names(_arrow_names(file.schema_arrow), source, request)
     about = file.metadata
     groups = [about.row_group(at) for at in range(about.num_row_groups)]
     chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
-    stored = sum(c.total_uncompressed_size for c in chunks if c.path_in_schema in own.values())
-    check_size(max(stored, about.num_rows * len(own) * _CELL_BYTES), source)
-    table = file.read(columns=[key for key in own.values() if key in file.schema_arrow.names])
-    return _from_arrow(table, own, source)
+    stored = sum(
+        c.total_uncompressed_size for c in chunks if c.path_in_schema in file_names.values()
+    )
+    check_size(max(stored, about.num_rows * len(file_names) * _CELL_BYTES), source)
+    table = file.read(
+        columns=[key for key in file_names.values() if key in file.schema_arrow.names]
+    )
+    return _from_arrow(table, file_names, source)
 
 
 def read_feather(content: bytes, source: str, request: Request) -> Contents:
@@ -107,11 +111,11 @@ def read_feather(content: bytes, source: str, request: Request) -> Contents:
     import pyarrow as pa
 
     schema = pa.ipc.open_file(content).schema
-    own = _own_names(_arrow_names(schema), source, request)
-    fields = [at for at, key in enumerate(schema.names) if key in own.values()]
+    file_names = _own_names(_arrow_names(schema), source, request)
+    fields = [at for at, key in enumerate(schema.names) if key in file_names.values()]
     file = pa.ipc.open_file(content, options=pa.ipc.IpcReadOptions(included_fields=fields))
     check_size(sum(file.get_batch(at).nbytes for at in range(file.num_record_batches)), source)
-    return _from_arrow(file.read_all(), own, source)
+    return _from_arrow(file.read_all(), file_names, source)
 
 
 class _Labelled:
@@ -185,5 +189,5 @@ def read_r(content: bytes, source: str, request: Request) -> Contents:
         frames = {request.sheet: frames[request.sheet]}
     headers = {name: list(each.frame.columns) for name, each in frames.items()}
     chosen = only_one(headers, "data frames", source, request)
-    own = _own_names(headers[chosen], source, request)
-    return _contents(frames[chosen].frame, own, source, frames[chosen].value_labels)
+    file_names = _own_names(headers[chosen], source, request)
+    return _contents(frames[chosen].frame, file_names, source, frames[chosen].value_labels)

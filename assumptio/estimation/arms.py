@@ -138,9 +138,9 @@ class RegressionContrast(ArmContrast):
         self.treatment = nuisances.comparison.treatment
         problem = nuisances.problem
         fitted = [arm.rows for arm in nuisances.design.arms if arm.rows is not nuisances.population]
-        own = (self.treatment,) * (problem.terms is not None)
+        treatment_terms = (self.treatment,) * (problem.terms is not None)
         self.equation = Equation(
-            problem, nuisances.table, (*own, *covariates), arms=True, within=fitted
+            problem, nuisances.table, (*treatment_terms, *covariates), arms=True, within=fitted
         )
         super().__init__(nuisances, covariates)
         self.name = f"Standardised {'logistic ' * logistic}regressions {adjusting(covariates)}"

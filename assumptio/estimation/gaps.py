@@ -120,13 +120,15 @@ class _Search:
         ]
         before = np.minimum(before, starts[j])
         after = np.maximum(after, stops[j])
-        found = in_arm[np.searchsorted(members, after)] - in_arm[np.searchsorted(members, before)]
-        beside = found / (units[after] - units[before] - inside[j])
+        arm_units = (
+            in_arm[np.searchsorted(members, after)] - in_arm[np.searchsorted(members, before)]
+        )
+        beside = arm_units / (units[after] - units[before] - inside[j])
         large = shares[stops[j]] - shares[starts[j]] >= _LARGE
         excess = inside[j] * beside / np.where(large & (beside > 0.5), _CLIFF / 2, _CLIFF)
         # A rare arm's few units can bunch by chance, so the share elsewhere must agree.
         elsewhere = in_arm[-1] / (units[-1] - inside[j])
-        excess *= (inside[j] * elsewhere >= _CLIFF / 2) & (found >= _NEIGHBOURS - 1e-9)
+        excess *= (inside[j] * elsewhere >= _CLIFF / 2) & (arm_units >= _NEIGHBOURS - 1e-9)
         excess *= shares[stops[j]] > shares[starts[j]]
         if excess.max() < 1:
             return None
@@ -190,9 +192,9 @@ def _find_gap(nuisances: Nuisances, arm: Mask, population: Mask, covariates: Nam
     """Return all of an arm's gaps as one."""
     search = _Search(nuisances, arm, population)
     # A learner of the user's own says for itself where an arm is absent.
-    own = nuisances.learners.propensity is not None
-    gaps = search.all_gaps(covariates, stretches=not own)
-    if not gaps and (own or len(covariates) > 1):
+    users_learner = nuisances.learners.propensity is not None
+    gaps = search.all_gaps(covariates, stretches=not users_learner)
+    if not gaps and (users_learner or len(covariates) > 1):
         whole = {"": nuisances.everyone}
         gaps += search.stretches("its propensity", nuisances.propensity(arm, covariates), whole)
     if not gaps:

@@ -92,8 +92,8 @@ class Imputation:
 
         self.predicted = np.zeros(len(self.recorded))
         for imputer in self.imputers:
-            own = imputer.rows | imputer.population
-            self.predicted[own] = imputer.predict(nuisances.outcome)[own]
+            involved = imputer.rows | imputer.population
+            self.predicted[involved] = imputer.predict(nuisances.outcome)[involved]
         self.filled = np.where(self.recorded, nuisances.outcome, self.predicted)
 
     def _declares_regression(self) -> bool:
@@ -105,10 +105,10 @@ class Imputation:
 
     def _takes_cells(self) -> bool:
         problem = self.problem
-        own = (
+        by_cells = (
             isinstance(problem.estimator, Standardized | None) and not self.nuisances.weighting_only
         )
-        return own and (problem.terms is None or not problem.covariates)
+        return by_cells and (problem.terms is None or not problem.covariates)
 
     def _by_regression(self) -> list[Standardizer]:
         problem = self.problem
@@ -199,8 +199,10 @@ class Imputation:
         """The weight of each recorded outcome in the estimate."""
         if self._weights_everyone:
             return self.imputers[0].weights()
-        own = self.fitted.representer
-        return own * self.recorded + sum(each.weights(own) for each in self.imputers)
+        fitted_weights = self.fitted.representer
+        return fitted_weights * self.recorded + sum(
+            each.weights(fitted_weights) for each in self.imputers
+        )
 
     def finished(self, estimate: Estimate) -> Estimate:
         """Give an estimate the degrees of freedom of the recorded rows."""

@@ -73,8 +73,8 @@ def fit_tolerantly(
     """Return a regression's predictor, leaving out columns that these rows cannot tell apart."""
     kept = independent_columns(matrix, sampling.share)
     fit: Any = logistic if probability else least_squares
-    own = matrix if len(kept) == matrix.shape[1] else matrix[:, kept]
-    return partial(_predict_from, fit(own, target, sampling), kept)
+    kept_columns = matrix if len(kept) == matrix.shape[1] else matrix[:, kept]
+    return partial(_predict_from, fit(kept_columns, target, sampling), kept)
 
 
 def _unseen_as_average(design: Design, training: Mask, held_out: Mask) -> Floats:
@@ -127,18 +127,20 @@ def cross_predict(
     for training, held_out in splits(folds, rows):
         matrix = design.matrix[training]
         values = target[training]
-        own = sampling.take(training)
+        of_training = sampling.take(training)
         if learner is not None and width:
             predict = fit_learner(
-                learner, matrix, design.names, values, own, probability=probability
+                learner, matrix, design.names, values, of_training, probability=probability
             )
-        elif own.units <= width:
+        elif of_training.units <= width:
             raise InputError(
-                f"A fold is trained on {own.rows} rows, for {width + 1} coefficients. Use fewer "
+                f"A fold is trained on {of_training.rows} rows, for {width + 1} coefficients. Use fewer "
                 "terms, or drop terms= for the default learners, which are penalised."
             )
         else:
-            predict = fit_tolerantly(matrix, values, own, probability=probability and width > 0)
+            predict = fit_tolerantly(
+                matrix, values, of_training, probability=probability and width > 0
+            )
         predictions[held_out] = np.ravel(predict(_unseen_as_average(design, training, held_out)))
     if not np.isfinite(predictions).all():
         raise InputError(f"{learner!r} made predictions that are not finite numbers.")

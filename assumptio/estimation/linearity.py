@@ -61,8 +61,10 @@ def averaged_slope(
     Columns that repeat others are left out. It is None if the regression cannot be fitted.
     """
     sampling = nuisances.table.sampling
-    own = slice(None) if rows is None else rows
-    kept = independent_columns(columns.matrix[own], sampling.mass[own] / sampling.mass[own].sum())
+    chosen = slice(None) if rows is None else rows
+    kept = independent_columns(
+        columns.matrix[chosen], sampling.mass[chosen] / sampling.mass[chosen].sum()
+    )
     try:
         regression = Regression(columns.keeping(kept), nuisances.design, rows)
     except InputError:
@@ -123,15 +125,15 @@ class _Richer:
         nuisances = self.nuisances
         table = nuisances.table
         comparison = comparison_of(nuisances.problem.estimand)
-        own = self.columns.columns(self.treatments)
-        others = np.delete(self.columns.matrix, own, axis=1)
+        treatment_columns = self.columns.columns(self.treatments)
+        others = np.delete(self.columns.matrix, treatment_columns, axis=1)
         others = others - table.sampling.mean(others)
         blocks: list[tuple[Floats, Floats]]
         if comparison is None:
-            shifts = self.changes[0, own]
+            shifts = self.changes[0, treatment_columns]
             blocks = [
                 (self.columns.matrix[:, [j]] * others, s * others)
-                for j, s in zip(own, shifts, strict=True)
+                for j, s in zip(treatment_columns, shifts, strict=True)
             ]
         elif nuisances.comparison is not None and (
             self.as_arms or len(table[comparison.treatment].seen) == 2

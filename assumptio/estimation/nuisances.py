@@ -192,8 +192,8 @@ class Nuisances:
         return basis.as_design(list(dict.fromkeys(admitted)))
 
     def _held_out(self, predictors: Floats, probability: bool) -> Floats:
-        own = predictors[self.folds, np.arange(len(self.table))]
-        return special.expit(own) if probability else own
+        held_out = predictors[self.folds, np.arange(len(self.table))]
+        return special.expit(held_out) if probability else held_out
 
     def columns(self, learner: Any, variables: Names) -> Design:
         """Return the columns that a learner, or the study's terms, are fitted on."""

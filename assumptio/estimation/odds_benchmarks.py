@@ -90,30 +90,32 @@ class OddsBenchmarks:
         without = self._logits(dropped)
         with np.errstate(invalid="ignore"):
             moves = np.nan_to_num(np.abs(self._whole - without), posinf=1e6).max(axis=0)
-        order, sampling = np.argsort(moves), self.nuisances.table.sampling
-        moves, reached = np.where(moves < 1e-9, 0.0, moves)[order], np.cumsum(sampling.mass[order])
+        order = np.argsort(moves)
+        sampling = self.nuisances.table.sampling
+        moves = np.where(moves < 1e-9, 0.0, moves)[order]
+        reached = np.cumsum(sampling.mass[order])
         if sampling.weights is not None:
-            found = moves[np.searchsorted(reached, quantiles * reached[-1])]
+            factors = moves[np.searchsorted(reached, quantiles * reached[-1])]
         else:  # linear interpolation between units, as if counts were written out as rows
             rank, share = np.divmod(quantiles * (reached[-1] - 1), 1)
             low, high = (moves[np.searchsorted(reached, rank + k)] for k in (1, 1 + (share > 0)))
-            found = low + share * (high - low)
+            factors = low + share * (high - low)
         with np.errstate(over="ignore"):
-            return np.exp(found)
+            return np.exp(factors)
 
     def _benchmark(self, label: str, names: Sequence[str]) -> Benchmark:
         quantiles = np.array([self.quantile, 0.5, 0.95, 1.0])
-        own, median, high, most = self._factors(names, quantiles).tolist()
+        factor, median, high, most = self._factors(names, quantiles).tolist()
         which = "largest" if self.quantile == 1 else f"{self.quantile:g} quantile of the"
-        custom = f"{_CUSTOM}, the {which} factor by which it moves a unit's odds"
+        rule = f"{_CUSTOM}, the {which} factor by which it moves a unit's odds"
         details = {"Lambda_median": median, "Lambda_95": high, "Lambda_max": most}
-        at = partial(_power, self.name, own)
-        return Benchmark(label, at, custom, details=details, unit_factors=(median, most))
+        at = partial(_power, self.name, factor)
+        return Benchmark(label, at, rule, details=details, unit_factors=(median, most))
 
     def __call__(self, covariates: Sequence[Any] | None) -> list[Benchmark]:
         """Take names, tuples of names, and mappings from labels to names; None means each one."""
         groups = covariate_groups(covariates, self.covariates, self._design.absorbed)
-        found = [self._benchmark(label, names) for label, names in groups]
+        measured = [self._benchmark(label, names) for label, names in groups]
         if covariates is None:
-            found.sort(key=lambda each: -each.at(np.ones(1))[self.name][0])
-        return found
+            measured.sort(key=lambda each: -each.at(np.ones(1))[self.name][0])
+        return measured

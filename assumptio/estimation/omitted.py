@@ -1,4 +1,4 @@
-"""What every model of an omitted variable needs: its yardsticks, and what it leaves unused."""
+"""What every model of an omitted variable needs: its benchmarks, and what it leaves unused."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -95,7 +95,8 @@ def first_root(square: float, linear: float, shortfall: float) -> float:
 
 def unused_identification(problem: Problem) -> tuple[Assumption, ...]:
     """Return the graph's instruments and front door, which adjustment makes no use of."""
-    graph, outcome = problem.graph, problem.outcome
+    graph = problem.graph
+    outcome = problem.outcome
     if problem.estimator is not None and not problem.estimator.adjusts:
         return ()
     unused: list[Assumption] = []

@@ -1,4 +1,4 @@
-"""The sampling law of a published result."""
+"""The sampling distribution of a published result."""
 
 from __future__ import annotations
 
@@ -73,7 +73,8 @@ class PublishedSurface(Surface):
         """Return the standard errors below and above the estimate; for a ratio, of its log."""
         result = self.result
         if result.ci is not None:
-            critical, centre = quantile(result.level, 2, self.dof), self._linked(result.estimate)
+            critical = quantile(result.level, 2, self.dof)
+            centre = self._linked(result.estimate)
             below, above = (abs(self._linked(limit) - centre) / critical for limit in result.ci)
             return below, above
         if result.se is None:

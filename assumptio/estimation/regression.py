@@ -72,7 +72,8 @@ def _division(
     factors = sorted(factors, key=lambda codes: -codes.max())
     cluster = design.sampling.cluster
     if cluster is None:
-        absorbed, rest = factors[:1], factors[1:]
+        absorbed = factors[:1]
+        rest = factors[1:]
     else:
         absorbed = [codes for codes in factors if fixed_effects.nested(codes, cluster)]
         rest = [codes for codes in factors if not fixed_effects.nested(codes, cluster)]
@@ -173,9 +174,10 @@ class Regression:
                 )
         for name, span in given.spans.items():
             # Where the levels fall into unconnected pieces, a small factor's dummies repeat.
-            if name not in essential and len(own := [j for j in span if varies[j]]) > 1:
-                varies[own] = np.isin(
-                    range(len(own)), independent_columns(left[:, own], sampling.share)
+            if name not in essential and len(varying_columns := [j for j in span if varies[j]]) > 1:
+                varies[varying_columns] = np.isin(
+                    range(len(varying_columns)),
+                    independent_columns(left[:, varying_columns], sampling.share),
                 )
         self.kept = np.flatnonzero(varies).tolist()
         self.columns = replace(given, matrix=net).keeping(self.kept).joined(Design(dummies, {}))

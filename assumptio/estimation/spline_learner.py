@@ -156,12 +156,12 @@ class SplineFit:
         width = len(basis.main)
         predictors = np.zeros((self.fold_count, len(self.values)))
         for fold, fit in enumerate(self.fits):
-            own = [used.index(position) for position in fit.admitted]
+            places = [used.index(position) for position in fit.admitted]
             if base is not None:
-                columns = np.vstack([base, lines[own][:, self.rows]]) if own else base
+                columns = np.vstack([base, lines[places][:, self.rows]]) if places else base
                 fit = solve_ridge(self._training(self.rows, fold), columns, fit)
             slopes = np.zeros(len(used))
-            slopes[own] = fit.coefficients[self.intercepts + width :]
+            slopes[places] = fit.coefficients[self.intercepts + width :]
             main = replace(fit, coefficients=fit.coefficients[self.intercepts :][:width])
             predictors[fold] = main.predictor(basis.main, basis.levels) + slopes @ lines
             predictors[fold] += fit.coefficients[0] * self.keeps_intercept

@@ -162,8 +162,8 @@ class LogisticMeans(Standardizer):
         outcome: Floats,
     ) -> None:
         super().__init__(design, rows, population)
-        own = design.take(rows)
-        fit = fit_logistic(columns.take(rows), outcome[rows], own.sampling, where)
+        rows_design = design.take(rows)
+        fit = fit_logistic(columns.take(rows), outcome[rows], rows_design.sampling, where)
         self.coefficients = len(fit.coefficients)
         self.risk = fit.predict(columns.matrix)
         self.regressors = fit.standardised(columns.matrix)
@@ -175,7 +175,7 @@ class LogisticMeans(Standardizer):
         centred = fitted[:, 1:] - mass @ fitted[:, 1:] / mass.sum()
         covariance = (centred.T * mass) @ centred / mass.sum()
         precision = np.linalg.inv(covariance + 1e-9 * np.eye(len(covariance)))
-        self._leverage = Leverage(own, centred, precision, curvature=self.curvature[rows])
+        self._leverage = Leverage(rows_design, centred, precision, curvature=self.curvature[rows])
 
     def predict(self, values: Floats) -> Floats:
         return self.risk
@@ -328,8 +328,9 @@ class InverseWeighting(Standardizer):
 
     def mean(self, values: Floats, scale: Scale = 1.0, predicted: Floats | None = None) -> Estimate:
         at = self.places
-        odds, own = (self.odds * scale)[None, at], (self.own * scale)[at]
-        return self.weighted_means(values[at], odds, own)[0]
+        odds = (self.odds * scale)[None, at]
+        own_weights = (self.own * scale)[at]
+        return self.weighted_means(values[at], odds, own_weights)[0]
 
     def remainder(self, values: Floats, predicted: Floats, scale: Scale = 1.0) -> Estimate:
         return self.mean(values - predicted, scale) * float(

@@ -119,7 +119,8 @@ class EventModels:
         sampling = self.table.sampling
         mass = sampling.mass[rows] / sampling.mass[rows].sum()
         mass *= min(sampling.effective_units(rows), 1e12)
-        time, exit = self.time[rows], self.exit[rows]
+        time = self.time[rows]
+        exit = self.exit[rows]
         # Late in follow-up, the few pieces of units still at risk may add up to less than nothing.
         end = self.event.horizon if mass.min() < 0 else np.inf
         whole = FollowUp.of(time, exit, mass, end, len(time))
@@ -143,13 +144,13 @@ class EventModels:
             mass = self.table.sampling.mass[rows]
             horizon = self.event.horizon
             follow_up = FollowUp.of(self.time[rows], self.exit[rows], mass, horizon, most_times)
-            own = self.profile[rows]
+            profiles = self.profile[rows]
             if self.on_cells:
-                models.append(censoring.KaplanMeier(follow_up, own, self.profile.max() + 1))
+                models.append(censoring.KaplanMeier(follow_up, profiles, self.profile.max() + 1))
             else:
                 scores = self._all_scores[place]
                 models.append(
-                    censoring.ProportionalHazards(follow_up, own, scores, _LEAST_UNCENSORED)
+                    censoring.ProportionalHazards(follow_up, profiles, scores, _LEAST_UNCENSORED)
                 )
         return models
 

@@ -109,14 +109,14 @@ class SurvivalTails:
 
         A risk is moved from the ``means`` given, which may come from a better regression.
         """
-        own = [0, line]
+        own_lines = [0, line]
         if self.is_risk:
             outcome = np.array([self.models.outcome[0], means])
             lines = np.array([1 - outcome, outcome])
             if dropout > 1:
-                lines += self.by_censoring(dropout)[:, own]
+                lines += self.by_censoring(dropout)[:, own_lines]
             return _risk_losses(lines[:, 0], lines[:, 1], limit)
-        losses = self._once("losses", limit, self._check_losses)[:, own].swapaxes(0, 1)
+        losses = self._once("losses", limit, self._check_losses)[:, own_lines].swapaxes(0, 1)
         if dropout == 1:
             return losses
         there, start = (

@@ -125,11 +125,13 @@ class SamplingDesign:
         lines = []
         for groups in self.groupings:
             if groups is None:
-                own: Floats = mass if self.sampling.counts is None else mass / self.sampling.counts
+                unit_mass: Floats = (
+                    mass if self.sampling.counts is None else mass / self.sampling.counts
+                )
             else:
                 joint = groups if cells is None else renumber(cells * (groups.max() + 1) + groups)
-                own = group_sums(joint, mass)[joint]
-            lines.append(leverage_factor(own / np.maximum(total, 1e-300), self.power))
+                unit_mass = group_sums(joint, mass)[joint]
+            lines.append(leverage_factor(unit_mass / np.maximum(total, 1e-300), self.power))
         return np.array(lines)
 
     def scores(self, influence: Floats, way: int = 0) -> Floats:
@@ -199,7 +201,7 @@ class SamplingDesign:
         return self.clusters / (self.clusters - 1) * (units - 1) / (units - max(coefficients, 1))
 
     def residual_dof(self, coefficients: int | None) -> float:
-        """Return the plain degrees of freedom; None asks for the normal law, clusters aside."""
+        """Return the plain degrees of freedom; None asks for the normal distribution, clusters aside."""
         if self.sampling.exact:
             return np.inf
         if self.survey is not None:

@@ -209,12 +209,12 @@ class Estimate:
         factors = np.ones(design.sampling.rows)
         dof = design.residual_dof(1)
         for rows, coefficients, varies in groups:
-            own = design.take(rows)
-            if np.isinf(factor := own.correction(coefficients)):
+            group_design = design.take(rows)
+            if np.isinf(factor := group_design.correction(coefficients)):
                 return replace(self, obstacle=TOO_FEW_ROWS)
             factors[rows] = np.sqrt(factor)
             if varies:
-                dof = min(dof, own.residual_dof(coefficients))
+                dof = min(dof, group_design.residual_dof(coefficients))
         return replace(self, influence=self.influence * factors, dof=dof, correction=1.0)
 
     def with_skew(self, representer: Floats, slopes: Floats) -> "Estimate":

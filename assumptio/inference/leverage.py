@@ -115,11 +115,11 @@ class Leverage:
     @cached_property
     def of_units(self) -> Floats:
         """The leverage of each single unit."""
-        own = np.einsum("ij,ij->i", self._basis, self._basis) / self.design.sampling.row_units
+        leverages = np.einsum("ij,ij->i", self._basis, self._basis) / self.design.sampling.row_units
         absorbed = self._absorbed_leverage(None)
         if len(self.absorbed) > 1:
-            return np.minimum(own + absorbed, np.maximum(own, _MOST_ABSORBED))
-        return own + absorbed
+            return np.minimum(leverages + absorbed, np.maximum(leverages, _MOST_ABSORBED))
+        return leverages + absorbed
 
     @cached_property
     def _blocks(self) -> list[_ClusterBlocks]:

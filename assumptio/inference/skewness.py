@@ -62,8 +62,8 @@ def outcome_slopes(
     if np.abs(residuals[everyone]).max() <= 1e-9 * (high - low):
         return slopes
     pooled = variance_slope(sampling, residuals, everyone, test=True)
-    own = [variance_slope(sampling, residuals, rows, test=True) for rows in arms]
-    slopes = np.array([max(slope, pooled, key=abs) for slope in own])
+    by_arm = [variance_slope(sampling, residuals, rows, test=True) for rows in arms]
+    slopes = np.array([max(slope, pooled, key=abs) for slope in by_arm])
     if max(np.mean(seen == low), np.mean(seen == high)) > 0.5:  # events of several sizes
         return slopes
     # Tilting overstates what a long tail does to a mean, and the few largest values rule m3.

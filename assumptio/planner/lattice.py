@@ -8,17 +8,19 @@ import numpy as np
 from assumptio import work
 from assumptio.errors import InputError
 from assumptio.language.assumptions.base import Assumption
-from assumptio.results.lattice import Lattice, Rung
+from assumptio.results.lattice import Lattice, LatticeEntry
 
 MAX_ASSUMPTIONS = 14
-Solver = Callable[[frozenset[Assumption]], Rung]
+Solver = Callable[[frozenset[Assumption]], LatticeEntry]
 
 
-def _solve_all(solve: Solver, subsets: Sequence[frozenset[Assumption]]) -> list[Rung]:
+def _solve_all(solve: Solver, subsets: Sequence[frozenset[Assumption]]) -> list[LatticeEntry]:
     return [solve(subset) for subset in subsets]
 
 
-def _inferred(mask: int, known: dict[int, Rung], groups: dict[object, list[int]]) -> Rung | None:
+def _inferred(
+    mask: int, known: dict[int, LatticeEntry], groups: dict[object, list[int]]
+) -> LatticeEntry | None:
     """Return what nesting alone says of a subset, given sharp answers grouped by their sets."""
     for key, masks in groups.items():
         below = next((other for other in masks if other & mask == other), None)
@@ -51,7 +53,7 @@ def lattice(
     for stronger, weaker in implications:
         if stronger in bit and weaker in bit:
             plain = np.where(plain & bit[stronger], plain & ~bit[weaker], plain)
-    known: dict[int, Rung] = {}
+    known: dict[int, LatticeEntry] = {}
     groups: dict[object, list[int]] = {}
     solved: set[int] = set()
     with work.progress("Solving subsets", len(subsets)) as advance:
@@ -62,25 +64,27 @@ def lattice(
             advance(len(layer) - len(todo))
             chunks = [todo[start : start + 8] for start in range(0, len(todo), 8)]
             tasks = [[subsets[mask] for mask in chunk] for chunk in chunks]
-            for chunk, rungs in zip(
+            for chunk, entries in zip(
                 chunks, work.results(partial(_solve_all, solve), tasks, n_jobs), strict=True
             ):
-                known.update(zip(chunk, rungs, strict=True))
+                known.update(zip(chunk, entries, strict=True))
                 advance(len(chunk))
             solved.update(todo)
             for mask in layer:
-                if (rung := settled[mask]) is not None and (
+                if (entry := settled[mask]) is not None and (
                     mask not in known or known[mask].sharpness != "sharp"
                 ):
-                    known[mask] = rung
+                    known[mask] = entry
                 elif known[mask].sharpness == "sharp" or not known[mask].pieces:
                     key = tuple(
                         tuple(float(f"{end:.11g}") for end in piece) for piece in known[mask].pieces
                     )
                     groups.setdefault(key, []).append(mask)
     refuted = {(): groups.get((), [])}
-    rungs = [_inferred(mask, known, refuted) or known[plain[mask]] for mask in range(len(subsets))]  # type: ignore[arg-type]
+    entries = [
+        _inferred(mask, known, refuted) or known[plain[mask]] for mask in range(len(subsets))
+    ]  # type: ignore[arg-type]
     order = sorted(range(len(subsets)), key=lambda mask: len(subsets[mask]))
     return Lattice(
-        tuple(assumptions), {subsets[m]: rungs[m] for m in order}, len(solved), label, null
+        tuple(assumptions), {subsets[m]: entries[m] for m in order}, len(solved), label, null
     )

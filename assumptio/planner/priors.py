@@ -83,10 +83,10 @@ def _root(names: list[str], correlation: Correlation) -> Floats:
     return (vectors * np.sqrt(np.where(values > 1e-10, values, 0))) @ vectors.T
 
 
-def _quantiles(parameter: Parameter, law: Any, unit: Floats) -> Floats:
-    inverse = getattr(law, "ppf", None) or getattr(law, "icdf", None)
-    if inverse is not None and callable(law):
-        family = getattr(law, "name", None) or getattr(law, "__name__", "given")
+def _quantiles(parameter: Parameter, distribution: Any, unit: Floats) -> Floats:
+    inverse = getattr(distribution, "ppf", None) or getattr(distribution, "icdf", None)
+    if inverse is not None and callable(distribution):
+        family = getattr(distribution, "name", None) or getattr(distribution, "__name__", "given")
         raise InputError(
             f"The prior on {parameter.name} is the family {family}, not one distribution. Call it "
             f"with its parameters, as in scipy.stats.{family}(...)."
@@ -94,7 +94,7 @@ def _quantiles(parameter: Parameter, law: Any, unit: Floats) -> Floats:
     if inverse is None:
         raise InputError(
             f"The prior on {parameter.name} must be a number or a scipy distribution, such as "
-            f"scipy.stats.norm(0, 1); got {law!r}"
+            f"scipy.stats.norm(0, 1); got {distribution!r}"
         )
     values = np.asarray(inverse(unit), dtype=float)
     least, most = np.asarray(inverse([1e-6, 1 - 1e-6]), dtype=float)
@@ -110,15 +110,17 @@ def draws(surface: Surface, prior: Mapping[str, Any], correlation: Correlation |
     """Return weighted points that stand for the prior; a parameter without one stays neutral."""
     parameters = {name: parameter_of(surface, name) for name in prior}
     require_start(surface, prior)
-    random = sorted(name for name, law in prior.items() if not isinstance(law, numbers.Real))
+    random = sorted(
+        name for name, distribution in prior.items() if not isinstance(distribution, numbers.Real)
+    )
     scores, weights = _nodes(len(random), surface)
     unit = special.ndtr(scores @ _root(random, correlation) if correlation is not None else scores)
     points = np.tile(surface.neutral, (len(unit), 1))
-    for name, law in prior.items():
+    for name, distribution in prior.items():
         if name in random:
-            values: Any = _quantiles(parameters[name], law, unit[:, random.index(name)])
+            values: Any = _quantiles(parameters[name], distribution, unit[:, random.index(name)])
         else:
-            values = parameters[name].check(law)
+            values = parameters[name].check(distribution)
         points[:, position(surface, name)] = values
     return Draws(points, weights, unit)
 
@@ -127,9 +129,9 @@ def prior_percentiles(surface: Surface, prior: Mapping[str, Any]) -> pd.DataFram
     """Return each parameter's median under its prior, and the ends of its central 95%."""
     shares = np.array([0.025, 0.5, 0.975])
     rows = [
-        (name, *[float(law)] * 3)
-        if isinstance(law, numbers.Real)
-        else (name, *_quantiles(parameter_of(surface, name), law, shares))
-        for name, law in prior.items()
+        (name, *[float(distribution)] * 3)
+        if isinstance(distribution, numbers.Real)
+        else (name, *_quantiles(parameter_of(surface, name), distribution, shares))
+        for name, distribution in prior.items()
     ]
     return pd.DataFrame(rows, columns=["parameter", "2.5%", "median", "97.5%"])

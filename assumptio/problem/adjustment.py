@@ -15,7 +15,7 @@ class Adjustment:
     """The covariates, and what they achieve.
 
     ``identifies`` says that they are valid in the declared graph. Otherwise they are valid in
-    ``graph``, where the treatment's unmeasured confounding is nil, unless there is an
+    ``graph``, where the treatment's unmeasured confounding is zero, unless there is an
     ``objection`` even then.
     """
 

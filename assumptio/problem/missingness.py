@@ -77,7 +77,7 @@ def at_random(problem: Problem, marker: str) -> tuple[Graph, tuple[str, ...]]:
             "the link."
         )
     return graph, (
-        f"The graph links {y} with {marker}; the neutral point says that the link is nil.",
+        f"The graph links {y} with {marker}; the neutral point says that the link is zero.",
     )
 
 

@@ -213,7 +213,7 @@ class Problem:
     def baseline(self) -> "Problem":
         """Return the problem at the neutral point of a confounding relaxation.
 
-        A confounder that the graph draws is nil there, unless the study gets around it.
+        A confounder that the graph draws is zero there, unless the study gets around it.
         Restrictions on the true effect are left out, since they need not hold for a biased one.
         """
         if self.identified_otherwise:

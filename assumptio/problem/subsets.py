@@ -19,7 +19,7 @@ from assumptio.problem.assumptions import absent_edges
 from assumptio.problem.engine import Solve
 from assumptio.problem.problem import Problem
 from assumptio.results.bounds import Bounds
-from assumptio.results.lattice import Rung
+from assumptio.results.lattice import LatticeEntry
 
 
 def without(problem: Problem, dropped: Iterable[Assumption]) -> Problem:
@@ -61,9 +61,9 @@ def droppable(problem: Problem, chosen: Iterable[Assumption] | None) -> list[Ass
     return list(dict.fromkeys([*declared, *central]))
 
 
-def rung(
+def entry(
     problem: Problem, varied: list[Assumption], solve: Solve, kept: frozenset[Assumption]
-) -> Rung:
+) -> LatticeEntry:
     """Return the set when, of the ``varied`` assumptions, only those ``kept`` are made."""
     dropped = [each for each in varied if each not in kept]
     try:
@@ -73,10 +73,10 @@ def rung(
     except InputError:
         if not dropped:
             raise
-        return Rung(((-np.inf, np.inf),), "conservative")
+        return LatticeEntry(((-np.inf, np.inf),), "conservative")
     trimming = [each for each in surface.basis.uses if isinstance(each, Monotone)]
     if trimming and surface.basis.label != problem.estimand.label:
         # Lee's bounds are for other units, so they do not belong in this estimand's lattice.
-        rest = rung(problem, [*varied, *trimming], solve, kept.difference(trimming))
-        return Rung(rest.pieces, "conservative")
-    return Rung(bounds.pieces, bounds.sharpness)
+        rest = entry(problem, [*varied, *trimming], solve, kept.difference(trimming))
+        return LatticeEntry(rest.pieces, "conservative")
+    return LatticeEntry(bounds.pieces, bounds.sharpness)

@@ -22,6 +22,7 @@ from assumptio.reductions.chained import Chained
 from assumptio.reductions.corrected import CorrectedSurface
 from assumptio.reductions.distribution import level_codes
 from assumptio.reductions.functionals import functional_for
+from assumptio.reductions.gridded import Gridded
 from assumptio.reductions.recorded import Recorded
 from assumptio.reductions.refitted import Refitted
 from assumptio.reductions.routes import (
@@ -30,7 +31,6 @@ from assumptio.reductions.routes import (
     misread_covariates,
     restricts_effect,
 )
-from assumptio.reductions.rungs import Runged
 from assumptio.reductions.trimming import Trim
 from assumptio.results.protocols import Benchmarks, Headline
 from assumptio.results.surface import Basis, Benchmark, Surface
@@ -127,7 +127,7 @@ def _by_distribution(problem: Problem, route: StepGroup, solve: Solve) -> Chaine
     rising = all(p.kind == "value" or p.neutral == p.lower for p in problem.parameters)
     corrected.monotone = rising and (recorded.exact_quantiles or not limits)
     runged = not recorded.exact_quantiles and limits and limits == problem.relaxations
-    inner: Any = Runged(corrected) if runged else corrected
+    inner: Any = Gridded(corrected) if runged else corrected
     method = recorded.variables, type(inner)
 
     base = _adjusted_model(problem, (), solve) if problem.relaxations else None

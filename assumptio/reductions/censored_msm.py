@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from assumptio.engines.weighting.ends import Ends
-from assumptio.engines.weighting.ladder import Grid, LadderSurface
+from assumptio.engines.weighting.lambda_grid import Grid, GridSurface
 from assumptio.engines.weighting.sharp import SharpShifts
 from assumptio.engines.weighting.unseen import Unseen, unseen_arms
 from assumptio.errors import Refused
@@ -40,7 +40,7 @@ from assumptio.language.events import Risk
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.weighting import MSM
 from assumptio.problem.problem import Problem
-from assumptio.reductions.dropout import FARTHEST, LIMITED_LEAVERS, DropoutLadder
+from assumptio.reductions.dropout import FARTHEST, LIMITED_LEAVERS, DropoutGrid
 from assumptio.results.protocols import NO_BENCHMARKS
 from assumptio.results.sets import Sets
 from assumptio.results.surface import (
@@ -204,7 +204,7 @@ class _Along:
 class CensoredMSM(Surface):
     """The surface along one ``parameter``: that of confounding at a fixed ``dropout``, or dropout.
 
-    If ``interpolated``, its answers come from a ladder of values even on cells.
+    If ``interpolated``, its answers come from a grid of values even on cells.
     """
 
     reaches_infinity = monotone = True
@@ -218,7 +218,7 @@ class CensoredMSM(Surface):
         self.monotone_confidence = interpolated or not arms.on_cells
         grid = Grid("everything" if self.monotone_confidence else "nothing", reach=FARTHEST)
         along: Any = _Along(arms, dropout)
-        self._ladder = LadderSurface(along, grid, "")
+        self._ladder = GridSurface(along, grid, "")
 
     def sets(self, points: Floats) -> Sets:
         return self.arms.shown(self._ladder.sets(np.minimum(points, FARTHEST)))
@@ -272,7 +272,7 @@ class CensoredMSM(Surface):
         return typed_odds_benchmark(covariate, values, self.names[0])
 
 
-class _BothOnCells(DropoutLadder):
+class _BothOnCells(DropoutGrid):
     """On cells, the estimated set is exact at every point; only its limits are interpolated."""
 
     inner: CensoredMSM
@@ -296,4 +296,4 @@ def censored_msm(problem: Problem, simpler: Problem, models: EventModels) -> Sur
     if len(problem.parameters) == 1:
         return CensoredMSM(arms, problem.parameters[0], False, 1.0 if arms.shifts else None)
     at = partial(CensoredMSM, arms, simpler.parameters[0], True)
-    return (_BothOnCells if arms.on_cells else DropoutLadder)(problem.parameters, at)
+    return (_BothOnCells if arms.on_cells else DropoutGrid)(problem.parameters, at)

@@ -121,7 +121,7 @@ def on_pseudo_outcomes(problem: Problem, lines: Floats | None = None) -> Problem
 
 
 def earlier_variables(problem: Problem) -> Names:
-    """Return the variables, other than the treatment, whose joint law with a risk is needed.
+    """Return the variables, other than the treatment, whose joint distribution with a risk is needed.
 
     They are all that were measured and that the time does not affect, unless the solver only adjusts.
     """

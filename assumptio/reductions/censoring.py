@@ -44,7 +44,7 @@ from assumptio.problem.problem import Problem
 from assumptio.reductions import censored_rows as rows
 from assumptio.reductions.base import Reduction
 from assumptio.reductions.censored_msm import censored_msm
-from assumptio.reductions.dropout import DropoutLadder
+from assumptio.reductions.dropout import DropoutGrid
 from assumptio.reductions.widened import Widened
 from assumptio.results.paired import PairedEnds
 from assumptio.results.surface import Basis, Surface
@@ -269,7 +269,7 @@ class Censoring(Reduction):
         if problem.relaxations and problem.relaxed(MSM) == problem.relaxations:
             surface = censored_msm(problem, simpler, rows.event_models(problem))
         elif self.doubts:
-            surface = DropoutLadder(problem.parameters, partial(_at_dropout, problem, solve))
+            surface = DropoutGrid(problem.parameters, partial(_at_dropout, problem, solve))
         else:
             surface = solve(simpler)
         if simpler.estimator is not None and simpler.estimator.columns[:2] == COX_MEANS:

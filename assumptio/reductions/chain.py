@@ -234,5 +234,5 @@ def _nil_confounder(problem: Problem) -> list[str]:
         return []
     return [
         "The graph draws an unmeasured confounder. This model starts from no confounding: at its "
-        "neutral point that confounder is nil, and the estimate is the adjusted one."
+        "neutral point that confounder is zero, and the estimate is the adjusted one."
     ]

@@ -1,7 +1,7 @@
-"""A model of confounding under informative censoring, whose limit is laid on a ladder of values.
+"""A model of confounding under informative censoring, whose limit is laid on a grid of values.
 
-At each rung the rest of the model is a surface of its own. A limit's answer is the worst case over
-the rungs below it, interpolated between them in the logarithm of the limit, so the sets are nested
+At each knot the rest of the model is a surface of its own. A limit's answer is the worst case over
+the knots below it, interpolated between them in the logarithm of the limit, so the sets are nested
 and do not depend on what else was asked for.
 """
 
@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from assumptio.engines.weighting.ladder import Grid
+from assumptio.engines.weighting.lambda_grid import Grid
 from assumptio.language.parameters import Parameter
 from assumptio.results.protocols import Benchmarks, Headline
 from assumptio.results.sets import Sets
@@ -23,16 +23,16 @@ FARTHEST = 2.0**19
 LIMITED_LEAVERS = "Those censored have a density ratio within the limit to those who stay."
 
 
-class DropoutLadder(Wrapper):
+class DropoutGrid(Wrapper):
     """The surfaces ``at(dropout)``, which have all the ``parameters`` but that one."""
 
     passes = (Benchmarks, Headline)
 
     def __init__(self, parameters: Sequence[Parameter], at: Callable[[float], Surface]) -> None:
         self.at = at
-        self._rungs = Grid("everything", reach=FARTHEST).rungs()
-        self._climbed = {0: at(1.0)}
-        self._inherit(self._climbed[0])
+        self._knots = Grid("everything", reach=FARTHEST).knots()
+        self._at_knots = {0: at(1.0)}
+        self._inherit(self._at_knots[0])
         self.parameters = tuple(parameters)
         self._others = [self.names.index(name) for name in self.inner.names]
         (self.column,) = set(range(len(parameters))) - set(self._others)
@@ -40,18 +40,18 @@ class DropoutLadder(Wrapper):
     def lift(self, points: Floats) -> Floats:
         return points[..., self._others]
 
-    def _rung(self, index: int) -> Surface:
-        if index not in self._climbed:
-            self._climbed.setdefault(index, self.at(float(self._rungs[index])))
-        return self._climbed[index]
+    def _knot(self, index: int) -> Surface:
+        if index not in self._at_knots:
+            self._at_knots.setdefault(index, self.at(float(self._knots[index])))
+        return self._at_knots[index]
 
     def _interpolated(self, ask: Callable[[Surface, Floats], Sets], points: Floats) -> Sets:
         dropout = np.minimum(points[:, self.column], FARTHEST)
-        below, above, share = brackets(self._rungs, dropout)
+        below, above, share = brackets(self._knots, dropout)
         outward = np.full((above.max() + 1, len(points), 2), -np.inf)
         for index, line in enumerate(outward):
             needed = above >= index
-            sets = ask(self._rung(index), self.lift(points[needed]))
+            sets = ask(self._knot(index), self.lift(points[needed]))
             line[needed] = np.column_stack([-sets.lower, sets.upper])
         hull = np.maximum.accumulate(outward, axis=0)
         low, high = (hull[index, np.arange(len(points))] for index in (below, above))

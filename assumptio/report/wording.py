@@ -190,7 +190,6 @@ class Wording:
             if name not in nodes
             and (greek(name) != name or not name.isalpha() or name[0].isupper())
         }
-        text = re.sub(r"\bis nil\b", "is zero", text)
         return self.variables_in(Labels(symbols).in_list(without_code(text, nodes)))
 
     def terms(self, note: str) -> str:

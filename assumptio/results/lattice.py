@@ -23,7 +23,7 @@ Subset = frozenset[Assumption]
 _MOST_DRAWN = 40
 
 
-class Rung(NamedTuple):
+class LatticeEntry(NamedTuple):
     """The set of effects under one subset of the assumptions."""
 
     pieces: Pieces
@@ -51,15 +51,15 @@ class Lattice(Answer):
     """
 
     assumptions: tuple[Assumption, ...]
-    rungs: dict[Subset, Rung]
+    entries: dict[Subset, LatticeEntry]
     solved: int
     label: str
     null: float | None
 
-    def _least(self, test: Callable[[Rung], bool]) -> list[Subset]:
+    def _least(self, test: Callable[[LatticeEntry], bool]) -> list[Subset]:
         least: list[Subset] = []
-        for subset, rung in self.rungs.items():  # in order of size
-            if not any(smaller <= subset for smaller in least) and test(rung):
+        for subset, entry in self.entries.items():  # in order of size
+            if not any(smaller <= subset for smaller in least) and test(entry):
                 least.append(subset)
         return least
 
@@ -77,12 +77,14 @@ class Lattice(Answer):
             No member holds another.
         """
         if claim is None:
-            fitting = [rung.pieces for rung in self.rungs.values() if rung.pieces] or [
+            fitting = [entry.pieces for entry in self.entries.values() if entry.pieces] or [
                 ((0.0, 0.0),)
             ]
             claim = side_of_null(fitting[-1][0][0], fitting[-1][-1][1], self.null)
         asked = check_claim(claim)
-        return self._least(lambda rung: bool(asked.holds(Sets.of([rung.pieces]).margin(asked))[0]))
+        return self._least(
+            lambda entry: bool(asked.holds(Sets.of([entry.pieces]).margin(asked))[0])
+        )
 
     def conflicts(self) -> list[Subset]:
         """Return the smallest sets of assumptions that no effect fits, taking the data as exact.
@@ -92,7 +94,7 @@ class Lattice(Answer):
         list of tuple of Assumption
             No member holds another.
         """
-        return self._least(lambda rung: not rung.pieces)
+        return self._least(lambda entry: not entry.pieces)
 
     def to_frame(self) -> pd.DataFrame:
         """Return one row for each subset of the assumptions.
@@ -102,14 +104,14 @@ class Lattice(Answer):
         pandas.DataFrame
             The columns are assumptions, size, lower, upper, sharpness and empty.
         """
-        sets = Sets.of(rung.pieces for rung in self.rungs.values())
+        sets = Sets.of(entry.pieces for entry in self.entries.values())
         return pd.DataFrame(
             {
-                "assumptions": [tuple(a for a in self.assumptions if a in s) for s in self.rungs],
-                "size": [len(subset) for subset in self.rungs],
+                "assumptions": [tuple(a for a in self.assumptions if a in s) for s in self.entries],
+                "size": [len(subset) for subset in self.entries],
                 "lower": sets.lower,
                 "upper": sets.upper,
-                "sharpness": [rung.sharpness for rung in self.rungs.values()],
+                "sharpness": [entry.sharpness for entry in self.entries.values()],
                 "empty": np.isnan(sets.lower),
             }
         )
@@ -123,13 +125,13 @@ class Lattice(Answer):
             Those rows of :meth:`to_frame`.
         """
         frame = self.to_frame()
-        ends = dict(zip(self.rungs, frame[["lower", "upper"]].to_numpy(), strict=True))
+        ends = dict(zip(self.entries, frame[["lower", "upper"]].to_numpy(), strict=True))
 
         def matters(subset: Subset) -> bool:
             lesser = (ends[subset - {each}] for each in subset)
             return not any(np.allclose(ends[subset], e, 1e-9, 0, equal_nan=True) for e in lesser)
 
-        frame = frame[[matters(s) or len(s) == len(self.assumptions) for s in self.rungs]]
+        frame = frame[[matters(s) or len(s) == len(self.assumptions) for s in self.entries]]
         titles = {each: self._labels.relabelled(each).title for each in self.assumptions}
         if len(set(titles.values())) < len(titles):
             titles = {each: self._labels.relabelled(each).words for each in self.assumptions}
@@ -139,7 +141,7 @@ class Lattice(Answer):
 
     def headline(self) -> str:
         return (
-            f"The {self.label} was bounded under {len(self.rungs):,} subsets of the assumptions. "
+            f"The {self.label} was bounded under {len(self.entries):,} subsets of the assumptions. "
             "Those shown are the subsets in which every assumption matters, and the full set."
         )
 

@@ -88,7 +88,10 @@ class Posterior(Answer):
     def sd(self) -> float | Span:
         """The standard deviation of the effect, or of each end of its set."""
         return self._either(
-            *(law.moment(2, law.moment(1)) ** 0.5 for law in (self._lower, self._upper))
+            *(
+                distribution.moment(2, distribution.moment(1)) ** 0.5
+                for distribution in (self._lower, self._upper)
+            )
         )
 
     @property

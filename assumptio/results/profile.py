@@ -96,7 +96,7 @@ def _frame(fits: Iterable[Fit], columns: list[str]) -> pd.DataFrame:
 class Profile(Answer):
     """The normal selection model's likelihood over the whole range of c_y.
 
-    The recorded data alone say nothing of c_y: the normal law does. ``peaks`` holds every interior
+    The recorded data alone say nothing of c_y: normality does. ``peaks`` holds every interior
     peak, highest first. ``best`` is the highest point. If ``boundary``, that is no peak but the
     limit as rho reaches ±1, where recording is a hard cut on the outcome. ``at_random`` is the
     fit at c_y = 0. The frame is the scan, each row of which is the best fit at its ``rho``.

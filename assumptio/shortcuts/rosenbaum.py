@@ -94,7 +94,7 @@ def truncated_product(p_values: Iterable[float], truncation: float = 0.05) -> fl
     return products.truncated_product(np.array(checked), truncation)
 
 
-def _check_law(differences: Any) -> Any:
+def _check_distribution(differences: Any) -> Any:
     if not all(hasattr(differences, method) for method in ("pdf", "cdf", "ppf", "isf", "rvs")):
         raise InputError(
             "differences must be a continuous scipy distribution of treated-minus-control "
@@ -103,17 +103,17 @@ def _check_law(differences: Any) -> Any:
     return differences
 
 
-def _limit_score(test: Statistic, law: Any) -> Callable[[Floats], Floats]:
+def _limit_score(test: Statistic, distribution: Any) -> Callable[[Floats], Floats]:
     """Return a pair's score in a large sample, as a function of its absolute difference."""
 
     def share(size: Any) -> Any:
-        return law.cdf(size) - law.cdf(-size)
+        return distribution.cdf(size) - distribution.cdf(-size)
 
     if not isinstance(test, MTest):
         plain = (1, 1, 1) if isinstance(test, Sign) else (2, 2, 2)
         orders = test.orders if isinstance(test, UStatistic) else plain
         return lambda size: scoring.limit_scores(share(size), orders)
-    reach = np.abs(law.ppf([(1 - test.quantile) / 4, (3 + test.quantile) / 4])).max()
+    reach = np.abs(distribution.ppf([(1 - test.quantile) / 4, (3 + test.quantile) / 4])).max()
     scale = optimize.brentq(lambda h: share(h) - test.quantile, 0, reach, xtol=1e-13 * reach)
 
     def score(size: Floats) -> Floats:
@@ -157,9 +157,9 @@ def design_sensitivity(test: Statistic, differences: Any) -> float:
     >>> round(asm.design_sensitivity(asm.Wilcoxon(), stats.norm(0.5, 1)), 3)
     3.171
     """
-    law = _check_law(differences)
-    score = _limit_score(check_statistic(test), law)
-    if isinstance(test, MTest) and np.isinf(test.trim) and not np.isfinite(law.mean()):
+    distribution = _check_distribution(differences)
+    score = _limit_score(check_statistic(test), distribution)
+    if isinstance(test, MTest) and np.isinf(test.trim) and not np.isfinite(distribution.mean()):
         raise InputError("These differences have no mean, so an untrimmed M-test has no limit.")
 
     def mass(quantile: Callable[[Floats], Floats], chance: float) -> float:
@@ -169,15 +169,15 @@ def design_sensitivity(test: Statistic, differences: Any) -> float:
         steps = (np.arange(_GRID) + 0.5) / _GRID
         return float(chance * np.mean(2 * steps * score(np.abs(quantile(chance * steps**2)))))
 
-    positive = mass(law.isf, law.sf(0))
-    negative = mass(law.ppf, law.cdf(0))
+    positive = mass(distribution.isf, distribution.sf(0))
+    negative = mass(distribution.ppf, distribution.cdf(0))
     return positive / negative if negative else np.inf
 
 
-def _wilcoxon_power(law: Any, n: int, kappa: float, alpha: float) -> float:
+def _wilcoxon_power(distribution: Any, n: int, kappa: float, alpha: float) -> float:
     """Use the statistic's exact mean and variance under the alternative (Lehmann 1975)."""
-    partner = law.sf(-law.ppf((np.arange(_GRID) + 0.5) / _GRID))
-    p = law.sf(0)
+    partner = distribution.sf(-distribution.ppf((np.arange(_GRID) + 0.5) / _GRID))
+    p = distribution.sf(0)
     p1 = partner.mean()
     p2 = (partner**2).mean()
     mean = n * (n - 1) * p1 / 2 + n * p
@@ -235,11 +235,11 @@ def power(
     Examples
     --------
     >>> from scipy import stats
-    >>> law = stats.norm(0.5, 1)
-    >>> round(asm.power(asm.Wilcoxon(), law, pairs=200, Gamma=2, one_sided=True), 3)
+    >>> distribution = stats.norm(0.5, 1)
+    >>> round(asm.power(asm.Wilcoxon(), distribution, pairs=200, Gamma=2, one_sided=True), 3)
     0.813
     """
-    law = _check_law(differences)
+    distribution = _check_distribution(differences)
     test = check_statistic(test)
     n = check_count("pairs", pairs, 1, 1_000_000)
     gamma = check_number("Gamma", Gamma, 1)
@@ -248,13 +248,13 @@ def power(
     draws = check_count("draws", draws, 1, 1_000_000)
     if isinstance(test, Sign):
         retained = (special.bdtrc(np.arange(-1, n), n, kappa) > alpha).sum()
-        return float(special.bdtrc(retained - 1, n, law.sf(0)))
+        return float(special.bdtrc(retained - 1, n, distribution.sf(0)))
     if isinstance(test, Wilcoxon) and not (
         n <= EXACT_BY_DEFAULT if test.exact is None else test.exact
     ):
-        return _wilcoxon_power(law, n, kappa, alpha)
+        return _wilcoxon_power(distribution, n, kappa, alpha)
     rng = np.random.default_rng(check_count("random_state", random_state))
-    samples = (np.outer(law.rvs(size=n, random_state=rng), [1, 0]) for _ in range(draws))
+    samples = (np.outer(distribution.rvs(size=n, random_state=rng), [1, 0]) for _ in range(draws))
     return float(
         np.mean([fit_test(test, [y]).scores(0.0).p_value(gamma) <= alpha for y in samples])
     )

@@ -35,11 +35,13 @@ def minimise(
     box is sampled, corners included, and the best samples are polished by a compass search.
     """
     moving = np.flatnonzero((high > low).any(axis=0))
-    boxes, dimension = len(low), len(moving)
+    boxes = len(low)
+    dimension = len(moving)
 
     def place(box: Integers, unit: Floats) -> Floats:
         points = low[box].copy()
-        start, stop = points[:, moving], high[box][:, moving]
+        start = points[:, moving]
+        stop = high[box][:, moving]
         points[:, moving] = np.where(unit == 1, stop, start + unit * (stop - start))
         return points
 
@@ -50,7 +52,8 @@ def minimise(
     sampled = evaluate(np.repeat(np.arange(boxes), len(design)), np.tile(design, (boxes, 1)))
     sampled = sampled.reshape(boxes, len(design), -1).transpose(0, 2, 1)
     chosen = np.argsort(sampled, axis=2, kind="stable")[:, :, :_STARTS]
-    best, unit = np.take_along_axis(sampled, chosen, 2).ravel(), design[chosen.ravel()]
+    best = np.take_along_axis(sampled, chosen, 2).ravel()
+    unit = design[chosen.ravel()]
     box, column, _ = np.indices(chosen.shape).reshape(3, -1)
     step = np.where(np.isfinite(best), spacing / 2, 0.0)
     compass = np.vstack([np.eye(dimension), -np.eye(dimension)])
@@ -58,11 +61,13 @@ def minimise(
         if not (live := np.flatnonzero(step > _FINEST)).size:
             break
         trials = np.clip(unit[live, None] + step[live, None, None] * compass, 0, 1)
-        found = evaluate(np.repeat(box[live], len(compass)), trials.reshape(-1, dimension))
-        found = found.reshape(len(live), len(compass), -1)[np.arange(len(live)), :, column[live]]
-        pick = found.argmin(axis=1)
-        better = found.min(axis=1) < best[live]
-        best[live[better]] = found.min(axis=1)[better]
+        trial_values = evaluate(np.repeat(box[live], len(compass)), trials.reshape(-1, dimension))
+        trial_values = trial_values.reshape(len(live), len(compass), -1)[
+            np.arange(len(live)), :, column[live]
+        ]
+        pick = trial_values.argmin(axis=1)
+        better = trial_values.min(axis=1) < best[live]
+        best[live[better]] = trial_values.min(axis=1)[better]
         unit[live[better]] = trials[better, pick[better]]
         step[live[~better]] /= 4
     winner = best.reshape(-1, chosen.shape[2]).argmin(axis=1) + np.arange(

@@ -74,12 +74,12 @@ def _grouped(
     reached = np.cumsum(np.bincount(place, mass))
     cuts = np.searchsorted(reached, reached[-1] * np.arange(1, most) / most)
     ends = times[np.unique([0, *cuts, len(times) - 1])]
-    own = times[place]
-    interval = np.searchsorted(ends, own)
-    early = own < (ends[interval] + ends[np.maximum(interval - 1, 0)]) / 2
+    own_times = times[place]
+    interval = np.searchsorted(ends, own_times)
+    early = own_times < (ends[interval] + ends[np.maximum(interval - 1, 0)]) / 2
     events = mass * (exit != CENSORED)
     totals = np.bincount(interval, events, len(ends))
-    means = np.bincount(interval, events * own, len(ends)) / np.where(totals > 0, totals, 1.0)
+    means = np.bincount(interval, events * own_times, len(ends)) / np.where(totals > 0, totals, 1.0)
     return np.where(totals > 0, means, ends), interval - (early & (exit == CENSORED))
 
 
@@ -168,10 +168,10 @@ class ProportionalHazards(HazardModel):
         self.scores = dict(scores)
         self.rises = {
             exit: baseline_hazard(
-                own[profile], follow_up.at_risk_until(exit), follow_up.exit == exit,
+                exit_scores[profile], follow_up.at_risk_until(exit), follow_up.exit == exit,
                 follow_up.mass, len(follow_up.times),
             )
-            for exit, own in scores.items()
+            for exit, exit_scores in scores.items()
         }  # fmt: skip
         most = -np.log(floor) / max(self.rises[CENSORED].sum(), 1e-300)
         self.floored: Mask = scores[CENSORED] > most

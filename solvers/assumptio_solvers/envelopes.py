@@ -1,4 +1,4 @@
-"""How far a mean moves when its law is reweighted by a density ratio within [1/L, L].
+"""How far a mean moves when its distribution is reweighted by a density ratio within [1/L, L].
 
 With tau = L / (L + 1) and q any tau quantile, the greatest mean is E[Y + check_loss(Y - q)], and
 another q gives more (Dorn and Guo 2023). The least is minus the greatest mean of -Y.
@@ -58,6 +58,8 @@ def cvar_gaps(values: Floats, limits: Floats, mass: Floats | None = None) -> Gap
     order = np.argsort(values)
     share = np.full(len(values), 1 / len(values)) if mass is None else mass[order] / mass.sum()
     mean = float(share @ values[order])
-    centred, tail = values[order] - mean, 1 / (np.minimum(limits, LARGEST) + 1)
-    below, above = _gap(-centred, share, tail), _gap(centred[::-1], share[::-1], tail)
+    centred = values[order] - mean
+    tail = 1 / (np.minimum(limits, LARGEST) + 1)
+    below = _gap(-centred, share, tail)
+    above = _gap(centred[::-1], share[::-1], tail)
     return Gaps(mean, below, above, (1 - 2 * tail) * below, (1 - 2 * tail) * above)

@@ -60,7 +60,8 @@ class Ranked:
             for _ in range(int(rows).bit_length()):
                 middle = (least + most) >> 1
                 helps = self.outcome[each, middle] > mean(middle)
-                least, most = np.where(helps, middle + 1, least), np.where(helps, most, middle)
+                least = np.where(helps, middle + 1, least)
+                most = np.where(helps, most, middle)
             # At a huge limit, rounding can hide that one more row helps, or that one fewer does.
             return np.maximum(mean(most), mean(most + 1))
 

@@ -63,11 +63,11 @@ def _allowances(trend: TrendRestriction, coefficients: Floats) -> tuple[Floats, 
 
 def _row_errors(rows: Floats, lines: Floats, covariance: Floats, limits: Floats) -> Floats:
     """Return the standard error of row - limit * line, shaped (limits, lines, rows)."""
-    own = ((rows @ covariance) * rows).sum(axis=1)
+    row_variances = ((rows @ covariance) * rows).sum(axis=1)
     shared = lines @ covariance @ rows.T
     theirs = ((lines @ covariance) * lines).sum(axis=1)[:, None]
     limit = limits[:, None, None]
-    return np.sqrt(np.maximum(own - 2 * limit * shared + limit**2 * theirs, _TINY))
+    return np.sqrt(np.maximum(row_variances - 2 * limit * shared + limit**2 * theirs, _TINY))
 
 
 def _four_vertices(
@@ -215,7 +215,9 @@ def _invert(tests: _Tests, pieces: int) -> Floats:
     grid = np.linspace(lower[live], upper[live], _SCAN, axis=1)
     margins = tests.margins(grid.ravel(), live.repeat(_SCAN)).reshape(grid.shape)
     some = (margins >= 0).any(axis=1)
-    live, grid, margins = live[some], grid[some], margins[some]
+    live = live[some]
+    grid = grid[some]
+    margins = margins[some]
 
     # The upper end is the lower end of minus theta, so that both are refined together.
     grid = np.vstack([grid, -grid[:, ::-1]])
@@ -232,8 +234,8 @@ def _invert(tests: _Tests, pieces: int) -> Floats:
     wider = np.flatnonzero(outside < ends[end])
 
     def probe(theta: Floats, which: Integers) -> tuple[Floats, Mask]:
-        found = tests.margins(signs[wider[which]] * theta, live[wider[which]])
-        return found, found >= 0
+        margins_there = tests.margins(signs[wider[which]] * theta, live[wider[which]])
+        return margins_there, margins_there >= 0
 
     tolerance = 1e-8 * (inside - outside)[wider]
     at_inside, at_outside = margins[steps][:, wider]

@@ -37,7 +37,8 @@ class Logistic:
 
 def logistic(design: Floats, outcome: Floats, sampling: Sampling) -> Logistic:
     """Fit a 0/1 outcome on a constant and ``design``. Dependent columns raise ``Collinear``."""
-    share, means = sampling.share, sampling.mean(design)
+    share = sampling.share
+    means = sampling.mean(design)
     centred = design - means
     covariance = (centred.T * share) @ centred
     invert_covariance(covariance, floor=(1e-12 * means) ** 2)
@@ -50,7 +51,8 @@ def logistic(design: Floats, outcome: Floats, sampling: Sampling) -> Logistic:
         softplus = np.maximum(logit, 0) + np.log1p(np.exp(-np.abs(logit)))
         return float(share @ (softplus - outcome * logit))
 
-    coefficients, logit = np.zeros(x.shape[1]), np.zeros(len(x))
+    coefficients = np.zeros(x.shape[1])
+    logit = np.zeros(len(x))
     current = loss(logit)
     for _ in range(_STEPS):
         fitted = special.expit(logit)
@@ -59,7 +61,9 @@ def logistic(design: Floats, outcome: Floats, sampling: Sampling) -> Logistic:
         step = np.linalg.lstsq(curvature, gradient, rcond=1e-15)[0]
         while (trial := loss(moved := x @ (coefficients + step))) > current + 1e-14:
             step /= 2
-        coefficients, logit, current = coefficients + step, moved, trial
+        coefficients = coefficients + step
+        logit = moved
+        current = trial
         if np.abs(step).max() < 1e-7:
             return Logistic(means, scales, coefficients, separated=False)
         if gradient @ step < 1e-13 and np.abs(step).max() > 0.01:  # long steps that gain nothing
@@ -81,7 +85,8 @@ def refit_logistic(
     products = design[:, first] * design[:, second] if width <= len(masses) else None
     shares = masses / masses.sum(axis=1, keepdims=True)
     coefficients = np.tile(start, (len(masses), 1))
-    live, fitted = np.arange(len(masses)), special.expit(design @ start)[None]
+    live = np.arange(len(masses))
+    fitted = special.expit(design @ start)[None]
     for _ in range(_STEPS):
         spread = shares * (fitted * (1 - fitted))
         curvature = np.empty((len(live), width, width))
@@ -97,7 +102,8 @@ def refit_logistic(
         coefficients[live] += step / np.maximum(length, 1)[:, None]
         # Convergence is quadratic, so a step this short leaves an error near 1e-8.
         if not (moving := length > 1e-4).all():
-            live, shares = live[moving], shares[moving]
+            live = live[moving]
+            shares = shares[moving]
         if not live.size:
             break
         with np.errstate(over="ignore"):

@@ -11,7 +11,8 @@ from assumptio_solvers.arrays import Floats, Integers
 from assumptio_solvers.scoring import average_ranks
 
 Edges = tuple[Integers, Integers]
-_FIRST_NEIGHBOURS, _NEW_NEIGHBOURS = 10, 5
+_FIRST_NEIGHBOURS = 10
+_NEW_NEIGHBOURS = 5
 _CHUNK = 1_000_000  # entries of the cost matrix that are priced at once
 _MOST_COPIED = 20_000_000  # entries that are worth copying to state an assignment problem
 
@@ -55,13 +56,16 @@ def line_match(treated: Floats, controls: Floats, each: int) -> Edges:
     """
     rows = np.repeat(np.argsort(treated, kind="stable"), each)
     columns = np.argsort(controls, kind="stable")
-    places, choices = controls[columns], len(columns) - len(rows) + 1
-    least, lowers = np.zeros(choices), []
+    places = controls[columns]
+    choices = len(columns) - len(rows) + 1
+    least = np.zeros(choices)
+    lowers = []
     for i, point in enumerate(treated[rows]):
         totals = least + (places[i : i + choices] - point) ** 2
         least = np.minimum.accumulate(totals)
         lowers.append(np.packbits(totals == least))
-    skipped, chosen = choices - 1, np.empty(len(rows), dtype=np.int64)
+    skipped = choices - 1
+    chosen = np.empty(len(rows), dtype=np.int64)
     for i in reversed(range(len(rows))):
         skipped -= int(np.unpackbits(lowers[i])[skipped::-1].argmax())
         chosen[i] = i + skipped
@@ -114,8 +118,11 @@ def level_floors(treated: Integers, controls: Integers, total: int) -> Integers:
 
 def _greedy(costs: Floats, total: int, levels: Integers, floors: Integers) -> Edges:
     """Return some feasible match, taking the treated units in turn."""
-    rows, columns = np.arange(total) % len(costs), np.empty(total, dtype=np.int64)
-    owed, spare, closed = floors.copy(), total - floors.sum(), np.zeros(costs.shape[1])
+    rows = np.arange(total) % len(costs)
+    columns = np.empty(total, dtype=np.int64)
+    owed = floors.copy()
+    spare = total - floors.sum()
+    closed = np.zeros(costs.shape[1])
     if not spare:
         closed[owed[levels] == 0] = np.inf
     for turn, row in enumerate(rows):
@@ -135,11 +142,14 @@ def _cheapest(
 ) -> Integers:
     """Return, as flat positions, each row's and each column's lowest reduced costs under ``below``."""
     n, m = costs.shape
-    count, step, found = min(count, m), max(1, _CHUNK // m), []
+    count = min(count, m)
+    step = max(1, _CHUNK // m)
+    cheapest = []
     # Among tied controls, each row must look at different ones, or they all crowd the same few.
     jitter = 1e-9 * np.random.default_rng(turn).random(n + m)
     jitters = np.lib.stride_tricks.sliding_window_view(jitter, m)
-    least, nearest = np.full(m, np.inf), np.zeros(m, dtype=np.int64)
+    least = np.full(m, np.inf)
+    nearest = np.zeros(m, dtype=np.int64)
     for start in range(0, n, step):
         rows = np.arange(start, min(n, start + step))
         reduced = costs[rows] - prices[0][rows, None]
@@ -147,12 +157,16 @@ def _cheapest(
         reduced += jitters[rows]
         lowest = reduced.min(axis=0)
         better = np.flatnonzero(lowest < np.minimum(least, below))
-        least[better], nearest[better] = lowest[better], rows[reduced[:, better].argmin(axis=0)]
+        least[better] = lowest[better]
+        nearest[better] = rows[reduced[:, better].argmin(axis=0)]
         live = reduced.min(axis=1) < below
-        reduced, rows = reduced[live], rows[live]
+        reduced = reduced[live]
+        rows = rows[live]
         best = np.argpartition(reduced, count - 1, axis=1)[:, :count]
-        found.append((rows[:, None] * m + best)[np.take_along_axis(reduced, best, axis=1) < below])
-    return np.concatenate([*found, (nearest * m + np.arange(m))[least < below]])
+        cheapest.append(
+            (rows[:, None] * m + best)[np.take_along_axis(reduced, best, axis=1) < below]
+        )
+    return np.concatenate([*cheapest, (nearest * m + np.arange(m))[least < below]])
 
 
 def _network_match(
@@ -191,14 +205,16 @@ def _network_match(
         price = (total + 1) * max(largest, 1.0)
         penalties = price * np.repeat([4.0, 1.0, 2.0], [n, len(floors), 1])
         most = np.append(np.full(n, ratio[0] - 1.0), lower[n + m :])
-        shortfalls, largest = len(short), 4 * price
+        shortfalls = len(short)
+        largest = 4 * price
         highs.addCols(
             shortfalls, penalties, np.zeros(shortfalls), most, shortfalls,
             np.arange(shortfalls, dtype=np.int32), short, np.ones(shortfalls),
         )  # fmt: skip
     rows, columns = start
     near = _cheapest(costs, (np.zeros(n), np.zeros(m)), _FIRST_NEIGHBOURS + ratio[0], np.inf, 0)
-    edges, new = np.zeros(0, dtype=np.int64), np.union1d(rows * m + columns, near)
+    edges = np.zeros(0, dtype=np.int64)
+    new = np.union1d(rows * m + columns, near)
     tolerance = max(2e-7, 1e-14 * largest)  # just above the solver's own
     while k := len(new):
         rows, columns = np.divmod(new, m)

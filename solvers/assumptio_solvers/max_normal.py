@@ -12,7 +12,8 @@ from scipy import optimize, special
 
 from assumptio_solvers.arrays import Floats, Integers
 
-_POINTS, _BINS = 2**15, 1024
+_POINTS = 2**15
+_BINS = 1024
 # Few directions reach further into the tail than this, and there Hunter's bound is nearly exact.
 _FAR_TAIL = 1e-4
 Heights = NDArray[np.float32]
@@ -36,14 +37,16 @@ class _Tail:
     """
 
     def __init__(self, correlation: Floats, rank: int, top: Heights, bottom: Heights) -> None:
-        self.rank, self.top, self.bottom = rank, top, bottom
+        self.rank = rank
+        self.top = top
+        self.bottom = bottom
         # Hunter's (1976) bound takes any tree; this one joins each to the likest of those after it.
         alike = np.clip(np.triu(correlation + 2, 1).max(axis=1)[:-1] - 2, -1 + 1e-12, 1)
         self.slopes = np.sqrt((1 - alike) / (1 + alike))
 
     @cached_property
     def _masses(self) -> Floats:
-        """The law of the largest height, on nodes from -1 to 1. Directions also count reversed."""
+        """The largest height's distribution, on nodes from -1 to 1. Directions also count reversed."""
         places = (np.concatenate([self.top, -self.bottom]) + np.float32(1)) * np.float32(_BINS)
         node = places.astype(np.int64)
         upper = np.bincount(node, places - node, 2 * _BINS + 1)
@@ -73,7 +76,8 @@ class MaxNormal:
         self.correlation = correlation
         values, vectors = np.linalg.eigh(correlation)
         kept = np.flatnonzero(values > 1e-10 * values[-1])[::-1]
-        self.rank, self.factor = len(kept), vectors[:, kept] * np.sqrt(values[kept])
+        self.rank = len(kept)
+        self.factor = vectors[:, kept] * np.sqrt(values[kept])
         if like is not None and like.rank == self.rank:
             left, _, right = np.linalg.svd(self.factor.T @ like.factor)
             self.factor = self.factor @ left @ right
@@ -93,7 +97,8 @@ class MaxNormal:
     def step_down(self, deviates: Floats) -> Floats:
         """Return the adjusted p-values of closed testing by the largest deviate."""
         rising = np.argsort(deviates, kind="stable")
-        top, bottom = self.heights[rising[0]], self.heights[rising[0]]
+        top = self.heights[rising[0]]
+        bottom = self.heights[rising[0]]
         tails = np.empty(len(rising))
         for step, member in enumerate(rising):
             top = np.maximum(top, self.heights[member])

@@ -70,11 +70,9 @@ class QuadraticRule:
 
         peaks = np.sqrt(self.effort / self.curvature) * np.array([-1, 1])
         replies = self.informed(np.append(ends, np.clip(peaks, *ends)))
-        low, high, unknown = (
-            replies.min(keepdims=True),
-            replies.max(keepdims=True),
-            np.full(1, np.nan),
-        )
+        low = replies.min(keepdims=True)
+        high = replies.max(keepdims=True)
+        unknown = np.full(1, np.nan)
         return float(
             boundary(probe, low, high, unknown, unknown, 1e-15 * np.abs(replies).max())[1][0]
         )

@@ -13,7 +13,8 @@ def _logs(p_values: Floats, truncation: float) -> Floats:
 
 def _tails(log_products: Floats, counts: Integers, truncation: float) -> Floats:
     """Return the chance of so small a product among each of ``counts`` uniform p-values."""
-    k, n = np.arange(1, counts.max() + 1), counts[:, None]
+    k = np.arange(1, counts.max() + 1)
+    n = counts[:, None]
     chances = special.bdtrc(np.minimum(k - 1, n), n, truncation)
     chances -= special.bdtrc(np.minimum(k, n), n, truncation)
     reach = np.maximum(0, k * np.log(truncation) - log_products[:, None])

@@ -118,5 +118,5 @@ def only_solution(
             if size <= 2 * fewest:
                 break
             size = max(size // 5, fewest)
-    found = band.pivot(fit)
-    return found if found is not None and _is_only_solution(whole, found) else None
+    solution = band.pivot(fit)
+    return solution if solution is not None and _is_only_solution(whole, solution) else None

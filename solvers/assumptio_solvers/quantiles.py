@@ -59,11 +59,13 @@ def _interior_point(x: Floats, y: Floats, level: float, start: Floats, scale: fl
     and the residuals' negative and positive parts likewise in ``dual``.
     """
     rows = len(y)
-    coefficients, residuals = start.copy(), y - start @ x
+    coefficients = start.copy()
+    residuals = y - start @ x
     primal = np.repeat([[1 - level], [level]], rows, axis=1)
     dual = np.maximum([-residuals, residuals], 0) + scale
     tolerance = 1e-9 * scale * max(1.0, rows / 500)
-    signs, diagonal = np.array([[1.0], [-1.0]]), np.diag_indices(len(x))
+    signs = np.array([[1.0], [-1.0]])
+    diagonal = np.diag_indices(len(x))
 
     def lengths(relative: Floats, change: Floats) -> tuple[float, float]:
         return (

@@ -37,7 +37,8 @@ class RatioTest:
 
     def moments(self, b: Floats, rows: Integers | slice = slice(None)) -> tuple[Floats, Floats]:
         """Return the moments and their covariance at values b, shaped (P, K)."""
-        each, cross = b[..., None, None], self.between[rows, None]
+        each = b[..., None, None]
+        cross = self.between[rows, None]
         spread = self.of_top[rows, None] - each * (cross + cross.swapaxes(-1, -2))
         gap = self.top[rows, None] - b[..., None] * self.bottom[rows, None]
         return gap, spread + each**2 * self.of_bottom[rows, None]
@@ -74,13 +75,12 @@ class RatioTest:
         """With one moment, return the set's two ends. If they are reversed, it lies outside them."""
         centre, _ = self.frame()
         gap, spread = (each.ravel() for each in self.moments(centre[:, None]))
-        bottom, between, of_bottom = (
-            self.bottom[:, 0],
-            self.between[:, 0, 0],
-            self.of_bottom[:, 0, 0],
-        )
+        bottom = self.bottom[:, 0]
+        between = self.between[:, 0, 0]
+        of_bottom = self.of_bottom[:, 0, 0]
         # The set is where a x**2 - 2 b x + c <= 0, with x the distance from the centre.
-        a, c = bottom**2 - critical * of_bottom, gap**2 - critical * np.maximum(spread, 0)
+        a = bottom**2 - critical * of_bottom
+        c = gap**2 - critical * np.maximum(spread, 0)
         b = gap * bottom + critical * (centre * of_bottom - between)
         with np.errstate(all="ignore"):
             discriminant = b**2 - a * c
@@ -113,7 +113,7 @@ class RatioTest:
         companion[:, :size] = -np.linalg.pinv(middle, hermitian=True) @ terms
         roots = np.linalg.eigvals(np.nan_to_num(companion))
         real = (np.abs(roots.imag) <= 1e-9 * np.abs(roots)) & (np.abs(roots) > 1e-14)
-        found = []
+        pieces = []
         for at in range(count):
             offsets = np.sort(1 / roots[at, real[at]].real)
             padded = np.concatenate(
@@ -121,24 +121,24 @@ class RatioTest:
             )
             probes = (padded[:-1] + padded[1:]) / 2 if offsets.size else np.ones(1)
             statistics = self.statistic((centre[at] + scale[at] * probes)[None], np.array([at]))
-            found.append(_pieces(centre[at] + scale[at] * offsets, statistics[0] <= critical))
-        return found
+            pieces.append(_pieces(centre[at] + scale[at] * offsets, statistics[0] <= critical))
+        return pieces
 
     def least(self, value: float, side: int) -> Floats:
         """Return the least statistic among the values from ``value`` on, upward if ``side`` is 1."""
         centre, scale = self.frame()
         start = np.arctan((value - centre) / scale)
-        left, right, rows = start, np.full(len(start), side * _RIGHT_ANGLE), np.arange(len(start))
+        left = start
+        right = np.full(len(start), side * _RIGHT_ANGLE)
+        rows = np.arange(len(start))
         least = self.statistic(np.full((len(start), 1), value))[:, 0]
         for steps in (65, *[9] * 8):
             angles = np.linspace(left, right, steps, axis=1)
-            found = self.statistic(centre[:, None] + scale[:, None] * np.tan(angles))
-            best = np.nan_to_num(found, nan=np.inf).argmin(axis=1)
-            least = np.fmin(least, found[rows, best])
-            left, right = (
-                angles[rows, np.maximum(best - 1, 0)],
-                angles[rows, np.minimum(best + 1, steps - 1)],
-            )
+            statistics = self.statistic(centre[:, None] + scale[:, None] * np.tan(angles))
+            best = np.nan_to_num(statistics, nan=np.inf).argmin(axis=1)
+            least = np.fmin(least, statistics[rows, best])
+            left = angles[rows, np.maximum(best - 1, 0)]
+            right = angles[rows, np.minimum(best + 1, steps - 1)]
         return least
 
 
@@ -194,11 +194,11 @@ class CorrelatedRatioTest:
         rows, at = np.nonzero(kept[:, :-1] != kept[:, 1:])
 
         def probe(angle: Floats, which: Integers) -> tuple[Floats, Mask]:
-            found = (
+            pieces = (
                 critical
                 - self.statistic(centre + scale * np.tan(angle)[:, None], rows[which])[:, 0]
             )
-            return found, (found >= 0) == kept[rows[which], at[which]]
+            return pieces, (pieces >= 0) == kept[rows[which], at[which]]
 
         ends = angles[rows, at], angles[rows, at + 1], slack[rows, at], slack[rows, at + 1]
         cuts = centre + scale * np.tan(boundary(probe, *ends, 1e-14)[0])

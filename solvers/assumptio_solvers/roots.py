@@ -30,8 +30,11 @@ def boundary(
         live = np.flatnonzero(np.abs(b - a) > tolerance)
         if not live.size:
             break
-        left, right, tol = a[live], b[live], tolerance[live]
-        width, middle = np.abs(right - left), (left + right) / 2
+        left = a[live]
+        right = b[live]
+        tol = tolerance[live]
+        width = np.abs(right - left)
+        middle = (left + right) / 2
         with np.errstate(all="ignore"):
             fraction = fa[live] / (fa[live] - fb[live])
         secant = left + np.where((fraction >= 0) & (fraction <= 1), fraction, 0.5) * (right - left)
@@ -41,6 +44,8 @@ def boundary(
         offset = np.clip(np.abs(secant - middle) - nudge, 0, radius)
         x = middle + np.sign(secant - middle) * offset
         margin, holds = probe(x, live)
-        a[live[holds]], fa[live[holds]] = x[holds], margin[holds]
-        b[live[~holds]], fb[live[~holds]] = x[~holds], margin[~holds]
+        a[live[holds]] = x[holds]
+        fa[live[holds]] = margin[holds]
+        b[live[~holds]] = x[~holds]
+        fb[live[~holds]] = margin[~holds]
     return a, b

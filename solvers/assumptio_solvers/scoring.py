@@ -33,13 +33,15 @@ def finite_scores(ranks: Floats, orders: Orders) -> Floats:
 
     Tied pairs share the mean score of the positions that they fill.
     """
-    (m, lower, upper), n = orders, len(ranks)
+    m, lower, upper = orders
+    n = len(ranks)
 
     def log_choose(total: Floats | int, chosen: int) -> Floats:
         rest = np.maximum(total - chosen + 1, 0)  # log Γ(0) is infinite: no way to choose
         return special.gammaln(total + 1) - special.gammaln(chosen + 1) - special.gammaln(rest)
 
-    below, scores = np.arange(float(n)), np.zeros(n)
+    below = np.arange(float(n))
+    scores = np.zeros(n)
     for place in range(lower, upper + 1):
         ways = log_choose(below, place - 1) + log_choose(n - 1 - below, m - place)
         scores += np.exp(ways - log_choose(n, m))
@@ -65,7 +67,12 @@ class Differences:
 
     def __init__(self, blocks: Sequence[Floats], counts: Sequence[int] = ()) -> None:
         self.shapes = [block.shape for block in blocks]
-        values, firsts, seconds, moves, noise, start = [], [], [], [], [], 0
+        values = []
+        firsts = []
+        seconds = []
+        moves = []
+        noise = []
+        start = 0
         for block, count in zip(blocks, counts or [1] * len(blocks), strict=True):
             first, second = np.triu_indices(block.shape[1], 1)
             rows = start + block.shape[1] * np.arange(len(block))[:, None]
@@ -82,7 +89,7 @@ class Differences:
         self.noise: Floats = 2 * np.finfo(float).eps * np.concatenate(noise, axis=None)
 
     def less(self, effect: float) -> Floats:
-        """Return the differences without an effect. One that is only rounding is nil."""
+        """Return the differences without an effect. One that is only rounding is zero."""
         shifted = self.values - effect * self.moves
         shifted[np.abs(shifted) <= self.noise] = 0.0
         return shifted
@@ -98,7 +105,8 @@ class Differences:
 def pooled_scale(differences: Floats, quantile: float) -> float:
     """Return a quantile of the absolute differences, each counted once in either order."""
     position = quantile * (2 * len(differences) - 1)
-    low, high = int(position) // 2, int(np.ceil(position)) // 2
+    low = int(position) // 2
+    high = int(np.ceil(position)) // 2
     sizes = np.partition(np.abs(differences), high)
     below = sizes[:high].max() if low < high else sizes[high]
     return float(below + (position % 1) * (sizes[high] - below))

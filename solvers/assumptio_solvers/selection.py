@@ -61,15 +61,18 @@ def _probit_terms(index: Floats) -> tuple[Floats, Floats, Floats]:
     slope = np.exp(np.minimum(log_slope, 6.0))
     curvature = slope * (slope + index)
     if np.count_nonzero(far := index < -200):  # there the difference of logs loses its digits
-        slope[far], curvature[far] = -index[far] - 1 / index[far], 1 - index[far] ** -2
+        slope[far] = -index[far] - 1 / index[far]
+        curvature[far] = 1 - index[far] ** -2
     return log_chance, slope, curvature
 
 
 def _whitened(design: Floats, mass: Floats) -> tuple[Floats, Floats]:
     """Return orthonormal columns, and the map from their coefficients to (intercept, slopes)."""
     share = mass / mass.sum()
-    means, width = share @ design, design.shape[1]
-    centred, back = design - means, np.eye(width + 1)
+    means = share @ design
+    width = design.shape[1]
+    centred = design - means
+    back = np.eye(width + 1)
     if width:
         triangle = np.linalg.qr(centred * np.sqrt(share)[:, None], mode="r")
         back[1:, 1:] = linalg.solve_triangular(triangle, np.eye(width))
@@ -86,7 +89,8 @@ class SelectionLikelihood:
 
     def __init__(self, x: Floats, w: Floats, y: Floats, mass: Floats) -> None:
         self.recorded: Mask = ~np.isnan(y)
-        self._seen, self._unseen = mass[self.recorded], mass[~self.recorded]
+        self._seen = mass[self.recorded]
+        self._unseen = mass[~self.recorded]
         self.mass, self._count = float(mass.sum()), float(self._seen.sum())
         x, self._x_back = _whitened(x[self.recorded], self._seen)
         w, self._w_back = _whitened(w, mass)
@@ -146,9 +150,12 @@ class SelectionLikelihood:
 
     def scores(self, point: Point, directions: Floats) -> Floats:
         """Return the slope of each row's log-likelihood along each column of ``directions``."""
-        k, sinh, cosh = self.h + 1, np.sinh(point.t), np.cosh(point.t)
+        k = self.h + 1
+        sinh = np.sinh(point.t)
+        cosh = np.cosh(point.t)
         e, v, unseen = (values.reshape(-1, 1) for values in self._indices(point.theta))
-        de, dv = self._inside[:k].T @ directions[:k], self._inside[k:].T @ directions[k:-1]
+        de = self._inside[:k].T @ directions[:k]
+        dv = self._inside[k:].T @ directions[k:-1]
         moved = cosh * dv + sinh * de + (sinh * v + cosh * e) * directions[-1]
         scores = np.empty((len(self.recorded), directions.shape[1]))
         normal = directions[self.h] / point.theta[self.h] - e * de
@@ -187,7 +194,8 @@ class SelectionLikelihood:
         """Maximise at a fixed t. With ``normal``, θ moves only at right angles to it."""
 
         def newton(point: Point) -> tuple[Floats, Floats]:
-            gradient, information = point.gradient[:-1], point.information[:-1, :-1]
+            gradient = point.gradient[:-1]
+            information = point.information[:-1, :-1]
             if normal is None:
                 return _solve(information, gradient), gradient
             gradient = gradient - normal * (normal @ gradient) / (normal @ normal)
@@ -198,7 +206,8 @@ class SelectionLikelihood:
 
     def with_c_held(self, point: Point) -> tuple[Floats, Floats]:
         """Return the derivative of (θ, t) in θ while c_y is held, and the information about θ."""
-        h, rho = point.theta[self.h], np.tanh(point.t)
+        h = point.theta[self.h]
+        rho = np.tanh(point.t)
         lift = np.eye(len(point.theta) + 1, len(point.theta))
         lift[-1, self.h] = -rho / h
         information = lift.T @ point.information @ lift
@@ -229,9 +238,13 @@ class SelectionLikelihood:
 
     def coefficients(self, point: Point) -> tuple[Floats, Floats]:
         """Return β, σ, g and ρ in one vector, and its derivative in (θ, t)."""
-        k, rho = self.h + 1, np.tanh(point.t)
-        b, h, g = point.theta[: self.h], point.theta[self.h], point.theta[k:]
-        beta, sigma = self._x_back @ (self._origin + self.scale * b / h), self.scale / h
+        k = self.h + 1
+        rho = np.tanh(point.t)
+        b = point.theta[: self.h]
+        h = point.theta[self.h]
+        g = point.theta[k:]
+        beta = self._x_back @ (self._origin + self.scale * b / h)
+        sigma = self.scale / h
         jacobian = linalg.block_diag(sigma * self._x_back, -sigma / h, self._w_back, 1 - rho**2)
         jacobian[: self.h, self.h] = -sigma / h * self._x_back @ b
         return np.concatenate([beta, [sigma], self._w_back @ g, [rho]]), jacobian

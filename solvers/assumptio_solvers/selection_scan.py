@@ -23,7 +23,8 @@ Spans = list[tuple[float, float]]
 
 def _may_turn_twice(left: Point, right: Point) -> bool:
     """Whether the cubic through two points' values and slopes comes near to a hidden peak."""
-    first, last = left.gradient[-1], right.gradient[-1]
+    first = left.gradient[-1]
+    last = right.gradient[-1]
     chord = (right.loglik - left.loglik) / (right.t - left.t)
     slopes = np.sign(first + last) * np.array([first, last, chord]) @ _CUBIC_SLOPES
     return first * last > 0 and slopes.min() < 0.25 * min(slopes[0], slopes[-1])
@@ -89,7 +90,8 @@ class Scan:
     def _guess(self, t: float) -> Floats:
         """Interpolate the knots by cubics, so that no fit depends on which were asked for before."""
         i = min(max(int(self._t.searchsorted(t)), 1), len(self._t) - 1)
-        left, right = self.knots[i - 1], self.knots[i]
+        left = self.knots[i - 1]
+        right = self.knots[i]
         width = right.t - left.t
         s = min(max((t - left.t) / width, 0), 1)
         bend = s * (1 - s) * width * ((1 - s) * left.drift - s * right.drift)
@@ -143,9 +145,10 @@ class Scan:
         def shortfall(t: float) -> float:
             return -self._greatest(k, self.at_t(t), cut)
 
-        found = np.array([shortfall(t) for t in grid])
-        padded, best = np.pad(found, 1, constant_values=np.inf), found.min()
-        for i in np.flatnonzero((found <= padded[:-2]) & (found <= padded[2:])).tolist():
+        shortfalls = np.array([shortfall(t) for t in grid])
+        padded = np.pad(shortfalls, 1, constant_values=np.inf)
+        best = shortfalls.min()
+        for i in np.flatnonzero((shortfalls <= padded[:-2]) & (shortfalls <= padded[2:])).tolist():
             ends = grid[max(i - 1, 0)], grid[min(i + 1, len(grid) - 1)]
             tolerance = 1e-3 * (ends[1] - ends[0])
             least = optimize.minimize_scalar(
@@ -156,12 +159,14 @@ class Scan:
 
     def _greatest(self, k: Floats, best: Point, cut: float) -> float:
         """Return the greatest k @ b / h among the fits above ``cut`` at the t of ``best``."""
-        h, point = self.likelihood.h, best
+        h = self.likelihood.h
+        point = best
 
         def normal(value: float) -> Floats:
             return np.concatenate([k, [-value], np.zeros(len(best.theta) - h - 1)])
 
-        inside, outside = float(k @ best.theta[:h] / best.theta[h]), np.inf
+        inside = float(k @ best.theta[:h] / best.theta[h])
+        outside = np.inf
         if (depth := np.sqrt(2 * max(best.loglik - cut, 0))) < 1e-3:
             return inside
         spread = normal(inside) @ np.linalg.solve(best.information[:-1, :-1], normal(inside))

@@ -38,24 +38,26 @@ class Scores:
         sums: list[tuple[Floats, ...]] = []
         for block in self.blocks:
             ordered = np.ascontiguousarray(np.sort(block, axis=1).T)
-            own, ordered = block[:, 0] - ordered[-1], ordered - ordered[-1]
+            treated_score = block[:, 0] - ordered[-1]
+            ordered = ordered - ordered[-1]
             powers = np.array([ordered, ordered**2])
             below = powers.cumsum(axis=1)[:, :-1]
             above = powers[:, ::-1].cumsum(axis=1)[:, -2::-1]
-            sums.append((below[0], above[0], below[1], above[1], own))
+            sums.append((below[0], above[0], below[1], above[1], treated_score))
         return sums
 
     def moments(self, gamma: float) -> tuple[Floats, Floats]:
         """Return each set's score less its worst-case expectation, and its variance."""
         odds = 1 / min(gamma, HUGE_GAMMA)
-        excess, variance = [], []
-        for below, above, squares_below, squares_above, own in self._sums:
+        excess = []
+        variance = []
+        for below, above, squares_below, squares_above, treated_score in self._sums:
             cuts = np.arange(1, len(below) + 1)[:, None]
             total = odds * cuts + cuts[::-1]
             means = (odds * below + above) / total
             spreads = (odds * squares_below + squares_above) / total - means**2
             largest = means.max(axis=0)
-            excess.append(own - largest)
+            excess.append(treated_score - largest)
             variance.append(np.where(means >= largest * (1 + 1e-12), spreads, 0).max(axis=0))
         return np.concatenate(excess), self.inflation * np.concatenate(variance)
 
@@ -105,7 +107,8 @@ class SignScores(_ExactScores):
     """Pairs that score 1 unless tied, so that the tail is binomial."""
 
     def _tail(self, gamma: float) -> float:
-        positive, negative = (self._signed > 0).sum(), (self._signed < 0).sum()
+        positive = (self._signed > 0).sum()
+        negative = (self._signed < 0).sum()
         return (
             float(special.bdtr(negative, positive + negative, 1 / (1 + gamma))) if positive else 1.0
         )
@@ -121,7 +124,8 @@ class RankScores(_ExactScores):
         doubled //= np.gcd.reduce(doubled)
         against = 1 / (1 + gamma)
         chances = np.zeros(1 - doubled[doubled < 0].sum())  # of each sum over negative pairs
-        chances[0], reach = 1.0, 1
+        chances[0] = 1.0
+        reach = 1
         for weight in np.sort(np.abs(doubled)):
             moved = against * chances[: max(0, min(reach, len(chances) - weight))]
             chances[:reach] *= 1 - against
@@ -134,11 +138,13 @@ def critical_gamma(margin: Callable[[float], float], tolerance: float = 1e-13) -
     """Return the Γ at which a falling margin reaches 0: 1 if at once, infinity if never."""
     if margin(1.0) <= 0:
         return 1.0
-    near, far = 0.0, 1.0
+    near = 0.0
+    far = 1.0
     while margin(float(np.exp(far))) > 0:
         if np.exp(far) > HUGE_GAMMA:
             return np.inf
-        near, far = far, 2 * far
+        near = far
+        far = 2 * far
     root = optimize.brentq(
         lambda x: margin(float(np.exp(x))), near, far, xtol=tolerance, maxiter=500
     )

@@ -58,7 +58,8 @@ def _likeliest_shortfalls(size: int, count: int, high: Integers, gamma: float) -
 def _shortfall_moments(size: int, count: int, gamma: float) -> tuple[Floats, Floats]:
     """Return the mean and the variance of the shortfall, for m from 1 to N - 1."""
     width = min(count, int(9 * np.sqrt(count)) + 20)  # nine standard deviations on either side
-    means, variances = [], []
+    means = []
+    variances = []
     for high in np.array_split(np.arange(1, size), 1 + size * width // _BLOCK):
         shortfalls = np.arange(width + 1)[None]
         if width < count:
@@ -131,7 +132,8 @@ class StrataScores(Scores):
         return [shape.candidates(float(gamma)) for shape in self._shapes]
 
     def _separable(self, candidates: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
-        excesses, variances = [], []
+        excesses = []
+        variances = []
         for excess, variance in candidates:
             least = excess.min(axis=1, keepdims=True)
             tied = excess <= least + 1e-12 * np.abs(least)

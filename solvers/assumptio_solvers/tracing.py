@@ -35,10 +35,10 @@ class Tracer:
         beyond = at_b.copy()
 
         def probe(share: Floats, which: Integers) -> tuple[Floats, Mask]:
-            found = self.field(a[which] + share[:, None] * (b - a)[which])
-            within = self.inside(found)
-            beyond[which[~within]] = found[~within]
-            return found, within
+            field_there = self.field(a[which] + share[:, None] * (b - a)[which])
+            within = self.inside(field_there)
+            beyond[which[~within]] = field_there[~within]
+            return field_there, within
 
         share = boundary(probe, np.zeros(len(a)), np.ones(len(a)), at_a, at_b, _TOLERANCE)[1]
         return a + share[:, None] * (b - a), beyond
@@ -56,10 +56,13 @@ class Tracer:
         if not rings:
             return []
         vertices = np.vstack(rings)
-        first, second = np.floor(vertices + 0.25).astype(int), np.ceil(vertices - 0.25).astype(int)
+        first = np.floor(vertices + 0.25).astype(int)
+        second = np.ceil(vertices - 0.25).astype(int)
         crossing = (first != second).any(axis=1)
-        points, beyond = vertices / self.cells, np.full(len(vertices), np.nan)
-        a, b = first[crossing], second[crossing]
+        points = vertices / self.cells
+        beyond = np.full(len(vertices), np.nan)
+        a = first[crossing]
+        b = second[crossing]
         points[crossing], beyond[crossing] = self._cross(
             a / self.cells,
             b / self.cells,
@@ -80,13 +83,14 @@ class Tracer:
         share = (wanted - lengths[segment]) / np.diff(lengths)[segment]
         points = line[segment] + share[:, None] * chord
         across = 0.5 * chord[:, ::-1] * [1, -1]
-        a, b = np.clip(points + across, 0, 1), np.clip(points - across, 0, 1)
+        a = np.clip(points + across, 0, 1)
+        b = np.clip(points - across, 0, 1)
         corrected = line[segment + (share > 0.5)]  # where the edge escapes, a vertex stands in
         if len(points):
             at_a, at_b = np.split(self.field(np.vstack([a, b])), 2)
             caught = np.flatnonzero(self.inside(at_a) != self.inside(at_b))
-            found, beyond = self._cross(a[caught], b[caught], at_a[caught], at_b[caught])
-            corrected[caught[~np.isnan(beyond)]] = found[~np.isnan(beyond)]
+            crossings, beyond = self._cross(a[caught], b[caught], at_a[caught], at_b[caught])
+            corrected[caught[~np.isnan(beyond)]] = crossings[~np.isnan(beyond)]
         return np.vstack([line[:1], corrected, line[-1:]])
 
 

@@ -49,7 +49,8 @@ def _best_cut(values: Floats, centred: Floats, min_leaf: int) -> tuple[float, fl
 
 
 def _best_split(x: Floats, centred: Floats, factors: Sequence[bool], min_leaf: int) -> Split | None:
-    best, most = None, 0.0
+    best = None
+    most = 0.0
     for column, factor in enumerate(factors):
         if factor:
             levels, codes = np.unique(x[:, column], return_inverse=True)
@@ -62,7 +63,8 @@ def _best_split(x: Floats, centred: Floats, factors: Sequence[bool], min_leaf: i
             gain, cut = _best_cut(x[:, column], centred, min_leaf)
             split = Split(column, cut)
         if gain > most * (1 + _TIE):
-            best, most = split, gain
+            best = split
+            most = gain
     return best
 
 
@@ -75,7 +77,8 @@ def grow(
     def branch(rows: Integers, depth: int) -> tuple[TreeNode, float]:
         mean = float(y[rows].mean())
         centred = y[rows] - mean
-        leaf, squares = TreeNode(len(rows), mean), float(centred @ centred)
+        leaf = TreeNode(len(rows), mean)
+        squares = float(centred @ centred)
         stop = len(rows) < min_split or depth == _MAX_DEPTH or squares <= price
         if stop or (split := _best_split(x[rows], centred, factors, min_leaf)) is None:
             return leaf, squares + price

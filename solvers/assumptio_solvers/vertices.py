@@ -99,8 +99,10 @@ def _adjacent(tight: Any, first: Any, second: Any) -> tuple[Any, Any]:
         on_face = tables[0][shared[:, 0]]
         for table, subset in zip(tables[1:], shared.T[1:], strict=True):
             on_face &= table[subset]
-        for own in (first[part], second[part]):
-            on_face.view(np.uint8)[np.arange(len(own)), own // 8] ^= (1 << own % 8).astype(np.uint8)
+        for rays in (first[part], second[part]):
+            on_face.view(np.uint8)[np.arange(len(rays)), rays // 8] ^= (1 << rays % 8).astype(
+                np.uint8
+            )
         kept[part] = ~on_face.any(axis=1)
     return first[kept], second[kept]
 

@@ -247,7 +247,7 @@ def test_instruments_are_listed_as_unused(frame, relaxation):
     model = asm.Study("s -> t -> y; a -> {t y}; t <-> y", ATE, data=frame).relax(relaxation)
     assert model.baseline.unused == (asm.Instrument("s"),)
     assert model.baseline.sharpness == "conservative"
-    assert "nil" in model.baseline.reason
+    assert "is zero" in model.baseline.reason
 
 
 def test_what_does_not_apply_is_refused_with_what_does(study, frame):

@@ -93,7 +93,7 @@ def test_a_graph_that_denies_missingness_at_random():
     with pytest.raises(asm.Refused, match="denies MissingAtRandom"):
         study(FRAME, f"{GRAPH}; y -> seen").bounds()
     model = study(FRAME, f"{GRAPH}; y -> seen").relax(asm.OutcomeShift())
-    assert "the link is nil" in model.baseline.reason
+    assert "the link is zero" in model.baseline.reason
 
 
 def test_missing_outcomes_need_an_assumption():

@@ -133,5 +133,5 @@ def test_nothing_is_ignored_or_dropped_in_silence():
         asm.Confounder()
     )
     assert (model.at().sharpness, model.at().unused) == ("conservative", (asm.MTR(),))
-    assert "nil" in model.at().reason
+    assert "is zero" in model.at().reason
     assert model.assumptions().nodes[asm.NoConfounding("t", "y")]["status"] == "relaxed"

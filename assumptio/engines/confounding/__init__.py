@@ -61,7 +61,8 @@ class RegressionShares(Engine):
     def accepts(self, problem: Problem) -> bool | str:
         if reason := why_not_additive(problem) or why_not_adjustable(problem):
             return reason
-        data, estimator = problem.data, problem.estimator
+        data = problem.data
+        estimator = problem.estimator
         if not isinstance(estimator, OLS | None):
             return (
                 f"it is an identity for OLS; for {estimator!r} use VarianceShares() or Confounder()"

@@ -54,7 +54,8 @@ def _from_covariances(problem: Problem, groups: list[Group]) -> Iterator[_Measur
     assert isinstance(problem.data, Covariance | Moments)
     fit = RegressionSummary.from_covariances(problem)
     for label, names in groups:
-        slopes, bias = fit.slopes[fit.columns(names)], fit.strength(names).bias
+        slopes = fit.slopes[fit.columns(names)]
+        bias = fit.strength(names).bias
         spread = float(np.sqrt(slopes @ problem.data.covariances(list(names)) @ slopes))
         coefficient = float(np.copysign(spread, slopes[0])) if len(slopes) == 1 else spread
         yield _Measured(label, coefficient, bias / coefficient if spread else 0.0, shift=bias)
@@ -134,12 +135,14 @@ class ConfounderSurface(Shifted):
         return facing(claim, float(sets.lower[0] + sets.upper[0]) / 2)[0]
 
     def _benchmark(self, measured: _Measured, sign: int, custom: str) -> Benchmark:
-        effect, imbalance = measured.coefficient, measured.imbalance
+        effect = measured.coefficient
+        imbalance = measured.imbalance
         bias = effect * imbalance
         if self.own[1].upper == 1:
             # A binary confounder moves by its whole range, and prevalences differ by 1 at most.
             unit = max(measured.span, abs(imbalance))
-            effect, imbalance = effect * unit, imbalance / unit
+            effect = effect * unit
+            imbalance = imbalance / unit
         details = {"bias": bias, "coefficient": measured.coefficient}
         details |= {"covariate_imbalance": measured.imbalance, "shift": measured.shift}
         turned = -effect if sign * bias < 0 else effect
@@ -176,9 +179,9 @@ class ConfounderSurface(Shifted):
             )
         if covariates is None:
             measured.sort(key=lambda each: -abs(each.coefficient * each.imbalance))
-        custom = f"k times the bias, with the {'standardised' if standardised else 'OLS'} imbalance"
+        rule = f"k times the bias, with the {'standardised' if standardised else 'OLS'} imbalance"
         sign = self._against(claim)
-        return [self._benchmark(each, sign, custom) for each in measured]
+        return [self._benchmark(each, sign, rule) for each in measured]
 
     def typed_benchmark(
         self, covariate: str, values: Mapping[str, float], claim: Claim

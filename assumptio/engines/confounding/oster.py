@@ -110,7 +110,8 @@ def _fits(problem: Problem) -> tuple[OLSFit, OLSFit]:
 
 def _real_roots(coefficients: Any) -> Floats:
     """Return the roots of each line of coefficients, the constant first; NaN where one is not real."""
-    count, degree = len(coefficients), coefficients.shape[1] - 1
+    count = len(coefficients)
+    degree = coefficients.shape[1] - 1
     roots = np.full((count, degree), np.nan)
     if not degree:
         return roots
@@ -119,9 +120,11 @@ def _real_roots(coefficients: Any) -> Floats:
         roots[~full, :-1] = _real_roots(coefficients[~full, :-1])
     companions = np.tile(np.eye(degree, k=1), (full.sum(), 1, 1))
     companions[:, :, 0] = -coefficients[full, -2::-1] / coefficients[full, -1:]
-    found = np.linalg.eigvals(companions)
+    eigenvalues = np.linalg.eigvals(companions)
     # Two roots that meet come apart, in either direction, by the root of the rounding error.
-    roots[full] = np.where(np.abs(found.imag) <= 1e-7 * np.abs(found), found.real, np.nan)
+    roots[full] = np.where(
+        np.abs(eigenvalues.imag) <= 1e-7 * np.abs(eigenvalues), eigenvalues.real, np.nan
+    )
     return roots
 
 
@@ -215,8 +218,8 @@ class OsterSurface(Surface):
         rows, at = np.nonzero(kept[:, :-1] != kept[:, 1:])
 
         def probe(effect: Floats, which: Integers) -> tuple[Floats, Mask]:
-            found = self._slack(effect, points[rows[which]], critical)
-            return found, (found >= 0) == kept[rows[which], at[which]]
+            slack_there = self._slack(effect, points[rows[which]], critical)
+            return slack_there, (slack_there >= 0) == kept[rows[which], at[which]]
 
         ends = effects[rows, at], effects[rows, at + 1], slack[rows, at], slack[rows, at + 1]
         cuts = boundary(probe, *ends, 1e-11 * self.scale)[0]

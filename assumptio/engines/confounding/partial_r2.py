@@ -116,16 +116,17 @@ class PartialR2Surface(SharesSurface):
             shares = like_covariate(treatment[which], outcome[which], self.ratio, times)  # type: ignore[arg-type]
             return 1 - shares["r2_outcome"], shares["r2_outcome"] < 1
 
-        zero, far = np.zeros(len(most)), np.minimum(most, 1e12)
+        zero = np.zeros(len(most))
+        far = np.minimum(most, 1e12)
         full = boundary(probe, zero, far, zero + 1, zero, 1e-9)[1]
-        custom = "k times as strong for both the treatment and the outcome"
+        rule = "k times as strong for both the treatment and the outcome"
         if self.ratio != 1:
-            custom = f"k times as strong for the treatment and {self.ratio:g}k for the outcome"
+            rule = f"k times as strong for the treatment and {self.ratio:g}k for the outcome"
         return [
             Benchmark(
                 label,
                 partial(like_covariate, treatment[j], outcome[j], self.ratio),
-                custom,
+                rule,
                 float(most[j]),
                 {
                     "covariate_r2_treatment": treatment[j],
@@ -207,14 +208,16 @@ class ClassicalSurface(PartialR2Surface):
         return quantile(level, sides, self.dof - 1) / np.sqrt(self.dof - 1)
 
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
-        (d, y), critical = self._shares(points), self._critical(level, sides)
+        d, y = self._shares(points)
+        critical = self._critical(level, sides)
         if critical > 0:
             y = np.minimum(y, d / (critical**2 + d))
         elif critical < 0:
             d = np.minimum(d, y / np.maximum(critical**2 * (1 - y), 1e-300))
         reach = self.scale * (np.sqrt(y * d) + critical * np.sqrt(1 - y)) / np.sqrt(1 - d)
         reach = np.where(points.any(axis=1), reach, -np.inf)
-        start, value = self.base.confidence(ONLY_POINT, level, sides), self.estimate
+        start = self.base.confidence(ONLY_POINT, level, sides)
+        value = self.estimate
         return Sets(np.minimum(value - reach, start.lower), np.maximum(value + reach, start.upper))
 
     def parameter_confidence(self, points: Floats, level: float) -> Sets:
@@ -222,7 +225,8 @@ class ClassicalSurface(PartialR2Surface):
 
     def tails(self, points: Floats, value: float) -> tuple[Floats, Floats]:
         def tail(gap: float, start: Floats) -> Floats:
-            (d, y), f = self._shares(points), gap / self.scale
+            d, y = self._shares(points)
+            f = gap / self.scale
             with np.errstate(all="ignore"):
                 if f > 0:
                     y = np.minimum(y, d / (f**2 * (1 - d)))

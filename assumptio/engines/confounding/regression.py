@@ -53,7 +53,8 @@ class RegressionSummary:
 
     @classmethod
     def from_covariances(cls, problem: Problem) -> "RegressionSummary":
-        data, estimand = problem.data, problem.estimand
+        data = problem.data
+        estimand = problem.estimand
         assert isinstance(data, Covariance | Moments)
         if estimand.given is not None:
             raise Refused("A subgroup needs rows of data, not covariances.")

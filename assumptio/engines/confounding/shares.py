@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class SharesSurface(NestedNormalSurface):
-    """The sets, and intervals from the joint normal law of the estimate and the scale.
+    """The sets, and intervals from the joint normal distribution of the estimate and the scale.
 
     A confidence limit is concave in the strength, so its worst value over all smaller shares is
     at the shares themselves or at none. ``moments`` are those of the estimate and the scale;
@@ -86,11 +86,11 @@ class SharesSurface(NestedNormalSurface):
             critical := quantile(level, sides, self.dof)
         ) < 0:
             return np.nan
-        (own, cross), (_, other) = critical**2 * covariance
-        if own == other == 0:
+        (first_term, cross), (_, other) = critical**2 * covariance
+        if first_term == other == 0:
             return gap / self.scale  # the root below would be double, and lose half its digits
         linear = 2 * (gap * self.scale - side * cross)
-        root = first_root(other - self.scale**2, linear, gap**2 - own)
+        root = first_root(other - self.scale**2, linear, gap**2 - first_term)
         return root if root < np.inf else np.nan
 
     def exact_tipping(
@@ -103,7 +103,8 @@ class SharesSurface(NestedNormalSurface):
         needed = (self._tipping_strength(gap, side, level, sides) / self.rho) ** 2
         if not needed < np.inf:
             return None
-        (d, y), (d_step, y_step) = self._shares(origin), self._shares(direction)
+        d, y = self._shares(origin)
+        d_step, y_step = self._shares(direction)
         linear = y * d_step + d * y_step + needed * d_step
         return float(first_root(y_step * d_step, linear, needed * (1 - d) - y * d))
 

@@ -37,13 +37,14 @@ def _multiples(outcome: float, weights: float, times: Floats) -> dict[str, Float
 
 def _benchmark(label: str, outcome: float, weights: float, **details: float) -> Benchmark:
     most = 1 / weights if weights else np.inf
-    custom = _CUSTOM if outcome * weights else _NO_GAIN
-    return Benchmark(label, partial(_multiples, outcome, weights), custom, most, details)
+    rule = _CUSTOM if outcome * weights else _NO_GAIN
+    return Benchmark(label, partial(_multiples, outcome, weights), rule, most, details)
 
 
 def _gains(long: RieszMoments, short: RieszMoments) -> tuple[float, float, float, float]:
     """Return cf_y, cf_d, the change in the estimate, and the rho that it implies, if any."""
-    outcome, weights = short.sigma2 - long.sigma2, long.nu2 - short.nu2
+    outcome = short.sigma2 - long.sigma2
+    weights = long.nu2 - short.nu2
     shift = float(short.estimate.value - long.estimate.value)
     rho = (
         np.clip(shift / np.sqrt(outcome * weights), -1, 1) if min(outcome, weights) > 0 else np.nan
@@ -114,7 +115,7 @@ class VarianceSurface(SharesSurface):
         splits = range(self.relaxation.splits if split else 1)
         whole = [self._refit((), s) for s in splits]
         absorbed = self.fitted.absorbed
-        found = []
+        measured = []
         for label, names in covariate_groups(covariates, self.problem.covariates, absorbed):
             gains = np.array([_gains(whole[s], self._refit(names, s)) for s in splits])
             cf_y, cf_d, shift = np.median(gains[:, :3], axis=0).tolist()
@@ -122,12 +123,12 @@ class VarianceSurface(SharesSurface):
             details = {"shift": shift, "rho": np.median(defined) if cf_y * cf_d else np.nan}
             for name, values in zip(self.names, np.minimum(gains.T, 1), strict=False):
                 details |= {f"{name}_min": values.min(), f"{name}_max": values.max()}
-            found.append(
+            measured.append(
                 (-cf_y * cf_d, _benchmark(label, cf_y, cf_d, **details, splits=len(splits)))
             )
         if covariates is None:
-            found.sort(key=lambda each: each[0])
-        return [benchmark for _, benchmark in found]
+            measured.sort(key=lambda each: each[0])
+        return [benchmark for _, benchmark in measured]
 
     def typed_benchmark(
         self, covariate: str, values: Mapping[str, float], claim: Claim

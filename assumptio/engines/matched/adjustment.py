@@ -62,9 +62,11 @@ class ImbalanceRegression:
 
     def added_variance(self, weights: Floats) -> float:
         """Return the variance that fitting adds to a weighted sum, as a share of the sum's own."""
-        own = weights[self.rows]
-        total = own - self.fit.representer(own @ self.terms.untreated) / len(own)
-        before = own**2 @ self.squares
+        row_weights = weights[self.rows]
+        total = row_weights - self.fit.representer(row_weights @ self.terms.untreated) / len(
+            row_weights
+        )
+        before = row_weights**2 @ self.squares
         return max(float(total**2 @ self.squares / before) - 1, 0.0) if before > 0 else 0.0
 
     def culprit(self, weights: Floats) -> list[str]:

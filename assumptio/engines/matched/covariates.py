@@ -49,7 +49,8 @@ def blind_order(problem: Problem, table: Table) -> Integers:
     Sorting alone would hand every tie between equally good controls to the lowest outcome, so the
     sorted rows are shuffled. The outcome only tells apart rows that are otherwise the same.
     """
-    graph, data = problem.graph, problem.data
+    graph = problem.graph
+    data = problem.data
     assert isinstance(data, Data)
     others = [name for name in graph.observed if name not in table.columns]
     columns = {**data.table(others).take(table.origin).columns} if others else {}

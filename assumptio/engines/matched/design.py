@@ -142,7 +142,8 @@ def _caliper(
 def optimal_match(problem: Problem, plan: Plan, alike: Sequence[Integers] = ()) -> Matching:
     """Match a problem's rows. ``alike`` adds almost-exact codes, one for each row of the data."""
     table, treated, names = _read(problem, plan)
-    rows, columns = np.flatnonzero(treated), np.flatnonzero(~treated)
+    rows = np.flatnonzero(treated)
+    columns = np.flatnonzero(~treated)
     if len(rows) * len(columns) > MAX_DISTANCES:
         raise InputError(
             f"{len(rows):,} treated units by {len(columns):,} controls is more than the limit of "

@@ -77,8 +77,8 @@ class Distance:
     def between(self, treated: Integers, controls: Integers) -> Floats:
         costs = cdist(self.points[treated], self.points[controls], "sqeuclidean")
         if self.caliper is not None:
-            for row, own in zip(costs, treated, strict=True):
-                row += self.caliper.cost(own, controls)
+            for row, treated_point in zip(costs, treated, strict=True):
+                row += self.caliper.cost(treated_point, controls)
         return costs
 
     def along(self, edges: Integers) -> Floats:

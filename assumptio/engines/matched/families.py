@@ -69,12 +69,14 @@ class LargestDeviate:
         members: Mapping[str, Mask],
         against: Alternative,
     ) -> None:
-        self.against, self.scores = against, against.scores(sets, statistic)
+        self.against = against
+        self.scores = against.scores(sets, statistic)
         differences = sets.differences
         self.groups = _describe({name: differences[rows] for name, rows in members.items()})
         comparisons = np.array(list(members.values()), dtype=float)
         self.live = np.flatnonzero(comparisons @ self.scores[0].moments(1.0)[1] > 0)
-        self.comparisons, self.paired = comparisons[self.live], sets.paired
+        self.comparisons = comparisons[self.live]
+        self.paired = sets.paired
         # The scores carry the whole sample's allowance for an adjustment; each group has its own.
         inflations = sets.inflations(statistic, list(self.comparisons > 0))
         self.inflations = inflations / self.scores[0].inflation
@@ -93,7 +95,7 @@ class LargestDeviate:
         return MaxNormal(self._correlation(self.scores[0], 1.0))
 
     def _law(self, scores: Scores, gamma: float) -> MaxNormal:
-        """Return the deviates' joint law, which for pairs is the same at every Γ."""
+        """Return the deviates' joint distribution, which for pairs is the same at every Γ."""
         if self.paired or gamma == 1:
             return self._unbiased
         return MaxNormal(self._correlation(scores, gamma), like=self._unbiased)
@@ -102,8 +104,8 @@ class LargestDeviate:
         deviates = np.full((len(self.scores), len(self.groups)), -np.inf)
         adjusted = np.ones_like(deviates)
         for side, scores in enumerate(self.scores if len(self.live) else ()):
-            deviates[side, self.live] = found = self._deviates(scores, gamma)
-            adjusted[side, self.live] = self._law(scores, gamma).step_down(found)
+            deviates[side, self.live] = standardised = self._deviates(scores, gamma)
+            adjusted[side, self.live] = self._law(scores, gamma).step_down(standardised)
         doubled = self.against.doubled
         return self.against.frame(deviates, doubled(special.ndtr(-deviates)), doubled(adjusted))
 
@@ -129,16 +131,20 @@ class LargestDeviate:
         """Lower Γ from infinity, and take the hypotheses out in the order in which they fall."""
         gammas = np.ones(len(self.groups))
         for scores in self.scores:
-            left, ceiling, gamma = np.arange(len(self.live)), np.inf, 1.0
+            left = np.arange(len(self.live))
+            ceiling = np.inf
+            gamma = 1.0
             while len(left) and ceiling > 1:
                 gamma = self._last_rejection(scores, left, alpha / self.against.sides, gamma)
                 fallen = left[self._deviates(scores, gamma)[left].argmax()]
-                ceiling, left = min(ceiling, gamma), left[left != fallen]
+                ceiling = min(ceiling, gamma)
+                left = left[left != fallen]
                 gammas[self.live[fallen]] = max(gammas[self.live[fallen]], ceiling)
         return gammas
 
     def summary(self, gamma: float, alpha: float) -> dict[str, Any]:
-        tests, critical = self.at(gamma), np.nan
+        tests = self.at(gamma)
+        critical = np.nan
         if count := len(self.live):
             scores = max(self.scores, key=lambda side: self._deviates(side, gamma).max())
             critical = self._law(scores, gamma).critical(
@@ -159,7 +165,8 @@ class Product:
         truncation: float,
         against: Alternative,
     ) -> None:
-        self.against, self.truncation = against, truncation
+        self.against = against
+        self.truncation = truncation
         self.groups = _describe({name: sets.differences for name, sets in groups.items()})
         each = [against.scores(sets, statistic) for sets in groups.values()]
         self.scores: Sequence[Sequence[Scores]] = list(zip(*each, strict=True))
@@ -188,7 +195,8 @@ class Product:
         return np.array([self._critical_gamma(group, alpha) for group in range(len(self.groups))])
 
     def summary(self, gamma: float, alpha: float) -> dict[str, Any]:
-        p_values, n = self._p_values(gamma), len(self.groups)
+        p_values = self._p_values(gamma)
+        n = len(self.groups)
         sizes = range(n, 1, -1) if n <= _ALL_INTERSECTIONS else [n]
         joint = {
             " & ".join(str(g + 1) for g in chosen): truncated_product(

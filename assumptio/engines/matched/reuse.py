@@ -71,7 +71,8 @@ def _one_arm_repeats(measured: Integers, arm: Integers, counts: Integers) -> boo
 
     A floor, such as earnings of 0, is repeated often but is one row, so it does not count for much.
     """
-    sizes, distinct = np.bincount(arm, counts), np.bincount(arm)
+    sizes = np.bincount(arm, counts)
+    distinct = np.bincount(arm)
     repeated = np.bincount(arm, counts > 1)
     across = len(measured) - len(np.unique(measured, axis=0))
     by_chance = (repeated[::-1] + across + 1) * np.maximum(sizes / sizes[::-1], 1) ** 2
@@ -118,7 +119,8 @@ def _suspected(problem: Problem, table: Table, frame: pd.DataFrame) -> Table:
             f"{len(codes) - len(first):,} rows repeat another row, so a unit seems to be used more "
             f"than once, and the sets are not independent. {_REMEDY}."
         )
-    sizes, repeats = np.bincount(arm), np.bincount(arm[first], counts - 1)
+    sizes = np.bincount(arm)
+    repeats = np.bincount(arm[first], counts - 1)
     by_chance = (repeats[::-1] + 1) * np.maximum(sizes / sizes[::-1], 1) ** 2
     varied = repeats < sizes - 1  # pairs given as differences have one outcome for all controls
     # Chance would tie rows of unlike arms too.

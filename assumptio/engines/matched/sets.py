@@ -92,7 +92,8 @@ class MatchedSets:
     @property
     def numbers(self) -> Integers:
         """Each row's set, numbered from 0, or -1 if it is in none."""
-        numbers, start = np.full(len(self.table), -1), 0
+        numbers = np.full(len(self.table), -1)
+        start = 0
         for block in self.rows:
             numbers[block] = start + np.arange(len(block))[:, None]
             start += len(block)
@@ -108,7 +109,8 @@ class MatchedSets:
     def weights(self, chosen: Mask | None = None, on_treated: bool = False) -> Floats:
         """Return each row's weight in a sum of the ``chosen`` sets' differences in means."""
         rows = np.flatnonzero(self.numbers >= 0)
-        sets, arm = self.numbers[rows], self.treated[rows]
+        sets = self.numbers[rows]
+        arm = self.treated[rows]
         share = (np.bincount(sets, arm) / np.bincount(sets))[sets]
         weights = np.zeros(len(self.table))
         weights[rows] = (arm - share) / (1 - share if on_treated else 1)
@@ -165,7 +167,8 @@ class MatchedSets:
 
 def check_design(problem: Problem, needs: str) -> tuple[float | str, float | str]:
     """Refuse what neither matching nor its tests can do, and return the contrast."""
-    estimand, data = problem.estimand, problem.data
+    estimand = problem.estimand
+    data = problem.data
     if not isinstance(estimand, ATE | ATT):
         raise Refused(
             f"{needs} compares two arms by a difference: use ATE or ATT, not {estimand!r}."

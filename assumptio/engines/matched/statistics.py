@@ -16,7 +16,9 @@ from assumptio_solvers.arrays import Floats
 from assumptio_solvers.separable import RankScores, Scores, SignScores
 from assumptio_solvers.strata import CountScores, StrataScores
 
-EXACT_BY_DEFAULT, MAX_EXACT, FINITE_BY_DEFAULT = 30, 2_000, 50
+EXACT_BY_DEFAULT = 30
+MAX_EXACT = 2_000
+FINITE_BY_DEFAULT = 50
 MAX_DIFFERENCES = 20_000_000  # within sets, all of which an M-test holds at once
 _KEPT_SCORES = 500_000  # units' scores that are remembered between searches
 _MOST_COUNTED = 20_000  # units in the strata's smaller arms, for an exact test
@@ -96,11 +98,13 @@ class Test(ABC):
         at = cache(lambda steps: margin(self.scores(centre + steps * spread)))
         # Walk outward until the verdict turns. Far enough out, the scores no longer change.
         rejected = at(0.0) > 0
-        near, far = 0.0, 0.25 if rejected else -0.25
+        near = 0.0
+        far = 0.25 if rejected else -0.25
         while (at(far) > 0) == rejected:
             if abs(far) > 1e9:
                 return far * np.inf
-            near, far = far, far * (2 if abs(far) < 16 else 64)
+            near = far
+            far = far * (2 if abs(far) < 16 else 64)
         return float(centre + spread * optimize.brentq(at, near, far, xtol=1e-12, maxiter=500))
 
 
@@ -144,7 +148,9 @@ class Huber(Test):
     def _score(self, effect: float) -> Scores:
         if self.stratified:
             return self._stratified_score(effect)
-        test, terms, scale = self.declared, self.differences.less(effect), 1.0
+        test = self.declared
+        terms = self.differences.less(effect)
+        scale = 1.0
         if test.scaled:
             scale = scoring.pooled_scale(terms, test.quantile)
             terms = scoring.psi(terms, scale, test.inner, test.trim)
@@ -201,7 +207,7 @@ class Aligned(Test):
 
     def last_rejected(self, margin: Margin) -> float:
         end = super().last_rejected(margin)
-        # An end that differs from nil by rounding alone must not take a side.
+        # An end that differs from zero by rounding alone must not take a side.
         return end if abs(end) > 1e5 * self.rounding else 0.0
 
 
@@ -217,7 +223,8 @@ class SignedRank(Test):
                 "Use MTest() or AlignedRanks(), or match with controls=1."
             )
         super().__init__(blocks, inflation)
-        self.declared, n = declared, len(self.contrasts)
+        self.declared = declared
+        n = len(self.contrasts)
         self.kind: type[Scores] = SignScores if isinstance(declared, Sign) else Scores
         self.chooses = isinstance(declared, Wilcoxon) and declared.exact is None
         if isinstance(declared, Wilcoxon):
@@ -228,7 +235,8 @@ class SignedRank(Test):
                 )
             if declared.exact or (self.chooses and n <= EXACT_BY_DEFAULT):
                 self.kind = RankScores
-        self.exact, self.finite = self.kind is not Scores, False
+        self.exact = self.kind is not Scores
+        self.finite = False
         if isinstance(declared, UStatistic):
             small = declared.scores is None and declared.m <= n <= FINITE_BY_DEFAULT
             self.finite = small or declared.scores == "finite"
@@ -239,7 +247,8 @@ class SignedRank(Test):
                 )
 
     def _score(self, effect: float) -> Scores:
-        test, differences = self.declared, self.differences.less(effect)
+        test = self.declared
+        differences = self.differences.less(effect)
         sizes: Floats = np.ones(len(differences))
         if not isinstance(test, Sign):
             noise = np.where(differences == 0, 0, self.differences.noise)
@@ -265,7 +274,8 @@ class SignedRank(Test):
 
     def last_rejected(self, margin: Margin) -> float:
         """Bisect over the averages of two differences, between which no score changes."""
-        low, high = float(self.contrasts[0]), float(self.contrasts[-1])
+        low = float(self.contrasts[0])
+        high = float(self.contrasts[-1])
         beyond = max(abs(low), abs(high)) or 1.0
         if margin(self.scores(low - beyond)) <= 0:
             return -np.inf
@@ -278,7 +288,7 @@ class SignedRank(Test):
                 low = max(above, middle)
             else:
                 high = min(below, middle)
-        # An end that differs from nil by the outcomes' rounding alone must not take a side.
+        # An end that differs from zero by the outcomes' rounding alone must not take a side.
         return high if abs(high) > np.median(self.differences.noise) else 0.0
 
 

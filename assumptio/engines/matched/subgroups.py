@@ -88,11 +88,13 @@ def _matched_again(
 
 def _pair_again(problem: Problem, sets: MatchedSets, tree: Tree) -> dict[str, Integers]:
     """Return each leaf's pairs: the exact ones, and the best that its other units can form."""
-    (pairs,), table = sets.rows, sets.table
-    exact, leaves = pairs[tree.exact], dict(tree.leaves(table))
-    found = {label: exact[units[exact[:, 0]]] for label, units in leaves.items()}
+    (pairs,) = sets.rows
+    table = sets.table
+    exact = pairs[tree.exact]
+    leaves = dict(tree.leaves(table))
+    by_leaf = {label: exact[units[exact[:, 0]]] for label, units in leaves.items()}
     if tree.exact.all():
-        return found
+        return by_leaf
     names = sorted({*problem.adjustment.variables, *(column.name for column in tree.columns)})
     order = blind_order(problem, table)
     origin = table.origin[order]
@@ -105,10 +107,10 @@ def _pair_again(problem: Problem, sets: MatchedSets, tree: Tree) -> dict[str, In
             np.flatnonzero(loose & (units & arm)[order]) for arm in (sets.treated, ~sets.treated)
         )
         rows, columns = pair_match(distance.between(treated, controls))
-        found[label] = np.vstack(
-            [found[label], order[np.column_stack([treated[rows], controls[columns]])]]
+        by_leaf[label] = np.vstack(
+            [by_leaf[label], order[np.column_stack([treated[rows], controls[columns]])]]
         )
-    return found
+    return by_leaf
 
 
 def _hsr(
@@ -120,7 +122,9 @@ def _hsr(
     against: Alternative,
 ) -> tuple[Product, list[str]]:
     groups = {label: sets.of_pairs(p) for label, p in _pair_again(problem, sets, tree).items()}
-    notes, exact, used = [], tree.exact.sum(), sum(map(len, groups.values()))
+    notes = []
+    exact = tree.exact.sum()
+    used = sum(map(len, groups.values()))
     if exact < len(sets):
         notes.append(
             f"The other pairs' units formed {used - exact:,} new pairs within leaves, and "
@@ -151,10 +155,12 @@ def find_subgroups(
             f"Expected Submax, SubmaxPlus or HSR, as in asm.Submax(['sex']); got {method!r}"
         )
     claim = Excludes(0) if claim is None else claim
-    against, names = _alternative(claim, one_sided), list(method.modifiers)
+    against = _alternative(claim, one_sided)
+    names = list(method.modifiers)
     check_modifiers(problem, names)
     sets = for_imbalance(problem, read_with_covariates(problem, names), statistic)
-    notes, nodes = [], None
+    notes = []
+    nodes = None
     family: LargestDeviate | Product
     if isinstance(method, Submax):
         family, remarks = _submax(sets, _levels(sets.table, names), statistic, against)

@@ -45,7 +45,8 @@ class RosenbaumSurface(Surface):
     monotone = monotone_confidence = reaches_infinity = True
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.parameters = problem, problem.parameters
+        self.problem = problem
+        self.parameters = problem.parameters
         self.matched = read_with_covariates(problem, [])
         relaxed = problem.relaxed(Rosenbaum)
         if not relaxed and not problem.adjustment.identifies:
@@ -84,7 +85,8 @@ class RosenbaumSurface(Surface):
         )
 
     def _find_balance(self) -> Balance | None:
-        problem, sets = self.problem, self.matched
+        problem = self.problem
+        sets = self.matched
         if isinstance(problem.data, MatchedData):
             return problem.data.arms.balance()
         if not problem.covariates:
@@ -104,7 +106,8 @@ class RosenbaumSurface(Surface):
 
     def _label(self) -> str:
         """Name the treated units that the effect is about, if some were left out."""
-        sets, data = self.matched, self.problem.data
+        sets = self.matched
+        data = self.problem.data
         left_out = sets.left_out + (data.treated_left_out if isinstance(data, MatchedData) else 0)
         if not left_out:
             return ""
@@ -145,7 +148,7 @@ class RosenbaumSurface(Surface):
             )
         return (
             f"{self.problem.outcome!r} is tied in {tied:.1%} of the comparisons within sets, so the "
-            "M-test's scale is nil. Use MTest(trim=float('inf')), a larger quantile=, or for pairs "
+            "M-test's scale is zero. Use MTest(trim=float('inf')), a larger quantile=, or for pairs "
             "Sign(), which on a binary outcome is McNemar's test."
         )
 
@@ -165,7 +168,8 @@ class RosenbaumSurface(Surface):
 
     @property
     def _method(self) -> str:
-        test, bound = self.upward, "exact" if self.upward.exact else "normal"
+        test = self.upward
+        bound = "exact" if self.upward.exact else "normal"
         if not test.exact and test.scores(0.0).exact:
             bound = "for no effect an exact and otherwise a normal"
         finite = isinstance(test, SignedRank) and test.finite
@@ -283,6 +287,6 @@ class RosenbaumSurface(Surface):
             )
         if claim is not None or not one_sided:
             return find_subgroups(self.problem, self.statistic, method, claim, one_sided)
-        found = find_subgroups(self.problem, self.statistic, method, self.side(), one_sided)
+        groups_found = find_subgroups(self.problem, self.statistic, method, self.side(), one_sided)
         chosen = "The data chose the side; the error rate holds only if it was fixed beforehand."
-        return replace(found, notes=(*found.notes, chosen))
+        return replace(groups_found, notes=(*groups_found.notes, chosen))

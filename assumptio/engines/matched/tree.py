@@ -68,7 +68,8 @@ class Tree:
 
     def _add(self, branch: Branch) -> None:
         self.branches.append(branch)
-        row, split = len(self.branches) - 1, branch.node.split
+        row = len(self.branches) - 1
+        split = branch.node.split
         for side, child in enumerate(branch.node.children):
             assert split is not None
             self._add(Branch(child, row, (*branch.path, (split, side))))
@@ -80,7 +81,8 @@ class Tree:
         """Write the conditions along a path, those on one modifier as one."""
         parts = []
         for index in dict.fromkeys(split.column for split, _ in path):
-            column, steps = self.columns[index], [s for s in path if s[0].column == index]
+            column = self.columns[index]
+            steps = [s for s in path if s[0].column == index]
             seen = np.broadcast_to(column.seen[:, None], (len(column.seen), len(self.columns)))
             allowed = np.all([split.sides(seen)[side] for split, side in steps], axis=0)
             low = max((split.cut for split, side in steps if side), default=-np.inf)

@@ -17,7 +17,8 @@ from assumptio.results.surface import Surface
 
 def _objection(problem: Problem) -> str | None:
     """Say why adjustment would not give the estimand even if every outcome were recorded."""
-    estimand, estimator = problem.estimand, problem.estimator
+    estimand = problem.estimand
+    estimator = problem.estimator
     if not isinstance(estimand, ATE | ATT | Contrast | Mean):
         return f"it answers a Mean, an ATE, an ATT or a Contrast, not {estimand!r}"
     if not isinstance(problem.data, Data | None):

@@ -37,7 +37,7 @@ _RELEVANCE = 0.05  # the level at which excluded variables must be seen to move 
 class SelectionEquations:
     """The rows, the designs of the outcome (``x``) and of recording (``w``), and what they assume.
 
-    ``no_exclusion`` says why the normal law alone identifies c_y, if it does.
+    ``no_exclusion`` says why the normal distribution alone identifies c_y, if it does.
     """
 
     table: Table
@@ -56,7 +56,8 @@ class SelectionEquations:
 
 def _recording(problem: Problem, marker: str | None) -> tuple[str, ...]:
     """Return the variables of the recording equation."""
-    x, y = regressors(problem), problem.outcome
+    x = regressors(problem)
+    y = problem.outcome
     listed = problem.relaxed(OutcomeSelection)[0].recording
     graph = problem.graph.project()
     if listed is not None and listed != (marker,):
@@ -92,7 +93,8 @@ def _check_separation(problem: Problem, table: Table, w: Design, recorded: Mask)
 
 
 def _check_outcome(problem: Problem, table: Table, x: Design, recorded: Mask) -> Floats:
-    name, column = problem.outcome, table[problem.outcome]
+    name = problem.outcome
+    column = table[problem.outcome]
     y = column.numbers()
     if len(column.seen) <= 2:
         raise Refused(
@@ -100,7 +102,8 @@ def _check_outcome(problem: Problem, table: Table, x: Design, recorded: Mask) ->
             "Use OutcomeShift() or MSM()."
         )
     check_levels(problem, table, list(x.spans))
-    seen, sampling = Design(x.matrix[recorded], x.spans), table.sampling.take(recorded)
+    seen = Design(x.matrix[recorded], x.spans)
+    sampling = table.sampling.take(recorded)
     fit = regress(seen, y[recorded], sampling, f" where {name!r} is recorded")
     if fit.residual_variance <= 1e-20 * np.var(y[recorded]):
         raise InputError(
@@ -129,9 +132,12 @@ def _no_exclusion(table: Table, w: Design, only: Sequence[str], recorded: Mask) 
 def equations(problem: Problem) -> SelectionEquations:
     """Read the two equations, and refuse those that cannot be fitted."""
     recorded_rows(problem, problem.table(missing_outcome=True))
-    marker, outcome, names = indicator(problem), problem.outcome, regressors(problem)
+    marker = indicator(problem)
+    outcome = problem.outcome
+    names = regressors(problem)
     graph, notes = at_random(problem, marker) if marker else (problem.graph, ())
-    recording, telling = _recording(problem, marker), related(problem, graph, marker)
+    recording = _recording(problem, marker)
+    telling = related(problem, graph, marker)
     only = [name for name in recording if name not in names]
     if linked := [name for name in only if name in telling]:
         raise Refused(
@@ -165,7 +171,9 @@ def equations(problem: Problem) -> SelectionEquations:
     if only:
         brings.append(Working(f"recording alone, not {outcome}, depends on {', '.join(only)}"))
     if no_exclusion := _no_exclusion(table, w, only, recorded):
-        notes += (f"{no_exclusion}, so the normal law alone tells the values of c_y apart.",)
+        notes += (
+            f"{no_exclusion}, so the normal distribution alone tells the values of c_y apart.",
+        )
     if omitted := [name for name in names if name not in recording]:
         brings[0] = Working(
             f"recording is a probit in {', '.join(recording)} and the residual of {outcome}"

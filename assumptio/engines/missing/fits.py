@@ -34,7 +34,7 @@ def _objection(problem: Problem, equations: SelectionEquations) -> str | None:
     return (
         f"{equations.no_exclusion}, so the fitted c_y rests on the shape of {problem.outcome}'s "
         "residual alone, and a little skew would make any interval far too sure. Name a variable "
-        "that moves recording only, with OutcomeSelection(recording=...); or posit c_y, with "
+        "that moves recording only, with OutcomeSelection(recording=...); or state c_y, with "
         f"model.at(c_y=...).ci(); or, if you can defend it, assume asm.{normal!r}."
     )
 
@@ -43,8 +43,10 @@ class Fits:
     """The scan of one study's likelihood, and what can be read from it."""
 
     def __init__(self, problem: Problem, equations: SelectionEquations) -> None:
-        self.equations, self.sampling = equations, equations.table.sampling
-        x, sampling = equations.x.matrix, self.sampling
+        self.equations = equations
+        self.sampling = equations.table.sampling
+        x = equations.x.matrix
+        sampling = self.sampling
         self.likelihood = SelectionLikelihood(
             x, equations.w.matrix, equations.y, sampling.share * sampling.units
         )
@@ -96,10 +98,12 @@ class Fits:
 
     def _effect(self, point: Point) -> tuple[float, Floats]:
         """Return the effect, and its derivative in (θ, t)."""
-        at, slope = self.likelihood.h, np.zeros(len(point.gradient))
+        at = self.likelihood.h
+        slope = np.zeros(len(point.gradient))
         h = point.theta[at]
         value = self.k @ point.theta[:at] / h
-        slope[:at], slope[at] = self.k / h, -value / h
+        slope[:at] = self.k / h
+        slope[at] = -value / h
         return self.offset + float(value), slope
 
     def _through_covariates(self, point: Point) -> Floats:
@@ -109,7 +113,8 @@ class Fits:
 
     def _error(self, point: Point, slope: Floats, direction: Floats, *, sandwich: bool) -> float:
         """Return the effect's standard error; ``direction`` is ``slope`` over the information."""
-        influence, variance = self._through_covariates(point), 0.0
+        influence = self._through_covariates(point)
+        variance = 0.0
         if sandwich:
             scores = self.likelihood.scores(point, direction[:, None])[:, 0]
             influence = influence + self.likelihood.mass * scores
@@ -118,7 +123,7 @@ class Fits:
         return float(np.sqrt(variance + self._plain_errors(influence) ** 2))
 
     def held(self, c_y: float) -> tuple[float, float]:
-        """Return the effect at a posited c_y, and its standard error."""
+        """Return the effect at a stated c_y, and its standard error."""
         point = self.scan.at_c(c_y)
         value, slope = self._effect(point)
         lift, information = self.likelihood.with_c_held(point)
@@ -142,10 +147,12 @@ class Fits:
         return pd.DataFrame({"equation": equation, "term": terms, "estimate": values, "se": errors})
 
     def _fit(self, point: Point, *, peak: bool = False) -> Fit:
-        (value, slope), error = self._effect(point), np.nan
+        value, slope = self._effect(point)
+        error = np.nan
         peak = peak and self.objection is None
         if peak and point.curvature <= _LEVEL * self.likelihood.mass:
-            peak, error = False, np.inf
+            peak = False
+            error = np.inf
         if peak:
             direction = point.solve(slope)
             error = self._error(point, slope, direction, sandwich=not self.genuine)
@@ -166,7 +173,7 @@ class Fits:
         if not self.genuine:
             raise Refused(
                 "With weights, clusters or an exact population, likelihood ratios do not have their "
-                "chi-square law. Use profile.wald(), or model.at(c_y=...).ci()."
+                "chi-square distribution. Use profile.wald(), or model.at(c_y=...).ci()."
             )
 
     def above(self, of: str, level: float) -> Pieces:

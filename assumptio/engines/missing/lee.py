@@ -126,7 +126,8 @@ class LeeSurface(NormalSurface):
     monotone = monotone_confidence = True
 
     def __init__(self, problem: Problem) -> None:
-        estimand, self.declared = problem.estimand, monotone_recording(problem)[:1]
+        estimand = problem.estimand
+        self.declared = monotone_recording(problem)[:1]
         assert isinstance(estimand, Effect)
         table = problem.table(missing_outcome=True)
         recorded_rows(problem, table)
@@ -151,7 +152,8 @@ class LeeSurface(NormalSurface):
         worst = min(self.reversals, key=lambda each: each.p_value, default=None)
         self.empty = self.gap < -_ROUNDING or (worst is not None and worst.rejected)
         self.limits = self.found = self._ends(pooled)
-        self.loose, notes = "", [missing_note(problem, table, recorded)]
+        self.loose = ""
+        notes = [missing_note(problem, table, recorded)]
         if len(names) < len(problem.covariates):
             self.loose = f"{', '.join(problem.covariates)} do not form strata and are not used."
         elif worst is not None:
@@ -189,12 +191,14 @@ class LeeSurface(NormalSurface):
         self, pooled: TrimmedArm, strata: list[Integers], names: tuple[str, ...]
     ) -> list[Reversal]:
         """Test the rates overall and in each stratum, sharing the level among the tests."""
-        table, groups = pooled.average.table, [(np.concatenate(strata), "")]
+        table = pooled.average.table
+        groups = [(np.concatenate(strata), "")]
         if len(strata) > 1:
             groups += [(rows, f" where {table.describe(names, rows[0])}") for rows in strata]
-        found = []
+        reversals = []
         for rows, where in groups:
-            sampling, seen = table.sampling.take(rows), self.recorded[rows].astype(float)
+            sampling = table.sampling.take(rows)
+            seen = self.recorded[rows].astype(float)
             weights = pooled.sign * pooled.average.representer[rows]
             weights = weights / sampling.mean(np.maximum(weights, 0))
             if (excess := -float(sampling.mean(weights * seen))) > _ROUNDING:
@@ -202,8 +206,8 @@ class LeeSurface(NormalSurface):
                 influence = weights * (seen - sampling.mean(seen))
                 error = np.linalg.norm(pooled.average.design.take(rows).scores(influence))
                 p_value = min(len(groups) * special.ndtr(-excess / error), 1.0) if error else 0.0
-                found.append(Reversal(self.declared, excess, float(p_value), where))
-        return found
+                reversals.append(Reversal(self.declared, excess, float(p_value), where))
+        return reversals
 
     def _ends(self, trimming: TrimmedArm) -> tuple[LeeEnd, LeeEnd]:
         lower, upper = (trimming.least(trimming.sign * sign) for sign in (1, -1))
@@ -214,7 +218,8 @@ class LeeSurface(NormalSurface):
         return Sets(lower, upper)
 
     def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
-        (lower, upper), ones = self.limits, np.ones(len(points))
+        lower, upper = self.limits
+        ones = np.ones(len(points))
         if lower.obstacle:
             raise Refused(lower.obstacle)
         ends = Sets(ones * (lower.value - lower.optimism), ones * (upper.value + upper.optimism))

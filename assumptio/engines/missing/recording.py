@@ -36,7 +36,9 @@ def unused_by_bounds(problem: Problem, *, trimmed: bool) -> tuple[Assumption, ..
     A variable with no edge to the outcome is an instrument for recording; and without a hidden
     cause that recording shares with the outcome, the graph restricts how the two are related.
     """
-    graph, y, marker = problem.graph.project(), problem.outcome, indicator(problem)
+    graph = problem.graph.project()
+    y = problem.outcome
+    marker = indicator(problem)
     others = [name for name in graph.order if name not in (y, marker)]
     unused: list[Assumption] = [
         NoEdge(v, y) if y not in graph.ancestors(v) else NoConfounding(v, y)

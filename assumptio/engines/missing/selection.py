@@ -1,4 +1,4 @@
-"""The effect in the normal selection model, at each posited c_y."""
+"""The effect in the normal selection model, at each stated c_y."""
 
 from functools import cached_property, partial
 
@@ -23,9 +23,11 @@ class SelectionSurface(NormalSurface):
     """Every other coefficient is fitted by maximum likelihood, and its error is allowed for."""
 
     def __init__(self, problem: Problem) -> None:
-        self.parameters, read = problem.parameters, equations(problem)
+        self.parameters = problem.parameters
+        read = equations(problem)
         self.fits = Fits(problem, read)
-        self.dof, self.extent = self.fits.dof, 3 / self.fits.likelihood.scale
+        self.dof = self.fits.dof
+        self.extent = 3 / self.fits.likelihood.scale
         self._found: Memo[tuple[float, float]] = Memo(100_000)
         self.basis = Basis(
             f"The normal selection model {adjusting(problem.covariates)}",
@@ -36,14 +38,14 @@ class SelectionSurface(NormalSurface):
 
     def estimates(self, points: Floats) -> tuple[Sets, Floats, Floats]:
         wanted = np.clip(points[:, 0], *self.fits.scan.reach).tolist()
-        found = [self._found.get(c_y, partial(self.fits.held, c_y)) for c_y in wanted]
-        values, errors = np.array(found).reshape(-1, 2).T
+        fits_at = [self._found.get(c_y, partial(self.fits.held, c_y)) for c_y in wanted]
+        values, errors = np.array(fits_at).reshape(-1, 2).T
         return Sets(values, values), errors, errors
 
     def account(self, point: Floats) -> Account:
         return Account(
             "sharp",
-            "With c_y posited, the model identifies a point. The estimate further needs a linear "
+            "With c_y stated, the model identifies a point. The estimate further needs a linear "
             "outcome, and away from c_y = 0 a normal residual and a probit for recording.",
         )
 

@@ -37,7 +37,8 @@ class ShiftSurface(NormalSurface):
     limits: Floats | None = None
 
     def __init__(self, problem: Problem) -> None:
-        self.shifts, self.parameters = problem.relaxed(OutcomeShift), problem.parameters
+        self.shifts = problem.relaxed(OutcomeShift)
+        self.parameters = problem.parameters
         self.outcome = problem.outcome
         if clash := {"estimate", *self._slope_names()}.intersection(self.names):
             raise InputError(f"The formula uses the name {min(clash)!r}; rename that shift.")
@@ -119,8 +120,9 @@ class ShiftSurface(NormalSurface):
         total, size = (np.bincount(groups.ravel(), v) for v in (mass * filled[~recorded], mass))
         means = np.clip(total[size > 0] / size[size > 0], lo, hi)
         self.limits = np.column_stack([lo - means, hi - means, patterns[size > 0, 1:]])
-        if len(moved) == 1 and (own := self.limits[self.limits[:, 2] > 0]).size:
-            least, most = own[:, 0].max(), own[:, 1].min()
+        if len(moved) == 1 and (row_limits := self.limits[self.limits[:, 2] > 0]).size:
+            least = row_limits[:, 0].max()
+            most = row_limits[:, 1].min()
             if least < most:
                 self.parameters = (replace(self.parameters[0], lower=least, upper=most),)
                 self.limits = None
@@ -150,12 +152,12 @@ class ShiftSurface(NormalSurface):
     def account(self, point: Floats) -> Account:
         if np.isnan(self._values(point[None])[0]):
             return Account("sharp", "These shifts take the unrecorded outcomes out of range.")
-        posited = "The shift fixes" if self.shifts else "Missingness at random fixes"
+        cause = "The shift fixes" if self.shifts else "Missingness at random fixes"
         needs = "".join(f" The estimate further needs that {a.words}." for a in self.basis.brings)
         twins = " The recorded data fit every shift equally well." * bool(self.shifts)
         return Account(
             "sharp",
-            f"{posited} the mean of the unrecorded outcomes, so it is a point.{twins}{needs}",
+            f"{cause} the mean of the unrecorded outcomes, so it is a point.{twins}{needs}",
         )
 
     def _slope_names(self) -> list[str]:
@@ -205,11 +207,12 @@ class ShiftSurface(NormalSurface):
         if not claim.holds(self.confidence(origin[None], level, sides).margin(claim))[0]:
             return 0.0
         rows = np.array([np.append(0.0, direction), np.append(1.0, origin)])
-        spread, roots = critical**2 * rows @ covariance @ rows.T, [np.inf]
+        spread = critical**2 * rows @ covariance @ rows.T
+        roots = [np.inf]
         for threshold in filter(np.isfinite, (claim.zone.lower, claim.zone.upper)):
             gap = rows @ self.line - (0.0, threshold)
             form = np.outer(gap, gap) - spread
-            found = np.roots([form[0, 0], 2 * form[0, 1], form[1, 1]])
+            crossings = np.roots([form[0, 0], 2 * form[0, 1], form[1, 1]])
             # With no noise the root is double, and rounding may push it off the real line.
-            roots += [r.real for r in found if r.real >= 0 and abs(r.imag) <= 1e-7 * r.real]
+            roots += [r.real for r in crossings if r.real >= 0 and abs(r.imag) <= 1e-7 * r.real]
         return float(min(roots))

@@ -47,8 +47,11 @@ class TrimmedArm:
     def __init__(
         self, average: CellContrast, y: Floats, fuller: Mask, groups: list[Integers]
     ) -> None:
-        self.average, self.recorded = average, ~np.isnan(y)
-        self.y, self.fuller, self.groups = np.nan_to_num(y), fuller, groups
+        self.average = average
+        self.recorded = ~np.isnan(y)
+        self.y = np.nan_to_num(y)
+        self.fuller = fuller
+        self.groups = groups
         self.sampling = average.table.sampling
         self.other = (average.representer != 0) & ~fuller
         self.mass = self.sampling.share * np.abs(average.representer)
@@ -64,12 +67,14 @@ class TrimmedArm:
     def _kept(self, seen: Integers, rows: Integers) -> tuple[float, float]:
         """Return the share of the recorded to keep, and about how far noise moves it and the cut."""
         counts = np.ones(len(self.y)) if self.sampling.counts is None else self.sampling.counts
-        rates, noise = [], 0.0
+        rates = []
+        noise = 0.0
         for arm in (rows[self.other[rows]], rows[self.fuller[rows]]):
             share = self.mass[arm] / self.mass[arm].sum()
             rates.append(rate := share @ self.recorded[arm])
             noise += (1 - rate) / rate * (share**2 / counts[arm]).sum()
-        kept, share = min(rates[0] / rates[1], 1.0), self.mass[seen] / self.mass[seen].sum()
+        kept = min(rates[0] / rates[1], 1.0)
+        share = self.mass[seen] / self.mass[seen].sum()
         noise = kept**2 * noise + kept * (1 - kept) * (share**2 / counts[seen]).sum()
         return kept, 0.0 if self.sampling.exact else float(np.sqrt(max(noise, 0)))
 
@@ -80,19 +85,21 @@ class TrimmedArm:
 
     def least(self, sign: float) -> LeeEnd:
         """Return the lower bound for the outcome times ``sign``, in the fuller arm less the other."""
-        y, total, tied = sign * self.y, 0.0, False
+        y = sign * self.y
+        total = 0.0
+        tied = False
         cuts = np.zeros((len(_SPREADS), len(y)))
         for rows in self.groups:
             seen, against = (rows[(arm & self.recorded)[rows]] for arm in (self.fuller, self.other))
             if not len(seen):
                 continue
             kept, noise = self._kept(seen, rows) if len(against) else (0.0, 0.0)
-            found, means = lowest(y[seen], self.mass[seen], kept + noise * _SPREADS)
-            cuts[:, rows] = found[:, None]
+            cut_points, means = lowest(y[seen], self.mass[seen], kept + noise * _SPREADS)
+            cuts[:, rows] = cut_points[:, None]
             total += self.mass[against] @ (means[0] - y[against])
-            near = seen[(y[seen] >= found[-2]) & (y[seen] <= found[-1])]
+            near = seen[(y[seen] >= cut_points[-2]) & (y[seen] <= cut_points[-1])]
             units = self.sampling.take(near).units
-            tied |= found[-2] < found[-1] and 2 * len(np.unique(y[near])) <= units
+            tied |= cut_points[-2] < cut_points[-1] and 2 * len(np.unique(y[near])) <= units
         estimates = Estimate.stack([self._at_cuts(y, each) for each in cuts])
         values = estimates.value
         obstacle = estimates.moments.obstacle

@@ -1,4 +1,4 @@
-"""What the risk-ratio surfaces share: the E-value as headline, and covariates as yardsticks."""
+"""What the risk-ratio surfaces share: the E-value as headline, and covariates as benchmarks."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial

@@ -55,8 +55,8 @@ class Bootstrap:
     def _seen_mean(self, masses: Floats) -> Floats:
         if self.seen is None:
             return np.zeros(len(masses))
-        own = masses * self.seen
-        return own @ self.nuisances.outcome / np.maximum(own.sum(axis=1), 1e-300)
+        seen_masses = masses * self.seen
+        return seen_masses @ self.nuisances.outcome / np.maximum(seen_masses.sum(axis=1), 1e-300)
 
     def _odds(self, masses: Floats) -> tuple[list[Floats], Mask]:
         """Return each arm's odds in each draw, and the draws in which the covariates separate."""
@@ -90,9 +90,9 @@ class Bootstrap:
         if each.basis is None:
             return residuals[None], level
         known = each.basis[:, each.rows]
-        own = masses[:, each.rows] / masses.sum(axis=1)[:, None]
-        normal = (own[:, None, :] * known) @ known.T + 1e-12 * np.eye(len(known))
-        change = np.linalg.solve(normal, ((own * residuals) @ known.T)[..., None])[..., 0]
+        arm_masses = masses[:, each.rows] / masses.sum(axis=1)[:, None]
+        normal = (arm_masses[:, None, :] * known) @ known.T + 1e-12 * np.eye(len(known))
+        change = np.linalg.solve(normal, ((arm_masses * residuals) @ known.T)[..., None])[..., 0]
         return residuals - change @ known, level + (target @ each.basis.T * change).sum(axis=1)
 
     def _block(self, masses: Floats) -> _Resamples:
@@ -103,8 +103,8 @@ class Bootstrap:
         arms = []
         for each, odds in zip(self.arms, all_odds, strict=True):
             residuals, mean = self._residuals(each, masses)
-            own = masses[:, each.rows]
-            arms.append(Extremes.of(residuals, own * odds, own * each.part.with_rows))
+            arm_masses = masses[:, each.rows]
+            arms.append(Extremes.of(residuals, arm_masses * odds, arm_masses * each.part.with_rows))
             level += each.part.sign * mean
         return _Resamples(level, arms, empty, separated & ~empty)
 
@@ -160,7 +160,7 @@ class Bootstrap:
 
     def _outward(self, limits: Floats) -> Floats:
         """Return minus the lower end and the upper end, sorted along axis 1, the draws."""
-        found = []
+        by_limit = []
         for block in self._blocks():
             ends = block.level[:, None] + sum(
                 each.part.sign * extremes(limits)[:: each.part.sign]
@@ -168,8 +168,8 @@ class Bootstrap:
             )
             ends[0] *= -1
             ends[:, block.empty] = np.inf
-            found.append(ends)
-        return np.sort(np.concatenate(found, axis=1), axis=1)
+            by_limit.append(ends)
+        return np.sort(np.concatenate(by_limit, axis=1), axis=1)
 
     def _batches(self, limits: Floats) -> Iterator[Floats]:
         return (self._outward(limits[at : at + _POINTS]) for at in range(0, len(limits), _POINTS))

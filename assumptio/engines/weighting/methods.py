@@ -14,7 +14,7 @@ from assumptio.engines.weighting.dose import DoseRegression, DoseShifts
 from assumptio.engines.weighting.ends import Envelope
 from assumptio.engines.weighting.hajek import HajekSurface
 from assumptio.engines.weighting.hajek_arm import HajekArm
-from assumptio.engines.weighting.ladder import Grid, LadderSurface
+from assumptio.engines.weighting.lambda_grid import Grid, GridSurface
 from assumptio.engines.weighting.overlap import is_augmented
 from assumptio.engines.weighting.sharp import CellShifts, QuantileShifts, RiskShifts, SharpShifts
 from assumptio.engines.weighting.start import Start, outcome_range, start_of, widest_ends
@@ -100,7 +100,7 @@ def _on_cells(problem: Problem, start: Start, strata: Integers) -> LambdaSurface
         "nothing", nested=True, rows=np.inf if start.nuisances.binary else start.units / cells
     )
     reason = f"{_ATTAINED} Each cell's own distribution is reweighted, with no model."
-    surface = LadderSurface(envelope, grid, reason)
+    surface = GridSurface(envelope, grid, reason)
     surface.basis = replace(
         start.basis, estimator=f"Sharp bounds on cells {adjusting(problem.covariates)}"
     )
@@ -118,7 +118,7 @@ def _doubly_valid(problem: Problem, start: Start) -> LambdaSurface:
         columns = "its fitted spread" if problem.terms is None else "the terms"
         needs = f"the quantiles of the outcome, less its mean, are linear in {columns}"
     grid = _grid(start, max(widths, default=None))
-    surface = LadderSurface(
+    surface = GridSurface(
         envelope, grid, f"{_ATTAINED} {_DOUBLY.format(needs)}", widest_ends(problem, start)
     )
     brings: tuple[Assumption, ...] = (*start.basis.brings, EITHER_IS_RIGHT)
@@ -165,7 +165,7 @@ def _balancing(problem: Problem, start: Start, balance: object) -> LambdaSurface
         f"quantiles are also linear in what is balanced: {what}."
     )
     envelope = Envelope(start.estimate, parts, start.finish)
-    surface = LadderSurface(envelope, grid, reason, widest_ends(problem, start))
+    surface = GridSurface(envelope, grid, reason, widest_ends(problem, start))
     fitting = nuisances.fitting(start.variables)
     name = f"Quantile balancing {adjusting(problem.covariates)}, propensity {fitting}"
     surface.basis = replace(basis, estimator=name)
@@ -246,7 +246,7 @@ def _dose(problem: Problem, relaxation: MSM) -> LambdaSurface:
         "doses approach, so it bounds no slope."
     )
     envelope = Envelope(estimate, [(1, shifts)], start.finish)
-    surface = LadderSurface(envelope, grid, reason, outcome_range(problem, nuisances))
+    surface = GridSurface(envelope, grid, reason, outcome_range(problem, nuisances))
     surface.basis = replace(
         basis,
         estimator=f"Regression on the dose around {basis.estimator}",

@@ -156,7 +156,8 @@ def crump_threshold(propensity: Floats, mass: Floats) -> float:
         return np.nan
     spread = 1 / (propensity[inside] * (1 - propensity[inside]))
     order = np.argsort(spread)
-    kept, sums = np.cumsum(mass[inside][order]), np.cumsum((mass[inside] * spread)[order])
+    kept = np.cumsum(mass[inside][order])
+    sums = np.cumsum((mass[inside] * spread)[order])
     best = int(np.argmin(sums / kept**2))
     if best == len(propensity) - 1:
         return 0.0
@@ -165,15 +166,15 @@ def crump_threshold(propensity: Floats, mass: Floats) -> float:
 
 def _summary(arms: TwoArms, arm: Arm, kept: Mask) -> dict[str, object]:
     sampling = arms.nuisances.table.sampling.take(arm.rows)
-    own = arms.propensity[arm.rows]
-    weights = 1 / np.maximum(own if arm.rows is arms.treated else 1 - own, CERTAIN)
-    order = np.argsort(own)
+    arm_scores = arms.propensity[arm.rows]
+    weights = 1 / np.maximum(arm_scores if arm.rows is arms.treated else 1 - arm_scores, CERTAIN)
+    order = np.argsort(arm_scores)
     return {
         "arm": arm.where.removeprefix(" where "),
         "units": round(sampling.units),
-        "least": own.min(),
-        "median": own[order[np.searchsorted(np.cumsum(sampling.share[order]), 0.5 - 1e-12)]],
-        "greatest": own.max(),
+        "least": arm_scores.min(),
+        "median": arm_scores[order[np.searchsorted(np.cumsum(sampling.share[order]), 0.5 - 1e-12)]],
+        "greatest": arm_scores.max(),
         "effective_units": replace(sampling, exact=False).effective_units(weights),
         "share_kept": float(sampling.mean(kept[arm.rows])),
     }

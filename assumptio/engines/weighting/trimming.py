@@ -60,9 +60,9 @@ class TrimmedSurface(NormalSurface):
         else:
             self.means = arms.means(augmented)
             name = f"{'Augmented ' * augmented}Hajek weighting {adjusting(arms.covariates)}"
-            own = unclipped and not augmented and problem.estimator is not None
+            by_estimator = unclipped and not augmented and problem.estimator is not None
             other = "With augmented= given, it need not start from the estimate of study.bounds()."
-            notes = () if own else brought_note(problem, IPW()) or (other,)
+            notes = () if by_estimator else brought_note(problem, IPW()) or (other,)
             basis = Basis(name, brings=(PROPENSITY_IS_RIGHT,), notes=notes)
         self.basis = Basis(
             basis.estimator,

@@ -1,4 +1,4 @@
-"""Relaxations that posit the bias itself."""
+"""Relaxations that state the bias itself."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

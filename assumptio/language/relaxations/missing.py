@@ -84,7 +84,7 @@ class OutcomeShift(NotAtRandom):
 
 @declaration
 class OutcomeSelection(NotAtRandom):
-    """The normal selection model (Heckman 1979), fitted at each posited ``c_y``.
+    """The normal selection model (Heckman 1979), fitted at each stated ``c_y``.
 
     The outcome is y = x'β + σε, and is recorded when w'c + ``c_y`` y + u > 0, with ε and u
     independent and standard normal. :meth:`Model.profile` gives the likelihood along ``c_y``.

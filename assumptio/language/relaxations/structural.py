@@ -1,4 +1,4 @@
-"""Relaxations that posit one part of a structural model: an edge, a correlation, an error."""
+"""Relaxations that state one part of a structural model: an edge, a correlation, an error."""
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY

@@ -1,7 +1,7 @@
 """Sets that are nested in several limits on odds, from estimates that need not be.
 
 An estimate from fitted quantiles can narrow a little as a limit grows. So it is made on a lattice of
-rungs, widened to the worst case over all lower ones, and interpolated in the limits' logarithms.
+knots, widened to the worst case over all lower ones, and interpolated in the limits' logarithms.
 Far past the data's reach, and at infinity, it is made afresh.
 """
 
@@ -11,18 +11,18 @@ from itertools import product
 
 import numpy as np
 
-from assumptio.engines.weighting.ladder import Grid
+from assumptio.engines.weighting.lambda_grid import Grid
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Surface
 from assumptio.results.wrapper import Wrapper
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.log_grid import brackets
 
-_RUNGS = Grid("everything", density=4).rungs()
+_KNOTS = Grid("everything", density=4).knots()
 _OUTWARD = np.array([[-1.0], [1.0]])
 
 
-class Runged(Wrapper):
+class Gridded(Wrapper):
     """``inner``, all of whose parameters are limits on odds."""
 
     def __init__(self, inner: Surface) -> None:
@@ -37,10 +37,10 @@ class Runged(Wrapper):
     def _interpolated(self, ask: Callable[[Floats], Sets], points: Floats) -> Sets:
         if not len(points):
             return ask(points)
-        clipped = np.minimum(points, _RUNGS[-1])
-        below, above, shares = brackets(_RUNGS, clipped)
+        clipped = np.minimum(points, _KNOTS[-1])
+        below, above, shares = brackets(_KNOTS, clipped)
 
-        axes = [_RUNGS[: top + 1] for top in above.max(axis=0)]
+        axes = [_KNOTS[: top + 1] for top in above.max(axis=0)]
         at_knots = ask(np.array(list(product(*axes))))
         hull = (_OUTWARD * [at_knots.lower, at_knots.upper]).reshape(2, *map(len, axes))
         for axis in range(1, hull.ndim):

@@ -1,8 +1,8 @@
 """Sets that are nested in Lambda, from estimates that need not be.
 
 An estimate jumps a little whenever a fitted quantile passes a row, so it can narrow as Lambda
-grows. A limit's answer is the worst case over smaller values, which is taken over a fixed ladder
-of them. Between rungs the answer is either interpolated, which nests it exactly, or estimated
+grows. A limit's answer is the worst case over smaller values, which is taken over a fixed grid
+of them. Between knots the answer is either interpolated, which nests it exactly, or estimated
 afresh. Either way it does not depend on which other values were asked for.
 """
 
@@ -34,7 +34,7 @@ _THIRD_LEVEL = (
 class Grid:
     """How a method's estimates are laid along Lambda.
 
-    ``interpolates`` says which answers come from the rungs alone, of which there are ``density``
+    ``interpolates`` says which answers come from the knots alone, of which there are ``density``
     to a doubling at first. ``nested`` says that the estimates are nested as they stand. Past
     ``reach`` nothing is fitted. The smallest arm has ``rows`` rows for each coefficient fitted.
     """
@@ -45,19 +45,19 @@ class Grid:
     rows: float = np.inf
     density: int = 8
 
-    def rungs(self) -> Floats:
-        """Return the ladder, which thins out where few rows are left in the tails."""
+    def knots(self) -> Floats:
+        """Return the grid, which thins out where few rows are left in the tails."""
         if self.interpolates == "nothing":
             doublings = np.append(np.arange(0, 4, 0.5), np.arange(4, 21))
         else:
             spans = ((0, 2, 1), (2, 4, 2), (4, 8, 4), (8, 20, 8))
             steps = [np.arange(low, high, step / self.density) for low, high, step in spans]
             doublings = np.concatenate(steps)
-        rungs = 2.0**doublings
-        return np.append(rungs[rungs < self.reach], [self.reach] * bool(self.reach < np.inf))
+        knots = 2.0**doublings
+        return np.append(knots[knots < self.reach], [self.reach] * bool(self.reach < np.inf))
 
 
-class LadderSurface(LambdaSurface):
+class GridSurface(LambdaSurface):
     """Bounds with normal ends. ``worst`` holds those from the outcome's range, where it has one."""
 
     def __init__(
@@ -70,23 +70,23 @@ class LadderSurface(LambdaSurface):
         self.monotone = grid.nested or grid.interpolates == "everything"
         exact = envelope.baseline.design.sampling.exact
         self.monotone_confidence = grid.interpolates != "nothing" or (grid.nested and exact)
-        self._rungs = grid.rungs()
+        self._knots = grid.knots()
         # Each entry depends on its key alone, so threads can only ever store the same thing.
-        self._climbed = {0: envelope.at(1.0)}
+        self._at_knots = {0: envelope.at(1.0)}
         self._between: dict[float, Ends] = {}
-        self.dof = self._climbed[0].moments.dof
+        self.dof = self._at_knots[0].moments.dof
 
-    def _rung(self, index: int) -> Ends:
-        for step in range(min(len(self._climbed), index + 1), index + 1):
-            ends = self.envelope.at(float(self._rungs[step]), self._climbed[step - 1].fits)
-            self._climbed.setdefault(step, ends)
-        return self._climbed[index]
+    def _knot(self, index: int) -> Ends:
+        for step in range(min(len(self._at_knots), index + 1), index + 1):
+            ends = self.envelope.at(float(self._knots[step]), self._at_knots[step - 1].fits)
+            self._at_knots.setdefault(step, ends)
+        return self._at_knots[index]
 
     def _afresh(self, limit: float, below: int) -> Ends:
-        if limit == self._rungs[below]:
-            return self._rung(below)
+        if limit == self._knots[below]:
+            return self._knot(below)
         if limit not in self._between:
-            self._between[limit] = self.envelope.at(limit, self._rung(below).fits)._replace(
+            self._between[limit] = self.envelope.at(limit, self._knot(below).fits)._replace(
                 fits=None
             )
         return self._between[limit]
@@ -103,47 +103,50 @@ class LadderSurface(LambdaSurface):
         limit = min(float(point[0]), LARGEST)
         if limit > self.grid.reach:
             return None
-        (below,), (above,), (share,) = brackets(self._rungs, np.array([limit]))
+        (below,), (above,), (share,) = brackets(self._knots, np.array([limit]))
         if self.grid.interpolates == "nothing" or below == above:
             errors = self._afresh(limit, below).moments.each.se
         else:
-            low, high = (self._rung(index).moments.each.se for index in (below, above))
+            low, high = (self._knot(index).moments.each.se for index in (below, above))
             errors = low + share * (high - low)
         return StandardErrors(float(errors[0]), float(errors[1]), self.dof)
 
     def _outward(self, limits: Floats, critical: Floats, interpolate: bool) -> Floats:
         """Return minus the lower end and the upper end, each moved by ``critical`` errors."""
         each = np.arange(len(limits))
-        below, above, share = brackets(self._rungs, limits)
+        below, above, share = brackets(self._knots, limits)
         if not interpolate:
             above = below
-        climbed = [self._rung(index) for index in range(int(above.max()) + 1)]
-        hull = np.maximum.accumulate(self._widths(climbed, critical[:, None, None]), axis=1)
-        low, high = hull[each, below], hull[each, above]
+        at_each = [self._knot(index) for index in range(int(above.max()) + 1)]
+        hull = np.maximum.accumulate(self._widths(at_each, critical[:, None, None]), axis=1)
+        low = hull[each, below]
+        high = hull[each, above]
         if not interpolate:
             fresh = list(map(self._afresh, limits.tolist(), below.tolist()))
             return np.maximum(low, self._widths(fresh, critical[:, None]))
         return np.minimum(low + share[:, None] * (high - low), high)
 
     def _limits(self, points: Floats, critical: Floats | float) -> Sets:
-        asked, grid = points[:, 0], self.grid
+        asked = points[:, 0]
+        grid = self.grid
         critical = np.broadcast_to(critical, len(asked))
-        limits, noisy = np.minimum(asked, min(grid.reach, LARGEST)), bool(critical.any())
-        found = self._outward(limits, 0 * critical, grid.interpolates == "everything")
+        limits = np.minimum(asked, min(grid.reach, LARGEST))
+        noisy = bool(critical.any())
+        estimated = self._outward(limits, 0 * critical, grid.interpolates == "everything")
         if noisy:
             moved = self._outward(limits, critical, grid.interpolates != "nothing")
-            found = np.where(critical[:, None] > 0, np.maximum(found, moved), moved)
+            estimated = np.where(critical[:, None] > 0, np.maximum(estimated, moved), moved)
         if (far := asked > grid.reach).any():
             # Shrinking the weights toward 1 shows that a radius grows no faster than Lambda - 1.
-            start = _OUTWARD * self._climbed[0].values
+            start = _OUTWARD * self._at_knots[0].values
             growth = (np.minimum(asked[far], LARGEST) - grid.reach) / (grid.reach - 1)
-            radius = np.maximum(found[far] - start, 0)
+            radius = np.maximum(estimated[far] - start, 0)
             endless = np.isinf(asked[far])[:, None] & (radius > 0)
-            found[far] = np.where(endless, np.inf, found[far] + growth[:, None] * radius)
+            estimated[far] = np.where(endless, np.inf, estimated[far] + growth[:, None] * radius)
         if self.worst is not None:
             widest = self._widths([self.worst], np.maximum(critical, 0)[:, None])
-            found = np.clip(found, -widest[:, ::-1], widest)
-        return Sets(-found[:, 0], found[:, 1])
+            estimated = np.clip(estimated, -widest[:, ::-1], widest)
+        return Sets(-estimated[:, 0], estimated[:, 1])
 
     def sets(self, points: Floats) -> Sets:
         return self._limits(points, 0.0)
@@ -152,7 +155,8 @@ class LadderSurface(LambdaSurface):
         return self._limits(points, quantile(level, sides, self.dof))
 
     def parameter_confidence(self, points: Floats, level: float) -> Sets:
-        sets, moved = self.sets(points), self._limits(points, 1.0)
+        sets = self.sets(points)
+        moved = self._limits(points, 1.0)
         with np.errstate(invalid="ignore"):
             error = np.fmax(sets.lower - moved.lower, moved.upper - sets.upper)
         critical = imbens_manski(sets.upper - sets.lower, error, level, self.dof)
@@ -165,15 +169,18 @@ class LadderSurface(LambdaSurface):
                 margin = value - moved.upper if side > 0 else moved.lower - value
                 return margin, margin > 0
 
-            every, far = np.arange(len(points)), np.full(len(points), 40.0)
-            (least, clears), (most, still) = probe(-far, every), probe(far, every)
+            every = np.arange(len(points))
+            far = np.full(len(points), 40.0)
+            least, clears = probe(-far, every)
+            most, still = probe(far, every)
             deviate = boundary(probe, -far, far, least, most, 1e-10)[0]
             return np.where(still, 0.0, np.where(clears, distribution(-deviate, self.dof), 1.0))
 
         return tail(-1), tail(1)
 
     def account(self, point: Floats) -> Account:
-        limit, grid = float(point[0]), self.grid
+        limit = float(point[0])
+        grid = self.grid
         if limit > grid.reach:
             return Account(
                 "conservative",
