@@ -18,7 +18,13 @@ SCIP = "SCIP's branch and bound"
 MARGIN = 1e-6
 _USUAL_WORK = 400_000  # nodes, times the products in the program
 _MOST_PRODUCTS = 1_500
-_OPTIONS = {"numerics/feastol": 1e-8, "limits/gap": 0.0, "display/verblevel": 0}
+# With any finer tolerance, SCIP's linear solver prints complaints that cannot be turned off.
+_OPTIONS = {
+    "numerics/feastol": 1e-7,
+    "constraints/nonlinear/tightenlpfeastol": False,
+    "limits/gap": 0.0,
+    "display/verblevel": 0,
+}
 
 
 def available() -> bool:
@@ -40,7 +46,9 @@ class _ScipModel:
         self.model.hideOutput()
         self.x = [self.model.addVar(lb=0.0) for _ in range(program.size)]
         self.products: dict[tuple[int, ...], Any] = {}
-        factors = (tuple(f for f in row if f != NO_FACTOR) for row in program.monomials.factors.tolist())
+        factors = (
+            tuple(f for f in row if f != NO_FACTOR) for row in program.monomials.factors.tolist()
+        )
         self.columns = [*map(self._product, factors), *self.x]
         linear = program.linear
         rows = sparse.csr_array(linear.matrix)
@@ -69,7 +77,9 @@ class _ScipModel:
 
     def set_target(self, least: float, most: float) -> None:
         linear = self.program.linear
-        target = self.model.addVar(lb=least if least > -np.inf else None, ub=most if most < np.inf else None)
+        target = self.model.addVar(
+            lb=least if least > -np.inf else None, ub=most if most < np.inf else None
+        )
         if linear.divisor is None:
             self.model.addCons(target >= self._total(linear.cost))
         else:
@@ -105,4 +115,6 @@ def branch_and_bound(
     if status == "userinterrupt":
         raise KeyboardInterrupt
     allowance.seconds_left()
-    return np.array([max(model.getVal(each), 0.0) for each in built.x]) if model.getNSols() else None
+    return (
+        np.array([max(model.getVal(each), 0.0) for each in built.x]) if model.getNSols() else None
+    )

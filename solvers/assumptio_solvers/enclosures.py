@@ -94,11 +94,14 @@ class PolynomialSolver:
                     weight = 1.0 if self.program.linear.divisor is None else x[-1]
                     self._guesses[side] += [x[columns] / weight] if weight > 0 else []
 
-    def by_local_search(self, random_starts: int) -> None:
+    def by_local_search(
+        self, random_starts: int, guesses: list[list[Floats]] | None = None
+    ) -> None:
+        """Descend from each end's ``guesses``, or else the relaxation's solution; then from random points."""
         for side in self._open_sides():
             rng = np.random.default_rng(side)
             starts = [self.start(rng) for _ in range(self.allowance.of(random_starts))]
-            for x in [*self._guesses[side], *starts] if self.allowance.steps else ():
+            for x in [*(guesses or self._guesses)[side], *starts] if self.allowance.steps else ():
                 if side in self._open_sides():
                     padding = np.zeros(self.program.size - len(x))
                     self._searches[side].improve(np.append(x, padding), self.ends[side])
@@ -108,14 +111,21 @@ class PolynomialSolver:
             end = self.ends[side]
             if side not in self._open_sides() or not branch_and_bound.available():
                 continue
-            x = branch_and_bound.branch_and_bound(self._signed(side), end, self.allowance, self.scale)
+            x = branch_and_bound.branch_and_bound(
+                self._signed(side), end, self.allowance, self.scale
+            )
             if x is not None:
                 self._searches[side].record(x, end)
                 self._searches[side].improve(x, end)
 
-    def solve(self) -> None:
-        """Apply every method in turn. Raises OutOfTime, and leaves the ends valid, if time is up."""
+    def solve(self, hint: Callable[[], None] | None = None) -> None:
+        """Apply every method in turn. Raises OutOfTime, and leaves the ends valid, if time is up.
+
+        ``hint`` is called if linear programs leave a gap, and may improve the ends from elsewhere.
+        """
         self.by_linear_programs()
         self.by_relaxation()
+        if hint is not None and self._open_sides():
+            hint()
         self.by_local_search(_RANDOM_STARTS)
         self.by_branching()

@@ -36,7 +36,9 @@ class _Merit:
     def __call__(self, x: Floats) -> float:
         columns = self.program.columns(x)
         value = float(self.penalties @ self.program.violations(columns))
-        return value if self.goal is None else value + max(self.program.target(columns) - self.goal, 0)
+        return (
+            value if self.goal is None else value + max(self.program.target(columns) - self.goal, 0)
+        )
 
 
 class LocalSearch:
@@ -89,10 +91,16 @@ class LocalSearch:
         # The columns are the step up, the step down, and each row's shortfall and excess.
         data = np.concatenate([slopes.data, -slopes.data, np.ones(count), -np.ones(count)])
         indices = np.concatenate([slopes.indices, slopes.indices, rows, rows])
-        starts = [slopes.indptr[:-1], slopes.nnz + slopes.indptr, 2 * slopes.nnz + 1 + np.arange(2 * count)]
+        starts = [
+            slopes.indptr[:-1],
+            slopes.nnz + slopes.indptr,
+            2 * slopes.nnz + 1 + np.arange(2 * count),
+        ]
         prices = np.append(penalties, 1.0)
         cost = np.concatenate([np.full(2 * size, _STEP_CHARGE), prices, prices])
-        most = np.concatenate([np.full(size, radius), np.clip(x, 0, radius), np.full(2 * count, np.inf)])
+        most = np.concatenate(
+            [np.full(size, radius), np.clip(x, 0, radius), np.full(2 * count, np.inf)]
+        )
         upper = np.where(np.append(self.program.linear.equal, False), -values, np.inf)
         self._highs.passModel(
             len(cost), count, len(data), 1, 1, 0.0, cost, np.zeros(len(cost)), most, -values, upper,
@@ -115,12 +123,17 @@ class LocalSearch:
         tangents = self._tangents(x, merit.goal)
         for _ in range(_MOST_STEPS):
             self.allowance.seconds_left()
-            if value <= _SETTLED or (step := self._step(tangents, x, radius, merit.penalties)) is None:
+            if (
+                value <= _SETTLED
+                or (step := self._step(tangents, x, radius, merit.penalties)) is None
+            ):
                 break
             moved, predicted = step
             if not value - predicted > max(1e-4 * value * (radius < 1e-2), 1e-9 * value, _SETTLED):
                 break
-            achieved = (value - (new := merit(moved))) / (value - predicted) if value < np.inf else 1.0
+            achieved = (
+                (value - (new := merit(moved))) / (value - predicted) if value < np.inf else 1.0
+            )
             length = float(np.abs(moved - x).max())
             if achieved > 0.01:
                 x = moved

@@ -75,7 +75,9 @@ class _Polytope:
         equations = self.program.matrix[np.flatnonzero(self.program.equal)]
         if 0 < prod(equations.shape) <= _MOST_DENSE:
             dense = equations.toarray().T
-            moving = lines - (dense @ linalg.lstsq(dense, lines.T, 1e-10, lapack_driver="gelsy")[0]).T
+            moving = (
+                lines - (dense @ linalg.lstsq(dense, lines.T, 1e-10, lapack_driver="gelsy")[0]).T
+            )
         left, sizes, right = np.linalg.svd(moving, full_matrices=False)
         kept = sizes > _RANK
         return right[kept], np.column_stack([lines @ self.start, left[:, kept] * sizes[kept]])
@@ -109,7 +111,9 @@ class _Group:
     def vertices(self) -> list[Floats] | None:
         """Each polytope's vertices, and one point of the last; None if they are too many."""
         listed = []
-        for block, (polytope, lines) in enumerate(zip(self.polytopes, self.directions, strict=True)):
+        for block, (polytope, lines) in enumerate(
+            zip(self.polytopes, self.directions, strict=True)
+        ):
             points: Floats | None = polytope.start[None]
             if block != self._last and len(lines) > _MOST_DIRECTIONS:
                 return None

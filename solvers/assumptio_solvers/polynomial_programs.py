@@ -89,7 +89,9 @@ class Monomials:
         """Return the same monomials, in a longer x."""
         forms = self.forms
         shape = forms.shape[0], unknowns
-        return replace(self, forms=sparse.csr_array((forms.data, forms.indices, forms.indptr), shape))
+        return replace(
+            self, forms=sparse.csr_array((forms.data, forms.indices, forms.indptr), shape)
+        )
 
     def values(self, x: Floats) -> Floats:
         return np.append(self.forms @ x, 1.0)[self.factors].prod(axis=1)
@@ -205,7 +207,8 @@ class PolynomialProgram:
         weights = np.append(scale, np.ones(self.size + 1))
         change = sparse.csr_array(rewritten[old].multiply(weights[:, None]))
         return PolynomialProgram(
-            _substituted(self.linear, change), Monomials(self.monomials.forms, distinct[degrees > 1])
+            _substituted(self.linear, change),
+            Monomials(self.monomials.forms, distinct[degrees > 1]),
         )
 
 

@@ -113,7 +113,9 @@ class _Products:
         rows, row = np.unique(own.row, return_inverse=True)
         others = self.columns[support[:position] + support[position + 1 :]].ravel()
         table = np.moveaxis(self.columns[support], position, 0).reshape(-1, len(others))
-        local = np.where(own.column < 0, -1, self.local[np.maximum(own.column - len(self.monomials), 0)])
+        local = np.where(
+            own.column < 0, -1, self.local[np.maximum(own.column - len(self.monomials), 0)]
+        )
         columns = np.vstack([table, others])[local]
         new_rows = row[:, None] * len(others) + np.arange(len(others))
         form = own.take(np.repeat(np.arange(len(row)), len(others)))

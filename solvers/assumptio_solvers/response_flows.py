@@ -13,7 +13,7 @@ it, and a conjunction's probability is the flow on the arcs that complete it. No
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -51,7 +51,9 @@ def _bits(mask: int) -> Iterator[int]:
 class _Branching:
     """Builds the nodes, children first. A set of conjunctions is an integer with a bit for each."""
 
-    def __init__(self, conjunctions: Sequence[Conjunction], sizes: Mapping[int, int], most: int) -> None:
+    def __init__(
+        self, conjunctions: Sequence[Conjunction], sizes: Sequence[int], most: int
+    ) -> None:
         self.sizes = sizes
         self.arcs_left = most
         self.naming: dict[int, int] = defaultdict(int)
@@ -78,7 +80,9 @@ class _Branching:
                 else:
                     apart.append(group)
             groups = [*apart, (members, joined)]
-        return sorted(((members, tuple(sorted(own))) for members, own in groups), key=lambda g: g[1])
+        return sorted(
+            ((members, tuple(sorted(own))) for members, own in groups), key=lambda g: g[1]
+        )
 
     def node(self, alive: int, entries: tuple[int, ...]) -> int:
         if (alive, entries) in self._known:
@@ -136,11 +140,11 @@ class ResponseFlows:
 
     @classmethod
     def of(
-        cls, conjunctions: Sequence[Conjunction], sizes: Mapping[int, int], most: int
+        cls, conjunctions: Sequence[Conjunction], sizes: Sequence[int], most: int
     ) -> ResponseFlows:
         """Build the graph, with at most so many arcs. ``sizes`` counts each entry's values.
 
-        >>> flows = ResponseFlows.of([((0, 1), (1, 1)), ((2, 0),)], {0: 2, 1: 2, 2: 2}, 100)
+        >>> flows = ResponseFlows.of([((0, 1), (1, 1)), ((2, 0),)], [2, 2, 2], 100)
         >>> len(flows.arcs), len(flows.roots)
         (5, 2)
         """

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from functools import partial
+from typing import TYPE_CHECKING
 
 from assumptio.data.sources import Data
-from assumptio.engines.convex.canonicalisation import names_only_cells
+from assumptio.engines.convex.canonicalisation import check_selection, names_only_cells
 from assumptio.engines.convex.declarations import declared
+from assumptio.engines.convex.districts.conjunctions import TooLargeByDistrict
 from assumptio.engines.convex.identified.plug_in import NotIdentified, PlugIn, hedges_of
 from assumptio.engines.convex.layout import Layout
 from assumptio.engines.convex.routes import choose_route
@@ -19,6 +21,9 @@ from assumptio.language.relaxations.violated import Violated
 from assumptio.problem.engine import Engine, Solve
 from assumptio.problem.problem import Problem
 from assumptio.results.surface import Surface
+
+if TYPE_CHECKING:
+    from assumptio.engines.convex.districts.compiling import DistrictProgram
 
 
 def _on_a_graph(problem: Problem) -> bool:
@@ -52,7 +57,11 @@ def _adjustment_answers(layout: Layout) -> bool:
 def _program_of(problem: Problem, solve: Solve) -> Surface:
     from assumptio.engines.convex.compiling import surface_of
 
-    return surface_of(choose_route(problem), solve)
+    try:
+        route = choose_route(problem)
+    except Refused:
+        return Districts(solve).compile(problem)
+    return surface_of(route, solve)
 
 
 class Formulas(Engine):
@@ -98,3 +107,53 @@ class Formulas(Engine):
             if problem.relaxations:
                 raise
             return FormulaSurface(plug_in, program)  # the rules are then named as unused
+
+
+class Districts(Engine):
+    """A program by district, for a selected sample or for too many response types to list."""
+
+    name = "program by district"
+    takes = (Violated,)
+    unrelaxed = True
+    defers_to = ("adjustment",)
+    signed = True
+
+    def __init__(self, solve: Solve) -> None:
+        self._solve = solve
+        self._accepted: tuple[Problem, DistrictProgram] | None = None
+
+    def accepts(self, problem: Problem) -> bool | str:
+        if not _on_a_graph(problem) or problem.estimator is not None or problem.data is None:
+            return False
+        try:
+            self._accepted = problem, _by_district(problem)
+        except Refused as refusal:
+            meant = isinstance(refusal, TooLargeByDistrict) or bool(
+                problem.graph.tagged("selected")
+            )
+            return meant and str(refusal).rstrip(".")
+        except InputError:  # the study is of this kind, and compiling it says what is wrong
+            return bool(problem.graph.tagged("selected"))
+        return True
+
+    def compile(self, problem: Problem) -> Surface:
+        from assumptio.engines.convex.districts.choice import by_district
+
+        known = self._accepted is not None and self._accepted[0] is problem
+        model = self._accepted[1] if self._accepted and known else _by_district(problem)
+        return by_district(model, problem, self._solve)
+
+
+def _by_district(problem: Problem) -> DistrictProgram:
+    """Compile a study that the one linear program declined."""
+    from assumptio.engines.convex.districts.compiling import DistrictProgram
+
+    model = DistrictProgram.of(problem)
+    layout = model.program.layout
+    inputs = layout.table.columns.values() if layout.table else ()
+    if continuous := [
+        each.name for each in inputs if each.name not in layout.variables and not each.discrete
+    ]:
+        raise Refused(f"it works on discrete cells, and {continuous[0]!r} is continuous")
+    check_selection(layout, problem.adjustment)
+    return model

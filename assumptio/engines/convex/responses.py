@@ -24,7 +24,7 @@ from assumptio.engines.convex.unknowns import (
     with_probability,
 )
 from assumptio.engines.convex.variables import Coded, evaluate, variable
-from assumptio.errors import InputError, Refused
+from assumptio.errors import Refused
 from assumptio.language.terms import Node
 from assumptio_solvers.arrays import Floats, Integers
 from assumptio_solvers.cell_programs import AffineForms
@@ -75,16 +75,6 @@ class Responses(Unknowns):
             % self.sizes[name]
         )
 
-    def _set(self, name: str, value: Node, lookup: Any) -> Any:
-        """Return the level to which an intervention sets a variable."""
-        target = self.layout.variables[name]
-        if value.op == "const":
-            return target.code(value.args[0])
-        matches = np.asarray(evaluate(value, lookup))[..., None] == target.numbers
-        if not matches.any(axis=-1).all():
-            raise InputError(f"{name!r} is set to {value}, which is not always one of its levels.")
-        return matches.argmax(axis=-1)
-
     def classes(self, terms: Sequence[Node], names: Names = ()) -> UnitClasses:
         structure = self.structure
         statistics = self.statistics
@@ -109,7 +99,9 @@ class Responses(Unknowns):
         for copy in copies:
             how, name, *inputs = copy
             if how == "set":
-                state[copy] = np.broadcast_to(self._set(name, inputs[0], lookup), len(column))
+                state[copy] = np.broadcast_to(
+                    variables[name].set_to(inputs[0], lookup), len(column)
+                )
                 continue
             if name in context:
                 state[copy] = codes[name]

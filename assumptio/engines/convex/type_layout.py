@@ -35,6 +35,13 @@ def _products(layout: Layout) -> Iterator[list[Node]]:
             yield from ([part, *given] for _, part in pieces(term))
 
 
+def named_variables(layout: Layout) -> set[str]:
+    """Return the variables that the target and the rules name."""
+    spelt = {name for tree in layout.every_tree for name in tree.variables}
+    spelt |= {name for pair in _edges(layout) for name in pair}
+    return spelt | _declared_instruments(layout)
+
+
 def _projected(layout: Layout, inputs: Inputs) -> tuple[Structure, list[str]]:
     """Return the graph on the variables that bear on the study, and the continuous ones left out."""
     graph = layout.graph
@@ -42,9 +49,7 @@ def _projected(layout: Layout, inputs: Inputs) -> tuple[Structure, list[str]]:
     if limited or layout.doubted_edges:
         hidden = [(layout.treatment, layout.outcome)] if limited else []
         graph = graph.with_edges(layout.doubted_edges, hidden)
-    spelt = {name for tree in layout.every_tree for name in tree.variables}
-    spelt |= {name for pair in _edges(layout) for name in pair}
-    spelt |= _declared_instruments(layout)
+    spelt = named_variables(layout)
     if limited:
         spelt |= set(layout.exchangeable or ())
     proxies = graph.descendants(spelt & graph.latent) - graph.latent
@@ -56,8 +61,8 @@ def _projected(layout: Layout, inputs: Inputs) -> tuple[Structure, list[str]]:
     return Structure.of(graph, spelt.union(optional).difference(continuous)), continuous
 
 
-def _divided(layout: Layout, inputs: Inputs, structure: Structure) -> Structure:
-    """Take the fewest strata that keep the program within its size."""
+def _divisions(layout: Layout, inputs: Inputs, structure: Structure) -> Iterator[Structure]:
+    """Yield the structure with the fewest strata, and then with the most."""
     edges = _edges(layout)
     intervened = {name for tree in layout.every_tree for name in tree.intervened}
     intervened |= {cause for cause, _ in edges}
@@ -73,17 +78,27 @@ def _divided(layout: Layout, inputs: Inputs, structure: Structure) -> Structure:
     else:
         needed = early - _declared_instruments(layout)
 
-    sizes = {name: len(inputs.variable(name)) for name in structure.parents}
     products = list(_products(layout))
     for strata in (structure.ancestors(needed), early):
-        divided = structure.divided(strata, intervened, products, responding, inputs.all_seen)
+        yield structure.divided(strata, intervened, products, responding, inputs.all_seen)
+
+
+def structure_of_rules(layout: Layout, inputs: Inputs) -> Structure:
+    """Return the structure that says which causes a rule on units varies, whatever its size."""
+    return next(_divisions(layout, inputs, _projected(layout, inputs)[0]))
+
+
+def _divided(layout: Layout, inputs: Inputs, structure: Structure) -> Structure:
+    """Take the fewest strata that keep the program within its size."""
+    sizes = {name: len(inputs.variable(name)) for name in structure.parents}
+    for divided in _divisions(layout, inputs, structure):
         log_size = divided.log_types(sizes) + math.log10(inputs.combinations(divided.strata))
         if log_size <= math.log10(MAX_UNKNOWNS):
             return divided
     raise too_large("response types", log_size, MAX_UNKNOWNS)
 
 
-def _with_designs_noted(layout: Layout, structure: Structure) -> Layout:
+def with_designs_noted(layout: Layout, structure: Structure) -> Layout:
     """Say which instruments and which front door the program uses."""
     graph = layout.graph
     pair = layout.treatment, layout.outcome
@@ -110,7 +125,7 @@ def on_types(layout: Layout, inputs: Inputs) -> Layout:
     for name in typed:
         if name != layout.outcome and not inputs.closed(name):
             inputs.take_levels(inputs.variable(name))
-    layout = _with_designs_noted(layout, structure)
+    layout = with_designs_noted(layout, structure)
     layout = layout.without([Instrument(name) for name in structure.strata])
 
     if continuous:

@@ -72,6 +72,17 @@ class Variable:
         order = np.argsort(self.levels.values)
         return order[np.searchsorted(self.levels.values[order], values)]
 
+    def set_to(self, value: Node, lookup: Callable[[Node], Any]) -> Any:
+        """Return the position of the level to which an intervention sets the variable."""
+        if value.op == "const":
+            return self.code(value.args[0])
+        matches = np.asarray(evaluate(value, lookup))[..., None] == self.numbers
+        if not matches.any(axis=-1).all():
+            raise InputError(
+                f"{self.name!r} is set to {value}, which is not always one of its levels."
+            )
+        return matches.argmax(axis=-1)
+
     def check_rises_with_numbers(self, rule: object) -> None:
         """A mean is of the numbers, so a rule that bounds it must share their order."""
         if self.levels.reordered:

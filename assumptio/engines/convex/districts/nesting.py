@@ -1,0 +1,193 @@
+"""Keep an added assumption from widening a set.
+
+Sharp sets nest by themselves. A conservative one need not, since an assumption can make a program too
+large or too hard. But every set that rests on fewer assumptions is valid too, so it is cut down to those.
+Below a sharp one there is no need to look further.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from assumptio.engines.convex.districts.certificates import graded, same_ends
+from assumptio.engines.convex.districts.search import MEETS
+from assumptio.engines.convex.joint_surface import widened_to
+from assumptio.errors import InputError, Refused
+from assumptio.language.assumptions.base import Assumption, Levels, NoConfounding, NoEdge
+from assumptio.language.assumptions.shape import (
+    MIV,
+    MTR,
+    MTS,
+    Always,
+    Instrument,
+    MeanIndependent,
+    Monotone,
+    Restrict,
+)
+from assumptio.language.relaxations.violated import Violated
+from assumptio.problem.engine import Solve
+from assumptio.problem.problem import Problem
+from assumptio.results.programs import SingleSolves
+from assumptio.results.protocols import (
+    Benchmarks,
+    ClosedForms,
+    Diagnostics,
+    Headline,
+    IntervalMethods,
+    Proofs,
+)
+from assumptio.results.sets import Sets
+from assumptio.results.surface import Account, Surface
+from assumptio.results.wrapper import Wrapper
+from assumptio.work import Memo
+from assumptio_solvers.arrays import Floats
+
+_MOST_SUBSETS = 256
+_SAME = 1e-9
+#: To drop one of these along with its Violated only weakens a model. Others also reshape the graph.
+_ONLY_RESTRICT = MTR | MTS | Monotone | Always | Restrict
+_FEWER = "The set is cut down to that under fewer assumptions, which a smaller program gives."
+
+
+def droppable(problem: Problem) -> list[Assumption]:
+    """Return the assumptions without each of which the problem assumes strictly less."""
+    relaxed = [each.assumption for each in problem.relaxed(Violated)]
+    others = [each for each in (*problem.assumptions, *relaxed) if not isinstance(each, Levels)]
+    named = {name for each in (problem.estimand, *others) for name in each.variables}
+
+    def weakens(rule: Assumption) -> bool:
+        if isinstance(rule, _ONLY_RESTRICT):
+            return True
+        if isinstance(rule, Levels):
+            return rule.variable in problem.graph.latent - named
+        if isinstance(rule, Instrument):  # otherwise it draws an edge to the treatment
+            return rule not in relaxed and problem.treatment in problem.graph.children(
+                rule.variable
+            )
+        return rule not in relaxed and isinstance(
+            rule, MIV | MeanIndependent | NoEdge | NoConfounding
+        )
+
+    return [rule for rule in dict.fromkeys((*problem.assumptions, *relaxed)) if weakens(rule)]
+
+
+def _is_settled(surface: Surface, point: Floats) -> bool:
+    if (own := getattr(surface, "is_settled", None)) is not None:
+        return bool(own(point))
+    return surface.account(point).sharpness == "sharp" and not surface.basis.unused
+
+
+class WithinWeakerModels(Wrapper):
+    """The set of ``inner``, cut down to those of the same problem with fewer assumptions."""
+
+    passes = (Proofs, Diagnostics, SingleSolves, Benchmarks, Headline)
+
+    def __init__(self, inner: Surface, problem: Problem, solve: Solve) -> None:
+        self._inherit(inner)
+        self.parameters = inner.parameters
+        self.problem = problem
+        self.solve = solve
+        self._weaker: Memo[Surface | None] = Memo()
+        self._ends: Memo[tuple[float, float]] = Memo()
+
+    def lift(self, points: Floats) -> Floats:
+        return points
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("layout", "refuted"):
+            return getattr(self.inner, name)
+        raise AttributeError(name)
+
+    def _without(self, dropped: frozenset[Assumption]) -> Surface | None:
+        problem = self.problem
+        loosened = [each for each in problem.relaxed(Violated) if each.assumption in dropped]
+        kept = tuple(each for each in problem.assumptions if each not in dropped)
+        try:
+            surface = self.solve(replace(problem.without(*loosened), assumptions=kept))
+        except InputError:
+            return None
+        own = (*problem.assumptions, *self.basis.brings)
+        same_question = surface.basis.label == problem.estimand.label
+        if not same_question or any(each not in own for each in surface.basis.brings):
+            return None
+        return surface.inner if isinstance(surface, WithinWeakerModels) else surface
+
+    def _narrowed(self, point: Floats) -> tuple[float, float]:
+        sets = self.inner.sets(point[None])
+        lower = float(sets.lower[0])
+        upper = float(sets.upper[0])
+        rules = (
+            [] if not lower < upper or _is_settled(self.inner, point) else droppable(self.problem)
+        )
+        waiting = deque(frozenset([rule]) for rule in rules)
+        seen = set(waiting)
+        while waiting and lower < upper:
+            dropped = waiting.popleft()
+            surface = self._weaker.get(dropped, partial(self._without, dropped))
+            if surface is not None:
+                there = point[[self.names.index(name) for name in surface.names]]
+                sets = surface.sets(there[None])
+                if sets.lower[0] > lower + _SAME:
+                    lower = min(float(sets.lower[0]), upper)
+                if sets.upper[0] < upper - _SAME:
+                    upper = max(float(sets.upper[0]), lower)
+                if _is_settled(surface, there):
+                    continue
+            further = [dropped | {rule} for rule in rules if dropped | {rule} not in seen]
+            waiting += further[: max(_MOST_SUBSETS - len(seen), 0)]
+            seen.update(waiting)
+        return lower, upper
+
+    def sets(self, points: Floats) -> Sets:
+        ends = [self._ends.get(point.tobytes(), partial(self._narrowed, point)) for point in points]
+        return Sets(*np.array(ends, dtype=float).reshape(-1, 2).T)
+
+    def confidence(self, points: Floats, level: float, sides: int) -> Sets:
+        if not self.inner.noisy:  # type: ignore[attr-defined]
+            return self.sets(points)
+        return self.inner.confidence(points, level, sides)
+
+    def parameter_confidence(self, points: Floats, level: float) -> Sets:
+        if not self.inner.noisy:  # type: ignore[attr-defined]
+            return self.sets(points)
+        return widened_to(self.inner.parameter_confidence(points, level), self.sets(points))
+
+    tails = Surface.tails
+
+    def solution(self, point: Floats) -> tuple[Sets, Account] | None:
+        solved = self.inner.part(SingleSolves).solution(point)
+        if getattr(self.inner, "was_stopped", lambda _: False)(point):
+            return solved
+        return solved if same_ends(self, self.inner, point) else None
+
+    def account(self, point: Floats) -> Account:
+        own = self.inner.account(point)
+        if same_ends(self, self.inner, point):
+            return own
+        sets = self.sets(point[None])
+        ends = np.array([sets.lower[0], sets.upper[0]])
+        attained = self.inner.part(Proofs).attained(point)
+        if ends[1] - ends[0] <= _SAME:
+            return Account("sharp", f"{_FEWER} That leaves one value.")
+        if attained is not None and np.allclose(attained, ends, 0, MEETS * min(1, np.ptp(ends))):
+            return Account("sharp", f"{_FEWER} Structural models attain both ends.")
+        return Account("conservative", f"{own.reason} {_FEWER}")
+
+    def certificate(self, point: Floats) -> Any:
+        if same_ends(self, self.inner, point):
+            return self.inner.part(Proofs).certificate(point)
+        return graded(self, point, [self.inner], "the sets under fewer assumptions")
+
+    def using(self, method: str) -> Surface:
+        other = self.inner.part(IntervalMethods).using(method)
+        return WithinWeakerModels(other, self.problem, self.solve)
+
+    def formula(self) -> Any:
+        if not same_ends(self, self.inner, self.neutral):
+            raise Refused(f"{_FEWER} It has no formula of its own.")
+        return self.inner.part(ClosedForms).formula()

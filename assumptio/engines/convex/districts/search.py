@@ -1,0 +1,184 @@
+"""Solve a program by district at one point: proved ends first, and witnesses if they are asked for."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from assumptio.engines.convex.districts.compiling import DistrictProgram
+from assumptio.engines.convex.districts.conjunctions import TooLargeByDistrict
+from assumptio.engines.convex.possible import possible_range
+from assumptio.work import Memo
+from assumptio_solvers.arrays import Floats
+from assumptio_solvers.enclosures import CLOSED, BothEnds, PolynomialSolver
+from assumptio_solvers.linear_programs import LinearProgram
+from assumptio_solvers.local_search import LocalSearch
+from assumptio_solvers.polynomial_programs import Allowance, Enclosure, OutOfTime, PolynomialProgram
+
+#: The gap, as a share of the target's scale, within which an end and its witness meet.
+MEETS = 1e-5
+OUT_OF_TIME = "The time limit was reached."
+INTERRUPTED = "The search was interrupted."
+#: The states of each finite hidden cause, and the number of starts, in each try for a witness.
+_TRIES = ((3, 2), (4, 2), (6, 1))
+_FITS = 3
+
+
+@dataclass
+class Attainment:
+    """A ``model``'s solution ``x``, whose target is ``value``."""
+
+    model: DistrictProgram
+    x: Floats
+    value: float
+
+
+@dataclass
+class Progress:
+    """All that is known at one point. It is valid whenever the work stops.
+
+    ``shifts`` move the cells to the nearest fit, if that was needed. ``witnesses`` is None until they
+    have been looked for.
+    """
+
+    ends: BothEnds = field(default_factory=lambda: (Enclosure(), Enclosure()))
+    shifts: Floats | None = None
+    witnesses: list[Attainment | None] | None = None
+    stopped: str = ""
+
+    @property
+    def empty(self) -> bool:
+        return any(end.outer == np.inf for end in self.ends)
+
+    @property
+    def attained(self) -> list[float]:
+        """The least target, and the least of its negative, that a witness has; infinite if none."""
+        pairs = zip((1, -1), self.witnesses or (None, None), strict=True)
+        return [np.inf if each is None else sign * each.value for sign, each in pairs]
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        """Note a stop at the time limit, and go on with what is known."""
+        try:
+            yield
+        except OutOfTime:
+            self.stopped = OUT_OF_TIME
+
+
+class DistrictSearch:
+    """The work on one compiled study."""
+
+    def __init__(self, model: DistrictProgram) -> None:
+        self.model = model
+        self.layout = layout = model.program.layout
+        lo, hi = possible_range(replace(layout, rules={}), np.empty((1, 0)))
+        width = float(hi[0] - lo[0])
+        self.scale = width / 2 if 2 < width < np.inf else min(width, 1.0) or 1.0
+        self._witness_models: Memo[DistrictProgram | None] = Memo()
+
+    def allowance(self) -> Allowance:
+        """Start the clock for one set."""
+        problem = self.layout.problem
+        seconds = problem.time_limit
+        return Allowance(problem.budget, None if seconds is None else time.monotonic() + seconds)
+
+    def solver(
+        self, program: PolynomialProgram, ends: BothEnds, allowance: Allowance
+    ) -> PolynomialSolver:
+        return PolynomialSolver(program, self.model.blocks.random, allowance, ends, self.scale)
+
+    def start(self, point: Floats) -> BothEnds:
+        """Return what holds of the ends whatever the data."""
+        lo, hi = possible_range(self.layout, point[None])
+        return Enclosure(float(lo[0])), Enclosure(-float(hi[0]))
+
+    def prove(
+        self, point: Floats, progress: Progress, allowance: Allowance, hint: Callable[[], None]
+    ) -> None:
+        """Work on the ends. ``hint`` may improve them from elsewhere, before the dearer methods."""
+        with progress.timed():
+            solver = self.solver(self.model.at(point, progress.shifts), progress.ends, allowance)
+            solver.solve(hint)
+
+    def may_fit(self, linear: LinearProgram, allowance: Allowance) -> bool:
+        """Whether it is not proved that nothing meets these rows."""
+        flat = replace(linear, cost=0 * linear.cost, divisor=None)
+        return not self.over(flat, (Enclosure(0.0), Enclosure(0.0, 0.0)), allowance).empty
+
+    def over(self, linear: LinearProgram, ends: BothEnds, allowance: Allowance) -> Progress:
+        """Solve the same monomials under other rows, such as those of a box of cells."""
+        monomials = self.model.blocks.monomials
+        program = PolynomialProgram(linear, monomials.padded(len(linear.free) - len(monomials)))
+        progress = Progress(ends)
+        with progress.timed():
+            self.solver(program, ends, allowance).solve()
+        return progress
+
+    def nearest_fit(self, point: Floats, allowance: Allowance) -> Floats | None:
+        """Return the least change to the cells' rows that was found to fit the model.
+
+        A change counts for more in a small cell, as its sampling error does for less.
+        """
+        program = self.model.at(point).simplified(fixing=False)
+        movable = self.model.movable
+        prices = 1 / np.sqrt(np.abs(program.linear.constant) + 0.01)
+        search = LocalSearch(program, allowance)
+        rng = np.random.default_rng(0)
+        starts = [
+            self.model.blocks.random(rng) for _ in range(_FITS if program.nonlinear.any() else 1)
+        ]
+        fits = [fit for x in starts if (fit := search.nearest(x, movable, prices)) is not None]
+        if not fits:
+            return None
+        _, x = min(fits, key=lambda fit: round(fit[0], 10))
+        return np.where(movable, -program.rows(program.columns(x)), 0.0)
+
+    def _witness_model(self, states: int) -> DistrictProgram | None:
+        mechanisms = self.model.mechanisms
+        inexact = self.model.unknowns.data_rows.inexact
+        finite = mechanisms.with_finite_causes(inexact, states, self.layout.target.variables)
+        try:
+            return DistrictProgram.on(self.layout, finite if inexact else mechanisms, strict=True)
+        except TooLargeByDistrict:
+            return None
+
+    def find_witnesses(self, point: Floats, progress: Progress, allowance: Allowance) -> None:
+        """Look for structural models at the ends. Where the program is exact, its own solutions are."""
+        inexact = self.model.unknowns.data_rows.inexact
+        progress.witnesses = [None, None]
+        if not inexact and not self.model.mechanisms.selected:
+            self._keep(self.model, progress.ends, progress)
+            return
+        # The relaxed model's own best is as far as any witness can get, once that is proved.
+        goals = [end.inner if end.gap <= MEETS * self.scale else end.outer for end in progress.ends]
+        shifts = progress.shifts
+        if shifts is not None and inexact:
+            shifts = shifts[: self.model.cell_rows]
+        guesses = [[] if inexact or end.x is None else [end.x] for end in progress.ends]
+        for states, starts in _TRIES if inexact else _TRIES[:1]:
+            best = progress.attained
+            if progress.stopped or max(np.subtract(best, goals)) <= CLOSED * self.scale:
+                return
+            model = self._witness_models.get(states, partial(self._witness_model, states))
+            if model is None:
+                return
+            ends = Enclosure(goals[0], best[0]), Enclosure(goals[1], best[1])
+            program = model.at(point, shifts)
+            solver = PolynomialSolver(program, model.blocks.random, allowance, ends, self.scale)
+            try:
+                with progress.timed():
+                    solver.by_local_search(starts, guesses)
+            finally:
+                self._keep(model, ends, progress)
+
+    @staticmethod
+    def _keep(model: DistrictProgram, ends: BothEnds, progress: Progress) -> None:
+        assert progress.witnesses is not None
+        for side, end in enumerate(ends):
+            if end.x is not None:
+                progress.witnesses[side] = Attainment(model, end.x, (1 - 2 * side) * end.inner)
