@@ -15,7 +15,13 @@ from assumptio.errors import InputError, Refused
 from assumptio.graph import Graph
 from assumptio.inference.design import LEVERAGE_POWERS
 from assumptio.language.assumptions.base import Assumption
-from assumptio.language.declaration import check_choice, check_count, check_name, check_names
+from assumptio.language.declaration import (
+    check_choice,
+    check_count,
+    check_name,
+    check_names,
+    check_number,
+)
 from assumptio.language.estimands import Estimand, Query
 from assumptio.language.estimators.base import Estimator
 from assumptio.language.regressors import EncodedTerm, Terms
@@ -86,6 +92,11 @@ class Study:
     solver : str, optional
         The cvxpy solver for one set of a program on cells. The default is HiGHS, or Clarabel for a
         ``Restrict`` that is not linear.
+    budget : float, default 1
+        How many times the usual number of steps to spend on a set that needs a polynomial program.
+        The set is valid at any budget, and 0 leaves only linear programs.
+    time_limit : float, optional
+        The most seconds to spend on searching for one such set.
 
     Examples
     --------
@@ -108,6 +119,8 @@ class Study:
         errors: str = "robust",
         random_state: int = 0,
         solver: str | None = None,
+        budget: float = 1.0,
+        time_limit: float | None = None,
     ) -> None:
         asked = Query(estimand) if isinstance(estimand, Quantity) else estimand
         if estimator is not None:
@@ -124,6 +137,8 @@ class Study:
             random_state=check_count("random_state", random_state),
             terms=None if terms is None else Terms.of(terms, graph.nodes),
             solver=None if solver is None else check_name("solver", solver).upper(),
+            budget=check_number("budget", budget, 0, 1e6),
+            time_limit=None if time_limit is None else check_number("time_limit", time_limit, 0),
         ).check()
 
     @classmethod

@@ -58,6 +58,9 @@ class Problem:
     terms: Terms | None = None
     #: The cvxpy solver of a single program; None for the default.
     solver: str | None = None
+    #: The multiple of the usual steps, and any seconds, allowed to a polynomial program for one set.
+    budget: float = 1.0
+    time_limit: float | None = None
     #: Whether an instrument or a front door, and not adjustment, makes the effect a point.
     identified_otherwise: bool = False
     #: What has been fitted. Every problem derived from one study shares it.

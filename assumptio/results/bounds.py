@@ -277,6 +277,16 @@ class Bounds(_Union):
         """How alike the matched arms are in their covariates; None if there are no matched sets."""
         return self._surface.root.part(MatchedDesign).balance()
 
+    @property
+    def inner(self) -> tuple[float, float] | None:
+        """The least and the greatest effect known to be attained; None if none is known.
+
+        The sharp bounds lie between these and ``lower`` and ``upper``, which are always proved.
+        """
+        if self.sharpness == "sharp" or self.empty:
+            return None if self.empty else (self.lower, self.upper)
+        return None if self.unused else self._surface.part(Proofs).attained(self._point)
+
     def witness(self, end: str) -> Any:
         """Return a distribution that fits the data and the assumptions, and attains one bound.
 

@@ -35,6 +35,10 @@ class Proofs(Protocol):
         """Return a distribution that fits the data and the assumptions and attains one end."""
         lacks("witness; only a program has one")
 
+    def attained(self, point: Floats) -> tuple[float, float] | None:
+        """Return the least and the greatest effect that known witnesses have, if any is known."""
+        return None
+
     def certificate(self, point: Floats) -> Any:
         """Return a proof that no effect lies outside the set."""
         lacks("certificate; only a linear program has one")

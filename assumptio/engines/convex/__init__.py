@@ -8,7 +8,7 @@ each value of the covariates (``conditional``). ``routes`` chooses between the t
 
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Moments
-from assumptio.engines.convex.graph_engines import Formulas, not_identified
+from assumptio.engines.convex.graph_engines import Districts, Formulas, not_identified
 from assumptio.engines.convex.layout import RESTRICTING
 from assumptio.engines.convex.routes import ProgramRoute, choose_route
 from assumptio.errors import InputError, Refused
@@ -182,4 +182,4 @@ class Quantiles(Engine):
 
 def engines(solve: Solve) -> tuple[Engine, ...]:
     """Return this family's engines."""
-    return Quantiles(solve), Formulas(solve), Programs(solve)
+    return Quantiles(solve), Formulas(solve), Programs(solve), Districts(solve)

@@ -8,6 +8,7 @@ from assumptio.engines.convex.canonicalisation import read, with_exchangeability
 from assumptio.engines.convex.conditional.study import ConditionalStudy
 from assumptio.engines.convex.conditional.surface import ConditionalSurface
 from assumptio.engines.convex.declarations import adjustment_in, declared
+from assumptio.engines.convex.districts.choice import tightest
 from assumptio.engines.convex.intersection import Intersection, OnSomeParameters
 from assumptio.engines.convex.joint_surface import unshaped_problem
 from assumptio.engines.convex.layout import Layout
@@ -31,7 +32,7 @@ def surface_of(route: ProgramRoute, solve: Solve) -> Surface:
             note = f"No model of the covariates is used, since none could be fitted: {error}"
             return ProgramSurface(route.cells.noting(note), solve)
     if route.cells is not None:
-        return ProgramSurface(route.cells, solve)
+        return tightest(route.cells, solve)
     layout = declared(route.problem)
     layout = with_exchangeability(layout, adjustment_in(layout))
     plain = unshaped_problem(replace(layout, table=route.problem.table()))

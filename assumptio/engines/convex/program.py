@@ -6,7 +6,7 @@ probabilities and means of cells. The program does not care where those come fro
 table give them once, and a fitted distribution gives them at each value of the covariates.
 
 Its back ends are :mod:`.in_cvxpy` for one solve, :mod:`.sweep` for many, :mod:`.conditional` for
-one at each row, and :mod:`.formulas` for symbols.
+one at each row, :mod:`.districts` for unknowns that multiply, and :mod:`.formulas` for symbols.
 """
 
 from __future__ import annotations
@@ -81,9 +81,9 @@ class Program:
     estimates: Floats
 
     @classmethod
-    def of(cls, layout: Layout) -> Program:
+    def of(cls, layout: Layout, unknowns: Unknowns | None = None) -> Program:
         """Gather the constraints of the data, the graph and each assumption, and then the target."""
-        unknowns = _UNKNOWNS[layout.kind](layout)  # type: ignore[abstract]
+        unknowns = unknowns or _UNKNOWNS[layout.kind](layout)  # type: ignore[abstract]
         formulation = Formulation(unknowns)
         stated = list(_every_constraint(formulation))
         nonlinear = tuple(each for each in stated if isinstance(each, NonlinearConstraint))

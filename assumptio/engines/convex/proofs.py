@@ -103,6 +103,9 @@ class Certificate(Answer):
     _labels: tuple[str, ...] = ()
     _orientation: tuple[int, Multipliers] | None = field(default=None)
 
+    #: It can be checked in exact arithmetic, unlike a solver's word.
+    exact = True
+
     def _proves(self, target: Line, multipliers: Multipliers, strictly: bool = False) -> bool:
         floor = self.program.floor(target, [Fraction(y) for y in multipliers])
         return floor is not None and (floor > 0 if strictly else floor >= 0)

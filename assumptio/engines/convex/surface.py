@@ -64,8 +64,8 @@ class ProgramSurface(JointSurface):
     monotone = reaches_infinity = True
     price_step = 1e-6
 
-    def __init__(self, layout: Layout, solve: Solve) -> None:
-        self.compiled = Program.of(layout)
+    def __init__(self, layout: Layout, solve: Solve, compiled: Program | None = None) -> None:
+        self.compiled = compiled or Program.of(layout)
         self.layout = self.compiled.layout
         self.solve = solve
         self.sweep = Sweep(self.compiled)
