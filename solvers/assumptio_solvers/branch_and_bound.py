@@ -16,12 +16,13 @@ from assumptio_solvers.polynomial_programs import NO_FACTOR, Allowance, Enclosur
 
 SCIP = "SCIP's branch and bound"
 MARGIN = 1e-6
-_USUAL_WORK = 400_000  # nodes, times the products in the program
-_MOST_PRODUCTS = 1_500
+_USUAL_WORK = 5_000_000  # nodes, times the products, times the columns
+_FEWEST_NODES = 50
 # With any finer tolerance, SCIP's linear solver prints complaints that cannot be turned off.
 _OPTIONS = {
     "numerics/feastol": 1e-7,
     "constraints/nonlinear/tightenlpfeastol": False,
+    "propagating/obbt/freq": -1,
     "limits/gap": 0.0,
     "display/verblevel": 0,
 }
@@ -36,6 +37,13 @@ def available() -> bool:
     return True
 
 
+def nodes_allowed(program: PolynomialProgram, allowance: Allowance) -> int:
+    """Return how many nodes the allowance buys; 0 if too few to be of use, or without SCIP."""
+    products = int(np.maximum(program.monomials.degrees - 1, 0).sum())
+    nodes = allowance.of(_USUAL_WORK / max(products * (products + program.size), 1_000))
+    return nodes if nodes >= _FEWEST_NODES and available() else 0
+
+
 class _ScipModel:
     """The program in SCIP, with each form and each partial product named once."""
 
@@ -44,6 +52,7 @@ class _ScipModel:
         self.program = program
         self.model = self.scip.Model()
         self.model.hideOutput()
+        self.model.setHeuristics(self.scip.SCIP_PARAMSETTING.OFF)  # local search has done that
         self.x = [self.model.addVar(lb=0.0) for _ in range(program.size)]
         self.products: dict[tuple[int, ...], Any] = {}
         factors = (
@@ -93,9 +102,7 @@ def branch_and_bound(
     program: PolynomialProgram, end: Enclosure, allowance: Allowance, scale: float
 ) -> Floats | None:
     """Improve the proved bound on a target of this scale. Return any better point, which nearly fits."""
-    size = int(np.maximum(program.monomials.degrees - 1, 0).sum())
-    nodes = allowance.of(_USUAL_WORK / max(size, 20))
-    if nodes < 1 or size > _MOST_PRODUCTS * max(allowance.steps, 1):
+    if not (nodes := nodes_allowed(program, allowance)):
         return None
     built = _ScipModel(program)
     cutoff = end.inner - MARGIN * scale

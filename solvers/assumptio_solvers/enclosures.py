@@ -97,19 +97,22 @@ class PolynomialSolver:
     def by_local_search(
         self, random_starts: int, guesses: list[list[Floats]] | None = None
     ) -> None:
-        """Descend from each end's ``guesses``, or else the relaxation's solution; then from random points."""
-        for side in self._open_sides():
+        """Try each end's ``guesses``, or else the relaxation's solution, and then random points."""
+        for side in self._open_sides() if self.allowance.steps else ():
             rng = np.random.default_rng(side)
-            starts = [self.start(rng) for _ in range(self.allowance.of(random_starts))]
-            for x in [*(guesses or self._guesses)[side], *starts] if self.allowance.steps else ():
+            starts = [self._random(rng) for _ in range(self.allowance.of(random_starts))]
+            for x in [*(guesses or self._guesses)[side], *starts]:
                 if side in self._open_sides():
-                    padding = np.zeros(self.program.size - len(x))
-                    self._searches[side].improve(np.append(x, padding), self.ends[side])
+                    self._searches[side].improve(x, self.ends[side])
+
+    def _random(self, rng: np.random.Generator) -> Floats:
+        x = self.start(rng)
+        return np.append(x, np.zeros(self.program.size - len(x)))
 
     def by_branching(self) -> None:
         for side in (0, 1):
             end = self.ends[side]
-            if side not in self._open_sides() or not branch_and_bound.available():
+            if side not in self._open_sides():
                 continue
             x = branch_and_bound.branch_and_bound(
                 self._signed(side), end, self.allowance, self.scale
@@ -118,14 +121,16 @@ class PolynomialSolver:
                 self._searches[side].record(x, end)
                 self._searches[side].improve(x, end)
 
-    def solve(self, hint: Callable[[], None] | None = None) -> None:
+    def solve(self, hint: Callable[[], None] | None = None, *, points: bool = True) -> None:
         """Apply every method in turn. Raises OutOfTime, and leaves the ends valid, if time is up.
 
         ``hint`` is called if linear programs leave a gap, and may improve the ends from elsewhere.
+        Unless ``points`` are wanted for their own sake, they are sought only to help the branching.
         """
         self.by_linear_programs()
         self.by_relaxation()
         if hint is not None and self._open_sides():
             hint()
-        self.by_local_search(_RANDOM_STARTS)
+        if points or branch_and_bound.nodes_allowed(self.program, self.allowance):
+            self.by_local_search(_RANDOM_STARTS)
         self.by_branching()

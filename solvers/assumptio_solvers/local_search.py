@@ -8,7 +8,6 @@ A small charge on the step's length makes the last steps those of Newton's metho
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import highspy
 import numpy as np
@@ -17,11 +16,15 @@ from scipy import sparse
 from assumptio_solvers.arrays import Floats, Mask
 from assumptio_solvers.linear_programs import HIGHS_OPTIONS
 from assumptio_solvers.polynomial_programs import FEASIBLE, Allowance, Enclosure, PolynomialProgram
+from assumptio_solvers.root_search import root_near
 
 _PENALTIES = (3.0, 30.0, 1000.0)
 _STEP_CHARGE = 1e-6
 _MOST_STEPS = 40
-_SETTLED = 1e-12
+_SETTLED = 1e-10
+_NEAR = 3e-3
+_OFF_ZERO = 1e-9
+_USUAL_WORK = 60_000_000  # pivots, times rows
 _HARD = 1e4  # the penalty on a row that a nearest fit may not move
 
 
@@ -50,41 +53,18 @@ class LocalSearch:
         self._highs = highspy.Highs()
         for option, value in {"output_flag": False, "presolve": "off", **HIGHS_OPTIONS}.items():
             self._highs.setOptionValue(option, value)
-        self._highs.setOptionValue("simplex_iteration_limit", 20_000)
+        self._pivots_left = allowance.of(_USUAL_WORK / max(len(program.linear.equal), 1)) or 10_000
         self._basis: highspy.HighsBasis | None = None
 
-    @cached_property
-    def _lines(self) -> tuple[sparse.csr_array, sparse.csr_array]:
-        """The rows, the cost and the divisor: their parts in the monomials, and in x."""
-        linear = self.program.linear
-        divisor = 0 * linear.cost if linear.divisor is None else linear.divisor
-        targets = sparse.csc_array(np.array([linear.cost, divisor])[:, :-1])
-        lines = sparse.csc_array(sparse.vstack([linear.matrix, targets]))
-        count = len(self.program.monomials)
-        return sparse.csr_array(lines[:, :count]), sparse.csr_array(lines[:, count:])
-
     def _tangents(self, x: Floats, goal: float | None) -> tuple[sparse.csc_array, Floats]:
-        """Return the slopes and the values of the rows, and then of the goal less the target."""
-        program = self.program
-        columns = program.columns(x)
-        in_monomials, in_x = self._lines
-        slopes = in_monomials @ program.monomials.slopes(x) @ program.monomials.forms + in_x
-        count = len(program.linear.equal)
-        combination = np.zeros(2)
-        room = 0.0
-        if goal is not None and np.isfinite(target := program.target(columns)):
-            divisor = 1.0 if program.linear.divisor is None else program.linear.divisor @ columns
-            combination = np.array([-1.0, target]) / divisor
-            room = goal - target
-        rows = np.append(np.arange(count + 1), count)
-        where = rows, np.arange(count + 2)
-        merged = sparse.csr_array((np.append(np.ones(count), combination), where)) @ slopes
-        return sparse.csc_array(merged), np.append(program.rows(columns), room)
+        return sparse.csc_array(self.program.tangents(x, goal)), self.program.lines(x, goal)
 
     def _step(
         self, tangents: tuple[sparse.csc_array, Floats], x: Floats, radius: float, penalties: Floats
     ) -> tuple[Floats, float] | None:
         """Return the best point in the trust region by the tangents, and the merit that they predict."""
+        if not self._pivots_left:
+            return None
         slopes, values = tangents
         count, size = slopes.shape
         rows = np.arange(count)
@@ -109,7 +89,11 @@ class LocalSearch:
         )  # fmt: skip
         if self._basis is not None:
             self._highs.setBasis(self._basis)
+        self._highs.setOptionValue("simplex_iteration_limit", min(self._pivots_left, 2**30))
         self._highs.run()
+        self._pivots_left = max(
+            self._pivots_left - self._highs.getInfo().simplex_iteration_count, 0
+        )
         if self._highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
             self._basis = None
             return None
@@ -145,17 +129,16 @@ class LocalSearch:
                 radius = min(2 * radius, 1.0)
         return x
 
-    def _miss(self, x: Floats) -> float:
-        return float(self.program.violations(self.program.columns(x)).max(initial=0.0))
-
     def _penalties(self, nonlinear: float) -> Floats:
         return np.where(self.program.nonlinear, nonlinear, max(10 * nonlinear, 100.0))
 
     def record(self, x: Floats, end: Enclosure) -> None:
         """Restore a point that nearly fits, and record it if it then does."""
-        if self._miss(x) > _SETTLED:
+        if _SETTLED / 100 < self.program.miss(x) < _NEAR:
+            x = root_near(self.program, x, None, self.allowance)
+        if self.program.miss(x) > FEASIBLE:
             x = self._descend(_Merit(self.program, self._penalties(1.0)), x, 0.1)
-        if self._miss(x) <= FEASIBLE:
+        if self.program.miss(x) <= FEASIBLE:
             end.attain(self.program.target(self.program.columns(x)), x)
 
     def improve(self, x: Floats, end: Enclosure) -> None:
@@ -164,8 +147,12 @@ class LocalSearch:
         goal = max(end.outer, -1e3 * scale)
         for penalty in _PENALTIES:
             x = self._descend(_Merit(self.program, self._penalties(penalty * scale), goal), x, 0.25)
-            if self._miss(x) <= 1e-4:
+            if self.program.miss(x) <= 1e-4:
                 break
+        if 0 < self.program.target(self.program.columns(x)) - goal <= _NEAR * scale:
+            # The last stretch is often along a curve, which tangents follow only slowly.
+            finished = root_near(self.program, x + _OFF_ZERO, goal, self.allowance)
+            x = finished if self.program.miss(finished) <= FEASIBLE else x
         self.record(x, end)
 
     def nearest(self, x: Floats, movable: Mask, prices: Floats) -> tuple[float, Floats] | None:

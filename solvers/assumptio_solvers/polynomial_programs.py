@@ -20,6 +20,7 @@ from assumptio_solvers.linear_programs import LinearProgram
 NO_FACTOR = -1
 #: The most by which a witness may miss a row.
 FEASIBLE = 1e-9
+_FAR = 1e6
 
 
 class OutOfTime(Exception):
@@ -167,6 +168,42 @@ class PolynomialProgram:
         """Return the target; infinity where its divisor vanishes."""
         divisor = 1.0 if self.linear.divisor is None else self.linear.divisor @ columns
         return float(self.linear.cost @ columns / divisor) if abs(divisor) > FEASIBLE else np.inf
+
+    def lines(self, x: Floats, goal: float | None) -> Floats:
+        """Return the rows, and then any ``goal`` less the target; that is 0 if there is no goal."""
+        columns = self.columns(x)
+        room = 0.0 if goal is None else max(goal - self.target(columns), -_FAR)
+        return np.append(self.rows(columns), room)
+
+    @cached_property
+    def _by_columns(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """The rows, the cost and the divisor: their parts in the monomials, and in x."""
+        linear = self.linear
+        divisor = 0 * linear.cost if linear.divisor is None else linear.divisor
+        targets = sparse.csc_array(np.array([linear.cost, divisor])[:, :-1])
+        lines = sparse.csc_array(sparse.vstack([linear.matrix, targets]))
+        count = len(self.monomials)
+        return sparse.csr_array(lines[:, :count]), sparse.csr_array(lines[:, count:])
+
+    def tangents(self, x: Floats, goal: float | None) -> sparse.csr_array:
+        """Return the derivatives of :meth:`lines` in x."""
+        in_monomials, in_x = self._by_columns
+        slopes = in_monomials @ self.monomials.slopes(x) @ self.monomials.forms + in_x
+        # The lines of the cost and the divisor add up to that of the target.
+        weights = np.zeros(2)
+        if goal is not None and np.isfinite(target := self.target(columns := self.columns(x))):
+            divisor = 1.0 if self.linear.divisor is None else self.linear.divisor @ columns
+            weights = np.array([-1.0, target]) / divisor
+        starts = slopes.indptr
+        slopes.data[starts[-3] :] *= np.repeat(weights, np.diff(starts[-3:]))
+        shape = slopes.shape[0] - 1, slopes.shape[1]
+        merged = sparse.csr_array((slopes.data, slopes.indices, np.delete(starts, -2)), shape)
+        merged.sum_duplicates()
+        return merged
+
+    def miss(self, x: Floats) -> float:
+        """Return the most by which x breaks a row."""
+        return float(self.violations(self.columns(x)).max(initial=0.0))
 
     def _fixed_forms(self) -> Floats:
         """Return the value of each form that an equation gives by itself, else NaN; and then 1."""

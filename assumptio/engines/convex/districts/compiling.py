@@ -7,7 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from assumptio.engines.convex.districts.conjunctions import BlockFlows, TooLargeByDistrict
+from assumptio.engines.convex.districts.conjunctions import (
+    MAX_FLOWS,
+    BlockFlows,
+    TooLargeByDistrict,
+)
 from assumptio.engines.convex.districts.mechanisms import Mechanisms
 from assumptio.engines.convex.districts.reach import Reach
 from assumptio.engines.convex.districts.unknowns import DistrictUnknowns, NeedsTypes
@@ -67,7 +71,14 @@ class DistrictProgram:
                 typed.add(need.name)
 
     @classmethod
-    def on(cls, layout: Layout, mechanisms: Mechanisms, *, strict: bool = False) -> DistrictProgram:
+    def on(
+        cls,
+        layout: Layout,
+        mechanisms: Mechanisms,
+        *,
+        strict: bool = False,
+        most_flows: int = MAX_FLOWS,
+    ) -> DistrictProgram:
         """State every constraint, and then give the products that they use their unknowns.
 
         A ``strict`` program selects some of the population.
@@ -82,7 +93,7 @@ class DistrictProgram:
             program = _with_rows(program, "some are selected", ConstraintRows(floor, 1))
         entries = program.parametrised.entries
         used, place = np.unique(entries.column[entries.column >= 0], return_inverse=True)
-        blocks, monomial = unknowns.conjunctions.compiled(used)
+        blocks, monomial = unknowns.conjunctions.compiled(used, most_flows)
         monomial = np.where(blocks.monomials.degrees[monomial] > 0, monomial, -1)
         column = entries.column.copy()
         column[column >= 0] = monomial[place]

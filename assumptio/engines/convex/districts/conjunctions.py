@@ -107,7 +107,7 @@ class Conjunctions:
             codes.append(own)
         return np.concatenate(places), np.vstack(codes)
 
-    def compiled(self, used: Integers) -> tuple[BlockFlows, Integers]:
+    def compiled(self, used: Integers, most_flows: int) -> tuple[BlockFlows, Integers]:
         """Return flows for the ``used`` columns, and the monomial that each of those is."""
         width = max(self.entry_sizes, default=1)
         asked = dict.fromkeys(block for _, _, literals in self._batches for block in literals)
@@ -129,9 +129,9 @@ class Conjunctions:
                 )
             events = [tuple(divmod(c, width) for c in row if c >= 0) for row in distinct.tolist()]
             try:
-                flows[block] = ResponseFlows.of(events, self.entry_sizes, MAX_FLOWS - arcs)
+                flows[block] = ResponseFlows.of(events, self.entry_sizes, most_flows - arcs)
             except TooManyFlows:
-                raise TooLargeByDistrict(f"over {MAX_FLOWS:,} unknowns", MAX_FLOWS) from None
+                raise TooLargeByDistrict(f"over {most_flows:,} unknowns", most_flows) from None
             arcs += len(flows[block].arcs)
         products, monomial = distinct_products(factors)
         matrix = sparse.block_diag([each.forms for each in flows.values()] or [np.empty((0, 0))])

@@ -105,19 +105,19 @@ class Mechanisms:
         return self.first_entries[name] + self.setting(self.structure.parents[name], levels)
 
     def with_finite_causes(
-        self, districts: Collection[Names], states: int, first: Names
+        self, districts: Collection[Names], states: int, first: Names | None
     ) -> Mechanisms:
         """Return a part of the model, in which hidden causes have only so many ``states``.
 
-        In each of the districts, a few hidden causes that reach no variable twice stay unrestricted.
-        Any solution of the result is a structural model with the graph's independences.
+        In each of the districts, a few hidden causes that reach no variable twice stay unrestricted,
+        those of the ``first`` variables before others; none does if that is None. Any solution of the result is a structural model with the graph's independences.
         """
         structure = self.structure
         parents = dict(structure.parents)
         sources = dict(structure.sources)
         made_up: list[str] = []
         for district in districts:
-            free = disjoint_causes(structure, district, first)
+            free = [] if first is None else disjoint_causes(structure, district, first)
             for name in district:
                 sources[name] = frozenset(reached for reached in free if name in reached)
             for reached in hidden_causes(structure, district):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -25,7 +25,8 @@ MEETS = 1e-5
 OUT_OF_TIME = "The time limit was reached."
 INTERRUPTED = "The search was interrupted."
 #: The states of each finite hidden cause, and the number of starts, in each try for a witness.
-_TRIES = ((3, 2), (4, 2), (6, 1))
+_TRIES = ((2, 2), (3, 2), (4, 1))
+_MOST_WITNESS_UNKNOWNS = 4_000
 _FITS = 3
 
 
@@ -103,7 +104,7 @@ class DistrictSearch:
         """Work on the ends. ``hint`` may improve them from elsewhere, before the dearer methods."""
         with progress.timed():
             solver = self.solver(self.model.at(point, progress.shifts), progress.ends, allowance)
-            solver.solve(hint)
+            solver.solve(hint, points=not self.model.unknowns.data_rows.inexact)
 
     def may_fit(self, linear: LinearProgram, allowance: Allowance) -> bool:
         """Whether it is not proved that nothing meets these rows."""
@@ -141,11 +142,14 @@ class DistrictSearch:
     def _witness_model(self, states: int) -> DistrictProgram | None:
         mechanisms = self.model.mechanisms
         inexact = self.model.unknowns.data_rows.inexact
-        finite = mechanisms.with_finite_causes(inexact, states, self.layout.target.variables)
-        try:
-            return DistrictProgram.on(self.layout, finite if inexact else mechanisms, strict=True)
-        except TooLargeByDistrict:
-            return None
+        if not inexact:
+            return DistrictProgram.on(self.layout, mechanisms, strict=True)
+        most = _MOST_WITNESS_UNKNOWNS * max(self.layout.problem.budget, 1)
+        for unrestricted in (self.layout.target.variables, None):
+            finite = mechanisms.with_finite_causes(inexact, states, unrestricted)
+            with suppress(TooLargeByDistrict):
+                return DistrictProgram.on(self.layout, finite, strict=True, most_flows=int(most))
+        return None
 
     def find_witnesses(self, point: Floats, progress: Progress, allowance: Allowance) -> None:
         """Look for structural models at the ends. Where the program is exact, its own solutions are."""
