@@ -23,13 +23,14 @@ from assumptio_solvers.arrays import Floats
 from assumptio_solvers.linear_programs import Solver, feasible, oriented
 from assumptio_solvers.local_search import LocalSearch
 from assumptio_solvers.multilinear import Multilinear
-from assumptio_solvers.polynomial_programs import Allowance, Enclosure, PolynomialProgram
+from assumptio_solvers.polynomial_programs import FEASIBLE, Allowance, Enclosure, PolynomialProgram
 from assumptio_solvers.product_relaxation import MOST_PRODUCTS, relaxed
 
 RELAXATION = "the product relaxation"
 #: The gap, as a share of the target's scale, at which the work on an end stops.
 CLOSED = 1e-8
 _RANDOM_STARTS = 2
+_SHAKE = 0.3
 #: The enclosures of the least value of the target, and of minus the target.
 BothEnds = tuple[Enclosure, Enclosure]
 
@@ -99,11 +100,20 @@ class PolynomialSolver:
     ) -> None:
         """Try each end's ``guesses``, or else the relaxation's solution, and then random points."""
         for side in self._open_sides() if self.allowance.steps else ():
+            end = self.ends[side]
             rng = np.random.default_rng(side)
-            starts = [self._random(rng) for _ in range(self.allowance.of(random_starts))]
-            for x in [*(guesses or self._guesses)[side], *starts]:
+            for x in (guesses or self._guesses)[side]:
+                if self.program.miss(x) <= FEASIBLE:
+                    self._searches[side].record(x, end)
                 if side in self._open_sides():
-                    self._searches[side].improve(x, self.ends[side])
+                    self._searches[side].improve(x, end)
+            for start in range(self.allowance.of(random_starts)):
+                if side not in self._open_sides():
+                    break
+                x = self._random(rng)
+                if start % 2 and end.x is not None:  # every other start is near the best so far
+                    x = _SHAKE * x + (1 - _SHAKE) * end.x
+                self._searches[side].improve(x, end)
 
     def _random(self, rng: np.random.Generator) -> Floats:
         x = self.start(rng)

@@ -18,8 +18,8 @@ from assumptio_solvers.linear_programs import HIGHS_OPTIONS
 from assumptio_solvers.polynomial_programs import FEASIBLE, Allowance, Enclosure, PolynomialProgram
 from assumptio_solvers.root_search import root_near
 
-_PENALTIES = (3.0, 30.0, 1000.0)
-_STEP_CHARGE = 1e-6
+_PENALTIES = (0.5, 2.0, 20.0, 1000.0)
+_STEP_CHARGE = 1e-5
 _MOST_STEPS = 40
 _SETTLED = 1e-10
 _NEAR = 3e-3

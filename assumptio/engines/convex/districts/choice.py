@@ -38,7 +38,7 @@ def tightest(layout: Layout, solve: Solve) -> Surface:
         except Refused:
             pass
         else:
-            if model.mechanisms.typed or not model.program.layout.not_sharp:
+            if layout.kind == "types" or not model.program.layout.not_sharp:
                 return _nested(DistrictSurface(model, layout, solve), problem, solve)
     surface = ProgramSurface(layout, solve)
     return _nested(surface, problem, solve) if exact else surface

@@ -24,9 +24,10 @@ from assumptio_solvers.polynomial_programs import Allowance, Enclosure, OutOfTim
 MEETS = 1e-5
 OUT_OF_TIME = "The time limit was reached."
 INTERRUPTED = "The search was interrupted."
-#: The states of each finite hidden cause, and the number of starts, in each try for a witness.
-_TRIES = ((2, 2), (3, 2), (4, 1))
-_MOST_WITNESS_UNKNOWNS = 4_000
+#: The states of each finite hidden cause in each try for a witness, and the largest gap worth that try.
+_TRIES = ((3, np.inf), (4, 0.04), (6, 0.01), (5, 0.002))
+_WITNESS_WORK = 2_500  # starts, times unknowns
+_MOST_WITNESS_UNKNOWNS = 3_000
 _FITS = 3
 
 
@@ -164,9 +165,10 @@ class DistrictSearch:
         if shifts is not None and inexact:
             shifts = shifts[: self.model.cell_rows]
         guesses = [[] if inexact or end.x is None else [end.x] for end in progress.ends]
-        for states, starts in _TRIES if inexact else _TRIES[:1]:
+        for states, hopeless in _TRIES if inexact else _TRIES[:1]:
             best = progress.attained
-            if progress.stopped or max(np.subtract(best, goals)) <= CLOSED * self.scale:
+            gap = max(0.0 if a == b else a - b for a, b in zip(best, goals, strict=True)) / self.scale
+            if progress.stopped or gap <= CLOSED or gap > hopeless * max(allowance.steps, 1):
                 return
             model = self._witness_models.get(states, partial(self._witness_model, states))
             if model is None:
@@ -176,7 +178,7 @@ class DistrictSearch:
             solver = PolynomialSolver(program, model.blocks.random, allowance, ends, self.scale)
             try:
                 with progress.timed():
-                    solver.by_local_search(starts, guesses)
+                    solver.by_local_search(min(1 + _WITNESS_WORK // program.size, 5), guesses)
             finally:
                 self._keep(model, ends, progress)
 
