@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from assumptio.data.sources import Data
-from assumptio.errors import InputError, Refused
+from assumptio.errors import InputError, Refused, listing
 from assumptio.language.declaration import Level
 from assumptio.language.estimands import Effect
 from assumptio.problem.problem import Problem
@@ -76,6 +76,13 @@ class Correction(Reduction):
             return "corrected rows are no longer matched; use the unmatched data"
         if problem.errors == "classical":
             return "corrected rows do not have equal variances; drop errors="
+        if hidden := problem.graph.latent.intersection(problem.estimand.variables):
+            return (
+                f"it corrects measured variables, and {listing(sorted(hidden))} is latent; draw this "
+                "bias in the graph too, and limit it with Restrict"
+            )
+        if problem.graph.tagged("selected") and not problem.adjustment.identifies:
+            return "the sample is selected on a node; add Selected(), or draw this bias in the graph too"
         table = problem.table(missing_outcome=problem.keeps_missing_outcomes, whole=True)
         for name in self.variables:
             if name != problem.outcome and table[name].missing.any():

@@ -58,6 +58,16 @@ def _causes(problem: Problem, declared: Selected) -> tuple[str, ...]:
     return declared.on or (*(v for v in leading if v in parents), *sorted(parents - set(leading)))
 
 
+def _refuse_rules_on_selection(problem: Problem) -> None:
+    nodes = problem.graph.tagged("selected")
+    rules = (*problem.assumptions, *problem.relaxations)
+    if rivals := [each for each in rules if nodes.intersection(each.variables)]:
+        raise Refused(
+            f"Selected() states the chances of selection, and {listing(rivals)} limits them: they are "
+            "rival models of one doubt. Keep one."
+        )
+
+
 class UndoSelection(Correction):
     """Weight each unit by one over its chance of selection."""
 
@@ -81,6 +91,7 @@ class UndoSelection(Correction):
         """Read the causes of selection from the graph, which then has no more need of that node."""
         for each in problem.relaxed(Selected):
             on = _causes(problem, each)
+            _refuse_rules_on_selection(problem)
             sizes = None
             if isinstance(problem.data, Data):
                 sizes = tuple(len(levels_of(problem, name, "Selected")) for name in on)

@@ -110,7 +110,7 @@ def in_name_free_order(
     root: sparse.csr_array, mass: Floats, codes: Sequence[Integers]
 ) -> sparse.csr_array:
     """Sort R's columns by the counts alone, so that no name decides which random draw each gets."""
-    share = mass / mass.sum()
+    share = np.abs(mass) / mass.sum()  # a corrected cell may be negative
     margins = sum(np.sqrt(group_sums(levels, share))[levels] for levels in codes)
     cells = np.sqrt(share) + margins
     by_mass = cells @ root[: len(mass)]

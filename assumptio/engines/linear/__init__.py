@@ -41,14 +41,16 @@ def _columns(problem: Problem, *names: str) -> list[Column]:
 
 
 def _continuous_treatment(problem: Problem) -> bool:
-    """Whether the treatment is beyond bounds on cells: continuous, or a dose with nothing to bound it."""
+    """Whether the treatment is beyond bounds on cells: continuous, or a dose for a continuous outcome.
+
+    The assumptions play no part, or adding one could turn a point into bounds.
+    """
     if not (columns := _columns(problem, *problem.estimand.treatments, problem.outcome)):
         return False
     *causes, outcome = columns
-    unbounded = not outcome.discrete and all(each.about_estimation for each in problem.assumptions)
     steps = 2 if isinstance(problem.estimand, LATE) else 3
     return all(
-        not c.discrete or (unbounded and not c.factor and len(c.seen) >= steps) for c in causes
+        not c.discrete or (not outcome.discrete and not c.factor and len(c.seen) >= steps) for c in causes
     )
 
 
