@@ -128,3 +128,29 @@ def random_question(seed, most_nodes=5):
     levels = {"abcde"[rng.integers(2)]: 3} if rng.random() < 1 / 8 else {}
     estimand = EFFECTS[rng.integers(len(EFFECTS))](treatment, outcome)
     return StructuralModel(text, rng, levels, rising), estimand, [asm.Monotone(*e) for e in rising]
+
+
+def check_witness(bounds, end, study, cells):
+    """Assert that a witness has the table's cells, meets each Monotone and Restrict, and attains the end.
+
+    The last column of ``cells`` holds their masses.
+    """
+    units = bounds.witness(end).to_frame()
+    mass = units["probability"].to_numpy()
+    *names, masses = cells.columns
+    selected = np.prod([units[name] for name in study.graph.tagged("selected")], axis=0)
+    shown = pd.Series(mass * selected).groupby([units[name] for name in names]).sum()
+    table = cells.groupby(names)[masses].sum()
+    assert (shown / shown.sum()).sub(table / table.sum(), fill_value=0).abs().max() < 1e-7
+
+    def value(quantity):
+        return value_of(quantity, lambda node: units[str(node)].to_numpy(), mass)
+
+    assert abs(value(study.estimand.quantity) - getattr(bounds, end)) < 1e-5
+    for rule in study.problem.assumed(asm.Restrict):
+        assert all(value(each.smaller) <= value(each.larger) + 1e-8 for each in rule.inequalities)
+    for rule in study.problem.assumed(asm.Monotone):
+        if study.graph.parents(rule.b) == {rule.a}:
+            assert (units[f"{rule.b}({rule.a}=1)"] >= units[f"{rule.b}({rule.a}=0)"])[
+                mass > 1e-8
+            ].all()

@@ -83,7 +83,10 @@ def test_moments_that_fall_short_or_disagree():
 
 @pytest.mark.parametrize(
     "levels, assume, size",
-    [((5, 5, 5), [DEFIERS], "9,765,625 response types"), ((2, 9, 9), [], "6,973,568,802 pairs")],
+    [
+        ((7, 7, 7), [DEFIERS], "282,475,249 pairs"),
+        ((9, 9, 9), [], "31,381,059,609 pairs"),
+    ],
 )
 def test_a_program_past_the_limit_is_refused_with_its_size(levels, assume, size):
     with pytest.raises(asm.Refused, match=f"{size}.* the limit is"):

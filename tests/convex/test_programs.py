@@ -148,32 +148,44 @@ def test_an_assumption_does_not_cost_the_front_door(rule):
     assert world.study(ATE, [rule]).bounds().pieces[0] == pytest.approx((truth, truth), abs=1e-9)
 
 
-def test_more_independence_than_the_program_uses_is_conservative():
-    graph = "X -> M -> Y; X <-> Y"
-    bounds = study(COMPLIANT, graph=graph, estimand=asm.PNS("X", "Y"), names="XMY").bounds()
-    assert bounds.sharpness == "conservative"
-    assert "more independence" in bounds.reason
+def test_the_independence_of_a_mediator_narrows_the_set():
+    def necessity(graph):
+        return study(COMPLIANT, graph=graph, estimand=asm.PNS("X", "Y"), names="XMY").bounds()
+
+    apart = necessity("X -> M -> Y; X <-> Y")
+    merged = necessity("U [latent]; U -> {X M Y}; X -> M -> Y")
+    assert (apart.sharpness, merged.sharpness) == ("sharp", "sharp")
+    assert merged.lower <= apart.lower < apart.upper < merged.upper
 
 
 def test_a_mediator_can_narrow_the_set_under_mtr():
     def under_mtr(graph):
         return study(MONOTONE, asm.MTR(), graph=graph, names="XMY").bounds()
 
-    assert under_mtr("X -> M -> Y; X -> Y; X <-> Y").sharpness == "conservative"
-    assert under_mtr("U [latent]; U -> {X M Y}; X -> M -> Y; X -> Y").sharpness == "sharp"
+    apart = under_mtr("X -> M -> Y; X -> Y; X <-> Y")
+    merged = under_mtr("U [latent]; U -> {X M Y}; X -> M -> Y; X -> Y")
+    assert (apart.sharpness, merged.sharpness) == ("sharp", "sharp")
+    assert merged.lower <= apart.lower <= apart.upper <= merged.upper
 
 
 def test_a_monotone_instrument_that_acts_through_a_covariate():
     world = World("V -> W -> {X Y}; X -> Y; X <-> Y", 3, classes=5)
     bounds = world.study(ATE, [asm.MIV("V")]).bounds()
-    assert bounds.sharpness == "conservative"
-    assert "'V' has no edge to 'Y'" in bounds.reason
+    assert bounds.sharpness == "sharp"
+    for end in ("lower", "upper"):
+        units = bounds.witness(end).to_frame()
+        shares = units.groupby("V")["probability"].sum()
+        for outcome in ("Y(X=0)", "Y(X=1)"):
+            means = (units[outcome] * units["probability"]).groupby(units["V"]).sum() / shares
+            assert means[1] >= means[0] - 1e-9
 
 
-def test_the_levels_of_a_hidden_cause_are_listed_as_unused():
-    binary = asm.Levels("U", [0, 1])
-    bounds = study(COMPLIANT, binary, graph="U [latent]; U -> {X Y}; Z -> X -> Y").bounds()
-    assert (bounds.sharpness, bounds.unused) == ("conservative", (binary,))
+def test_the_levels_of_a_hidden_cause_narrow_the_set():
+    graph = "U [latent]; U -> {X Y}; Z -> X -> Y"
+    free = study(COMPLIANT, graph=graph).bounds()
+    binary = study(COMPLIANT, asm.Levels("U", [0, 1]), graph=graph).bounds()
+    assert binary.unused == ()
+    assert free.lower <= binary.lower <= binary.upper <= free.upper
 
 
 def test_the_share_harmed_counts_units_at_their_own_covariates():

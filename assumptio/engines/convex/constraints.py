@@ -184,6 +184,10 @@ def _breaches(
 def _share_breaking(
     rule: Assumption, formulation: Formulation, breaches: list[Node], slack: int | None
 ) -> Constraint:
+    if slack is None and formulation.unknowns.lazy and len(breaches) > 1:
+        # No unit may meet any breach, so they need not be told apart all at once.
+        forms = [_share_breaking(rule, formulation, [each], None).rows.form for each in breaches]
+        return Constraint(rule, ConstraintRows(AffineForms.sum(forms), 1), is_budget=True)
     classes = formulation.unknowns.classes(breaches)
     broken = np.any(np.broadcast_arrays(0 * classes.column, *classes.values), axis=0)
     if slack is None and not classes.factors:  # those unknowns are 0, whatever their weights

@@ -93,7 +93,8 @@ class Formulas(Engine):
         return problem.data is None or math.isfinite(self._accepted.value) or "its divisor is 0"
 
     def compile(self, problem: Problem) -> Surface:
-        from assumptio.engines.convex.identified.surface import FormulaSurface, PinnedByFormula
+        from assumptio.engines.convex.identified.pinned import PinnedToPoint
+        from assumptio.engines.convex.identified.surface import FormulaSurface
 
         plug_in = self._accepted
         if plug_in is None or plug_in.declared.problem is not problem:
@@ -102,7 +103,7 @@ class Formulas(Engine):
         if not plug_in.declared.shaped or problem.data is None:
             return FormulaSurface(plug_in, program)
         try:
-            return PinnedByFormula(program(), plug_in)
+            return PinnedToPoint(program(), FormulaSurface(plug_in), plug_in.layout)
         except Refused:
             if problem.relaxations:
                 raise
@@ -120,28 +121,41 @@ class Districts(Engine):
 
     def __init__(self, solve: Solve) -> None:
         self._solve = solve
-        self._accepted: tuple[Problem, DistrictProgram] | None = None
+        self._accepted: DistrictProgram | TooLargeByDistrict | None = None
+        self._problem: Problem | None = None
+
+    def _compiled(self, problem: Problem) -> DistrictProgram | TooLargeByDistrict:
+        if self._accepted is None or self._problem is not problem:
+            try:
+                self._accepted = _by_district(problem)
+            except TooLargeByDistrict as refusal:
+                self._accepted = refusal
+            self._problem = problem
+        return self._accepted
 
     def accepts(self, problem: Problem) -> bool | str:
+        from assumptio.engines.convex.districts.nesting import droppable
+
         if not _on_a_graph(problem) or problem.estimator is not None or problem.data is None:
             return False
+        selected = bool(problem.graph.tagged("selected"))
         try:
-            self._accepted = problem, _by_district(problem)
+            compiled = self._compiled(problem)
         except Refused as refusal:
-            meant = isinstance(refusal, TooLargeByDistrict) or bool(
-                problem.graph.tagged("selected")
-            )
-            return meant and str(refusal).rstrip(".")
-        except InputError:  # the study is of this kind, and compiling it says what is wrong
-            return bool(problem.graph.tagged("selected"))
-        return True
+            return selected and str(refusal).rstrip(".")
+        except InputError:  # compiling it says what is wrong, if the study is of this kind
+            return selected
+        if not isinstance(compiled, TooLargeByDistrict):
+            return True
+        relaxed = [each.assumption for each in problem.relaxed(Violated)]
+        return any(rule not in relaxed for rule in droppable(problem)) or str(compiled)
 
     def compile(self, problem: Problem) -> Surface:
-        from assumptio.engines.convex.districts.choice import by_district
+        from assumptio.engines.convex.districts.choice import by_district, without_rules
 
-        known = self._accepted is not None and self._accepted[0] is problem
-        model = self._accepted[1] if self._accepted and known else _by_district(problem)
-        return by_district(model, problem, self._solve)
+        if isinstance(compiled := self._compiled(problem), TooLargeByDistrict):
+            return without_rules(problem, self._solve, str(compiled))
+        return by_district(compiled, problem, self._solve)
 
 
 def _by_district(problem: Problem) -> DistrictProgram:

@@ -55,6 +55,8 @@ class Unknowns(ABC):
     size: int
     statistics: CellStatistics
     free = False
+    #: Whether the classes multiply with each further term, since no types are listed beforehand.
+    lazy = False
     choices: Integers | None = None
 
     def __init__(self, layout: Layout) -> None:

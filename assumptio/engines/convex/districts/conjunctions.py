@@ -131,7 +131,8 @@ class Conjunctions:
             try:
                 flows[block] = ResponseFlows.of(events, self.entry_sizes, most_flows - arcs)
             except TooManyFlows:
-                raise TooLargeByDistrict(f"over {most_flows:,} unknowns", most_flows) from None
+                size = f"over {most_flows:,} unknowns for {forms:,} counterfactual events,"
+                raise TooLargeByDistrict(size, most_flows) from None
             arcs += len(flows[block].arcs)
         products, monomial = distinct_products(factors)
         matrix = sparse.block_diag([each.forms for each in flows.values()] or [np.empty((0, 0))])

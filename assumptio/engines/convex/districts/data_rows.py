@@ -69,6 +69,10 @@ class DataRows:
         for district in self.mechanisms.blocks:
             others += self._independences(district, district, parts)
         others += (rows for part, whole in parts.items() for rows in self._of_part(part, whole))
+        if not self.mechanisms.blocks:  # a solver needs one unknown, so give it the number 1
+            literal = np.array(self.conjunctions.new_entry(1)), np.array(0)
+            one = AffineForms.of(0, self.conjunctions.columns(1, {("\0one",): [literal]}))
+            others.append(ConstraintRows(one - AffineForms.of(0, -1), 1, True))
         return [_stacked(cells), _stacked(others)]
 
     def share_selected(self, count: int = 1) -> Integers:

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from assumptio.data.sources import Data
 from assumptio.engines.convex.districts.certificates import graded, same_ends
 from assumptio.engines.convex.districts.search import MEETS
 from assumptio.engines.convex.joint_surface import widened_to
@@ -29,6 +30,7 @@ from assumptio.language.assumptions.shape import (
     Monotone,
     Restrict,
 )
+from assumptio.language.claims import Claim
 from assumptio.language.relaxations.violated import Violated
 from assumptio.problem.engine import Solve
 from assumptio.problem.problem import Problem
@@ -37,6 +39,7 @@ from assumptio.results.protocols import (
     Benchmarks,
     ClosedForms,
     Diagnostics,
+    DirectTests,
     Headline,
     IntervalMethods,
     Proofs,
@@ -83,12 +86,18 @@ def _is_settled(surface: Surface, point: Floats) -> bool:
 
 
 class WithinWeakerModels(Wrapper):
-    """The set of ``inner``, cut down to those of the same problem with fewer assumptions."""
+    """The set of ``inner``, cut down to those of the same problem with fewer assumptions.
+
+    Unless ``holds_all``, ``inner`` itself leaves some of the problem's assumptions out.
+    """
 
     passes = (Proofs, Diagnostics, SingleSolves, Benchmarks, Headline)
 
-    def __init__(self, inner: Surface, problem: Problem, solve: Solve) -> None:
+    def __init__(
+        self, inner: Surface, problem: Problem, solve: Solve, holds_all: bool = True
+    ) -> None:
         self._inherit(inner)
+        self.holds_all = holds_all
         self.parameters = inner.parameters
         self.problem = problem
         self.solve = solve
@@ -115,15 +124,16 @@ class WithinWeakerModels(Wrapper):
         same_question = surface.basis.label == problem.estimand.label
         if not same_question or any(each not in own for each in surface.basis.brings):
             return None
-        return surface.inner if isinstance(surface, WithinWeakerModels) else surface
+        if isinstance(surface, WithinWeakerModels):  # its own subsets are among these
+            return surface.inner if surface.holds_all else None
+        return surface
 
     def _narrowed(self, point: Floats) -> tuple[float, float]:
         sets = self.inner.sets(point[None])
         lower = float(sets.lower[0])
         upper = float(sets.upper[0])
-        rules = (
-            [] if not lower < upper or _is_settled(self.inner, point) else droppable(self.problem)
-        )
+        is_final = not lower < upper or (self.holds_all and _is_settled(self.inner, point))
+        rules = [] if is_final else droppable(self.problem)
         waiting = deque(frozenset([rule]) for rule in rules)
         seen = set(waiting)
         while waiting and lower < upper:
@@ -147,17 +157,28 @@ class WithinWeakerModels(Wrapper):
         ends = [self._ends.get(point.tobytes(), partial(self._narrowed, point)) for point in points]
         return Sets(*np.array(ends, dtype=float).reshape(-1, 2).T)
 
+    @property
+    def _is_exact(self) -> bool:
+        return not isinstance(self.problem.data, Data) or self.problem.read([]).sampling.exact
+
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
-        if not self.inner.noisy:  # type: ignore[attr-defined]
+        if self._is_exact:
             return self.sets(points)
         return self.inner.confidence(points, level, sides)
 
     def parameter_confidence(self, points: Floats, level: float) -> Sets:
-        if not self.inner.noisy:  # type: ignore[attr-defined]
+        if self._is_exact:
             return self.sets(points)
         return widened_to(self.inner.parameter_confidence(points, level), self.sets(points))
 
     tails = Surface.tails
+
+    def margins(
+        self, points: Floats, claim: Claim, level: float | None, sides: int
+    ) -> Floats | None:
+        if level is None or self._is_exact:
+            return None
+        return self.inner.part(DirectTests).margins(points, claim, level, sides)
 
     def solution(self, point: Floats) -> tuple[Sets, Account] | None:
         solved = self.inner.part(SingleSolves).solution(point)
@@ -171,12 +192,20 @@ class WithinWeakerModels(Wrapper):
             return own
         sets = self.sets(point[None])
         ends = np.array([sets.lower[0], sets.upper[0]])
-        attained = self.inner.part(Proofs).attained(point)
+        attained = self.attained(point)
         if ends[1] - ends[0] <= _SAME:
             return Account("sharp", f"{_FEWER} That leaves one value.")
         if attained is not None and np.allclose(attained, ends, 0, MEETS * min(1, np.ptp(ends))):
             return Account("sharp", f"{_FEWER} Structural models attain both ends.")
         return Account("conservative", f"{own.reason} {_FEWER}")
+
+    def attained(self, point: Floats) -> tuple[float, float] | None:
+        return self.inner.part(Proofs).attained(point) if self.holds_all else None
+
+    def witness(self, point: Floats, end: str) -> Any:
+        if not self.holds_all:
+            raise Refused("No program holds every assumption here, so there is no witness.")
+        return self.inner.part(Proofs).witness(point, end)
 
     def certificate(self, point: Floats) -> Any:
         if same_ends(self, self.inner, point):
@@ -185,7 +214,7 @@ class WithinWeakerModels(Wrapper):
 
     def using(self, method: str) -> Surface:
         other = self.inner.part(IntervalMethods).using(method)
-        return WithinWeakerModels(other, self.problem, self.solve)
+        return WithinWeakerModels(other, self.problem, self.solve, self.holds_all)
 
     def formula(self) -> Any:
         if not same_ends(self, self.inner, self.neutral):

@@ -167,7 +167,9 @@ class DistrictSearch:
         guesses = [[] if inexact or end.x is None else [end.x] for end in progress.ends]
         for states, hopeless in _TRIES if inexact else _TRIES[:1]:
             best = progress.attained
-            gap = max(0.0 if a == b else a - b for a, b in zip(best, goals, strict=True)) / self.scale
+            gap = (
+                max(0.0 if a == b else a - b for a, b in zip(best, goals, strict=True)) / self.scale
+            )
             if progress.stopped or gap <= CLOSED or gap > hopeless * max(allowance.steps, 1):
                 return
             model = self._witness_models.get(states, partial(self._witness_model, states))

@@ -23,6 +23,7 @@ from assumptio.engines.convex.refutation import Refutation, suspects
 from assumptio.engines.convex.surface import ProgramSurface
 from assumptio.errors import InputError, Refused
 from assumptio.language.assumptions.base import Assumption
+from assumptio.language.claims import Claim
 from assumptio.problem.engine import Solve
 from assumptio.problem.problem import Problem
 from assumptio.results.conflict import MISFIT
@@ -228,6 +229,19 @@ class DistrictSurface(JointSurface):
         if not self.noisy or self.method == "projection" or self.intervals.needs_projection:
             return self.confidence(points, level, 2)
         return super().parameter_confidence(points, level)
+
+    def margins(
+        self, points: Floats, claim: Claim, level: float | None, sides: int
+    ) -> Floats | None:
+        """Skip the confidence limits that cannot change the verdict."""
+        if level is None or not self.noisy or not claim.zonal or (1 - level) / sides > 0.25:
+            return None
+        if self.method != "projection" and not self.intervals.needs_projection:
+            return self.intervals.linear.margins(points, claim, level, sides)
+        margins = np.array(self.sets(points).margin(claim))
+        if (undecided := ~(margins < 0)).any():
+            margins[undecided] = self.confidence(points[undecided], level, sides).margin(claim)
+        return margins
 
     def using(self, method: str) -> Surface:
         self.intervals.relaxation.using(method)  # it refuses a method that does not apply

@@ -121,6 +121,7 @@ class DistrictUnknowns(Unknowns):
     """Each column stands for a product of ``conjunctions``, one from each of some districts."""
 
     name = "products of response probabilities"
+    lazy = True
     size = 0  # the columns are numbered as terms ask for them
 
     def __init__(self, layout: Layout, mechanisms: Mechanisms) -> None:
