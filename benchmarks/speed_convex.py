@@ -43,6 +43,7 @@ def sweep(given):
 
 
 def check_large(answers):
+    assert not answers["bounds"].empty
     assert answers["bounds"].certificate().verify()
 
 

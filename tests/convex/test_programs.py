@@ -66,7 +66,15 @@ def test_a_tipping_point_is_one_program():
     assert (found.at["share"], found.guarantee) == (pytest.approx(0.3), "exact")
 
 
-def test_generated_columns_equal_the_full_program():
+def test_five_levels_of_an_idle_instrument_give_the_bounds_without_one():
+    """Four fifths of the units lack each arm, and their outcome may be anything from 0 to 4."""
+    bounds = study(np.full(125, 10), asm.Levels("Y", range(5)), levels=(5, 5, 5)).bounds()
+    assert bounds.pieces == (pytest.approx((-3.2, 3.2)),)
+    assert bounds.certificate().verify()
+
+
+def test_generated_columns_equal_the_full_program(monkeypatch):
+    monkeypatch.setattr("assumptio.engines.convex.cell_layout._FEW", 100)
     world = World(INSTRUMENT, 1, {"Z": 4, "X": 3, "Y": 4}, classes=12)
     generated = world.study(ATE).bounds()
     listed = world.study(ATE, [asm.Always((X(Z=0) >= 0) | (X(Z=1) >= 0))]).bounds()

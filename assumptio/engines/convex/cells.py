@@ -242,9 +242,10 @@ class Generated(Outcomes):
     def data(self) -> list[ConstraintRows]:
         codes = self._levels_of_cells(self.blocks)
         observed = self._observed(codes, self.blocks) * -1
+        # The cells come first, since ``choices`` numbers their rows from 0.
         return [
-            self.whole(self.kinds),
             ConstraintRows(observed, len(codes[self.layout.outcome]), equal=True),
+            self.whole(self.kinds),
         ]
 
     def frame(self, x: Floats, solver: Solver | None) -> pd.DataFrame:
