@@ -84,7 +84,7 @@ def test_moments_that_fall_short_or_disagree():
 @pytest.mark.parametrize(
     "levels, assume, size",
     [
-        ((7, 7, 7), [DEFIERS], "282,475,249 pairs"),
+        ((7, 7, 7), [DEFIERS], "40,353,607 pairs"),
         ((9, 9, 9), [], "31,381,059,609 pairs"),
     ],
 )

@@ -255,7 +255,8 @@ class Generated(Outcomes):
         block = self.block[self.cell[owners]]
         unit, place = np.nonzero((block >= 0) & (masses > 0)[:, None])
         codes = {name: each[block[unit, place]] for name, each in self.settings.items()}
-        share = self.statistics.values()[self.statistics.probability(self.blocks, (), codes)]
+        factors = self.statistics.probability(self.blocks, (), codes)
+        share = self.statistics.values()[factors]
         arm = picks[unit, place]
         kind = self.kind[owners[unit]]
         codes |= {self.layout.treatment: arm, self.layout.outcome: self._under(arm, kind)}
