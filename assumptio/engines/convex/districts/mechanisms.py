@@ -110,7 +110,8 @@ class Mechanisms:
         """Return a part of the model, in which hidden causes have only so many ``states``.
 
         In each of the districts, a few hidden causes that reach no variable twice stay unrestricted,
-        those of the ``first`` variables before others; none does if that is None. Any solution of the result is a structural model with the graph's independences.
+        those of the ``first`` variables before others; none does if that is None. Any solution of the
+        result is a structural model with the graph's independences.
         """
         structure = self.structure
         parents = dict(structure.parents)

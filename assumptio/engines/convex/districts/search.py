@@ -1,21 +1,18 @@
-"""Solve a program by district at one point: proved ends first, and witnesses if they are asked for."""
+"""Solve a program by district at one point: its proved ends, and the nearest fit of a sample."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
 from assumptio.engines.convex.districts.compiling import DistrictProgram
-from assumptio.engines.convex.districts.conjunctions import TooLargeByDistrict
 from assumptio.engines.convex.possible import possible_range
-from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats
-from assumptio_solvers.enclosures import CLOSED, BothEnds, PolynomialSolver
+from assumptio_solvers.enclosures import BothEnds, PolynomialSolver
 from assumptio_solvers.linear_programs import LinearProgram
 from assumptio_solvers.local_search import LocalSearch
 from assumptio_solvers.polynomial_programs import Allowance, Enclosure, OutOfTime, PolynomialProgram
@@ -24,10 +21,6 @@ from assumptio_solvers.polynomial_programs import Allowance, Enclosure, OutOfTim
 MEETS = 1e-5
 OUT_OF_TIME = "The time limit was reached."
 INTERRUPTED = "The search was interrupted."
-#: The states of each finite hidden cause in each try for a witness, and the largest gap worth that try.
-_TRIES = ((3, np.inf), (4, 0.04), (6, 0.01), (5, 0.002))
-_WITNESS_WORK = 2_500  # starts, times unknowns
-_MOST_WITNESS_UNKNOWNS = 3_000
 _FITS = 3
 
 
@@ -81,7 +74,6 @@ class DistrictSearch:
         lo, hi = possible_range(replace(layout, rules={}), np.empty((1, 0)))
         width = float(hi[0] - lo[0])
         self.scale = width / 2 if 2 < width < np.inf else min(width, 1.0) or 1.0
-        self._witness_models: Memo[DistrictProgram | None] = Memo()
 
     def allowance(self) -> Allowance:
         """Start the clock for one set."""
@@ -139,54 +131,3 @@ class DistrictSearch:
             return None
         _, x = min(fits, key=lambda fit: round(fit[0], 10))
         return np.where(movable, -program.rows(program.columns(x)), 0.0)
-
-    def _witness_model(self, states: int) -> DistrictProgram | None:
-        mechanisms = self.model.mechanisms
-        inexact = self.model.unknowns.data_rows.inexact
-        if not inexact:
-            return DistrictProgram.on(self.layout, mechanisms, strict=True)
-        most = _MOST_WITNESS_UNKNOWNS * max(self.layout.problem.budget, 1)
-        for unrestricted in (self.layout.target.variables, None):
-            finite = mechanisms.with_finite_causes(inexact, states, unrestricted)
-            with suppress(TooLargeByDistrict):
-                return DistrictProgram.on(self.layout, finite, strict=True, most_flows=int(most))
-        return None
-
-    def find_witnesses(self, point: Floats, progress: Progress, allowance: Allowance) -> None:
-        """Look for structural models at the ends. Where the program is exact, its own solutions are."""
-        inexact = self.model.unknowns.data_rows.inexact
-        progress.witnesses = [None, None]
-        if not inexact and not self.model.mechanisms.selected:
-            self._keep(self.model, progress.ends, progress)
-            return
-        # The relaxed model's own best is as far as any witness can get, once that is proved.
-        goals = [end.inner if end.gap <= MEETS * self.scale else end.outer for end in progress.ends]
-        shifts = progress.shifts
-        if shifts is not None and inexact:
-            shifts = shifts[: self.model.cell_rows]
-        guesses = [[] if inexact or end.x is None else [end.x] for end in progress.ends]
-        for states, hopeless in _TRIES if inexact else _TRIES[:1]:
-            best = progress.attained
-            gap = (
-                max(0.0 if a == b else a - b for a, b in zip(best, goals, strict=True)) / self.scale
-            )
-            if progress.stopped or gap <= CLOSED or gap > hopeless * max(allowance.steps, 1):
-                return
-            model = self._witness_models.get(states, partial(self._witness_model, states))
-            if model is None:
-                return
-            ends = Enclosure(goals[0], best[0]), Enclosure(goals[1], best[1])
-            program = model.at(point, shifts)
-            solver = PolynomialSolver(program, model.blocks.random, allowance, ends, self.scale)
-            try:
-                with progress.timed():
-                    solver.by_local_search(min(1 + _WITNESS_WORK // program.size, 5), guesses)
-            finally:
-                self._keep(model, ends, progress)
-
-    @staticmethod
-    def _keep(model: DistrictProgram, ends: BothEnds, progress: Progress) -> None:
-        assert progress.witnesses is not None
-        for side, end in enumerate(ends):
-            if end.x is not None:
-                progress.witnesses[side] = Attainment(model, end.x, (1 - 2 * side) * end.inner)

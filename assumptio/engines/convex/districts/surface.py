@@ -15,6 +15,7 @@ from assumptio.engines.convex.districts.certificates import graded, same_ends
 from assumptio.engines.convex.districts.compiling import DistrictProgram
 from assumptio.engines.convex.districts.intervals import DistrictIntervals
 from assumptio.engines.convex.districts.search import INTERRUPTED, MEETS, DistrictSearch, Progress
+from assumptio.engines.convex.districts.witness_search import WitnessSearch
 from assumptio.engines.convex.districts.witnesses import units_of
 from assumptio.engines.convex.joint_surface import JointSurface, widened_to
 from assumptio.engines.convex.layout import Layout
@@ -66,6 +67,7 @@ class DistrictSurface(JointSurface):
         self.solve = solve
         self.parameters = layout.problem.parameters
         self.search = DistrictSearch(model)
+        self.witness_search = WitnessSearch(self.search)
         self.merged = _Merged(merged, solve)
         self.intervals = DistrictIntervals(self.search, self.merged, solve)
         self.noisy = layout.table is not None and not layout.table.sampling.exact
@@ -151,7 +153,7 @@ class DistrictSurface(JointSurface):
             if not reusable:
                 self._prove(point, progress, allowance)
             if witnesses and progress.witnesses is None and not progress.empty:
-                self.search.find_witnesses(point, progress, allowance)
+                self.witness_search.run(point, progress, allowance)
         except KeyboardInterrupt:
             if not afresh:
                 raise
