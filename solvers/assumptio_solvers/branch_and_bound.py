@@ -13,11 +13,14 @@ from scipy import sparse
 
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.polynomial_programs import NO_FACTOR, Allowance, Enclosure, PolynomialProgram
+from assumptio_solvers.product_relaxation import relaxed
 
 SCIP = "SCIP's branch and bound"
 MARGIN = 1e-6
-_USUAL_WORK = 5_000_000  # nodes, times the products, times the columns
-_FEWEST_NODES = 50
+_USUAL_WORK = 100_000_000  # nodes, times the square of the columns
+_MOST_NODES = 5_000
+_MOST_RELAXED = 600  # further columns
+_FEWEST_NODES = 100
 # With any finer tolerance, SCIP's linear solver prints complaints that cannot be turned off.
 _OPTIONS = {
     "numerics/feastol": 1e-7,
@@ -40,8 +43,8 @@ def available() -> bool:
 def nodes_allowed(program: PolynomialProgram, allowance: Allowance) -> int:
     """Return how many nodes the allowance buys; 0 if too few to be of use, or without SCIP."""
     products = int(np.maximum(program.monomials.degrees - 1, 0).sum())
-    nodes = allowance.of(_USUAL_WORK / max(products * (products + program.size), 1_000))
-    return nodes if nodes >= _FEWEST_NODES and available() else 0
+    nodes = allowance.of(min(_USUAL_WORK / (products + program.size) ** 2, _MOST_NODES))
+    return nodes if products and nodes >= _FEWEST_NODES and available() else 0
 
 
 class _ScipModel:
@@ -59,7 +62,8 @@ class _ScipModel:
             tuple(f for f in row if f != NO_FACTOR) for row in program.monomials.factors.tolist()
         )
         self.columns = [*map(self._product, factors), *self.x]
-        linear = program.linear
+        linear = relaxed(program, _MOST_RELAXED)  # its rows tighten the bound at every node
+        self.columns += [self.model.addVar(lb=0.0) for _ in linear.free[len(self.columns) :]]
         rows = sparse.csr_array(linear.matrix)
         for row, (constant, equal) in enumerate(zip(linear.constant, linear.equal, strict=True)):
             if rows.indptr[row + 1] > rows.indptr[row]:
