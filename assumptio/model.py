@@ -35,7 +35,7 @@ from assumptio.results.bounds import Bounds
 from assumptio.results.explanation import Explanation
 from assumptio.results.frontier import Frontier
 from assumptio.results.posterior import Posterior
-from assumptio.results.protocols import ClosedForms, Likelihood, MatchedDesign, Proofs
+from assumptio.results.protocols import Likelihood, MatchedDesign, Proofs
 from assumptio.results.robustness import Robustness
 from assumptio.results.surface import Surface
 from assumptio.results.tipping import Curve, Nearest, TippingPoint
@@ -92,6 +92,11 @@ class Model:
         parts = filter(None, (relaxed, held and f"assuming {held}"))
         return "; ".join([", ".join(parts) or "nothing relaxed", *self._changes])
 
+    @property
+    def changes(self) -> tuple[str, ...]:
+        """What ``fix``, ``limit`` and ``using`` have changed, in words."""
+        return self._changes
+
     def assumptions(self) -> AssumptionGraph:
         """Return what the model rests on, with those that it relaxes marked.
 
@@ -110,12 +115,24 @@ class Model:
         Explanation
             An answer to print.
         """
-        return self._explain(self.problem)
+        return self._explain(self.problem).labelled(self.problem.labels)
 
     def formula(self) -> Formula | BoundsFormula:
-        """Return the closed form in observed quantities and the parameters."""
-        neutral = {p.name: p.neutral for p in self.parameters if p.neutral is not None}
-        return self.surface.part(ClosedForms).formula().given(neutral)
+        """Return the closed form in observed quantities and the parameters.
+
+        Returns
+        -------
+        Formula or BoundsFormula
+            It evaluates to what :meth:`at` returns, or refuses.
+
+        Examples
+        --------
+        >>> asm.published(2.0).relax(asm.Confounder()).formula().expr
+        -effect*imbalance + estimate
+        """
+        from assumptio.derivations.finishing import model_formula
+
+        return model_formula(self.problem, self.surface)
 
     def at(self, /, **values: float) -> Bounds:
         """Return the set of effects at one point.
@@ -538,7 +555,8 @@ class Model:
         """
         from assumptio.planner.calibration import calibrate
 
-        return calibrate(self.problem, self.surface, self._refit, evidence, path, level)
+        floor = calibrate(self.problem, self.surface, self._refit, evidence, path, level)
+        return floor.labelled(self.problem.labels)
 
     def _refit(self, problem: Problem) -> Surface:
         """Compile another problem, and change its surface as this model's was changed."""
@@ -582,7 +600,8 @@ class Model:
         Subgroups
             Adjusted p-values at any Γ, and each subgroup's tipping point.
         """
-        return self.surface.part(MatchedDesign).subgroups(method, claim, one_sided)
+        tests = self.surface.part(MatchedDesign).subgroups(method, claim, one_sided)
+        return tests.labelled(self.problem.labels)
 
     def profile(self) -> Profile:
         """Return the likelihood of a selection model along its parameter.
@@ -592,7 +611,7 @@ class Model:
         Profile
             The profile likelihood, with its peaks and intervals.
         """
-        return self.surface.part(Likelihood).profile()
+        return self.surface.part(Likelihood).profile().labelled(self.problem.labels)
 
     def __repr__(self) -> str:
         ranges = [
@@ -601,7 +620,8 @@ class Model:
             for p in self.parameters
         ]
         head = f"Model of the {self.surface.basis.label}: {self.name}"
-        return "\n".join([head, f"Baseline: {self.surface.basis.estimator}", *ranges])
+        estimator = self.problem.labels.in_sentence(self.surface.basis.estimator)
+        return "\n".join([head, f"Baseline: {estimator}", *ranges])
 
 
 def _short(relaxation: object) -> str:

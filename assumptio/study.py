@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from assumptio.data.sources import Data
 from assumptio.data.summaries import Summary
-from assumptio.engines import linear, panel
+from assumptio.engines import panel
 from assumptio.errors import InputError, Refused
 from assumptio.graph import Graph
 from assumptio.inference.design import LEVERAGE_POWERS
@@ -26,11 +26,13 @@ from assumptio.language.estimands import Estimand, Query
 from assumptio.language.estimators.base import Estimator
 from assumptio.language.regressors import EncodedTerm, Terms
 from assumptio.language.relaxations.base import Relaxation
+from assumptio.language.relaxations.parametrised import Parametrised, set_apart
 from assumptio.language.terms import Quantity
 from assumptio.model import Model
 from assumptio.planner import lattice
 from assumptio.problem import subsets
 from assumptio.problem.assumptions import assumption_graph
+from assumptio.problem.labelling import labelled_basis, with_labels
 from assumptio.problem.problem import Problem
 from assumptio.reductions import chain
 from assumptio.reductions.walk import resolved
@@ -39,7 +41,7 @@ from assumptio.results.bounds import Bounds
 from assumptio.results.event_study import EventStudy
 from assumptio.results.explanation import Explanation
 from assumptio.results.lattice import Lattice
-from assumptio.results.surface import Basis
+from assumptio.results.surface import Basis, Surface
 
 if TYPE_CHECKING:
     from assumptio.results.formula import BoundsFormula, Formula
@@ -60,6 +62,12 @@ def _assumptions(given: Any) -> tuple[Assumption, ...]:
     listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     checked = (_checked(each, Assumption, "an assumption, such as asm.MTR()") for each in listed)
     return tuple(dict.fromkeys(checked))
+
+
+def _solve(problem: Problem) -> Surface:
+    surface = chain.solve(problem)
+    surface.basis = labelled_basis(surface.basis, problem)
+    return surface
 
 
 class Study:
@@ -97,6 +105,10 @@ class Study:
         The set is valid at any budget, and 0 leaves only linear programs.
     time_limit : float, optional
         The most seconds to spend on searching for one such set.
+    labels : mapping, optional
+        What results, plots and reports show in place of variables' names, as in
+        ``{"wt82_71": "weight change (kg)"}``. A closing bracket gives the unit. Arguments and
+        the frames that methods return keep the names.
 
     Examples
     --------
@@ -121,6 +133,7 @@ class Study:
         solver: str | None = None,
         budget: float = 1.0,
         time_limit: float | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> None:
         asked = Query(estimand) if isinstance(estimand, Quantity) else estimand
         if estimator is not None:
@@ -130,7 +143,7 @@ class Study:
             graph,
             _checked(asked, Estimand, "an estimand, such as asm.ATE('t', 'y')"),
             data if isinstance(data, Data | Summary | None) else Data(data),
-            _assumptions(assume),
+            *set_apart(_assumptions(assume)),
             adjust=None if adjust is None else check_names("adjust", adjust),
             estimator=estimator,
             errors=check_choice("errors", errors, tuple(LEVERAGE_POWERS)),
@@ -140,6 +153,8 @@ class Study:
             budget=check_number("budget", budget, 0, 1e6),
             time_limit=None if time_limit is None else check_number("time_limit", time_limit, 0),
         ).check()
+        if labels is not None:
+            self._problem = with_labels(self._problem, labels)
 
     @classmethod
     def of(cls, problem: Problem) -> Study:
@@ -190,8 +205,32 @@ class Study:
         Study
             A new study; this one is unchanged.
         """
-        assumptions = _assumptions((*self._problem.assumptions, *more))
-        return Study.of(replace(self._problem, assumptions=assumptions))
+        declared = (*self._opened, *_assumptions((*self._problem.assumptions, *more)))
+        assumptions, opened = set_apart(declared)
+        return Study.of(replace(self._problem, assumptions=assumptions, relaxations=opened))
+
+    def labelled(self, labels: Mapping[str, str]) -> Study:
+        """Return the study with further labels, as for one that ``fitted`` or ``published`` made.
+
+        Parameters
+        ----------
+        labels : mapping
+            What output shows in place of variables' names.
+
+        Returns
+        -------
+        Study
+            The same study in all else.
+
+        Examples
+        --------
+        >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [1, 2, 2, 3]})
+        >>> study = asm.Study("t -> y", asm.ATE("t", "y"), data=table)
+        >>> print(study.labelled({"y": "weight (kg)"}).bounds())
+        ATE of t on weight (kg): 1 (identified)
+        ...
+        """
+        return Study.of(with_labels(self._problem, labels))
 
     def relax(self, *relaxations: Relaxation) -> Model:
         """Return the sensitivity model that weakens the study's assumptions in these ways at once.
@@ -199,7 +238,8 @@ class Study:
         Parameters
         ----------
         *relaxations : Relaxation
-            Their order does not change the answers.
+            Their order does not change the answers. A ``Restrict`` or a ``Support`` that holds a
+            ``Parameter`` counts as one.
 
         Returns
         -------
@@ -211,10 +251,19 @@ class Study:
         >>> [p.name for p in asm.published(2.0).relax(asm.Confounder(), asm.FixedGap(1)).parameters]
         ['effect', 'imbalance', 'odds']
         """
+        plain, opened = set_apart((*self._opened, *relaxations))
+        problem = resolved(self._relaxed(*plain, *opened))
+        return Model(problem, _solve(problem), _solve, chain.explain)
+
+    @property
+    def _opened(self) -> tuple[Parametrised, ...]:
+        """The assumptions that hold parameters, as a relaxation that every model of the study has."""
+        return self._problem.relaxed(Parametrised)
+
+    def _relaxed(self, *relaxations: Relaxation) -> Problem:
         for each in relaxations:
             _checked(each, Relaxation, "a relaxation, such as asm.MSM()")
-        problem = resolved(replace(self._problem, relaxations=relaxations))
-        return Model(problem, chain.solve(problem), chain.solve, chain.explain)
+        return replace(self._problem, relaxations=relaxations)
 
     @cached_property
     def _unrelaxed(self) -> Model:
@@ -231,22 +280,72 @@ class Study:
         return self._unrelaxed.at()
 
     def formula(self) -> Formula | BoundsFormula:
-        """Return the effect, or its bounds, in observed quantities."""
+        """Return the effect, or its bounds, in observed quantities. It needs no data.
+
+        Returns
+        -------
+        Formula or BoundsFormula
+            The formula that identifies the effect or, where none does, one for each end of its set.
+
+        Examples
+        --------
+        >>> print(asm.Study("X -> {T Y}; T -> Y", asm.ATE("T", "Y")).formula())
+        effect = Σ_X (E[Y | T = 1, X] - E[Y | T = 0, X])·P(X)
+        ...
+        """
         return self._unrelaxed.formula()
 
-    def bias(self, estimator: Estimator) -> Formula:
-        """Return the estimator's limit minus the effect, derived from the graph alone.
+    def bias(
+        self,
+        estimator: Estimator,
+        *relaxations: Relaxation,
+        standardized: bool = False,
+        relative: bool | None = None,
+    ) -> Formula:
+        """Return an estimator's bias in large samples, derived from the graph alone.
 
         The adjustment set need not be valid here: that is the point.
 
+        Parameters
+        ----------
+        estimator : Estimator
+            The bias of ``OLS``, ``TwoSLS``, ``FrontDoor`` and ``ProductOfCoefficients`` is that in a
+            linear model of the graph. That of ``Standardized`` needs no model.
+        *relaxations : Relaxation
+            What else befalls the data: ``Mismeasured`` in a linear model; ``Misclassified``,
+            ``Selected`` and ``BinaryConfounder`` for ``Standardized``.
+        standardized : bool
+            Whether every variable of a linear model has variance 1.
+        relative : bool, optional
+            Whether to give the estimator's limit over the effect, and not less it. That is the
+            default for a ratio.
+
+        Returns
+        -------
+        Formula
+            The bias, in quantities of the true model.
+
+        References
+        ----------
+        Pearl (2013), Journal of Causal Inference 1, 155-170. VanderWeele and Arah (2011),
+        Epidemiology 22, 42-52.
+
+        Examples
+        --------
         >>> study = asm.Study("U [latent]; U -> {T Y}; T -> Y", asm.ATE("T", "Y"))
         >>> study.bias(asm.OLS()).evaluate({asm.coef("U", "T"): 1, asm.coef("U", "Y"): 3})
         1.5
         """
-        self.graph.resolve(
-            _checked(estimator, Estimator, "an estimator, such as asm.OLS()").variables
+        from assumptio.reductions.biases import bias_of
+
+        _checked(estimator, Estimator, "an estimator, such as asm.OLS()")
+        self.graph.resolve(estimator.variables)
+        return bias_of(
+            self._relaxed(*relaxations),
+            estimator,
+            standardized=check_choice("standardized", standardized, (False, True)),
+            relative=check_choice("relative", relative, (None, False, True)),
         )
-        return linear.bias(self._problem, estimator)
 
     def assumptions(self) -> AssumptionGraph:
         """Return what the study rests on, and what can relax each assumption.
@@ -288,17 +387,23 @@ class Study:
         ----------
         Manski (2003). Partial Identification of Probability Distributions. Springer.
         """
-        problem, estimand = self._problem, self._problem.estimand
+        if self._opened:
+            raise Refused(
+                f"A lattice needs numbers in place of the parameters of {self._opened[0]!r}."
+            )
+        problem = self._problem
+        estimand = problem.estimand
         varied = subsets.droppable(problem, assumptions)
-        return lattice.lattice(
+        subsets_solved = lattice.lattice(
             varied,
             [(each, weaker) for each in varied for weaker in each.implies(estimand)],
             partial(subsets.rung, problem, varied, chain.solve),
-            label=estimand.label,
+            label=problem.labels.relabelled(estimand).label,
             null=estimand.null,
             prune=prune,
             n_jobs=n_jobs,
         )
+        return subsets_solved.labelled(problem.labels)
 
     def explain(self) -> Explanation:
         """Return the chain that answers ``bounds()``, and why other solvers declined.
@@ -308,7 +413,7 @@ class Study:
         Explanation
             An answer to print.
         """
-        return chain.explain(self._problem)
+        return chain.explain(self._problem).labelled(self._problem.labels)
 
     def overlap(self, *, augmented: bool | None = None) -> Overlap:
         """Return the propensity's diagnostics, and the trimming threshold of Crump et al. (2009).
@@ -331,7 +436,7 @@ class Study:
         """
         from assumptio.engines.weighting.overlap import overlap
 
-        return overlap(self._problem, augmented)
+        return overlap(self._problem, augmented).labelled(self._problem.labels)
 
     def event_study(self, level: float = 0.95) -> EventStudy:
         """Return the coefficient at each event time of a study of a DynamicATT, to print or plot.
@@ -346,7 +451,7 @@ class Study:
         EventStudy
             The coefficients and their covariance.
         """
-        return panel.event_study(self._problem, level)
+        return panel.event_study(self._problem, level).labelled(self._problem.labels)
 
     def trimming(self, *, augmented: bool | None = None) -> Model:
         """Return the effect among units whose propensity is within ``alpha`` of neither 0 nor 1.
@@ -375,7 +480,8 @@ class Study:
 
     def __repr__(self) -> str:
         problem = self._problem
-        lines = [f"Study of the {problem.estimand.label}", f"Data: {problem.data!r}"]
+        effect = problem.labels.relabelled(problem.estimand).label
+        lines = [f"Study of the {effect}", f"Data: {problem.data!r}"]
         if problem.assumptions:
             lines.append(f"Assuming: {', '.join(map(repr, problem.assumptions))}")
         if problem.terms is not None:
@@ -383,7 +489,7 @@ class Study:
         if problem.estimator is not None:
             lines.append(f"Estimator: {problem.estimator!r}")
         try:
-            lines.append(f"Adjustment: {problem.adjustment}")
+            lines.append(problem.labels.in_sentence(f"Adjustment: {problem.adjustment}"))
         except InputError as error:
             lines.append(f"Adjustment: {error}")
         return "\n".join(lines)

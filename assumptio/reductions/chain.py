@@ -18,6 +18,7 @@ from assumptio.language.assumptions.base import (
 from assumptio.language.assumptions.missing import MissingAtRandom
 from assumptio.language.estimands import ATE, ATT, Contrast, OddsRatio, Query, RiskRatio
 from assumptio.language.panel import DynamicATT
+from assumptio.language.relaxations.confounding import BinaryConfounder
 from assumptio.language.relaxations.weighting import MSM
 from assumptio.problem.problem import Problem
 from assumptio.reductions import walk
@@ -118,6 +119,19 @@ def _answer(problem: Problem, steps: list[Reduction]) -> engines.Choice | StepGr
         return replace(choice, declined=reasons)
 
 
+def _in_symbols(problem: Problem, steps: list[Reduction]) -> Surface | None:
+    """Return the model of a study without data, if its formula is derived from a table of symbols."""
+    modelled = any(isinstance(each, MSM | BinaryConfounder) for each in problem.relaxations)
+    if problem.data is not None or not (
+        steps or modelled or isinstance(problem.estimand, OddsRatio)
+    ):
+        return None
+    from assumptio.derivations.corrections import SymbolicSurface, why_not_derived
+
+    taken = [step.relaxations for step in steps]
+    return None if why_not_derived(problem, taken) else SymbolicSurface(problem, taken)
+
+
 def _unaccounted(problem: Problem) -> Surface:
     if (outside := engines.outside_engine(problem)) is not None:
         return outside.compile(problem)
@@ -125,6 +139,8 @@ def _unaccounted(problem: Problem) -> Surface:
     if steps and (last := steps[-1]).after:
         _require(last, problem)
         return last.invert(problem, solve(last.apply(problem, {})))
+    if (symbolic := _in_symbols(problem, steps)) is not None:
+        return symbolic
     if steps and type(steps[0]).compile is not Reduction.compile:
         _require(steps[0], problem)
         if (own := steps[0].compile(problem, solve)) is not None:
@@ -161,6 +177,13 @@ def explain(problem: Problem) -> Explanation:
     return replace(_explained(problem), not_identified=engines.convex.not_identified(problem))
 
 
+def _explained_by_step(problem: Problem, step: Reduction, adjustment: str) -> Explanation:
+    if (verdict := step.accepts(problem)) is not True:
+        return Explanation(None, ((step.name, str(verdict)),), adjustment)
+    inner = _explained(step.apply(problem, {}))
+    return replace(inner, engine=inner.engine or step.name, chain=(_link(step), *inner.chain))
+
+
 def _explained(problem: Problem) -> Explanation:
     problem = _with_baseline(problem)
     try:
@@ -173,11 +196,11 @@ def _explained(problem: Problem) -> Explanation:
     if steps and (last := steps[-1]).after:
         inner = _explained(last.apply(problem, {}))
         return replace(inner, adjustment=adjustment, chain=(*inner.chain, _link(last)))
-    if steps and type(first := steps[0]).compile is not Reduction.compile:
-        if (verdict := first.accepts(problem)) is not True:
-            return Explanation(None, ((first.name, str(verdict)),), adjustment)
-        inner = _explained(first.apply(problem, {}))
-        return replace(inner, engine=inner.engine or first.name, chain=(_link(first), *inner.chain))
+    if _in_symbols(problem, steps) is not None:
+        links = (*map(_link, steps), _solver_link(problem, "symbols"))
+        return Explanation("symbols", (), adjustment, links)
+    if steps and type(steps[0]).compile is not Reduction.compile:
+        return _explained_by_step(problem, steps[0], adjustment)
     try:
         answer = _answer(problem, steps)
     except Refused as refusal:

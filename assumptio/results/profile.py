@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from assumptio.display.tables import interval, number
+from assumptio.display.digits import Rounding
+from assumptio.display.tables import number
 from assumptio.errors import InputError, Refused
 from assumptio.language.declaration import check_choice, check_level, check_number
-from assumptio.results.answer import Answer
+from assumptio.results.answer import Answer, Presentation
 from assumptio.results.bounds import Interval
 from assumptio.results.normal import quantile
 from assumptio.results.sets import Pieces, union
@@ -46,7 +47,7 @@ class Fit(Answer):
     _tabular = True
 
     def headline(self) -> str:
-        error = "" if math.isnan(self.se) else f" (SE {number(self.se)})"
+        error = "" if math.isnan(self.se) else f" (standard error {number(self.se)})"
         return (
             f"At c_y = {number(self.c_y)} (rho = {number(self.rho)}) the log-likelihood is "
             f"{self.loglik:.2f} and the estimate {number(self.estimate)}{error}."
@@ -66,7 +67,7 @@ class JointTest(Answer):
     def headline(self) -> str:
         return (
             "Joint test of missingness at random and normality: likelihood ratio "
-            f"{number(self.statistic)}, p = {number(self.p_value, 3)}. A rejection cannot say which "
+            f"{number(self.statistic, 3)}, p = {number(self.p_value, 2)}. A rejection cannot say which "
             "of the two fails; a skewed residual is enough."
         )
 
@@ -163,29 +164,33 @@ class Profile(Answer):
 
     def headline(self) -> str:
         best, label = self.best, self._surface.basis.label
-        where = f"at c_y = {number(best.c_y)} (rho = {number(best.rho)})"
+        where = f"at c_y = {number(best.c_y, 3)} (rho = {number(best.rho, 3)})"
         if self.boundary:
             where = f"at the boundary, rho = {best.rho:+.0f}"
         lines = [
-            f"Selection model for the {label}: the likelihood is highest {where}",
-            f"The estimate there is {number(best.estimate)}, against "
-            f"{number(self.at_random.estimate)} if outcomes are missing at random. The normal law "
+            f"Selection model for the {label}: the likelihood is highest {where}.",
+            f"The estimate there is {number(best.estimate, 3)}, against "
+            f"{number(self.at_random.estimate, 3)} if outcomes are missing at random. Normality "
             "picks this point; the recorded data alone cannot.",
         ]
         if self.boundary:
             lines.append(
                 "A boundary fit makes recording a hard cut on the outcome. It has no Wald interval, "
-                "and the chi-square law of its likelihood ratios is only a guide."
+                "and the chi-square distribution of its likelihood ratios is only a guide."
             )
         if len(self.peaks) > 1:
             lines.append(f"The likelihood has {len(self.peaks)} peaks.")
         if self._fitter.objection:
             lines.append(f"No interval is given. {self._fitter.objection}")
         elif self._fitter.genuine:
-            lines.append(f"95% profile-likelihood set: {interval(self.interval().pieces)}.")
-        elif not self.boundary:
+            ends = self.interval().pieces
             lines.append(
-                f"95% Wald interval, with sandwich errors: {interval(self.wald().pieces)}."
+                f"95% profile-likelihood interval: {Rounding.of(np.ravel(ends)).pieces(ends)}."
+            )
+        elif not self.boundary:
+            ends = self.wald().pieces
+            lines.append(
+                f"95% Wald interval, with sandwich standard errors: {Rounding.of(ends[0]).pieces(ends)}."
             )
         if self._fitter.genuine:
             lines.append(self.test().headline())
@@ -200,6 +205,17 @@ class Profile(Answer):
         if self.boundary:
             frame.loc[0, ["c_y", "rho"]] = np.sign(self.best.rho) * np.array([np.inf, 1.0])
         return frame
+
+    def presentation(self) -> Presentation:
+        return Presentation(
+            "The selection model's likelihood",
+            "The profile likelihood of the selection coefficient and, below it, the estimate.",
+            "The likelihood's peaks, and the fit if outcomes are missing at random.",
+            "We profiled the likelihood of the normal selection model (Heckman 1979) over its "
+            "selection coefficient.",
+            {"c_y": "selection coefficient", "rho": "ρ", "loglik": "log-likelihood"},
+            height=4.6,
+        )
 
     def to_frame(self) -> pd.DataFrame:
         return _frame(self._scan, _COLUMNS)

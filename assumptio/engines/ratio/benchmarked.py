@@ -58,14 +58,6 @@ class RiskRatioSurface(Surface):
     def convention(self) -> Convention:
         return E_VALUE
 
-    def factor_steps(self) -> tuple[Any, tuple[tuple[Any, Any], ...], dict[Any, str]]:
-        """Return the bias factor's symbol, the step that defines it, and the ratios' LaTeX."""
-        from sympy import Symbol
-
-        factor, (a, b) = Symbol("B"), (parameter.symbol for parameter in self.parameters)
-        tex = {a: r"\mathrm{RR}_{TU}", b: r"\mathrm{RR}_{UY}"}
-        return factor, ((factor, a * b / (a + b - 1)),), tex
-
     def observed_factor(self, lower: float, upper: float) -> float:
         """Return the ratio between the confidence limit nearer the null and another fit's."""
         if not isinstance(self.problem.estimand, RiskRatio):
@@ -130,7 +122,7 @@ class RiskRatioSurface(Surface):
             lower = values["dropped_lower"]
             upper = check_number(f"dropped_upper of {covariate!r}", values["dropped_upper"], lower)
             both = e_value(self.observed_factor(lower, upper))
-            custom = f"{_CUSTOM}, from the move in the confidence limit"
+            custom = f"{_CUSTOM}, from the move in the confidence interval"
             return _benchmark(covariate, both, both, custom, observed_evalue=both)
         ratios = [check_number(f"{key} of {covariate!r}", values[key], 1) for key in keys]
         rr_tu, rr_uy = ratios if keys is forms[0] else np.repeat(e_value(ratios[0]), 2)

@@ -9,6 +9,7 @@ from assumptio.errors import InputError, listing
 from assumptio.language.assumptions.base import Assumption
 from assumptio.language.assumptions.sampling import NoMeasurementError, NoSelection
 from assumptio.language.declaration import Level, check_choice, check_name, check_names, declaration
+from assumptio.language.description import Description
 from assumptio.language.estimands import Estimand
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.base import Relaxation
@@ -99,6 +100,27 @@ class Misclassified(Relaxation):
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
         return [NoMeasurementError(self.variable)]
 
+    @property
+    def description(self) -> Description:
+        groups = [""] if self.by is None else [f" ({self.by} = {v})" for v in self.levels]
+        subject = "" if self.name is None else f" for {self.variable}"
+        names = {
+            name: f"{rate}{subject}{group}"
+            for rate in ("sensitivity", "specificity")
+            for name, group in zip(self.names(rate), groups, strict=True)
+        }
+        within = "" if self.by is None else f" at each level of {self.by}"
+        method = (
+            f"We corrected for misclassification of {self.variable}, at a stated sensitivity and "
+            f"specificity{within} (Barron 1977)."
+        )
+        if self.at_least:
+            method = (
+                f"We bounded the bias from misclassifying {self.variable}, given the least that its "
+                f"sensitivity and specificity can be{within} (Molinari 2008)."
+            )
+        return Description(f"misclassification of {self.variable}", method, names)
+
 
 @declaration
 class Selected(Relaxation):
@@ -137,8 +159,8 @@ class Selected(Relaxation):
     as_recorded: Any = ()
     _: KW_ONLY
     odds_ratio: bool = False
-    #: How many levels each variable has, which a study reads from its data.
-    sizes: tuple[int, ...] | None = field(default=None, repr=False, compare=False)
+    #: Each variable's levels, which a study reads from its data.
+    levels: tuple[tuple[Level, ...], ...] | None = field(default=None, repr=False, compare=False)
     starts_from_estimate = False
 
     def __post_init__(self) -> None:
@@ -162,12 +184,35 @@ class Selected(Relaxation):
         return self.on or ()
 
     @property
+    def sizes(self) -> tuple[int, ...]:
+        """How many levels each variable has."""
+        return tuple(map(len, self._levels))
+
+    @property
+    def _levels(self) -> tuple[tuple[Level, ...], ...]:
+        return self.levels or ((0, 1),) * len(self.on or "ty")
+
+    @property
     def parameters(self) -> tuple[Parameter, ...]:
         if self.odds_ratio:
             return (Parameter("odds_ratio", 1, 0, open=True, unit="odds ratio"),)
-        sizes = self.sizes or (2,) * len(self.on or "ty")
-        cells = ("".join(map(str, digits)) for digits in product(*map(range, sizes)))
+        cells = ("".join(map(str, digits)) for digits in product(*map(range, self.sizes)))
         return tuple(Parameter(f"p_{c}", 1, 0, 1, open=True, unit="probability") for c in cells)
 
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
         return [NoSelection()]
+
+    @property
+    def description(self) -> Description:
+        causes = self.on or ("the treatment", "the outcome")
+        names = {"odds_ratio": "selection odds ratio"}
+        if not self.odds_ratio:
+            for parameter, cell in zip(self.parameters, product(*self._levels), strict=True):
+                levels = (f"{cause} = {level}" for cause, level in zip(causes, cell, strict=True))
+                names[parameter.name] = f"selection probability ({', '.join(levels)})"
+        return Description(
+            "selection into the sample",
+            f"We let the probability of being in the sample depend on {' and '.join(causes)}, and "
+            "weighted each unit by its inverse (Kleinbaum, Morgenstern and Kupper 1981).",
+            names,
+        )

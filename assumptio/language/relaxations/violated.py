@@ -15,6 +15,7 @@ from assumptio.language.assumptions.shape import (
     Restrict,
 )
 from assumptio.language.declaration import check_name, declaration
+from assumptio.language.description import Description
 from assumptio.language.estimands import Estimand
 from assumptio.language.parameters import Parameter
 from assumptio.language.relaxations.base import Relaxation
@@ -89,3 +90,19 @@ class Violated(Relaxation):
 
     def weakens(self, estimand: Estimand, declared: tuple[Assumption, ...]) -> Iterable[Assumption]:
         return (self.assumption,)
+
+    @property
+    def description(self) -> Description:
+        words = self.assumption.words
+        method = (
+            f"We allowed a slack in each inequality of the assumption that {words} (Manski and "
+            "Pepper 2018)."
+        )
+        if self.by_share:
+            method = (
+                f"We allowed a share of units to be exceptions to the assumption that {words} "
+                "(Duarte et al. 2024)."
+            )
+        called = "share of exceptions" if self.by_share else "slack"
+        title = f"violations of {self.assumption.title}"
+        return Description(title, method, {self.parameters[0].name: called})
