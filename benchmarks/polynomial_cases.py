@@ -1,4 +1,4 @@
-"""The reference cases for programs by district, as studies. Their tables and answers are with the tests."""
+"""The reference cases for programs by district, as studies. The tests hold their tables."""
 
 import json
 from functools import cache

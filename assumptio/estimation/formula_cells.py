@@ -55,7 +55,9 @@ class FormulaCells:
         if isinstance(expression, SumOver):
             body = self.of(expression.body)
             axes = self.axes(expression.names)
-            return body.values.sum(axes, keepdims=True), body.defined.all(axes, keepdims=True)
+            return body.values.sum(axes, keepdims=True), np.asarray(
+                body.defined.all(axes, keepdims=True)
+            )
         if isinstance(expression, QuotientOf):
             above = self.of(expression.numerator)
             below = self.of(expression.denominator)

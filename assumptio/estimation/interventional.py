@@ -127,7 +127,7 @@ class InterventionalMean:
         weights = (self.term - self.value * self.event) * self.idle_weights / self.divisor
         estimate = Estimate.of(rows.design, self.value, 0.0)
         representer = np.zeros(rows.design.sampling.rows)
-        slopes = np.zeros(len(rows.design.arms))
+        slopes: Floats = np.zeros(len(rows.design.arms))
         for leaf, gradient in self.tables.gradient(self.kernel, weights).items():
             means = rows.cell_means(leaf.given)
             scales = self._row_scales(rows, leaf, means, gradient)

@@ -1,31 +1,20 @@
-"""The causal graph as a frozen value."""
+"""The causal graph, and the questions that it answers without data."""
 
 from __future__ import annotations
 
-import copy
-import os
 from collections.abc import Iterable, Iterator
-from functools import cached_property
-from itertools import combinations, product
-from typing import TYPE_CHECKING
+from itertools import combinations
 
 import networkx as nx
 
-from assumptio.errors import InputError, Refused, listing, suggestion
+from assumptio.errors import InputError, Refused, listing
 from assumptio.graph import id_algorithm, identification
-from assumptio.graph.drawing import TAGS, Drawing
+from assumptio.graph.diagram import Diagram, Names
 from assumptio.graph.findings import AdjustmentSet, AdjustmentSets, Instruments
-from assumptio.graph.separation import NONE, Dag, Nodes, closure
-from assumptio.graph.text import read, write
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-Names = str | Iterable[str]
-Pair = tuple[str, str]
+from assumptio.graph.separation import NONE, Nodes
 
 
-class Graph:
+class Graph(Diagram):
     """A causal DAG, in which every absent edge is an assumption.
 
     ``a -> b`` is a direct cause and ``a <-> b`` an unnamed latent common cause. Where a method's
@@ -49,152 +38,33 @@ class Graph:
     {'age'}
     """
 
-    def __init__(self, text: str | os.PathLike[str], *, latent: Names = ()) -> None:
-        if not isinstance(text, str | os.PathLike):
-            raise InputError(
-                f"A graph is dagitty, DOT or GML text, or a path; got {type(text).__name__}. "
-                "For a networkx graph use Graph.from_networkx."
-            )
-        self._adopt(read(text), latent)
-
-    def _adopt(self, drawing: Drawing, latent: Names = ()) -> Graph:
-        self._drawing = drawing
-        for name in self.resolve(latent):
-            drawing.add_node(name, {"latent": True})
-        self._directed = nx.DiGraph(list(drawing.directed))
-        self._directed.add_nodes_from(drawing.nodes)
-        if not nx.is_directed_acyclic_graph(self._directed):
-            cycle = [a for a, _ in nx.find_cycle(self._directed)]
-            raise InputError(
-                f"The graph has a cycle: {' -> '.join([*cycle, cycle[0]])}. Remove one of these "
-                "edges, or split a variable into its earlier and later values."
-            )
-        if loops := [a for a, b in drawing.bidirected if a == b]:
-            raise InputError(f"{listing(loops)} is joined to itself by '<->'; remove that edge.")
-        return self
-
-    @classmethod
-    def _of(cls, drawing: Drawing, latent: Names = ()) -> Graph:
-        return cls.__new__(cls)._adopt(drawing, latent)
-
-    @classmethod
-    def from_networkx(cls, graph: nx.DiGraph, *, latent: Names = ()) -> Graph:
-        """Read a directed networkx graph, in the conventions of :meth:`to_networkx`."""
-        if not graph.is_directed():
-            raise InputError("The networkx graph is undirected; give a DiGraph.")
-        drawing = Drawing(attributes=dict(graph.graph))
-        for node, attributes in graph.nodes(data=True):
-            tags = {key: bool(v) if key in TAGS else v for key, v in attributes.items()}
-            if str(tags.pop("observed", "yes")).lower() in ("no", "false"):
-                tags["latent"] = True
-            drawing.add_node(str(node), tags)
-        if len(drawing.nodes) < len(graph):
-            raise InputError("Two nodes of the networkx graph print alike; rename one.")
-        for a, b, attributes in graph.edges(data=True):
-            rest = {key: v for key, v in attributes.items() if key != "dir"}
-            arrow = {"both": "<->", "back": "<-"}.get(attributes.get("dir"), "->")
-            drawing.add_edge(str(a), arrow, str(b), rest)
-        for a, b in drawing.attributes.pop("bidirected", ()):  # type: ignore[union-attr, str-unpack]
-            drawing.add_edge(str(a), "<->", str(b), {})
-        return cls._of(drawing, latent)
-
-    def to_networkx(self) -> nx.DiGraph:
-        """Return a DiGraph of the directed edges, with tags as node attributes.
-
-        The pairs joined by ``<->`` are in its graph attribute ``bidirected``.
-        """
-        graph = nx.DiGraph()
-        graph.graph.update(self._drawing.attributes, bidirected=list(self.bidirected))
-        graph.add_nodes_from(self._drawing.nodes.items())
-        graph.add_edges_from((a, b, at) for (a, b), at in self._drawing.directed.items())
-        return graph
-
-    def to_dagitty(self) -> str:
-        """Return text that pastes into the dagitty web tool, positions and labels included."""
-        return write(self._drawing)
-
-    @property
-    def nodes(self) -> tuple[str, ...]:
-        return tuple(self._drawing.nodes)
-
-    @property
-    def edges(self) -> tuple[Pair, ...]:
-        """The directed edges, as (cause, effect)."""
-        return tuple(self._drawing.directed)
-
-    @property
-    def bidirected(self) -> tuple[Pair, ...]:
-        return tuple(self._drawing.bidirected)
-
-    def tagged(self, tag: str) -> Nodes:
-        """Return the nodes tagged exposure, outcome, latent, adjusted or selected."""
-        if tag not in TAGS:
-            raise InputError(f"{tag!r} is not a tag. {suggestion(tag, set(TAGS.values()))}")
-        return frozenset(name for name, at in self._drawing.nodes.items() if at.get(TAGS[tag]))
-
-    @property
-    def latent(self) -> Nodes:
-        return self.tagged("latent")
-
-    @property
-    def observed(self) -> tuple[str, ...]:
-        return tuple(name for name in self.nodes if name in self.dag.observed)
-
-    @cached_property
-    def order(self) -> tuple[str, ...]:
-        """The nodes, causes first, ties broken by name."""
-        return tuple(nx.lexicographical_topological_sort(self._directed))
-
-    @cached_property
-    def _expanded(self) -> nx.DiGraph:
-        graph = self._directed.copy()
-        for pair in self.bidirected:
-            graph.add_edges_from((f"\0{pair!r}", end) for end in pair)
-        return graph
-
-    @cached_property
-    def dag(self) -> Dag:
-        """Adjacency sets for the searches that networkx lacks."""
-        graph = self._expanded
-        return Dag(
-            {node: frozenset(graph.pred[node]) for node in graph},
-            {node: frozenset(graph.succ[node]) for node in graph},
-            frozenset(self.nodes) - self.latent,
-        )
-
-    def resolve(self, names: Names) -> Nodes:
-        """Return one name or several as a set, having checked that each is a node."""
-        wanted = [names] if isinstance(names, str) else list(names)
-        for name in wanted:
-            if name not in self._drawing.nodes:
-                raise InputError(f"{name!r} is not in the graph. {suggestion(name, self.nodes)}")
-        return frozenset(wanted)
-
-    def parents(self, node: str) -> Nodes:
-        self.resolve(node)
-        return frozenset(self._directed.pred[node])
-
-    def children(self, node: str) -> Nodes:
-        self.resolve(node)
-        return frozenset(self._directed.succ[node])
-
-    def ancestors(self, nodes: Names, *, avoid: Names = ()) -> Nodes:
-        """Return the nodes and all with a directed path to them that stays out of ``avoid``."""
-        return closure(self.resolve(nodes), self._directed.pred, self.resolve(avoid))
-
-    def descendants(self, nodes: Names) -> Nodes:
-        """Return the nodes and all that they cause."""
-        return closure(self.resolve(nodes), self._directed.succ)
-
     def d_separated(self, a: Names, b: Names, given: Names = ()) -> bool:
-        """Whether ``given`` blocks every path between ``a`` and ``b``."""
-        first, second, held = self.resolve(a), self.resolve(b), self.resolve(given)
+        """Say whether some nodes block every path between two sets of others.
+
+        Parameters
+        ----------
+        a, b : str or iterable of str
+            The two sets.
+        given : str or iterable of str, optional
+            The nodes conditioned on.
+
+        Returns
+        -------
+        bool
+        """
+        first, second, held = map(self.resolve, (a, b, given))
         if shared := first & second | (first | second) & held:
             raise InputError(f"{listing(sorted(shared))} is in two of the three sets; keep one.")
         return bool(nx.is_d_separator(self._expanded, set(first), set(second), set(held)))
 
     def independences(self) -> Iterator[tuple[str, str, Nodes]]:
-        """Yield (a, b, given) for each minimal observed set that separates two observed nodes."""
+        """List the conditional independences of measured variables that the graph implies.
+
+        Yields
+        ------
+        tuple
+            (a, b, given), for each minimal set of measured nodes that separates a from b.
+        """
         for a, b in combinations(sorted(self.dag.observed), 2):
             ends = frozenset([a]), frozenset([b])
             for given in self.dag.minimal_separators(*ends, NONE, self.dag.observed):
@@ -212,7 +82,20 @@ class Graph:
     def back_door(
         self, x: Names | None = None, y: Names | None = None, *, direct: bool = False
     ) -> identification.BackDoor:
-        """Return the proper back-door graph for the total, or controlled direct, effect."""
+        """Return the graph without the first edge of each causal path.
+
+        Parameters
+        ----------
+        x, y : str or iterable of str, optional
+            The treatments and the outcomes.
+        direct : bool, default False
+            Whether to ask about the controlled direct effect, and not the total one.
+
+        Returns
+        -------
+        BackDoor
+            The proper back-door graph, on which the searches for covariates run.
+        """
         causes, effects = self._ends(x, y)
         selected = self.tagged("selected") - causes
         return identification.BackDoor(self.dag, causes, effects, selected, direct=direct)
@@ -225,18 +108,34 @@ class Graph:
         direct: bool = False,
         limit: int | None = None,
     ) -> AdjustmentSets:
-        """Yield the minimal valid adjustment sets that hold every node tagged ``adjusted``.
+        """Find the minimal valid adjustment sets that hold every node tagged ``adjusted``.
 
         A set is valid when it holds no descendant of a node on a causal path and blocks every
-        other path (Shpitser, VanderWeele and Robins 2010). ``direct`` asks about the controlled
-        direct effect.
+        other path (Shpitser, VanderWeele and Robins 2010).
 
+        Parameters
+        ----------
+        x, y : str or iterable of str, optional
+            The treatments and the outcomes.
+        direct : bool, default False
+            Whether to ask about the controlled direct effect, and not the total one.
+        limit : int, optional
+            The most sets to list.
+
+        Returns
+        -------
+        AdjustmentSets
+            An iterator, which is false if no set exists.
+
+        Examples
+        --------
         >>> asm.Graph("x -> y").adjustment_sets("x", "y")
         no adjustment needed
         >>> asm.Graph("x -> y; x <-> y").adjustment_sets("x", "y")
         no adjustment set exists: a non-causal path between treatment and outcome stays open
         """
-        door, forced = self.back_door(x, y, direct=direct), self.tagged("adjusted")
+        door = self.back_door(x, y, direct=direct)
+        forced = self.tagged("adjusted")
         reason = ""
         if next(door.minimal_sets(forced), None) is None:
             reason = door.objection(forced) or ""
@@ -252,44 +151,139 @@ class Graph:
     def is_adjustment_set(
         self, x: Names, y: Names, given: Names = (), *, direct: bool = False
     ) -> bool:
+        """Say whether adjusting for some covariates identifies the effect.
+
+        Parameters
+        ----------
+        x, y : str or iterable of str
+            The treatments and the outcomes.
+        given : str or iterable of str, optional
+            The covariates.
+        direct : bool, default False
+            Whether to ask about the controlled direct effect, and not the total one.
+
+        Returns
+        -------
+        bool
+        """
         return self.back_door(x, y, direct=direct).objection(self.resolve(given)) is None
 
     def canonical_set(self, x: Names | None = None, y: Names | None = None) -> Nodes | None:
-        """Return the permitted ancestors of x and y if they are valid; if not, no set is."""
+        """Return the permitted ancestors of x and y, if adjusting for them is valid.
+
+        Parameters
+        ----------
+        x, y : str or iterable of str, optional
+            The treatments and the outcomes.
+
+        Returns
+        -------
+        frozenset of str or None
+            None says that no set is valid.
+        """
         return self.back_door(x, y).canonical_set()
 
     def optimal_set(
         self, x: Names | None = None, y: Names | None = None, *, minimal: bool = False
     ) -> Nodes | None:
-        """Return the valid set of least asymptotic variance, or the best of the minimal ones.
+        """Return the valid adjustment set of least asymptotic variance.
 
-        The first is the parents of the causal nodes (Henckel, Perkovic and Maathuis 2022), and
-        is None where one of them is latent. The second exists whenever any set does.
+        It is the parents of the nodes on causal paths (Henckel, Perkovic and Maathuis 2022).
+
+        Parameters
+        ----------
+        x, y : str or iterable of str, optional
+            The treatments and the outcomes.
+        minimal : bool, default False
+            Whether to take the best of the minimal sets, which exists whenever any set does.
+
+        Returns
+        -------
+        frozenset of str or None
+            None if one of those parents is latent, or no set is valid.
         """
         door = self.back_door(x, y)
         return door.optimal_minimal_set() if minimal else door.optimal_set()
 
     def instruments(self, x: str | None = None, y: str | None = None) -> Instruments:
-        """Return the observed nodes that reach x, and y only through x, given some covariates.
+        """Find the measured nodes that reach x, and reach y only through x, given some covariates.
 
+        Parameters
+        ----------
+        x, y : str, optional
+            The treatment and the outcome.
+
+        Returns
+        -------
+        Instruments
+            A dict from each instrument to covariates given which it is one.
+
+        Examples
+        --------
         >>> asm.Graph("u -> {y w}; w -> z -> x -> y", latent="u").instruments("x", "y")
         'z' given {'w'}
         """
         return Instruments(self.back_door(x, y).instruments())
 
     def is_instrument(self, z: str, x: str, y: str, given: Names = ()) -> bool:
+        """Say whether a node is an instrument.
+
+        Parameters
+        ----------
+        z, x, y : str
+            The node, the treatment and the outcome.
+        given : str or iterable of str, optional
+            The covariates conditioned on.
+
+        Returns
+        -------
+        bool
+        """
         self.resolve(z)
         return self.back_door(x, y).is_instrument(z, self.resolve(given))
 
     def front_door_set(self, x: Names | None = None, y: Names | None = None) -> Nodes | None:
-        """Return mediators that meet the front-door criterion (Pearl 1995), or None."""
+        """Find mediators that meet the front-door criterion (Pearl 1995).
+
+        Parameters
+        ----------
+        x, y : str or iterable of str, optional
+            The treatments and the outcomes.
+
+        Returns
+        -------
+        frozenset of str or None
+        """
         return identification.front_door_set(self.dag, *self._ends(x, y))
 
     def is_front_door(self, mediators: Names, x: Names, y: Names) -> bool:
+        """Say whether some mediators meet the front-door criterion.
+
+        Parameters
+        ----------
+        mediators : str or iterable of str
+            The mediators.
+        x, y : str or iterable of str
+            The treatments and the outcomes.
+
+        Returns
+        -------
+        bool
+        """
         return identification.is_front_door(self.dag, *self._ends(x, y), self.resolve(mediators))
 
     def mixed(self, order: Iterable[str] | None = None) -> id_algorithm.MixedGraph:
-        """Return the latent projection as adjacency sets, in this causal order or the default."""
+        """Return the latent projection as adjacency sets, for the ID algorithm.
+
+        Parameters
+        ----------
+        order : iterable of str, optional
+            The nodes, causes first. The default is ``order``.
+
+        Returns
+        -------
+        MixedGraph
+        """
         projected = self.project() if self.latent else self
         siblings: dict[str, set[str]] = {name: set() for name in projected.nodes}
         for a, b in projected.bidirected:
@@ -301,6 +295,12 @@ class Graph:
     def districts(self) -> list[Nodes]:
         """Return the sets of measured variables that hidden causes join, also called c-components.
 
+        Returns
+        -------
+        list of frozenset of str
+
+        Examples
+        --------
         >>> [sorted(each) for each in asm.Graph("x -> m -> y; x <-> y").districts()]
         [['x', 'y'], ['m']]
         """
@@ -343,75 +343,7 @@ class Graph:
             raise InputError(f"{listing(sorted(hidden))} is latent; name measured variables.")
         if selected := self.tagged("selected"):
             raise Refused(
-                f"The sample is selected on {listing(sorted(selected))}; ID ignores that."
+                f"The sample is selected on {listing(sorted(selected))}; ID does not apply."
             )
         exchanged = id_algorithm.exchangeable_conditions(self.dag, causes, effects, held)
         return id_algorithm.identify(self.mixed(), [*causes], [*effects], [*held], exchanged)
-
-    def project(self, hide: Names = ()) -> Graph:
-        """Return the latent projection (Verma and Pearl 1990), with ``hide`` latent as well.
-
-        It keeps separation and identifiability, but not inequality constraints.
-
-        >>> asm.Graph("u [latent]; u -> {a b}").project().bidirected
-        (('a', 'b'),)
-        """
-        hidden = self.latent | self.resolve(hide)
-        seen_below: dict[str, set[str]] = {}
-
-        def stand_ins(node: str) -> set[str]:
-            return seen_below[node] if node in hidden else {node}
-
-        for node in reversed(self.order):
-            seen_below[node] = set().union(*map(stand_ins, self._directed.succ[node]))
-        drawing = Drawing({v: dict(at) for v, at in self._drawing.nodes.items() if v not in hidden})
-        for a in drawing.nodes:
-            for b in sorted(seen_below[a]):
-                drawing.add_edge(a, "->", b, {})
-        for p, q in [*self.bidirected, *((u, u) for u in sorted(hidden))]:
-            for a, b in product(sorted(stand_ins(p)), sorted(stand_ins(q))):
-                if a != b:
-                    drawing.add_edge(a, "<->", b, {})
-        return Graph._of(drawing)
-
-    def with_edges(self, directed: Iterable[Pair] = (), bidirected: Iterable[Pair] = ()) -> Graph:
-        """Return a copy with more edges between existing nodes."""
-        drawing = copy.deepcopy(self._drawing)
-        for arrow, pairs in (("->", directed), ("<->", bidirected)):
-            for a, b in pairs:
-                self.resolve((a, b))
-                drawing.add_edge(a, arrow, b, {})
-        return Graph._of(drawing)
-
-    def without_edges(
-        self, directed: Iterable[Pair] = (), bidirected: Iterable[Pair] = ()
-    ) -> Graph:
-        """Return a copy without these edges."""
-        drawing = copy.deepcopy(self._drawing)
-        for pair in directed:
-            drawing.directed.pop(pair, None)
-        for pair in bidirected:
-            drawing.bidirected.pop((min(pair), max(pair)), None)
-        return Graph._of(drawing)
-
-    def plot(self, ax: Axes | None = None, *, highlight: Names = ()) -> Axes:
-        """Draw the graph, at its own positions if every node has one. Latent nodes are dashed."""
-        from assumptio.display.networks import draw_network
-
-        drawn = self.to_networkx()
-        nx.set_node_attributes(drawn, dict.fromkeys(self.resolve(highlight), True), "exposure")
-        return draw_network(drawn, ax)
-
-    @cached_property
-    def _identity(self) -> tuple[frozenset[object], ...]:
-        roles = [self.tagged(tag) for tag in sorted(set(TAGS.values()))]
-        return frozenset(self.nodes), frozenset(self.edges), frozenset(self.bidirected), *roles
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Graph) and self._identity == other._identity
-
-    def __hash__(self) -> int:
-        return hash(self._identity)
-
-    def __repr__(self) -> str:
-        return f"Graph({self.to_dagitty()!r})"

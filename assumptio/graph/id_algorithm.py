@@ -59,6 +59,12 @@ class Identification:
     It is true if the effect is identified. ``kernel`` is the distribution of the outcomes and of the
     conditions that are not ``exchanged`` for interventions. It may hold ``idle`` variables, on which
     it does not depend in the population; ``expression`` averages over them, and conditions.
+
+    Examples
+    --------
+    >>> asm.Graph("x -> y; x <-> y").identify("x", "y")
+    P(y | do(x)) is not identified.
+      Hedge {y} inside {x, y}: the hidden causes x <-> y tie 'y' to its own causes 'x'.
     """
 
     treatments: Names
@@ -192,7 +198,8 @@ def identify(
     exchanged: Iterable[str] = (),
 ) -> Identification:
     """Run ID for the outcomes and conditions together, with the ``exchanged`` ones intervened on."""
-    asked = Identification(*map(graph.ordered, (treatments, outcomes, given, exchanged)))
+    order = graph.ordered
+    asked = Identification(order(treatments), order(outcomes), order(given), order(exchanged))
     setting = {*treatments, *asked.exchanged}
     shown = {*outcomes, *given} - setting
     relevant = graph.ancestors(shown, graph.order)

@@ -99,6 +99,8 @@ Rubin DB (1976). Inference and missing data. Biometrika 63, 581-592.
 Rubin DB (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.
 Schlesselman JJ (1978). Assessing effects of confounding variables. American Journal of Epidemiology
     108, 3-8.
+Shpitser I, Pearl J (2006). Identification of joint interventional distributions in recursive
+    semi-Markovian causal models. Proceedings of AAAI 21, 1219-1226.
 Smith LH, VanderWeele TJ (2019). Bounding bias due to selection. Epidemiology 30, 509-516.
 Susmann HP, McClean A, Díaz I (2025). Non-overlap average treatment effect bounds. arXiv:2509.20206.
 Tan Z (2006). A distributional approach for causal inference using propensity scores. Journal of the

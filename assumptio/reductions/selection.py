@@ -60,7 +60,7 @@ def _causes(problem: Problem, declared: Selected) -> tuple[str, ...]:
 
 def _refuse_rules_on_selection(problem: Problem) -> None:
     nodes = problem.graph.tagged("selected")
-    rules = (*problem.assumptions, *problem.relaxations)
+    rules: tuple[Any, ...] = (*problem.assumptions, *problem.relaxations)
     if rivals := [each for each in rules if nodes.intersection(each.variables)]:
         raise Refused(
             f"Selected() states the chances of selection, and {listing(rivals)} limits them: they are "

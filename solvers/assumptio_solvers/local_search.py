@@ -71,7 +71,7 @@ class LocalSearch:
         # The columns are the step up, the step down, and each row's shortfall and excess.
         data = np.concatenate([slopes.data, -slopes.data, np.ones(count), -np.ones(count)])
         indices = np.concatenate([slopes.indices, slopes.indices, rows, rows])
-        starts = [
+        starts: list[np.ndarray] = [
             slopes.indptr[:-1],
             slopes.nnz + slopes.indptr,
             2 * slopes.nnz + 1 + np.arange(2 * count),
@@ -156,7 +156,7 @@ class LocalSearch:
         self.record(x, end)
 
     def nearest(self, x: Floats, movable: Mask, prices: Floats) -> tuple[float, Floats] | None:
-        """Return the least priced change to the movable rows that was found, and a point that needs it."""
+        """Return the cheapest change to the movable rows that was found, and a point that needs it."""
         penalties = np.where(movable, prices, _HARD)
         gentle = np.where(movable, prices, 3 * prices.max(initial=1.0))
         for each in (gentle, penalties):

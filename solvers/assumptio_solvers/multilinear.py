@@ -2,8 +2,8 @@
 
 Write the function as a tensor in (1, u_1), ..., (1, u_k), where u_j holds the few directions in which
 polytope j both can move and matters. With the others held, it is linear in each u_j, so a minimum lies at
-a vertex of every polytope's image. With one polytope that can move, one linear program finds it. With more,
-list the vertices of all images but the largest, and solve a linear program for each combination.
+a vertex of every polytope's image. With one polytope that can move, one linear program finds it. With
+more, list the vertices of all images but the largest, and solve a linear program for each combination.
 
 If those are too many, alternate linear programs from random starts. That finds a witness and proves
 nothing. A ratio with a divisor that is never negative is a sequence of such problems (Dinkelbach 1967).

@@ -124,7 +124,7 @@ def distinct_products(factors: Integers) -> tuple[Integers, Integers]:
     return ordered[first], places
 
 
-def joined_by_rows(rows: Integers, columns: Integers, size: int) -> Integers:
+def joined_by_rows(rows: np.ndarray, columns: np.ndarray, size: int) -> Integers:
     """Number the sets of columns that some rows tie together, in the order of their first columns."""
     count = size + int(rows.max(initial=-1)) + 1
     links = sparse.csr_array((np.ones(len(rows)), (columns, size + rows)), (count, count))
@@ -166,7 +166,7 @@ class PolynomialProgram:
 
     def target(self, columns: Floats) -> float:
         """Return the target; infinity where its divisor vanishes."""
-        divisor = 1.0 if self.linear.divisor is None else self.linear.divisor @ columns
+        divisor = 1.0 if self.linear.divisor is None else float(self.linear.divisor @ columns)
         return float(self.linear.cost @ columns / divisor) if abs(divisor) > FEASIBLE else np.inf
 
     def lines(self, x: Floats, goal: float | None) -> Floats:

@@ -57,7 +57,7 @@ class TrustedBounds(Answer):
 def same_ends(one: Surface, other: Surface, point: Floats) -> bool:
     """Whether two surfaces have the same set at a point."""
     ends = [(sets.lower, sets.upper) for sets in (one.sets(point[None]), other.sets(point[None]))]
-    return bool(np.allclose(*ends, rtol=_SAME, atol=_SAME, equal_nan=True))
+    return bool(np.allclose(ends[0], ends[1], rtol=_SAME, atol=_SAME, equal_nan=True))
 
 
 def graded(surface: Surface, point: Floats, outer: Iterable[Surface], method: str) -> Any:

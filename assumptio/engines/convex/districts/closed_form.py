@@ -11,7 +11,8 @@ import numpy as np
 from assumptio.engines.convex.districts.certificates import same_ends
 from assumptio.engines.convex.surface import ProgramSurface
 from assumptio.errors import Refused
-from assumptio.results.formula import BoundsFormula, Formula, Guard
+from assumptio.results.explicit import Guard
+from assumptio.results.formula import BoundsFormula, Formula
 from assumptio.results.surface import Surface
 
 _NO_FORMULA = "The ends here come from a polynomial program, which has no closed form."

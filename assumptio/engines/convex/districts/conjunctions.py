@@ -52,8 +52,8 @@ class BlockFlows:
         return dict(zip(self.flows, np.split(x, ends), strict=False))
 
     def balance(self) -> tuple[sparse.coo_array, Floats]:
-        """Return a matrix and a vector: x is a distribution in each block if the one maps x to the other."""
-        own = [each.balance for each in self.flows.values()] or [np.empty((0, 0))]
+        """Return A and b such that x is a distribution in each block if A x = b."""
+        own = [each.balance for each in self.flows.values()] or [sparse.csr_array((0, 0))]
         supply = [
             np.bincount(each.roots, None, each.balance.shape[0]) for each in self.flows.values()
         ]
@@ -135,5 +135,7 @@ class Conjunctions:
                 raise TooLargeByDistrict(size, most_flows) from None
             arcs += len(flows[block].arcs)
         products, monomial = distinct_products(factors)
-        matrix = sparse.block_diag([each.forms for each in flows.values()] or [np.empty((0, 0))])
+        matrix = sparse.block_diag(
+            [each.forms for each in flows.values()] or [sparse.csr_array((0, 0))]
+        )
         return BlockFlows(flows, Monomials(sparse.csr_array(matrix), products)), monomial

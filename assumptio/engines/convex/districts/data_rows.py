@@ -173,7 +173,7 @@ class DataRows:
         row = np.arange(count)
         yield ConstraintRows(margin - AffineForms.of(row, self._causes(count, levels)), count, True)
         levels[selected] = np.full(count, self.statistics.variables[selected].code(1))
-        both = {
+        both: dict[Names, Read] = {
             _CAUSES_OF_SELECTION: [(np.array(self._causes_entry), row)],
             (selected,): self._path((selected,), levels),
         }

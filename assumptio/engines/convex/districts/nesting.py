@@ -61,7 +61,7 @@ def droppable(problem: Problem) -> list[Assumption]:
     """Return the assumptions without each of which the problem assumes strictly less."""
     relaxed = [each.assumption for each in problem.relaxed(Violated)]
     others = [each for each in (*problem.assumptions, *relaxed) if not isinstance(each, Levels)]
-    named = {name for each in (problem.estimand, *others) for name in each.variables}
+    named = {*problem.estimand.variables, *(name for each in others for name in each.variables)}
 
     def weakens(rule: Assumption) -> bool:
         if isinstance(rule, _ONLY_RESTRICT):

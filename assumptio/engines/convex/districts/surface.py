@@ -1,4 +1,4 @@
-"""A program by district as a Surface: its set is always the proved one, and sharp if witnesses meet it."""
+"""A program by district as a Surface. Its set is the proved one, and sharp if witnesses meet it."""
 
 from __future__ import annotations
 
@@ -223,9 +223,8 @@ class DistrictSurface(JointSurface):
             return limits
         sets = self.sets(points)
         limits = widened_to(limits, sets)
-        return Sets(
-            *(np.where(np.isnan(sets.lower), np.nan, end) for end in (limits.lower, limits.upper))
-        )
+        empty = np.isnan(sets.lower)
+        return Sets(np.where(empty, np.nan, limits.lower), np.where(empty, np.nan, limits.upper))
 
     def parameter_confidence(self, points: Floats, level: float) -> Sets:
         if not self.noisy or self.method == "projection" or self.intervals.needs_projection:

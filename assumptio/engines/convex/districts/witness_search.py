@@ -93,7 +93,9 @@ class WitnessSearch:
             shifts = shifts[: self.model.cell_rows]
         lower, upper = map(Enclosure, self._goals(progress), progress.attained)
         program = model.at(point, shifts)
-        solver = PolynomialSolver(program, model.blocks.random, allowance, (lower, upper), self.scale)
+        solver = PolynomialSolver(
+            program, model.blocks.random, allowance, (lower, upper), self.scale
+        )
         try:
             solver.by_local_search(min(1 + _WORK // program.size, _MOST_STARTS), guesses)
         finally:

@@ -20,6 +20,7 @@ from assumptio.engines.convex.variables import Coded, Variable, named, variable
 from assumptio.errors import Refused
 from assumptio.language.terms import Node
 from assumptio_solvers.arrays import Floats, Integers
+from assumptio_solvers.sampling import group_sums
 
 _MOST_UNITS = 2_000_000
 _MOST_SHOWN = 64  # entries of one response table
@@ -45,11 +46,34 @@ class _Units:
             for line, (_, values) in zip(table, mixture, strict=True):
                 line[list(values)] = list(values.values())
             self.tables[block] = table
-            self.types[block] = self._split(np.array([[share for share, _ in mixture]]))[1]
+            shares = np.array([share for share, _ in mixture])
+            self.types[block] = self._split(self._type_chances(block, shares))[1]
+
+    def _type_chances(self, block: Names, shares: Floats) -> Floats:
+        """Return each class's chance of each type, pooling those that its hidden causes make alike."""
+        mechanisms = self.mechanisms
+        parents = {name: self.structure.parents[name] for name in block}
+        causes = tuple(u for u in mechanisms.made_up if any(u in each for each in parents.values()))
+        if not causes:
+            return shares[None]
+        chances = []
+        for states in product(*(range(mechanisms.sizes[cause]) for cause in causes)):
+            entries = []
+            for name in block:
+                grid = np.indices([mechanisms.sizes[p] for p in parents[name]], sparse=True)
+                levels = dict(zip(parents[name], grid, strict=True))
+                levels |= dict(zip(causes, states, strict=True))
+                entries += np.ravel(mechanisms.entry(name, levels)).tolist()
+            table = self.tables[block][:, entries]
+            _, first, alike = np.unique(table, axis=0, return_index=True, return_inverse=True)
+            chances.append(np.bincount(first[alike.ravel()], shares, len(shares)))
+        states_of = {cause: self.response(cause, {}) for cause in causes}
+        return np.array(chances)[mechanisms.setting(causes, states_of)]
 
     def _split(self, chances: Floats) -> tuple[Integers, Integers]:
         """Split each class by its row of chances. Return each new class's old one, and its part."""
-        if len(self.shares) * chances.shape[1] > _MOST_UNITS:
+        parts = max((chances > 0).sum(axis=1).mean(), chances.shape[1] / 20)
+        if len(self.shares) * parts > _MOST_UNITS:
             raise Refused(
                 f"The witness has over {_MOST_UNITS:,} classes of units, too many to list."
             )
@@ -101,7 +125,7 @@ class _Units:
             self.levels[copy] = (rank[:, None] > own[old]).sum(axis=1)
 
     def response_tables(self, name: str) -> dict[Node, Integers]:
-        """Return a typed variable's response to each setting of its parents, at the unit's hidden causes."""
+        """Return a typed variable's response to each setting of its parents, for each class."""
         mechanisms = self.mechanisms
         parents = self.structure.parents[name]
         own = {p: self.levels[("own", p)] for p in parents if p in mechanisms.made_up}
@@ -156,10 +180,12 @@ def units_of(model: DistrictProgram, x: Floats) -> pd.DataFrame:
     codes = {node: units.lookup(node).codes for node in nodes}
     for name in filter(mechanisms.typed.__contains__, names):
         codes |= units.response_tables(name)
-    distinct, which = np.unique(np.column_stack(list(codes.values())), axis=0, return_inverse=True)
+    which = np.zeros(len(units.shares), np.int64)
+    for levels in codes.values():
+        _, first, which = np.unique(which * (levels.max() + 1) + levels, True, True)
     columns = {
-        str(node): model.unknowns.labelled({node.args[0]: levels})[node.args[0]]
-        for node, levels in zip(codes, distinct.T, strict=True)
+        str(node): model.unknowns.labelled({node.args[0]: levels[first]})[node.args[0]]
+        for node, levels in codes.items()
     }
-    frame = with_probability(columns, np.bincount(which.ravel(), units.shares))
+    frame = with_probability(columns, group_sums(which, units.shares))
     return _with_other_columns(model, frame)
