@@ -63,7 +63,7 @@ def test_parameters_can_be_set_and_the_problems_solved_again(estimand):
     model = everything(estimand)
     problems = model.program(Lambda=2)
     assert problems.lower.is_dpp()
-    assert {"the data", "the MSM", "MTR()", "the instrument"} <= {
+    assert {"the data", "the marginal sensitivity model", "MTR()", "the instrument"} <= {
         c.label for c in problems.lower.constraints
     }
     for point in (

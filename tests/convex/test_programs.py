@@ -188,10 +188,11 @@ def test_a_monotone_instrument_that_acts_through_a_covariate():
             assert means[1] >= means[0] - 1e-9
 
 
-def test_the_levels_of_a_hidden_cause_narrow_the_set():
+def test_the_levels_of_a_hidden_cause_are_used():
     graph = "U [latent]; U -> {X Y}; Z -> X -> Y"
     free = study(COMPLIANT, graph=graph).bounds()
-    binary = study(COMPLIANT, asm.Levels("U", [0, 1]), graph=graph).bounds()
+    data = asm.Data(cells(COMPLIANT), counts="n")
+    binary = asm.Study(graph, ATE, data=data, assume=asm.Levels("U", [0, 1]), budget=0.05).bounds()
     assert binary.unused == ()
     assert free.lower <= binary.lower <= binary.upper <= free.upper
 
