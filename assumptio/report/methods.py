@@ -143,7 +143,7 @@ def _reporting(findings: Sequence[Findings]) -> list[str]:
         sentences.append(f"Confidence intervals are two-sided, at the {shown} level.")
     for found in findings:
         if not any(change.endswith("intervals") for change in found.model.changes):
-            notes = " ".join(found.basis.notes)
+            notes = " ".join([*found.basis.notes, *found.model.surface.names])
             sentences += [sentence for term, sentence in NOTED_METHODS.items() if term in notes]
     return sentences
 
@@ -165,9 +165,10 @@ def methods_paragraphs(
         else:
             doubts.append(part.model.presentation().method)
     software = f"Computations used the Python library assumptio {assumptio.__version__}."
-    closing = dict.fromkeys(filter(None, [*doubts, *_reporting(findings), software]))
-    paragraphs = " ".join([*estimation, *_assumed(findings)]), " ".join(closing)
-    return [paragraph for paragraph in paragraphs if paragraph]
+    estimation += _assumed(findings)
+    doubts = list(dict.fromkeys(filter(None, doubts)))
+    closing = [each for each in dict.fromkeys(_reporting(findings)) if each not in doubts]
+    return [" ".join(each) for each in (estimation, doubts, [*closing, software]) if each]
 
 
 def references(texts: Iterable[str], findings: Sequence[Findings]) -> list[str]:

@@ -86,12 +86,12 @@ def _where(found: Findings, direction: Direction, tip: TippingPoint, *, again: b
 
 
 def _unfound(subject: str, tip: TippingPoint, claim: str) -> str:
-    verb = "" if subject == "the bounds" else "s"
+    verb = "" if subject == "the bounds" or " and " in subject else "s"
     if tip.touches:
         return f"{subject} reach{'es' * bool(verb)} the threshold of {claim}, without crossing it"
     return {
         "already": f"{subject} do{'es' * bool(verb)} not support {claim}, even with nothing relaxed",
-        "never": f"{subject} support{verb} {claim} however far this goes",
+        "never": f"{subject} support{verb} {claim} at every value",
         "not_found": f"no value was found at which {subject} fail{verb} to support {claim}, "
         "which does not prove that there is none",
         "refuted": f"no value fits the data, so {claim} cannot be judged by {subject}",
@@ -118,6 +118,10 @@ def _tipping(found: Findings, direction: Direction) -> list[str]:
     others = [tip for tip in direction.tips if tip.status != "found"]
     if len(others) == 2 and others[0].status == others[1].status == "already":
         others.pop()  # an interval holds its estimate, so there is nothing to add
+    if len(others) == 2 and others[0].status == others[1].status:
+        word = "and" if others[0].status == "never" else "or"
+        both = joined((judged(found, tip.level) for tip in others), word)
+        return [f"{capitalised(_unfound(both, others[0], claim))}."]
     for tip in others:
         sentences.append(f"{capitalised(_unfound(judged(found, tip.level), tip, claim))}.")
         claim = "that conclusion"
@@ -165,7 +169,7 @@ def _verdict(found: Findings) -> list[str]:
 
 
 def fate(found: Findings, survives: Sequence[bool]) -> str:
-    """Complete "a confounder would ...", from the verdict at each level."""
+    """Complete "a confounder could ...", from the verdict at each level."""
     subjects = [judged(found, level) for level in found.levels]
     if not survives[0]:
         return f"overturn {subjects[0]}"
@@ -190,11 +194,11 @@ def _benchmark(found: Findings) -> list[str]:
         typical, extreme = (significant(v, origin=1) for v in strongest.unit_factors)
         fates = [fate(found, comparison.survives_factor(v)) for v in strongest.unit_factors]
         verdict = (
-            f"An unmeasured variable with the typical factor would {fates[0]}. One with the "
-            f"extreme factor would {fates[1]}."
+            f"An unmeasured variable with the typical factor could {fates[0]}. One with the "
+            f"extreme factor could {fates[1]}."
         )
         if fates[0] == fates[1]:
-            verdict = f"An unmeasured variable with either factor would {fates[0]}."
+            verdict = f"An unmeasured variable with either factor could {fates[0]}."
         return [
             f"The strongest benchmark is {covariate}, which moves the typical unit's odds by a "
             f"factor of {typical}, and the most extreme unit's by {extreme}.",
@@ -206,7 +210,7 @@ def _benchmark(found: Findings) -> list[str]:
         worth = f", which is worth {position(found, custom, value)} on that scale"
     sentences = [
         f"The strongest benchmark is {covariate}{worth}.",
-        f"A confounder that strong would {fate(found, comparison.survives)}.",
+        f"A confounder that strong could {fate(found, comparison.survives)}.",
     ]
     already_said = any(each.covariate == strongest.covariate for each in found.main)
     if not already_said and comparison.multiple.status == "found":

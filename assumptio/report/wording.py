@@ -8,6 +8,7 @@ from functools import cached_property
 from assumptio.display.digits import significant
 from assumptio.language.assumptions.base import Assumption
 from assumptio.language.description import Description, greek
+from assumptio.language.estimands import Query
 from assumptio.language.labels import Labels
 from assumptio.language.literature import METHODS
 from assumptio.model import Model
@@ -30,7 +31,9 @@ _ABBREVIATIONS = Labels(
         "MTS": "monotone treatment selection",
     }
 )
-_CODE = re.compile(r"^It would need|\w\(\)|[A-Z][a-z]\w+\(|\b[a-z_]{4,}=|\b(Support|Levels)\b")
+_CODE = re.compile(
+    r"^It would need| \.[a-z]+\b|\w\(\)|[A-Z][a-z]\w+\(|\b[a-z_]{4,}=|\b(Support|Levels)\b"
+)
 _LONGEST_AXIS = 60
 _PERCENT_UNITS = ("share of variance", "share of units")
 
@@ -103,6 +106,8 @@ class Wording:
         everything = (*model.surface.root.parameters, *model.parameters)
         self._parameters = {parameter.name: parameter for parameter in everything}
         effect = spelled_out(model.surface.basis.label)
+        if isinstance(self.problem.estimand, Query):
+            effect = f"value of {effect}"
         self.effect = re.sub(r", (averaged over event times .*)", r" (\1)", effect)
 
     @property
