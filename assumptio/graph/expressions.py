@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from assumptio.graph.separation import NONE, Nodes
 
@@ -22,7 +23,7 @@ class ConditionalProbability:
     name: str
     given: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def free(self) -> Nodes:
         return frozenset((self.name, *self.given))
 
@@ -33,7 +34,7 @@ class ProductOf:
 
     factors: tuple[Expression, ...] = ()
 
-    @property
+    @cached_property
     def free(self) -> Nodes:
         return NONE.union(*(factor.free for factor in self.factors))
 
@@ -45,7 +46,7 @@ class SumOver:
     names: tuple[str, ...]
     body: Expression
 
-    @property
+    @cached_property
     def free(self) -> Nodes:
         return self.body.free.difference(self.names)
 
@@ -57,7 +58,7 @@ class QuotientOf:
     numerator: Expression
     denominator: Expression
 
-    @property
+    @cached_property
     def free(self) -> Nodes:
         return self.numerator.free | self.denominator.free
 
@@ -117,13 +118,16 @@ def summed(names: Iterable[str], body: Expression) -> Expression:
     """Return the sum over some variables, with all that does not depend on them outside it."""
     left = list(names)
     factors = factors_of(body)
-    for name in reversed(left):
-        holding = [factor for factor in factors if name in factor.free]
-        if len(holding) == 1 and (inner := _summed_within(name, holding[0])) is not None:
-            rest = product(inner if factor is holding[0] else factor for factor in factors)
-            return summed((other for other in left if other != name), rest)
+    count = len(left) + 1
+    while len(left) < count:  # summing out one variable may free another
+        count = len(left)
+        for name in left[::-1]:
+            holding = [factor for factor in factors if name in factor.free]
+            if len(holding) == 1 and (inner := _summed_within(name, holding[0])) is not None:
+                factors = factors_of(product(inner if f is holding[0] else f for f in factors))
+                left.remove(name)
     if not left:
-        return body
+        return product(factors)
     outside = [factor for factor in factors if factor.free.isdisjoint(left)]
     inside = [factor for factor in factors if not factor.free.isdisjoint(left)]
     return product([*outside, SumOver(tuple(left), product(inside))])

@@ -304,7 +304,7 @@ class Graph(Diagram):
         >>> [sorted(each) for each in asm.Graph("x -> m -> y; x <-> y").districts()]
         [['x', 'y'], ['m']]
         """
-        return self.mixed().districts(self.observed)
+        return self.mixed().districts(self.dag.observed)
 
     def identify(
         self, x: Names | None = None, y: Names | None = None, given: Names = ()

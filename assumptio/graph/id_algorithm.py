@@ -13,9 +13,10 @@ interventions those conditions that rule 2 of the do-calculus allows (Shpitser a
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from functools import cached_property
+from itertools import groupby, pairwise
 
 from assumptio.errors import listing
 from assumptio.graph.expressions import (
@@ -26,7 +27,7 @@ from assumptio.graph.expressions import (
     quotient,
     summed,
 )
-from assumptio.graph.separation import NONE, Dag, Nodes, closure
+from assumptio.graph.separation import NONE, Dag, Nodes
 
 Names = tuple[str, ...]
 
@@ -76,7 +77,7 @@ class Identification:
     idle: Names = ()
 
     def __bool__(self) -> bool:
-        return self.kernel is not None
+        return not self.hedges
 
     @property
     def idle_weights(self) -> Expression:
@@ -113,33 +114,50 @@ class MixedGraph:
     parents: Mapping[str, Iterable[str]]
     siblings: Mapping[str, Iterable[str]]
 
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.order)}
+
     def ordered(self, names: Iterable[str]) -> Names:
-        wanted = set(names)
-        return tuple(name for name in self.order if name in wanted)
+        return tuple(sorted(set(names), key=self.places.__getitem__))
 
-    def ancestors(self, names: Iterable[str], within: Iterable[str]) -> Nodes:
-        return closure(names, self.parents, set(self.order).difference(within))
+    def ancestors(self, names: Iterable[str], within: Nodes) -> Nodes:
+        return _reached(names, self.parents, within.__contains__)
 
-    def district(self, names: Iterable[str], within: Iterable[str]) -> Nodes:
-        return closure(names, self.siblings, set(self.order).difference(within))
+    def district(self, names: Iterable[str], within: Nodes) -> Nodes:
+        return _reached(names, self.siblings, within.__contains__)
 
-    def districts(self, within: Iterable[str]) -> list[Nodes]:
+    def districts(self, within: Nodes) -> list[Nodes]:
         """Return the districts of a subgraph, in the order of their first variables."""
-        members = self.ordered(within)
-        found: list[Nodes] = []
-        for name in members:
-            if not any(name in each for each in found):
-                found.append(self.district([name], members))
-        return found
+        districts: list[Nodes] = []
+        placed: set[str] = set()
+        for name in self.ordered(within):
+            if name not in placed:
+                districts.append(self.district([name], within))
+                placed |= districts[-1]
+        return districts
 
-    def pillow(self, name: str, within: Iterable[str]) -> Names:
+    def pillow(self, name: str, within: Nodes) -> Names:
         """Return the earlier variables given which this one is independent of all earlier ones.
 
         They are its district among those, and that district's parents (Tian and Pearl 2002).
         """
-        members = self.ordered(within)
-        district = self.district([name], members[: members.index(name) + 1])
+        place = self.places[name]
+        district = _reached([name], self.siblings, lambda v: v in within and self.places[v] < place)
         return self.ordered(district.union(*(self.parents[each] for each in district)) - {name})
+
+
+def _reached(
+    start: Iterable[str], links: Mapping[str, Iterable[str]], allowed: Callable[[str], bool]
+) -> Nodes:
+    """Return ``start``, and all that ``links`` lead to from it through allowed variables."""
+    seen = set(start)
+    waiting = list(seen)
+    while waiting:
+        new = [name for name in links[waiting.pop()] if name not in seen and allowed(name)]
+        seen.update(new)
+        waiting += new
+    return frozenset(seen)
 
 
 def _district_factor(graph: MixedGraph, factor: Expression, of: Nodes, part: Nodes) -> Expression:
@@ -154,29 +172,35 @@ def _district_factor(graph: MixedGraph, factor: Expression, of: Nodes, part: Nod
     return product(conditionals)
 
 
-def _identified_factor(graph: MixedGraph, wanted: Nodes, relevant: Nodes) -> Expression | Hedge:
-    """Return Q[wanted], or the hedge at which the search stops."""
-    district = graph.district(wanted, relevant)
-    factor = product(
-        ConditionalProbability(name, graph.pillow(name, relevant))
-        for name in graph.ordered(district)
-    )
+def _descent(graph: MixedGraph, wanted: Nodes, relevant: Nodes) -> list[Nodes]:
+    """Return ever smaller sets, which are districts and ancestors by turns, as far as they shrink."""
+    sets = [graph.district(wanted, relevant)]
     while True:
-        ancestors = graph.ancestors(wanted, district)
-        factor = summed(graph.ordered(district - ancestors), factor)
-        if ancestors == wanted:
-            return factor
-        if ancestors == district:
-            members = graph.ordered(district)
-            pairs = [
-                (a, b)
-                for place, a in enumerate(members)
-                for b in members[place + 1 :]
-                if b in graph.siblings[a]
-            ]
-            return Hedge(graph.ordered(wanted), members, tuple(pairs))
-        district = graph.district(wanted, ancestors)
-        factor = _district_factor(graph, factor, ancestors, district)
+        sets.append(graph.ancestors(wanted, sets[-1]))
+        if sets[-1] in (wanted, sets[-2]):
+            return sets
+        sets.append(graph.district(wanted, sets[-1]))
+
+
+def _hedge(graph: MixedGraph, inner: Nodes, outer: Nodes) -> Hedge:
+    members = graph.ordered(outer)
+    pairs = [(a, b) for a in members for b in graph.ordered(outer.intersection(graph.siblings[a]))]
+    places = graph.places
+    return Hedge(
+        graph.ordered(inner), members, tuple(p for p in pairs if places[p[0]] < places[p[1]])
+    )
+
+
+def _factor(graph: MixedGraph, descent: list[Nodes], relevant: Nodes) -> Expression:
+    """Return Q of a descent's last set."""
+    first = graph.ordered(descent[0])
+    factor = product(ConditionalProbability(name, graph.pillow(name, relevant)) for name in first)
+    for step, (larger, smaller) in enumerate(pairwise(descent)):
+        if step % 2:
+            factor = _district_factor(graph, factor, larger, smaller)
+        else:
+            factor = summed(graph.ordered(larger - smaller), factor)
+    return factor
 
 
 def exchangeable_conditions(dag: Dag, treatments: Nodes, outcomes: Nodes, given: Nodes) -> Nodes:
@@ -196,17 +220,23 @@ def identify(
     outcomes: Sequence[str],
     given: Sequence[str] = (),
     exchanged: Iterable[str] = (),
+    *,
+    verdict_only: bool = False,
 ) -> Identification:
-    """Run ID for the outcomes and conditions together, with the ``exchanged`` ones intervened on."""
+    """Run ID for the outcomes and conditions together, with the ``exchanged`` ones intervened on.
+
+    With ``verdict_only`` the result has any hedges, and never a formula.
+    """
     order = graph.ordered
     asked = Identification(order(treatments), order(outcomes), order(given), order(exchanged))
     setting = {*treatments, *asked.exchanged}
     shown = {*outcomes, *given} - setting
-    relevant = graph.ancestors(shown, graph.order)
+    relevant = graph.ancestors(shown, frozenset(graph.order))
     reached = graph.ancestors(shown, relevant - setting)
-    factors = [_identified_factor(graph, each, relevant) for each in graph.districts(reached)]
-    if hedges := tuple(each for each in factors if isinstance(each, Hedge)):
-        return replace(asked, hedges=hedges)
-    joint = product(each for each in factors if not isinstance(each, Hedge))
+    descents = {each: _descent(graph, each, relevant) for each in graph.districts(reached)}
+    hedges = [_hedge(graph, each, sets[-1]) for each, sets in descents.items() if sets[-1] != each]
+    if hedges or verdict_only:
+        return replace(asked, hedges=tuple(hedges))
+    joint = product(_factor(graph, sets, relevant) for sets in descents.values())
     kernel = summed(graph.ordered(reached - shown), joint)
     return replace(asked, kernel=kernel, idle=graph.ordered(kernel.free - shown - setting))

@@ -289,7 +289,8 @@ class Problem:
             named = [*self.assumptions, *self.relaxations, self.estimator]
             others = [v for each in filter(None, named) for v in each.variables]  # type: ignore[attr-defined]
             others += [v for v in self.estimand.variables if v != self.outcome] + [self.outcome]
-            names = [*sorted(held), *(v for v in others if v not in self.graph.latent)]
+            unrecorded = self.graph.latent | self.graph.tagged("selected")
+            names = [*sorted(held), *(v for v in others if v not in unrecorded)]
             names += self._extra_columns
             table = self.read(list(dict.fromkeys(names)))
             table = self._cover_gaps(table, held, missing_outcome)

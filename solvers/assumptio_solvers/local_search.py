@@ -113,7 +113,8 @@ class LocalSearch:
             ):
                 break
             moved, predicted = step
-            if not value - predicted > max(1e-4 * value * (radius < 1e-2), 1e-9 * value, _SETTLED):
+            least_gain = max((1e-4 if radius < 1e-2 else 1e-9) * value, _SETTLED)
+            if value < np.inf and value - predicted <= least_gain:
                 break
             achieved = (
                 (value - (new := merit(moved))) / (value - predicted) if value < np.inf else 1.0

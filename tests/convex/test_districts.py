@@ -246,6 +246,21 @@ def test_a_selected_sample_holds_the_population_s_effect(text):
     check_witness(bounds, "upper", study, model.cells())
 
 
+def test_a_rule_on_harmless_selection_leaves_the_adjusted_point():
+    model = StructuralModel("s [selected]; x -> {y s}", np.random.default_rng(0))
+    bounds = model.study(asm.ATE("x", "y"), [asm.Restrict(asm.P(asm.Var("s") == 1) >= 0.01)]).bounds()
+    assert bounds.lower == bounds.upper == pytest.approx(model.value(asm.ATE("x", "y").quantity))
+
+
+def test_a_report_on_rows(tmp_path):
+    table = table_of("iv-misclassified")
+    rows = table.loc[table.index.repeat(table["count"])].drop(columns="count")
+    problem = study_of("iv-misclassified").problem
+    study = asm.Study(problem.graph, problem.estimand, data=rows, assume=problem.assumptions)
+    asm.Report(asm.Section(study)).save(tmp_path / "report.md")
+    assert "0.138" in (tmp_path / "report.md").read_text(encoding="utf-8")
+
+
 def test_a_formula_is_given_only_where_it_is_the_answer():
     assert study_of("sequential-one-confounded").formula().evaluate() == pytest.approx(
         (0.3203, 0.8493)

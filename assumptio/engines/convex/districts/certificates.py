@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from assumptio.display.tables import number
+from assumptio.engines.convex.districts.search import MEETS
 from assumptio.engines.convex.proofs import Certificate
 from assumptio.errors import Refused
 from assumptio.results.answer import Answer
@@ -77,3 +78,13 @@ def graded(surface: Surface, point: Floats, outer: Iterable[Surface], method: st
         wider = wider if proof.empty else proof
     sets = surface.sets(point[None])
     return TrustedBounds(float(sets.lower[0]), float(sets.upper[0]), method, wider)
+
+
+def witness_of_point(program: Surface, point: Floats, end: str, value: float) -> Any:
+    """Return a program's witness, if the program too finds that the effect is the one ``value``."""
+    witness = program.part(Proofs).witness(point, end)
+    sets = program.sets(point[None])
+    # In a sample the program has its own fit, and so its own point.
+    if min(abs(witness.value - value), sets.upper[0] - sets.lower[0]) > MEETS:
+        raise Refused("No program here holds the whole graph, so the point has no witness.")
+    return witness

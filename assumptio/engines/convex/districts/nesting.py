@@ -159,7 +159,9 @@ class WithinWeakerModels(Wrapper):
 
     @property
     def _is_exact(self) -> bool:
-        return not isinstance(self.problem.data, Data) or self.problem.read([]).sampling.exact
+        graph = self.problem.graph
+        measured = sorted(set(graph.observed) - graph.tagged("selected"))[:1]
+        return not isinstance(self.problem.data, Data) or self.problem.read(measured).sampling.exact
 
     def confidence(self, points: Floats, level: float, sides: int) -> Sets:
         if self._is_exact:
@@ -184,7 +186,12 @@ class WithinWeakerModels(Wrapper):
         solved = self.inner.part(SingleSolves).solution(point)
         if getattr(self.inner, "was_stopped", lambda _: False)(point):
             return solved
-        return solved if same_ends(self, self.inner, point) else None
+        try:
+            return solved if same_ends(self, self.inner, point) else None
+        except KeyboardInterrupt:
+            if solved is None:
+                raise
+            return solved
 
     def account(self, point: Floats) -> Account:
         own = self.inner.account(point)

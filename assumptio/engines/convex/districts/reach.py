@@ -65,8 +65,8 @@ class Reach:
         ):
             raise Refused("a program by district needs rows of data, and takes only Violated")
         self.problem = problem
-        self.inputs = inputs = Inputs(layout, whole=True)
         self.graph = layout.graph.with_edges(layout.doubted_edges)
+        self.inputs = inputs = Inputs(replace(layout, graph=self.graph), whole=True)
         self.named = named_variables(layout) | {self.selected or layout.outcome}
         if inputs.cut or not inputs.discrete(*self.named):
             raise Refused(
@@ -150,7 +150,7 @@ class Reach:
         shown = [name for name in order if name not in self.finite or name == self.selected]
         mixed = _mixed(Structure.of(self.graph, shown), shown)
         pillows = {
-            name: tuple(v for v in mixed.pillow(name, shown) if v != self.selected)
+            name: tuple(v for v in mixed.pillow(name, frozenset(shown)) if v != self.selected)
             for name in shown
             if name != self.selected
         }

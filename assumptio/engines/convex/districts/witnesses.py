@@ -144,7 +144,7 @@ def _with_other_columns(model: DistrictProgram, frame: pd.DataFrame) -> pd.DataF
     problem = model.program.layout.problem
     held = list(model.mechanisms.pillows)
     others = [name for name in problem.graph.observed if name not in held]
-    if not others or model.mechanisms.selected or not held:
+    if not others or not held:
         return frame
     table = problem.read([*held, *others])
     others = [name for name in others if table[name].discrete]

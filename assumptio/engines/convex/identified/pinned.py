@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from assumptio.engines.convex.districts.certificates import graded, witness_of_point
 from assumptio.engines.convex.identified.plug_in import NotIdentified, PlugIn
 from assumptio.engines.convex.identified.surface import FormulaSurface
 from assumptio.engines.convex.layout import Layout
@@ -155,6 +156,16 @@ class PinnedToPoint(Wrapper):
             return None
         margins = self.inner.part(DirectTests).margins(points, claim, level, sides)
         return None if margins is None else np.minimum(margins, self.sets(points).margin(claim))
+
+    def witness(self, point: Floats, end: str) -> Any:
+        if self._formula_at(point) is None:
+            return self.inner.part(Proofs).witness(point, end)
+        return witness_of_point(self.inner, point, end, float(self.sets(point[None]).lower[0]))
+
+    def certificate(self, point: Floats) -> Any:
+        if self._formula_at(point) is None:
+            return self.inner.part(Proofs).certificate(point)
+        return graded(self, point, [self.inner], "the identification formula")
 
     def using(self, method: str) -> Surface:
         return self.inner.part(IntervalMethods).using(method)

@@ -54,12 +54,16 @@ def _averaged_outcome(graph: Graph, asked: WorldMean) -> str | None:
     return asked.outcomes[0]
 
 
-def _identification(graph: Graph, asked: WorldMean, order: list[str], idc: bool) -> Identification:
+def _identification(
+    graph: Graph, asked: WorldMean, order: list[str], idc: bool, verdict_only: bool = False
+) -> Identification:
     treatments = frozenset(name for name, _ in asked.setting)
-    given = frozenset(asked.given).difference(asked.outcomes)
-    exchanged = exchangeable_conditions(graph.dag, treatments, frozenset(asked.outcomes), given)
+    outcomes = frozenset(asked.outcomes)
+    given = frozenset(asked.given) - outcomes
+    exchanged = exchangeable_conditions(graph.dag, treatments, outcomes, given) if idc else ()
+    mixed = graph.mixed(order)
     return identify(
-        graph.mixed(order), [*treatments], asked.outcomes, [*given], exchanged if idc else ()
+        mixed, [*treatments], [*outcomes], [*given], exchanged, verdict_only=verdict_only
     )
 
 
@@ -72,7 +76,9 @@ def hedges_of(layout: Layout) -> list[Identification]:
         means = means_in(graph, layout.target)
     except SeveralWorlds:
         return []
-    results = (_identification(graph, asked, list(graph.order), idc=True) for asked in means)
+    results = (
+        _identification(graph, asked, list(graph.order), True, verdict_only=True) for asked in means
+    )
     return list(dict.fromkeys(result for result in results if not result))
 
 

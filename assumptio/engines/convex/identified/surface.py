@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from assumptio.engines.convex.districts.certificates import graded, witness_of_point
 from assumptio.engines.convex.identified.plug_in import PlugIn
 from assumptio.engines.convex.layout import RESTRICTING
 from assumptio.errors import Refused, listing
@@ -16,7 +17,8 @@ from assumptio.inference.intervals import Uncertainty
 from assumptio.inference.surface import NormalSurface
 from assumptio.language.assumptions.base import Linear, Support
 from assumptio.problem.problem import NO_DATA
-from assumptio.results.protocols import Proofs
+from assumptio.results.programs import SingleSolves
+from assumptio.results.protocols import IntervalMethods, Proofs
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis, Surface
 from assumptio_solvers.arrays import Floats
@@ -96,12 +98,21 @@ class FormulaSurface(NormalSurface):
         assert self._build_program is not None
         return self._build_program()
 
-    def offer(self, protocol: type, name: str) -> Callable[..., Any] | None:
-        if protocol is Proofs and name != "attained":
-            return partial(self._from_program, protocol, name)
-        if name in ("shadow_prices", "using"):
-            return partial(self._from_program, protocol, name)
-        return super().offer(protocol, name)
+    def witness(self, point: Floats, end: str) -> Any:
+        return witness_of_point(self._program, point, end, self.plug_in.value)
 
-    def _from_program(self, protocol: type, name: str, *arguments: Any) -> Any:
-        return getattr(self._program.part(protocol), name)(*arguments)
+    def certificate(self, point: Floats) -> Any:
+        try:
+            programs = [self._program]
+        except Refused:
+            programs = []
+        return graded(self, point, programs, "the identification formula")
+
+    def program(self, point: Floats) -> Any:
+        return self._program.part(Proofs).program(point)
+
+    def shadow_prices(self, point: Floats) -> Any:
+        return self._program.part(SingleSolves).shadow_prices(point)
+
+    def using(self, method: str) -> Surface:
+        return self._program.part(IntervalMethods).using(method)
