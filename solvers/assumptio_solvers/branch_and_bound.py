@@ -18,6 +18,7 @@ from assumptio_solvers.product_relaxation import relaxed
 SCIP = "SCIP's branch and bound"
 MARGIN = 1e-6
 _USUAL_WORK = 100_000_000  # nodes, times the square of the columns
+_USUAL_PIVOTS = 25_000_000  # simplex steps, times the columns
 _MOST_NODES = 5_000
 _MOST_RELAXED = 600  # further columns
 _FEWEST_NODES = 100
@@ -85,6 +86,15 @@ class _ScipModel:
             self.model.addCons(self.products[factors] == value)
         return self.products[factors]
 
+    def limit_pivots(self, most: int) -> None:
+        """End the search at the first node after so many simplex steps. SCIP has no such setting."""
+
+        def check(model: Any, _: Any) -> None:
+            if model.getNLPIterations() > most:
+                model.setParam("limits/totalnodes", model.getNTotalNodes())
+
+        self.model.attachEventHandlerCallback(check, [self.scip.SCIP_EVENTTYPE.NODESOLVED])
+
     def _total(self, line: Floats) -> Any:
         return self._line(sparse.csr_array(line[None, :-1]), 0, self.columns) + line[-1]
 
@@ -114,6 +124,7 @@ def branch_and_bound(
     model = built.model
     limits = {"limits/totalnodes": nodes, "limits/absgap": MARGIN * scale}
     model.setParams(_OPTIONS | limits | {"limits/time": min(allowance.seconds_left(), 1e20)})
+    built.limit_pivots(allowance.of(_USUAL_PIVOTS / model.getNVars()))
     try:
         model.optimize()
     except Exception:  # pyscipopt raises a bare Exception when its linear programs fail
