@@ -35,9 +35,18 @@ if TYPE_CHECKING:
 
 
 class Moved(Wrapper):
-    """The sets of ``inner``, moved by the parameters ``own``. ``order`` lists all the names.
+    """The sets of another surface, moved by further parameters.
 
     A step after the solver returns a subclass, which defines the four abstract methods.
+
+    Parameters
+    ----------
+    inner : Surface
+        The surface whose sets are moved.
+    own : sequence of Parameter
+        The parameters that move them.
+    order : sequence of str
+        The names of all the parameters, in the model's order.
 
     Examples
     --------
@@ -119,11 +128,11 @@ class Moved(Wrapper):
         if self.widens:
             return None
         test = self.inner.part(DirectTests).point_p_value
-        found = [
+        p_values = [
             test(self.lift(point[None]), float(self.unmove(value, amount, 1)))
             for point, amount in zip(points, self._amounts(points), strict=True)
         ]
-        return None if found[0] is None else np.concatenate(found)  # type: ignore[arg-type]
+        return None if p_values[0] is None else np.concatenate(p_values)  # type: ignore[arg-type]
 
     def account(self, point: Floats) -> Account:
         if np.isnan(self._amounts(point[None])[0]):
@@ -142,8 +151,12 @@ class Moved(Wrapper):
     def convention(self) -> Convention | None:
         limits = all(p.kind == "limit" and p.unit == RISK_RATIO for p in self.parameters)
         if not limits:
-            own = self.inner.part(Headline).convention()
-            return None if own is None else own.among(self.inner.names, self.names)
+            inner_convention = self.inner.part(Headline).convention()
+            return (
+                None
+                if inner_convention is None
+                else inner_convention.among(self.inner.names, self.names)
+            )
         definition = (
             f"the least risk ratio that {', '.join(self.names)} must all reach for the biases "
             "together to overturn the claim"
