@@ -248,7 +248,9 @@ def test_a_selected_sample_holds_the_population_s_effect(text):
 
 def test_a_rule_on_harmless_selection_leaves_the_adjusted_point():
     model = StructuralModel("s [selected]; x -> {y s}", np.random.default_rng(0))
-    bounds = model.study(asm.ATE("x", "y"), [asm.Restrict(asm.P(asm.Var("s") == 1) >= 0.01)]).bounds()
+    bounds = model.study(
+        asm.ATE("x", "y"), [asm.Restrict(asm.P(asm.Var("s") == 1) >= 0.01)]
+    ).bounds()
     assert bounds.lower == bounds.upper == pytest.approx(model.value(asm.ATE("x", "y").quantity))
 
 

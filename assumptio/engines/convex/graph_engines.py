@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from assumptio.data.sources import Data
 from assumptio.engines.convex.canonicalisation import check_selection, names_only_cells
 from assumptio.engines.convex.declarations import declared
-from assumptio.engines.convex.districts.conjunctions import TooLargeByDistrict
+from assumptio.engines.convex.districts.limits import TooLargeByDistrict
 from assumptio.engines.convex.identified.plug_in import NotIdentified, PlugIn, hedges_of
 from assumptio.engines.convex.layout import Layout
 from assumptio.engines.convex.routes import choose_route

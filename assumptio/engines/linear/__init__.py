@@ -48,7 +48,8 @@ def _continuous_treatment(problem: Problem) -> bool:
     *causes, outcome = columns
     steps = 2 if isinstance(problem.estimand, LATE) else 3
     return all(
-        not c.discrete or (not outcome.discrete and not c.factor and len(c.seen) >= steps) for c in causes
+        not c.discrete or (not outcome.discrete and not c.factor and len(c.seen) >= steps)
+        for c in causes
     )
 
 

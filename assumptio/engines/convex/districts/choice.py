@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from assumptio.engines.convex.districts.compiling import DistrictProgram
-from assumptio.engines.convex.districts.conjunctions import TooLargeByDistrict
+from assumptio.engines.convex.districts.limits import TooLargeByDistrict
 from assumptio.engines.convex.districts.nesting import WithinWeakerModels, droppable
 from assumptio.engines.convex.districts.surface import DistrictSurface
 from assumptio.engines.convex.identified.pinned import PinnedToPoint

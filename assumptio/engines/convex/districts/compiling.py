@@ -7,11 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from assumptio.engines.convex.districts.conjunctions import (
-    MAX_FLOWS,
-    BlockFlows,
-    TooLargeByDistrict,
-)
+from assumptio.engines.convex.districts.conjunctions import BlockFlows
+from assumptio.engines.convex.districts.limits import MAX_FLOWS, TooLargeByDistrict
 from assumptio.engines.convex.districts.mechanisms import Mechanisms
 from assumptio.engines.convex.districts.reach import Reach
 from assumptio.engines.convex.districts.unknowns import DistrictUnknowns, NeedsTypes

@@ -12,32 +12,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from assumptio.engines.convex.districts.limits import (
+    MAX_CONJUNCTIONS,
+    TooLargeByDistrict,
+    check_count,
+)
 from assumptio.engines.convex.districts.mechanisms import Mechanisms
 from assumptio.engines.convex.structure import Names
-from assumptio.errors import Refused
 from assumptio_solvers.arrays import Floats, Integers
 from assumptio_solvers.polynomial_programs import NO_FACTOR, Monomials, distinct_products
 from assumptio_solvers.response_flows import ResponseFlows, TooManyFlows
 
-MAX_CLASSES = 100_000
-MAX_CONJUNCTIONS = 10_000
-MAX_FLOWS = 20_000
 #: For each block, pairs of arrays: an entry of each class of units, and its value.
 Literals = Mapping[Names, Sequence[tuple[Integers, Integers]]]
-
-
-class TooLargeByDistrict(Refused):
-    """The program by district is past a limit of size; the message is a clause that says which."""
-
-    def __init__(self, size: str, limit: int | None = None) -> None:
-        said = f"a program by district needs {size} and the limit is {limit:,}" if limit else size
-        super().__init__(said)
-
-
-def check_count(classes: int) -> None:
-    """Refuse to follow too many classes of units."""
-    if classes > MAX_CLASSES:
-        raise TooLargeByDistrict(f"at least {classes:,} classes of units", MAX_CLASSES)
 
 
 @dataclass(frozen=True, eq=False)

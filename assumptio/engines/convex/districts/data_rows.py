@@ -20,8 +20,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from assumptio.engines.convex.cell_statistics import UNSEEN, CellStatistics
-from assumptio.engines.convex.districts.conjunctions import Conjunctions, check_count
+from assumptio.engines.convex.districts.conjunctions import Conjunctions
 from assumptio.engines.convex.districts.hidden_causes import independent_parts, is_nested
+from assumptio.engines.convex.districts.limits import check_count
 from assumptio.engines.convex.structure import Names
 from assumptio.engines.convex.unknowns import ConstraintRows
 from assumptio_solvers.arrays import Integers

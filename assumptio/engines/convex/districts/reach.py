@@ -8,7 +8,7 @@ from dataclasses import replace
 from assumptio.data.sources import Data
 from assumptio.engines.convex.canonicalisation import with_outcome_range
 from assumptio.engines.convex.declarations import declared
-from assumptio.engines.convex.districts.conjunctions import TooLargeByDistrict
+from assumptio.engines.convex.districts.limits import MAX_DISTRICT_CELLS, TooLargeByDistrict
 from assumptio.engines.convex.districts.mechanisms import Mechanisms
 from assumptio.engines.convex.inputs import Inputs
 from assumptio.engines.convex.layout import Layout
@@ -23,8 +23,6 @@ from assumptio.graph import Graph
 from assumptio.graph.id_algorithm import MixedGraph
 from assumptio.language.assumptions.base import Assumption, Levels
 from assumptio.problem.problem import Problem
-
-MAX_DISTRICT_CELLS = 20_000
 
 
 def _selected_node(problem: Problem) -> str | None:

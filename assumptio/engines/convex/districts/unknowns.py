@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 
 from assumptio.engines.convex.cell_statistics import UNSEEN, CellStatistics
-from assumptio.engines.convex.districts.conjunctions import Conjunctions, check_count
+from assumptio.engines.convex.districts.conjunctions import Conjunctions
 from assumptio.engines.convex.districts.data_rows import DataRows
+from assumptio.engines.convex.districts.limits import check_count
 from assumptio.engines.convex.districts.mechanisms import Mechanisms
 from assumptio.engines.convex.layout import Layout
 from assumptio.engines.convex.structure import Copy, Names

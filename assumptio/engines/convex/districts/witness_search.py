@@ -14,8 +14,8 @@ from itertools import islice
 import numpy as np
 
 from assumptio.engines.convex.districts.compiling import DistrictProgram
-from assumptio.engines.convex.districts.conjunctions import TooLargeByDistrict
 from assumptio.engines.convex.districts.hidden_causes import disjoint_causes, hidden_causes
+from assumptio.engines.convex.districts.limits import TooLargeByDistrict
 from assumptio.engines.convex.districts.search import MEETS, Attainment, DistrictSearch, Progress
 from assumptio.engines.convex.structure import Names
 from assumptio.work import Memo
