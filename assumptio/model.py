@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from assumptio.results.decision import Decision, Safeguard
     from assumptio.results.formula import BoundsFormula, Formula
     from assumptio.results.profile import Profile
+    from assumptio.results.proofs import CvxpyProblems
     from assumptio.results.subgroups import Subgroups
 
 
@@ -565,7 +566,7 @@ class Model:
             surface = wrap(surface)
         return surface
 
-    def program(self, /, **values: float) -> Any:
+    def program(self, /, **values: float) -> CvxpyProblems:
         """Return the cvxpy Problems behind the two ends at one point, with named variables.
 
         Parameters

@@ -24,7 +24,9 @@ class AdjustmentSets(Iterator[AdjustmentSet]):
     _SHOWN = 10
 
     def __init__(self, source: Iterator[Nodes], limit: int | None, reason: str) -> None:
-        self._source, self._limit, self._found = source, limit, list[AdjustmentSet]()
+        self._source = source
+        self._limit = limit
+        self._found = list[AdjustmentSet]()
         self._position = 0
         self.reason = reason
 

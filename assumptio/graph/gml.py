@@ -50,7 +50,8 @@ def _entries(source: str, offset: int, depth: int) -> tuple[list[_Entry], int]:
         if start["text"] == "[":
             value, offset = _entries(source, start.end(), depth + 1)
         else:
-            value, offset = html.unescape(start["text"].strip('"')), start.end()
+            value = html.unescape(start["text"].strip('"'))
+            offset = start.end()
         entries.append(_Entry(key["text"], value, key.start("text")))
     if bool(key["text"]) != bool(depth):
         expected = "']' to close the list" if depth else "the end of the graph"

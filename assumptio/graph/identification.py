@@ -16,7 +16,9 @@ class BackDoor:
     def __init__(
         self, dag: Dag, x: Nodes, y: Nodes, selected: Nodes = NONE, *, direct: bool = False
     ) -> None:
-        self.x, self.y, self.selected = x, y, selected
+        self.x = x
+        self.y = y
+        self.selected = selected
         self.causal = y if direct else (dag.descendants(x) & dag.ancestors(y, avoid=x)) - x
         self.forbidden = dag.descendants(self.causal) | x
         self.dag = dag.without(lambda a, b: a in x and b in self.causal)
@@ -68,7 +70,8 @@ class BackDoor:
         return None if nodes is None else nodes - self.selected
 
     def is_instrument(self, z: str, given: Nodes) -> bool:
-        source, held = frozenset([z]), given | self.selected
+        source = frozenset([z])
+        held = given | self.selected
         if z in given or not given | source <= self.allowed or self.selected & self.forbidden:
             return False
         touched = self.dag.reach(source, held)

@@ -15,7 +15,8 @@ def closure(
     start: Iterable[str], links: Mapping[str, Iterable[str]], avoid: Iterable[str] = ()
 ) -> Nodes:
     """Return ``start`` and all that ``links`` lead to from it without entering ``avoid``."""
-    barred, seen = set(avoid), set(start)
+    barred = set(avoid)
+    seen = set(start)
     stack = list(seen)
     while stack:
         for node in links[stack.pop()]:
@@ -50,7 +51,8 @@ class Dag:
 
         With ``inside``, the search stays in that set and passes every collider.
         """
-        upward, downward = set(start), set[str]()
+        upward = set(start)
+        downward = set[str]()
         stack = [(node, True) for node in start]
         while stack:
             node, from_child = stack.pop()

@@ -72,7 +72,8 @@ def tokenise(source: str, dot: bool) -> Iterator[Token]:
             raise syntax_error(
                 "this quote is never closed" if mark in "\"'" else problem, source, offset
             )
-        group, text = str(found.lastgroup), found.group()
+        group = str(found.lastgroup)
+        text = found.group()
         if group == "foreign":
             problem = f"the edge {text!r} is not part of a DAG; use ->, <- or <->"
             raise syntax_error(problem, source, offset)

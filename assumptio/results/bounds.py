@@ -33,6 +33,8 @@ from assumptio_solvers.arrays import Floats
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from assumptio.results.proofs import Certificate, TrustedBounds, Witness
+
 #: What a set that is no point is called, by its sharpness.
 KINDS = {
     "sharp": "sharp bounds",
@@ -313,7 +315,7 @@ class Bounds(_Union):
             return None if self.empty else (self.lower, self.upper)
         return None if self.unused else self._surface.part(Proofs).attained(self._point)
 
-    def witness(self, end: str) -> Any:
+    def witness(self, end: str) -> Witness:
         """Return a distribution that fits the data and the assumptions, and attains one bound.
 
         Parameters
@@ -330,13 +332,14 @@ class Bounds(_Union):
             self._point, check_choice("end", end, ("lower", "upper"))
         )
 
-    def certificate(self) -> Any:
+    def certificate(self) -> Certificate | TrustedBounds:
         """Return a proof of both ends, which its ``verify()`` checks without the solver.
 
         Returns
         -------
-        Certificate
-            The multipliers of the program's constraints.
+        Certificate or TrustedBounds
+            The first is ``exact``: it holds multipliers of a linear program's constraints. The second
+            rests on a search in floating point, and does not verify.
         """
         return self._surface.part(Proofs).certificate(self._point)
 

@@ -19,6 +19,7 @@ from assumptio_solvers.arrays import Floats
 if TYPE_CHECKING:
     from assumptio.results.balance import Balance
     from assumptio.results.formula import BoundsFormula, Formula
+    from assumptio.results.proofs import Certificate, CvxpyProblems, TrustedBounds, Witness
 
 NO_BENCHMARKS = "benchmarks from measured covariates; type some in with with_benchmarks"
 
@@ -28,11 +29,11 @@ class Proofs(Protocol):
 
     pointwise: ClassVar[bool] = True
 
-    def program(self, point: Floats) -> Any:
+    def program(self, point: Floats) -> CvxpyProblems:
         """Return the cvxpy problems behind the two ends."""
         lacks("optimisation program")
 
-    def witness(self, point: Floats, end: str) -> Any:
+    def witness(self, point: Floats, end: str) -> Witness:
         """Return a distribution that fits the data and the assumptions and attains one end."""
         lacks("witness; only a program has one")
 
@@ -40,7 +41,7 @@ class Proofs(Protocol):
         """Return the least and the greatest effect that known witnesses have, if any is known."""
         return None
 
-    def certificate(self, point: Floats) -> Any:
+    def certificate(self, point: Floats) -> Certificate | TrustedBounds:
         """Return a proof that no effect lies outside the set."""
         lacks("certificate; only a linear program has one")
 

@@ -57,7 +57,7 @@ def _without_single_forms(entries: AffineForms, monomials: Monomials) -> AffineF
     return entries.take(~single) + replace(forms.take(place), column=len(monomials) + unknown)
 
 
-class _Products:
+class _ProductColumns:
     """The columns of products, and the rows that hold them."""
 
     def __init__(self, entries: AffineForms, equal: Mask, monomials: Monomials) -> None:
@@ -147,7 +147,9 @@ class _Products:
         self._add_rows(floor, np.full(len(which), -1), equal=False)
 
 
-def _by_support(products: _Products, used: Integers) -> list[tuple[Support, Integers, Integers]]:
+def _by_support(
+    products: _ProductColumns, used: Integers
+) -> list[tuple[Support, Integers, Integers]]:
     """Group monomials by the pieces of their factors, the smallest products first."""
     forms = products.monomials.forms
     last = len(products.piece)
@@ -169,7 +171,7 @@ def product_relaxation(
 ) -> ProductRelaxation:
     """Return the relaxation, with at most so many new columns. Old rows and columns keep their places."""
     entries = _without_single_forms(program.entries, monomials)
-    products = _Products(entries, program.equal, monomials)
+    products = _ProductColumns(entries, program.equal, monomials)
     most_width = products.width + most
     used = np.intersect1d(entries.column, np.arange(len(monomials)))
     complete = True

@@ -5,8 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -19,6 +18,7 @@ from assumptio.engines.convex.program import Program
 from assumptio.engines.convex.quantities import NotLinear, ratio_of
 from assumptio.errors import InputError, Refused, listing
 from assumptio.language.terms import Quantity
+from assumptio.results.proofs import CvxpyProblems
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.cell_programs import ParametrisedProgram
 from assumptio_solvers.linear_programs import HIGHS_OPTIONS, LinearProgram, orientation, oriented
@@ -32,47 +32,6 @@ _OPTIONS: dict[str, list[dict[str, Any]]] = {
     "SCS": [{"eps_abs": 1e-10, "eps_rel": 1e-10}],
     "OSQP": [{"eps_abs": 1e-10, "eps_rel": 1e-10, "polishing": True}],
 }
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class CvxpyProblems:
-    """The two cvxpy problems whose optima are a set's ends. It unpacks as ``lower, upper``.
-
-    Attributes
-    ----------
-    lower, upper : cvxpy.Problem
-        They share their variables and constraints. Each constraint's ``label`` names its assumption.
-    parameters : dict
-        A ``cvxpy.Parameter`` for each of the model's. Set its ``value``, and solve again.
-    expression : callable
-        It writes a quantity that is linear in ``E`` and ``P`` terms in the problems' variables.
-
-    Examples
-    --------
-    >>> import cvxpy
-    >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 1, 1]})
-    >>> study = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=table)
-    >>> problems = study.relax(asm.Violated(asm.MTR())).program(share=0.1)
-    >>> at_least = problems.expression(asm.E(asm.Var("y")(t=0))) >= 0.5
-    >>> upper = cvxpy.Problem(problems.upper.objective, [*problems.upper.constraints, at_least])
-    >>> round(float(upper.solve()), 6)
-    0.5
-    """
-
-    lower: Any
-    upper: Any
-    parameters: Mapping[str, Any]
-    expression: Callable[[Quantity], Any]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.lower, self.upper))
-
-    def __getitem__(self, end: int) -> Any:
-        return (self.lower, self.upper)[end]
-
-    def __repr__(self) -> str:
-        labels = dict.fromkeys(each.label for each in self.lower.constraints)
-        return f"Two cvxpy problems, constrained by {', '.join(labels)}"
 
 
 class Solved(NamedTuple):

@@ -4,49 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from fractions import Fraction
 
 import numpy as np
-import pandas as pd
 
-from assumptio.display.tables import number
 from assumptio.engines.convex.program import Program
 from assumptio.engines.convex.sweep import Sweep
 from assumptio.errors import Refused
-from assumptio.results.answer import Answer
+from assumptio.results.proofs import Certificate, Multipliers, Witness
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.linear_programs import LinearProgram, Repair, Solver, orientation, oriented
 from assumptio_solvers.rational import ExactProgram, Line, fraction
 
 _NEAR = 1e-9  # how far, in the target's own size, a proved end may lie outside the reported one
-Multipliers = tuple[Fraction, ...]
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Witness(Answer):
-    """A distribution that has the observed cells, meets the assumptions and attains an end.
-
-    Its frame has a row for each class of units: the variables, the counterfactuals, and the
-    class's ``probability``. A program on means gives each cell's mean potential outcomes.
-
-    >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 1, 1]})
-    >>> bounds = asm.Study("t -> y; t <-> y", asm.PNS("t", "y"), data=table).bounds()
-    >>> units = bounds.witness("upper").to_frame()
-    >>> float(units["probability"] @ (units["y(t=1)"] > units["y(t=0)"]))
-    0.75
-    """
-
-    end: str
-    value: float
-    _frame: pd.DataFrame
-    _tabular = True
-
-    def headline(self) -> str:
-        return f"A distribution that attains the {self.end} end, {number(self.value)}"
-
-    def to_frame(self) -> pd.DataFrame:
-        return self._frame.copy()
 
 
 def witness(sweep: Sweep, point: Floats, end: str) -> Witness:
@@ -79,64 +49,6 @@ def witness(sweep: Sweep, point: Floats, end: str) -> Witness:
                 raise Refused(f"The {end} end is a limit, which no distribution attains.")
             x = x[:-1] / x[-1]
     return Witness(end, value, program.unknowns.frame(x, solver))
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Certificate(Answer):
-    """Multipliers of a program's rows, which prove by weak duality that no effect lies outside.
-
-    ``lower`` and ``upper`` are the ends proved, as fractions; an infinite end is None and needs
-    no proof. If the set is ``empty``, ``lower_multipliers`` add the rows up to a contradiction.
-
-    >>> table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 1, 1]})
-    >>> proof = asm.Study("t -> y; t <-> y", asm.ATE("t", "y"), data=table).bounds().certificate()
-    >>> proof.lower, proof.verify()
-    (Fraction(-1, 4), True)
-    """
-
-    lower: Fraction | None
-    upper: Fraction | None
-    lower_multipliers: Multipliers
-    upper_multipliers: Multipliers
-    empty: bool
-    program: ExactProgram
-    _row_labels: tuple[str, ...] = ()
-    _orientation: tuple[int, Multipliers] | None = field(default=None)
-
-    #: It can be checked in exact arithmetic, unlike a solver's word.
-    exact = True
-
-    def _proves(self, target: Line, multipliers: Multipliers, strictly: bool = False) -> bool:
-        floor = self.program.floor(target, [Fraction(y) for y in multipliers])
-        return floor is not None and (floor > 0 if strictly else floor >= 0)
-
-    def verify(self) -> bool:
-        """Check the proof in exact rational arithmetic, with no solver."""
-        if self.empty:
-            return self._proves({}, self.lower_multipliers, strictly=True)
-        if self.lower is None and self.upper is None:
-            return True
-        way, multipliers = self._orientation or (1, (Fraction(0),) * len(self.program.rows))
-        ends = (1, self.lower, self.lower_multipliers), (-1, self.upper, self.upper_multipliers)
-        divisor = {column: way * value for column, value in self.program.divisor.items()}
-        return self._proves(divisor, multipliers) and all(
-            end is None or self._proves(self.program.against(way * sign, Fraction(end)), prices)
-            for sign, end, prices in ends
-        )
-
-    def headline(self) -> str:
-        rows = f"multipliers of {len(self.program.rows):,} rows; verify() checks it exactly"
-        if self.empty:
-            return f"A proof that the set is empty, by {rows}"
-        lower = -math.inf if self.lower is None else float(self.lower)
-        upper = math.inf if self.upper is None else float(self.upper)
-        return f"A proof that the effect lies in [{number(lower)}, {number(upper)}], by {rows}"
-
-    def to_frame(self) -> pd.DataFrame:
-        ends = {"lower": self.lower_multipliers, "upper": self.upper_multipliers}
-        return pd.DataFrame(
-            {"row": self._row_labels} | {end: each for end, each in ends.items() if each}
-        )
 
 
 def exact_program(program: Program, point: Floats) -> ExactProgram:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from assumptio.engines.convex.layout import Layout
 from assumptio.engines.convex.unknowns import Unknowns
 from assumptio.engines.convex.variables import Span, evaluate, span
@@ -30,50 +32,59 @@ def _number(node: Node) -> float | None:
     return None if node.variables else float(evaluate(node, lambda _: None))
 
 
-def _parts(
-    unknowns: Unknowns, node: Node, positive: bool
-) -> tuple[AffineForms, AffineForms | None, Node | None]:
-    """Return a numerator, any denominator, and the tree that tells denominators apart."""
-    if not any(part.op in ("E", "P") for part in node.walk()):
-        return AffineForms.of(0, -1, _number(node)), None, None
+class _RatioOfForms(NamedTuple):
+    """A numerator, any denominator, and the tree that tells denominators apart."""
+
+    top: AffineForms
+    bottom: AffineForms | None = None
+    key: Node | None = None
+
+    def over(self, other: _RatioOfForms, number: float | None) -> _RatioOfForms:
+        """Return it over the other's denominator, if it is a plain ``number``."""
+        if number is None or other.bottom is None:
+            return self
+        return other._replace(top=other.bottom * number)
+
+
+def _has_measure(node: Node) -> bool:
+    return any(part.op in ("E", "P") for part in node.walk())
+
+
+def _of_measure(unknowns: Unknowns, node: Node) -> _RatioOfForms:
+    term, *conditions = node.args
+    if not conditions:
+        return _RatioOfForms(unknowns.mean(term))
+    (given,) = conditions
+    total = unknowns.mean(term, given)
+    if unknowns.observes(given) and not unknowns.layout.at_every_row:
+        return _RatioOfForms(total.times(reciprocal(unknowns.statistics.event(given))))
+    return _RatioOfForms(total, unknowns.mean(given), given)
+
+
+def _parts(unknowns: Unknowns, node: Node, positive: bool) -> _RatioOfForms:
+    if not _has_measure(node):
+        return _RatioOfForms(AffineForms.of(0, -1, _number(node)))
     if node.op in ("E", "P"):
-        term = node.args[0]
-        given = node.args[1] if node.args[1:] else None
-        if given is None:
-            return unknowns.mean(term), None, None
-        if unknowns.observes(given) and not unknowns.layout.at_every_row:
-            return (
-                unknowns.mean(term, given).times(reciprocal(unknowns.statistics.event(given))),
-                None,
-                None,
-            )
-        return unknowns.mean(term, given), unknowns.mean(given), given
+        return _of_measure(unknowns, node)
     if node.op not in ("+", "-", "*", "/"):
         raise NotLinear
-    (a, over_a, key_a), (b, over_b, key_b) = (
-        _parts(unknowns, side, positive) for side in node.args
-    )
-    left, right = (
-        None if any(p.op in ("E", "P") for p in s.walk()) else _number(s) for s in node.args
-    )
+    a, b = (_parts(unknowns, side, positive) for side in node.args)
+    left, right = (None if _has_measure(side) else _number(side) for side in node.args)
     if node.op == "*" and left is not None:
-        return b * left, over_b, key_b
-    if node.op in "*/" and right is not None and (right or node.op == "*"):
-        return a * (right if node.op == "*" else 1 / right), over_a, key_a
-    if left is not None and over_b is not None:
-        a = over_b * left
-        over_a = over_b
-        key_a = key_b
-    if right is not None and over_a is not None:
-        b = over_a * right
-        key_b = key_a
-    if node.op == "*" or key_a != key_b:
+        return b._replace(top=b.top * left)
+    if node.op == "*" and right is not None:
+        return a._replace(top=a.top * right)
+    if node.op == "/" and right:
+        return a._replace(top=a.top * (1 / right))
+    a = a.over(b, left)
+    b = b.over(a, right)
+    if node.op == "*" or a.key != b.key:
         raise NotLinear
     if node.op != "/":
-        return (a + b if node.op == "+" else a - b), over_a, key_a
+        return a._replace(top=a.top + b.top if node.op == "+" else a.top - b.top)
     if positive and span(node.args[1], ranges(unknowns.layout))[0] < 0:
         raise NotLinear
-    return a, b, Node("/", (node.args[1],))
+    return _RatioOfForms(a.top, b.top, Node("/", (node.args[1],)))
 
 
 def ratio_of(

@@ -4,55 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from assumptio.display.tables import number
 from assumptio.engines.convex.districts.search import MEETS
-from assumptio.engines.convex.proofs import Certificate
 from assumptio.errors import Refused
-from assumptio.results.answer import Answer
+from assumptio.results.proofs import Certificate, TrustedBounds, Witness
 from assumptio.results.protocols import Proofs
 from assumptio.results.surface import Surface
 from assumptio_solvers.arrays import Floats
 
 _SAME = 1e-8
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class TrustedBounds(Answer):
-    """Ends that a ``method`` proved in floating point, which cannot be checked afterwards.
-
-    ``wider`` is an exact certificate of a set that holds them, if there is one.
-    """
-
-    lower: float
-    upper: float
-    method: str
-    wider: Certificate | None = None
-    exact = False
-
-    @property
-    def empty(self) -> bool:
-        return math.isnan(self.lower)
-
-    def verify(self) -> bool:
-        """Return False, since there is nothing to check in exact arithmetic."""
-        return False
-
-    def headline(self) -> str:
-        claim = f"the effect lies in [{number(self.lower)}, {number(self.upper)}]"
-        lines = [
-            f"That {'the set is empty' if self.empty else claim} rests on {self.method}, in floating "
-            "point. It is not exact, and verify() does not vouch for it."
-        ]
-        return "\n".join(lines + ([f"In .wider: {self.wider.headline()}"] if self.wider else []))
-
-    def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame({"lower": [self.lower], "upper": [self.upper], "method": [self.method]})
 
 
 def same_ends(one: Surface, other: Surface, point: Floats) -> bool:
@@ -61,15 +23,17 @@ def same_ends(one: Surface, other: Surface, point: Floats) -> bool:
     return bool(np.allclose(ends[0], ends[1], rtol=_SAME, atol=_SAME, equal_nan=True))
 
 
-def graded(surface: Surface, point: Floats, outer: Iterable[Surface], method: str) -> Any:
+def graded(
+    surface: Surface, point: Floats, outer: Iterable[Surface], method: str
+) -> Certificate | TrustedBounds:
     """Return the first exact certificate of a surface's ends among those of some ``outer`` ones."""
-    wider = None
+    wider: Certificate | None = None
     for each in outer:
         try:
             proof = each.part(Proofs).certificate(point)
         except Refused:
             continue
-        if not proof.exact:
+        if isinstance(proof, TrustedBounds):
             wider = proof.wider or wider
             continue
         sets = surface.sets(point[None])
@@ -80,7 +44,7 @@ def graded(surface: Surface, point: Floats, outer: Iterable[Surface], method: st
     return TrustedBounds(float(sets.lower[0]), float(sets.upper[0]), method, wider)
 
 
-def witness_of_point(program: Surface, point: Floats, end: str, value: float) -> Any:
+def witness_of_point(program: Surface, point: Floats, end: str, value: float) -> Witness:
     """Return a program's witness, if the program too finds that the effect is the one ``value``."""
     witness = program.part(Proofs).witness(point, end)
     sets = program.sets(point[None])

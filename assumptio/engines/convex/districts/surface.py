@@ -19,7 +19,6 @@ from assumptio.engines.convex.districts.witness_search import WitnessSearch
 from assumptio.engines.convex.districts.witnesses import units_of
 from assumptio.engines.convex.joint_surface import JointSurface, widened_to
 from assumptio.engines.convex.layout import Layout
-from assumptio.engines.convex.proofs import Witness
 from assumptio.engines.convex.refutation import Refutation, suspects
 from assumptio.engines.convex.surface import ProgramSurface
 from assumptio.errors import InputError, Refused
@@ -28,6 +27,7 @@ from assumptio.language.claims import Claim
 from assumptio.problem.engine import Solve
 from assumptio.problem.problem import Problem
 from assumptio.results.conflict import MISFIT
+from assumptio.results.proofs import Witness
 from assumptio.results.sets import Sets
 from assumptio.results.surface import Account, Basis, Surface
 from assumptio.work import Memo

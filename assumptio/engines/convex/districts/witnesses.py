@@ -61,7 +61,7 @@ class _Units:
             entries = []
             for name in block:
                 grid = np.indices([mechanisms.sizes[p] for p in parents[name]], sparse=True)
-                levels = dict(zip(parents[name], grid, strict=True))
+                levels: dict[str, Any] = dict(zip(parents[name], grid, strict=True))
                 levels |= dict(zip(causes, states, strict=True))
                 entries += np.ravel(mechanisms.entry(name, levels)).tolist()
             table = self.tables[block][:, entries]
