@@ -60,6 +60,9 @@ class Problem:
     terms: Terms | None = None
     #: The cvxpy solver of a single program; None for the default.
     solver: str | None = None
+    #: The multiple of the usual steps, and any seconds, allowed to a polynomial program for one set.
+    budget: float = 1.0
+    time_limit: float | None = None
     #: What output shows in place of variables' names.
     labels: Labels = NO_LABELS
     #: Whether an instrument or a front door, and not adjustment, makes the effect a point.
@@ -294,7 +297,8 @@ class Problem:
             named = [*self.assumptions, *self.relaxations, self.estimator]
             others = [v for each in filter(None, named) for v in each.variables]  # type: ignore[attr-defined]
             others += [v for v in self.estimand.variables if v != self.outcome] + [self.outcome]
-            names = [*sorted(held), *(v for v in others if v not in self.graph.latent)]
+            unrecorded = self.graph.latent | self.graph.tagged("selected")
+            names = [*sorted(held), *(v for v in others if v not in unrecorded)]
             names += self._extra_columns
             table = self.read(list(dict.fromkeys(names)))
             table = self._cover_gaps(table, held, missing_outcome)

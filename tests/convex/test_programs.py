@@ -66,7 +66,15 @@ def test_a_tipping_point_is_one_program():
     assert (found.at["share"], found.guarantee) == (pytest.approx(0.3), "exact")
 
 
-def test_generated_columns_equal_the_full_program():
+def test_five_levels_of_an_idle_instrument_give_the_bounds_without_one():
+    """Four fifths of the units lack each arm, and their outcome may be anything from 0 to 4."""
+    bounds = study(np.full(125, 10), asm.Levels("Y", range(5)), levels=(5, 5, 5)).bounds()
+    assert bounds.pieces == (pytest.approx((-3.2, 3.2)),)
+    assert bounds.certificate().verify()
+
+
+def test_generated_columns_equal_the_full_program(monkeypatch):
+    monkeypatch.setattr("assumptio.engines.convex.cell_layout._FEW", 100)
     world = World(INSTRUMENT, 1, {"Z": 4, "X": 3, "Y": 4}, classes=12)
     generated = world.study(ATE).bounds()
     listed = world.study(ATE, [asm.Always((X(Z=0) >= 0) | (X(Z=1) >= 0))]).bounds()
@@ -148,32 +156,45 @@ def test_an_assumption_does_not_cost_the_front_door(rule):
     assert world.study(ATE, [rule]).bounds().pieces[0] == pytest.approx((truth, truth), abs=1e-9)
 
 
-def test_more_independence_than_the_program_uses_is_conservative():
-    graph = "X -> M -> Y; X <-> Y"
-    bounds = study(COMPLIANT, graph=graph, estimand=asm.PNS("X", "Y"), names="XMY").bounds()
-    assert bounds.sharpness == "conservative"
-    assert "more independence" in bounds.reason
+def test_the_independence_of_a_mediator_narrows_the_set():
+    def necessity(graph):
+        return study(COMPLIANT, graph=graph, estimand=asm.PNS("X", "Y"), names="XMY").bounds()
+
+    apart = necessity("X -> M -> Y; X <-> Y")
+    merged = necessity("U [latent]; U -> {X M Y}; X -> M -> Y")
+    assert (apart.sharpness, merged.sharpness) == ("sharp", "sharp")
+    assert merged.lower <= apart.lower < apart.upper < merged.upper
 
 
 def test_a_mediator_can_narrow_the_set_under_mtr():
     def under_mtr(graph):
         return study(MONOTONE, asm.MTR(), graph=graph, names="XMY").bounds()
 
-    assert under_mtr("X -> M -> Y; X -> Y; X <-> Y").sharpness == "conservative"
-    assert under_mtr("U [latent]; U -> {X M Y}; X -> M -> Y; X -> Y").sharpness == "sharp"
+    apart = under_mtr("X -> M -> Y; X -> Y; X <-> Y")
+    merged = under_mtr("U [latent]; U -> {X M Y}; X -> M -> Y; X -> Y")
+    assert (apart.sharpness, merged.sharpness) == ("sharp", "sharp")
+    assert merged.lower <= apart.lower <= apart.upper <= merged.upper
 
 
 def test_a_monotone_instrument_that_acts_through_a_covariate():
     world = World("V -> W -> {X Y}; X -> Y; X <-> Y", 3, classes=5)
     bounds = world.study(ATE, [asm.MIV("V")]).bounds()
-    assert bounds.sharpness == "conservative"
-    assert "'V' has no edge to 'Y'" in bounds.reason
+    assert bounds.sharpness == "sharp"
+    for end in ("lower", "upper"):
+        units = bounds.witness(end).to_frame()
+        shares = units.groupby("V")["probability"].sum()
+        for outcome in ("Y(X=0)", "Y(X=1)"):
+            means = (units[outcome] * units["probability"]).groupby(units["V"]).sum() / shares
+            assert means[1] >= means[0] - 1e-9
 
 
-def test_the_levels_of_a_hidden_cause_are_listed_as_unused():
-    binary = asm.Levels("U", [0, 1])
-    bounds = study(COMPLIANT, binary, graph="U [latent]; U -> {X Y}; Z -> X -> Y").bounds()
-    assert (bounds.sharpness, bounds.unused) == ("conservative", (binary,))
+def test_the_levels_of_a_hidden_cause_are_used():
+    graph = "U [latent]; U -> {X Y}; Z -> X -> Y"
+    free = study(COMPLIANT, graph=graph).bounds()
+    data = asm.Data(cells(COMPLIANT), counts="n")
+    binary = asm.Study(graph, ATE, data=data, assume=asm.Levels("U", [0, 1]), budget=0.05).bounds()
+    assert binary.unused == ()
+    assert free.lower <= binary.lower <= binary.upper <= free.upper
 
 
 def test_the_share_harmed_counts_units_at_their_own_covariates():

@@ -242,9 +242,10 @@ class Generated(Outcomes):
     def data(self) -> list[ConstraintRows]:
         codes = self._levels_of_cells(self.blocks)
         observed = self._observed(codes, self.blocks) * -1
+        # The cells come first, since ``choices`` numbers their rows from 0.
         return [
-            self.whole(self.kinds),
             ConstraintRows(observed, len(codes[self.layout.outcome]), equal=True),
+            self.whole(self.kinds),
         ]
 
     def frame(self, x: Floats, solver: Solver | None) -> pd.DataFrame:
@@ -254,7 +255,8 @@ class Generated(Outcomes):
         block = self.block[self.cell[owners]]
         unit, place = np.nonzero((block >= 0) & (masses > 0)[:, None])
         codes = {name: each[block[unit, place]] for name, each in self.settings.items()}
-        share = self.statistics.values()[self.statistics.probability(self.blocks, (), codes)]
+        factors = self.statistics.probability(self.blocks, (), codes)
+        share = self.statistics.values()[factors]
         arm = picks[unit, place]
         kind = self.kind[owners[unit]]
         codes |= {self.layout.treatment: arm, self.layout.outcome: self._under(arm, kind)}
