@@ -80,7 +80,7 @@ def lattice(
                         tuple(float(f"{end:.11g}") for end in piece) for piece in known[mask].pieces
                     )
                     groups.setdefault(key, []).append(mask)
-    refuted = {(): groups.get((), [])}
+    refuted: dict[object, list[int]] = {(): groups.get((), [])}
     entries = [
         _inferred(mask, known, refuted) or known[plain[mask]] for mask in range(len(subsets))
     ]  # type: ignore[arg-type]

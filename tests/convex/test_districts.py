@@ -334,6 +334,21 @@ def test_a_rule_that_is_too_large_to_hold_is_named_with_the_size():
     assert "and the limit is" in bounds.reason
 
 
+def test_a_rule_that_is_too_large_to_hold_does_not_revive_a_refuted_model():
+    outcomes = [asm.Var("y")(x=level) for level in range(5)]
+    choices = [asm.Var("x")(z=level) for level in range(5)]
+    refuted = asm.Study(
+        "z -> x -> y; x <-> y",
+        asm.ATE("x", "y"),
+        data=uniform("zxy", 5),
+        assume=[asm.Levels("y", range(5)), asm.Restrict(asm.P(outcomes[0] == 0) >= 0.99)],
+    )
+    assert refuted.bounds().empty
+    bounds = refuted.assuming(asm.Always(sum(outcomes + choices) >= 0)).bounds()
+    assert bounds.empty
+    assert str(bounds.refutation) == str(refuted.bounds().refutation)
+
+
 @pytest.mark.parametrize("added", [asm.Support(4, 8), asm.MTR()], ids=str)
 @pytest.mark.parametrize("contrast", [(0, 1), (12, 13)])
 def test_an_assumption_does_not_cost_a_dose_its_instrument(added, contrast):

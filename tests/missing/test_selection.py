@@ -191,7 +191,7 @@ def test_recording_is_read_from_the_graph_or_named():
     for model in models:
         assert model.profile().best.loglik == pytest.approx(loglik, abs=1e-7)
         assert "recording alone, not y, depends on w" in str(model.assumptions().to_frame().values)
-    assert "normal law alone" in selection(frame).baseline.reason
+    assert "normal distribution alone" in selection(frame).baseline.reason
     assert "Heckman's form" in selection(frame, recording=["x", "w"]).baseline.reason
 
 

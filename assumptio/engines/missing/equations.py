@@ -129,6 +129,23 @@ def _no_exclusion(table: Table, w: Design, only: Sequence[str], recorded: Mask) 
     return None if relevant else f"The data do not show that recording depends on {', '.join(only)}"
 
 
+def _check_size(x: Design, w: Design) -> None:
+    if (size := x.matrix.shape[1] + w.matrix.shape[1] + 4) > MAX_COEFFICIENTS:
+        raise InputError(
+            f"The selection model would have {size:,} coefficients and the limit is "
+            f"{MAX_COEFFICIENTS}. Merge the levels of its factors, or use OutcomeShift()."
+        )
+
+
+def _check_excluded(linked: Sequence[str], outcome: str, adjusted: Sequence[str]) -> None:
+    if linked:
+        raise Refused(
+            f"{listing(linked)} would move recording only, but in the graph it is related to "
+            f"{outcome!r} beyond {listing(adjusted) or 'chance'}. Adjust for it if it precedes the "
+            "treatment; otherwise use OutcomeShift(), which can impute from it."
+        )
+
+
 def equations(problem: Problem) -> SelectionEquations:
     """Read the two equations, and refuse those that cannot be fitted."""
     recorded_rows(problem, problem.table(missing_outcome=True))
@@ -139,12 +156,7 @@ def equations(problem: Problem) -> SelectionEquations:
     recording = _recording(problem, marker)
     telling = related(problem, graph, marker)
     only = [name for name in recording if name not in names]
-    if linked := [name for name in only if name in telling]:
-        raise Refused(
-            f"{listing(linked)} would move recording only, but in the graph it is related to "
-            f"{outcome!r} beyond {listing(names) or 'chance'}. Adjust for it if it precedes the "
-            "treatment; otherwise use OutcomeShift(), which can impute from it."
-        )
+    _check_excluded([name for name in only if name in telling], outcome, names)
     table = problem.table((*problem.adjustment.variables, *only), missing_outcome=True)
     recorded = recorded_rows(problem, table)
     outcome_equation = Equation(problem, table, names)
@@ -155,11 +167,7 @@ def equations(problem: Problem) -> SelectionEquations:
     x = outcome_equation.design
     w = recording_equation.design
     notes += tuple(dict.fromkeys((*outcome_equation.describe(), *recording_equation.describe())))
-    if (size := x.matrix.shape[1] + w.matrix.shape[1] + 4) > MAX_COEFFICIENTS:
-        raise InputError(
-            f"The selection model would have {size:,} coefficients and the limit is "
-            f"{MAX_COEFFICIENTS}. Merge the levels of its factors, or use OutcomeShift()."
-        )
+    _check_size(x, w)
     y = _check_outcome(problem, table, x, recorded)
     _check_separation(problem, table, w, recorded)
     # Linear() is not tested: selection itself bends the regression among the recorded rows.

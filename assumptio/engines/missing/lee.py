@@ -95,6 +95,12 @@ def _covariates(problem: Problem, table: Table, estimand: Comparison) -> tuple[s
     )
 
 
+def _direction_note(estimand: Effect, treated_is_fuller: bool) -> str:
+    levels = estimand.contrast[:: -1 if treated_is_fuller else 1]
+    fuller, sparser = (f"{estimand.treatment} = {level}" for level in levels)
+    return f"Whoever is recorded under {sparser} is taken to be recorded under {fuller}."
+
+
 def _check_marker(problem: Problem, declared: Monotone) -> None:
     if not marks_recording(problem, marker := declared.b):
         raise InputError(
@@ -167,10 +173,7 @@ class LeeSurface(NormalSurface):
                 self.limits = self.found
             else:
                 notes.append("Some strata are small, so intervals trim all of them together.")
-        high, low = (
-            f"{estimand.treatment} = {v}" for v in estimand.contrast[:: -1 if self.treated else 1]
-        )
-        notes.append(f"Whoever is recorded under {low} is taken to be recorded under {high}.")
+        notes.append(_direction_note(estimand, self.treated))
         self.basis = Basis(
             f"Lee's trimmed means {adjusting(names)}",
             (*self.declared, *problem.assumed(Support)),

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import deque
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -85,6 +85,14 @@ def _is_settled(surface: Surface, point: Floats) -> bool:
     return surface.account(point).sharpness == "sharp" and not surface.basis.unused
 
 
+class _Narrowed(NamedTuple):
+    """A set, with the weaker model and its point if it is empty because that model's set is."""
+
+    lower: float
+    upper: float
+    refuted: tuple[Surface, Floats] | None = None
+
+
 class WithinWeakerModels(Wrapper):
     """The set of ``inner``, cut down to those of the same problem with fewer assumptions.
 
@@ -102,7 +110,7 @@ class WithinWeakerModels(Wrapper):
         self.problem = problem
         self.solve = solve
         self._weaker: Memo[Surface | None] = Memo()
-        self._ends: Memo[tuple[float, float]] = Memo()
+        self._ends: Memo[_Narrowed] = Memo()
 
     def lift(self, points: Floats) -> Floats:
         return points
@@ -128,7 +136,7 @@ class WithinWeakerModels(Wrapper):
             return surface.inner if surface.holds_all else None
         return surface
 
-    def _narrowed(self, point: Floats) -> tuple[float, float]:
+    def _narrow(self, point: Floats) -> _Narrowed:
         sets = self.inner.sets(point[None])
         lower = float(sets.lower[0])
         upper = float(sets.upper[0])
@@ -142,20 +150,33 @@ class WithinWeakerModels(Wrapper):
             if surface is not None:
                 there = point[[self.names.index(name) for name in surface.names]]
                 sets = surface.sets(there[None])
-                if sets.lower[0] > lower + _SAME:
+                if np.isnan(sets.lower[0]):
+                    return _Narrowed(np.nan, np.nan, (surface, there))
+                is_apart = sets.lower[0] > upper + MEETS or sets.upper[0] < lower - MEETS
+                if is_apart and self._is_exact:
+                    return _Narrowed(np.nan, np.nan)
+                # In a sample each set has its own nearest fit, so two may miss each other.
+                if not is_apart and sets.lower[0] > lower + _SAME:
                     lower = min(float(sets.lower[0]), upper)
-                if sets.upper[0] < upper - _SAME:
+                if not is_apart and sets.upper[0] < upper - _SAME:
                     upper = max(float(sets.upper[0]), lower)
                 if _is_settled(surface, there):
                     continue
             further = [dropped | {rule} for rule in rules if dropped | {rule} not in seen]
             waiting += further[: max(_MOST_SUBSETS - len(seen), 0)]
             seen.update(waiting)
-        return lower, upper
+        return _Narrowed(lower, upper)
+
+    def _narrowed(self, point: Floats) -> _Narrowed:
+        return self._ends.get(point.tobytes(), partial(self._narrow, point))
 
     def sets(self, points: Floats) -> Sets:
-        ends = [self._ends.get(point.tobytes(), partial(self._narrowed, point)) for point in points]
+        ends = [self._narrowed(point)[:2] for point in points]
         return Sets(*np.array(ends, dtype=float).reshape(-1, 2).T)
+
+    def refutation(self, point: Floats) -> Any:
+        surface, there = self._narrowed(point).refuted or (self.inner, point)
+        return surface.part(Diagnostics).refutation(there)
 
     @property
     def _is_exact(self) -> bool:
@@ -199,6 +220,8 @@ class WithinWeakerModels(Wrapper):
             return own
         sets = self.sets(point[None])
         ends = np.array([sets.lower[0], sets.upper[0]])
+        if np.isnan(ends[0]):
+            return Account("sharp", f"{_FEWER} That leaves no value.")
         attained = self.attained(point)
         if ends[1] - ends[0] <= _SAME:
             return Account("sharp", f"{_FEWER} That leaves one value.")
