@@ -341,7 +341,7 @@ def test_a_rule_that_is_too_large_to_hold_does_not_revive_a_refuted_model():
         "z -> x -> y; x <-> y",
         asm.ATE("x", "y"),
         data=uniform("zxy", 5),
-        assume=[asm.Levels("y", range(5)), asm.Restrict(asm.P(outcomes[0] == 0) >= 0.99)],
+        assume=[asm.Levels("y", range(5)), asm.Always(outcomes[0] == 0)],
     )
     assert refuted.bounds().empty
     bounds = refuted.assuming(asm.Always(sum(outcomes + choices) >= 0)).bounds()
