@@ -32,6 +32,10 @@ def as_survey(frame, rng):
     return asm.Data(rows.reset_index(drop=True), cluster="psu", strata="stratum", weights="weight")
 
 
+def chance_of_dropout(x, t):
+    return expit(x / 2 + t / 2 - 2)
+
+
 @dataclass(frozen=True)
 class Design:
     """The treatment's `effect` varies with w. `strength` is the instrument's, if there is one."""
@@ -46,6 +50,7 @@ class Design:
     estimator: object = None
     strata: int = 0
     survey: bool = False
+    dropout: bool = False
 
     def chances(self, x, w, z, t):
         """Return P(z = 1), P(t = 1 | z), and the outcome's mean or log odds."""
@@ -64,6 +69,8 @@ class Design:
         t = rng.random(size) < self.chances(x, w, z, 0)[1]
         centre = self.chances(x, w, z, t)[2]
         y = centre + rng.normal(size=size) if self.normal else rng.random(size) < expit(centre)
+        if self.dropout:
+            y = np.where(rng.random(size) < chance_of_dropout(x, t), np.nan, y)
         frame = pd.DataFrame({"x": x, "w": w, "z": z, "t": t, "y": y}, dtype=float)
         return as_survey(frame, rng) if self.survey else frame
 
@@ -83,6 +90,9 @@ class Design:
         of_y = stats.norm.pdf(y, centre) if self.normal else abs(1 - y - expit(centre))
         mass = mass * abs(1 - z - of_z) * abs(1 - t - of_t) * of_y
         frame = pd.DataFrame({"x": x, "w": w, "z": z, "t": t, "y": y, "p": mass / mass.sum()})
+        if self.dropout:
+            lost = frame["p"] * chance_of_dropout(x, t)
+            frame = pd.concat([frame.assign(p=frame["p"] - lost), frame.assign(y=np.nan, p=lost)])
         return asm.Population(frame, "p")
 
     def bounds(self, data, estimator=None):
@@ -97,6 +107,8 @@ class Design:
 
 MTR, MSM, HARMED = (asm.MTR(),), (asm.MSM(),), (asm.MSM(), asm.Violated(asm.MTR()))
 TWO, FEW = {"Lambda": 2}, {"Lambda": 2, "share": 0.005}
+AT_RANDOM = asm.MissingAtRandom("y")
+MEDIAN = asm.QTE("t", "y", q=0.5)
 DESIGNS = {
     "MSM + MTR": Design(MTR, MSM, TWO),
     "MSM + MTR, wrong outcome": Design(MTR, MSM, TWO, estimator=WRONG_OUTCOME),
@@ -110,6 +122,23 @@ DESIGNS = {
         (), (asm.MSM(exempt=True),), {"Lambda": 1.5, "exempt": 0.05}, asm.ATT("t", "y")
     ),
     "MSM, share harmed": Design((), MSM, {"Lambda": 1.25}, asm.P(Y(t=1) < Y(t=0)), effect=-1),
+    "MSM + MTR, missing at random": Design((*MTR, AT_RANDOM), MSM, TWO, dropout=True),
+    "MSM + MTR, informative dropout": Design(
+        (*MTR, AT_RANDOM),
+        (*MSM, asm.MSM(of=AT_RANDOM, name="dropout")),
+        TWO | {"dropout": 1.5},
+        dropout=True,
+    ),
+    "MSM + MTR, limits on misreading": Design(
+        MTR,
+        (*MSM, asm.Misclassified("y", at_least=True)),
+        TWO | {"sensitivity": 0.9, "specificity": 0.95},
+    ),
+    "MSM + MTR, stated misreading": Design(
+        MTR, (*MSM, asm.Misclassified("y")), TWO | {"sensitivity": 0.95, "specificity": 0.95}
+    ),
+    "median, no confounding": Design((), MSM, {"Lambda": 1}, MEDIAN, normal=True),
+    "median, MSM": Design((), MSM, {"Lambda": 1.5}, MEDIAN, normal=True),
     "normal, MSM + MTR": Design(MTR, MSM, TWO, normal=True),
     "normal, MSM + MTR, wrong outcome": Design(MTR, MSM, TWO, normal=True, estimator=WRONG_OUTCOME),
     "normal, MSM + violators": Design((), HARMED, FEW, normal=True, effect=0.6),

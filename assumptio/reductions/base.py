@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import ClassVar, Literal
 
 from assumptio.language.assumptions.base import Assumption
@@ -83,7 +84,7 @@ class Reduction:
         declared = self.problem.assumptions
         return tuple(node for each in self.relaxations for node in each.weakens(estimand, declared))
 
-    @property
+    @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
         return tuple(parameter for each in self.relaxations for parameter in each.parameters)
 

@@ -74,7 +74,13 @@ class CorrectedSurface(NormalSurface):
         )
         if self.mixed:
             functional.late = ()
-        self._early = [at for at, name in enumerate(self.names) if name not in functional.late]
+        # In the order of the steps, so that sorted points change the first step's values least often.
+        of_steps = [parameter.name for step in steps for parameter in step.parameters]
+        early = [
+            name for name in dict.fromkeys((*of_steps, *self.names)) if name not in functional.late
+        ]
+        self._early = [self.names.index(name) for name in early]
+        self._last_cases: list[Memo[list[Distribution]]] = [Memo(1) for _ in steps]
         self._rows = len(recorded.distribution.rows.table)
         self.slow_sets = self._rows > _MANY_ROWS
         self._by_point: Memo[_Averaged] = Memo(50_000)
@@ -83,23 +89,31 @@ class CorrectedSurface(NormalSurface):
     def _values(self, points: Floats, columns: Sequence[int]) -> Values:
         return {self.names[column]: points[:, [at]] for at, column in enumerate(columns)}
 
-    def _cases(self, values: Values) -> list[Distribution]:
-        cases = [self.recorded.distribution]
-        for step, later in zip(self.steps, self._mixed_later, strict=True):
-            apart = later if step.widens else len(cases) > 1
-            cases = [each for case in cases for each in step.correct(case, values, apart=apart)]
-            if not self.mixed and len(cases) > 2:
-                cases = [cases[0], cases[-1]]
-            if len(cases) > MAX_CORNERS:
-                raise Refused(
-                    f"Together these limits have more than {MAX_CORNERS} extreme cases at each "
-                    "value of the covariates. State some of them as values."
-                )
+    def _cases(self, values: Values, steps: int) -> list[Distribution]:
+        """Return the extreme distributions after so many steps, as last time if their values are."""
+        if not steps:
+            return [self.recorded.distribution]
+        names = [parameter.name for step in self.steps[:steps] for parameter in step.parameters]
+        key = tuple(values[name].tobytes() for name in names)
+        return self._last_cases[steps - 1].get(key, partial(self._corrected, values, steps - 1))
+
+    def _corrected(self, values: Values, position: int) -> list[Distribution]:
+        step = self.steps[position]
+        before = self._cases(values, position)
+        apart = self._mixed_later[position] if step.widens else len(before) > 1
+        cases = [each for case in before for each in step.correct(case, values, apart=apart)]
+        if not self.mixed and len(cases) > 2:
+            cases = [cases[0], cases[-1]]
+        if len(cases) > MAX_CORNERS:
+            raise Refused(
+                f"Together these limits have more than {MAX_CORNERS} extreme cases at each "
+                "value of the covariates. State some of them as values."
+            )
         return cases
 
     def _average(self, points: Floats) -> _Averaged:
         values = self._values(points, self._early)
-        cases = self._cases(values)
+        cases = self._cases(values, len(self.steps))
         low, high = (cases, cases) if self.mixed else (cases[:1], cases[-1:])
         two = self.widens or (self.functional.widens and not self.functional.late)
         count = len(points)
@@ -194,7 +208,8 @@ class CorrectedSurface(NormalSurface):
     def refutation(self, point: Floats) -> Infeasible:
         with np.errstate(all="ignore"):
             values = self._values(point[None], range(len(point)))
-            failed = [c for c in self._cases(values)[0].checks if not np.isnan(c.p_values[0])]
+            checks = self._cases(values, len(self.steps))[0].checks
+            failed = [check for check in checks if not np.isnan(check.p_values[0])]
             if failed:
                 return min(failed, key=lambda check: check.p_values[0]).explain()
             averaged = self._averaged(point[None])

@@ -9,7 +9,7 @@ Arrays have a line for each point of the parameters and a column for each row, a
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from assumptio.language.declaration import Level
 from assumptio.language.terms import Node
 from assumptio.reductions.outcomes import MISSING, Bernoulli, Mixture, Outcome, PointMass
 from assumptio.results.infeasible import Infeasible
+from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats, Integers
 from assumptio_solvers.duals import Dual
 from assumptio_solvers.sampling import group_sums
@@ -155,8 +156,15 @@ class Distribution:
             totals[cell.levels] = totals.get(cell.levels, 0) + mass
         return totals
 
+    @cached_property
+    def _outcomes(self) -> Memo[Outcome]:
+        return Memo()
+
     def outcome_at(self, levels: tuple[int, ...]) -> Outcome:
         """Return the distribution of the outcomes that are not missing, at some levels."""
+        return self._outcomes.get(levels, partial(self._seen_at, levels))
+
+    def _seen_at(self, levels: tuple[int, ...]) -> Outcome:
         parts = [
             (mass, cell.outcome)
             for cell, mass in self.masses.items()
