@@ -18,7 +18,9 @@ from assumptio.data.sources import Data
 from assumptio.errors import InputError, Refused, listing
 from assumptio.language.assumptions.base import Stage
 from assumptio.language.estimands import ATE, ATT, OddsRatio, RiskRatio
+from assumptio.language.relaxations.missing import OutcomeShift
 from assumptio.language.relaxations.records import Misclassified, Selected
+from assumptio.language.relaxations.structural import Mismeasured
 from assumptio.problem.problem import Problem
 from assumptio.reductions.base import Reduction
 from assumptio.reductions.correction import Correction, levels_of
@@ -68,6 +70,21 @@ def _refuse_rules_on_selection(problem: Problem) -> None:
         )
 
 
+def _refuse_moved_levels(problem: Problem, on: tuple[str, ...]) -> None:
+    """Refuse where another step takes a cause of selection off the levels that index its chances."""
+    outcome = problem.outcome
+    noisy = [each for each in problem.relaxed(Mismeasured) if each.variable in on]
+    shifts = problem.relaxed(OutcomeShift) if outcome in on else ()
+    for each in (*noisy, *shifts):
+        name = each.variable if isinstance(each, Mismeasured) else outcome
+        if not problem.read([name])[name].binary:
+            raise Refused(
+                f"Selected() states a chance for each level of {name!r}, and {each!r} moves "
+                f"{name!r} to values between those levels. Leave it out of on=, or study a 0/1 "
+                "version of it."
+            )
+
+
 class UndoSelection(Correction):
     """Weight each unit by one over its chance of selection."""
 
@@ -97,6 +114,7 @@ class UndoSelection(Correction):
             if isinstance(problem.data, Data):
                 levels = tuple(tuple(levels_of(problem, name, "Selected")) for name in on)
                 sizes = tuple(map(len, levels))
+                _refuse_moved_levels(problem, on)
             if sizes is not None and prod(sizes) > MAX_CHANCES:
                 raise InputError(
                     f"{listing(on)} have {prod(sizes):,} combinations, each with its own chance of "

@@ -17,6 +17,16 @@ HIGHS_OPTIONS = {
     "dual_feasibility_tolerance": TOLERANCE / 10,
     "small_matrix_value": 1e-12,
 }
+_FEASIBILITY = "primal_feasibility_tolerance"
+# A stale basis can stall, and so can the simplex method where a program barely fits. One with no
+# interior, as at a nearest fit, may need a wider tolerance.
+_RETRIES = (
+    ("off", "simplex", TOLERANCE / 10),
+    ("on", "simplex", TOLERANCE / 10),
+    ("off", "ipm", TOLERANCE / 10),
+    ("on", "simplex", TOLERANCE * 10),
+    ("on", "ipm", TOLERANCE * 10),
+)
 _PRESOLVE_FROM = 5_000  # columns; on fewer, presolving costs more than it saves
 _Status = highspy.HighsModelStatus
 _SETTLED = (_Status.kOptimal, _Status.kInfeasible, _Status.kUnbounded)
@@ -86,6 +96,9 @@ class Solver:
         highs.setOptionValue("presolve", "on" if len(program.free) > _PRESOLVE_FROM else "off")
         for option, value in HIGHS_OPTIONS.items():
             highs.setOptionValue(option, value)
+        # The simplex method can cycle, so each run stops long after it should have ended.
+        highs.setOptionValue("simplex_iteration_limit", 10_000 + 50 * sum(program.matrix.shape))
+        highs.setOptionValue("ipm_iteration_limit", 1_000)
         self._load(program)
         self._generator = None if program.choices is None else _Generator(self)
         if like is not None and self._generator is None and (basis := like._highs.getBasis()).valid:
@@ -125,13 +138,14 @@ class Solver:
         highs.run()
         if (status := highs.getModelStatus()) in _SETTLED:
             return status
-        # A stale basis can stall, and so can the simplex method where a program barely fits.
-        for presolve, method in (("off", "simplex"), ("on", "simplex"), ("off", "ipm")):
+        for presolve, method, tolerance in _RETRIES:
             highs.clearSolver()
             highs.setOptionValue("presolve", presolve)
             highs.setOptionValue("solver", method)
+            highs.setOptionValue(_FEASIBILITY, tolerance)
             highs.run()
             highs.setOptionValue("solver", "choose")
+            highs.setOptionValue(_FEASIBILITY, HIGHS_OPTIONS[_FEASIBILITY])
             if (status := highs.getModelStatus()) in _SETTLED:
                 return status
         raise ArithmeticError(f"The linear program ended as {status.name}.")

@@ -230,6 +230,20 @@ def test_a_binary_confounder_cannot_push_a_risk_past_one():
     assert "exceed 1" in repr(found.refutation)
 
 
+def test_rates_that_leave_an_arm_no_units_give_an_empty_set():
+    study = asm.Study(GRAPH, ATE, data=frame(), assume=asm.MTR())
+    model = study.relax(asm.Misclassified("t"), asm.BinaryConfounder())
+    assert model.at(sensitivity=0.05).empty
+
+
+@pytest.mark.parametrize("moving", [asm.OutcomeShift(), asm.Mismeasured("y")], ids=str)
+def test_selection_on_levels_that_another_step_moves_is_refused(moving):
+    rows = pd.DataFrame({"t": [0, 1] * 20, "y": [0, 1, 2, 1, np.nan] * 8})
+    study = asm.Study("t -> y", ATE, data=rows, assume=AT_RANDOM)
+    with pytest.raises(asm.Refused, match="between those levels"):
+        study.relax(asm.Selected(["t", "y"]), moving)
+
+
 ROWS = frame(continuous=True)
 PUBLISHED = asm.published(1.76, ci=(1.20, 2.58), scale="OR", rare=True)
 

@@ -1,8 +1,10 @@
 """Empty sets: the conflict, the inequality, the least relaxation, and the verdict."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import assumptio as asm
@@ -60,6 +62,27 @@ def test_a_near_miss_is_within_noise_and_keeps_its_interval():
     assert study(1000 * near).bounds().refutation.status == "rejected"
     exact = asm.Population(cells(near / near.sum()), probability="n")
     assert asm.Study(INSTRUMENT, ATE, data=exact).bounds().refutation.rejected
+
+
+@pytest.mark.parametrize(
+    ("counts", "odds"),
+    [
+        ([30, 74, 37, 9, 6, 21, 17, 6, 10, 22, 10, 4, 18, 50, 59, 27], 1.0000000031622776),
+        ([29, 80, 32, 9, 5, 21, 18, 6, 9, 22, 11, 4, 17, 54, 57, 26], 1.000000001),
+        ([29, 80, 32, 9, 5, 21, 18, 6, 9, 22, 11, 4, 17, 54, 57, 26], 1.0000001),
+    ],
+)
+def test_a_nearest_fit_with_almost_no_interior_is_close_to_that_with_none(counts, odds):
+    table = pd.DataFrame(product((0, 1), (0, 1), range(4)), columns=["z", "t", "y"])
+    model = asm.Study(
+        "z -> t -> y; t <-> y",
+        asm.LATE("t", "y", instrument="z"),
+        data=table.loc[table.index.repeat(counts)],
+        assume=asm.Monotone("z", "t"),
+    ).relax(asm.MSM())
+    bounds = model.at(Lambda=odds)
+    np.testing.assert_allclose(bounds.pieces, model.at(Lambda=1).pieces, atol=1e-5)
+    assert bounds.ci().lower < bounds.lower <= bounds.upper < bounds.ci().upper
 
 
 def test_the_conflict_is_minimal():

@@ -25,7 +25,7 @@ from assumptio_solvers.linear_programs import HIGHS_OPTIONS, LinearProgram, orie
 
 #: Each solver's tolerances, the tightest first. Any other solver keeps its own.
 _OPTIONS: dict[str, list[dict[str, Any]]] = {
-    "HIGHS": [HIGHS_OPTIONS],
+    "HIGHS": [HIGHS_OPTIONS | {"simplex_iteration_limit": 10**6}],
     "CLARABEL": [
         dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), t) for t in (1e-10, 1e-8)
     ],

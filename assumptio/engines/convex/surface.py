@@ -189,7 +189,12 @@ class ProgramSurface(JointSurface):
             return surface.solution(point)
         if self.layout.kind == "generated" and self.layout.problem.solver is None:
             return None
-        both = in_cvxpy.solve(self.compiled, self.compiled.at(point), point)
+        try:
+            both = in_cvxpy.solve(self.compiled, self.compiled.at(point), point)
+        except Refused:
+            if self.compiled.nonlinear or self.layout.problem.solver is not None:
+                raise
+            return None  # the sweep has more ways to settle a program that barely fits
         if not all(end.accurate for end in both):
             return self.sets(point[None]), Account("conservative", _INACCURATE)
         values = np.array([end.value for end in both])

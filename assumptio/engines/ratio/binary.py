@@ -66,7 +66,7 @@ def _highest_risks(risks: ArmRisks) -> Floats:
             floors = surely_above(
                 events[mass > 0] / mass[mass > 0], np.inf if sampling.exact else units
             )
-            highest[position] = max(highest[position], floors.max())
+            highest[position] = floors.max(initial=highest[position])
     return highest
 
 
