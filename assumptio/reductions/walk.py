@@ -51,6 +51,15 @@ def _refuse_rivals(graph: nx.DiGraph) -> None:
             )
 
 
+def _refuse_idle(problem: Problem, steps: list[Reduction]) -> None:
+    """Refuse a step that acts at no node, and so has no place in the walk."""
+    if idle := [each for step in steps if not step.nodes for each in step.relaxations]:
+        why = "" if problem.estimand.treatments else ", which has no treatment,"
+        raise Refused(
+            f"No assumption of {problem.estimand!r}{why} is relaxed by {listing(idle)}. Leave that out."
+        )
+
+
 def resolved(problem: Problem) -> Problem:
     """Return the problem with all that its relaxations leave to the graph or the data filled in."""
     problem.graph.resolve([name for each in problem.relaxations for name in each.variables])
@@ -65,6 +74,7 @@ def walk(problem: Problem) -> list[Reduction]:
     _refuse_rivals(graph)
     kinds = (*registered.values(), *BUILT_IN)
     steps = [step for kind in kinds for step in kind.find(problem)]
+    _refuse_idle(problem, steps)
     places = {node: place for place, node in enumerate(graph)}
 
     def usual_place(step: Reduction) -> tuple[bool, int, bool, int]:

@@ -281,6 +281,12 @@ def test_a_gap_in_a_misread_covariate_is_refused():
         )
 
 
+@pytest.mark.parametrize("relaxation", [asm.Confounder(), asm.Trimming()], ids=str)
+def test_a_mean_has_no_treatment_to_doubt(relaxation):
+    with pytest.raises(asm.Refused, match="has no treatment"):
+        asm.Study(GRAPH, asm.Mean("y"), data=ROWS).relax(relaxation)
+
+
 def test_steps_that_wait_for_each_other_are_refused():
     on_record = asm.Selected(["t", "y"], as_recorded="y")
     with pytest.raises(asm.Refused, match="No order undoes"):
