@@ -32,11 +32,11 @@ def recognises(source: str) -> bool:
 
 
 def _next(pattern: re.Pattern[str], source: str, offset: int, expected: str) -> re.Match[str]:
-    found = pattern.match(source, offset)
-    assert found is not None
-    if found["text"] is None:
-        raise syntax_error(f"expected {expected}", source, found.end())
-    return found
+    match = pattern.match(source, offset)
+    assert match is not None
+    if match["text"] is None:
+        raise syntax_error(f"expected {expected}", source, match.end())
+    return match
 
 
 def _entries(source: str, offset: int, depth: int) -> tuple[list[_Entry], int]:

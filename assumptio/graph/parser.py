@@ -79,9 +79,9 @@ class Parser:
 
     def _skip(self, kind: str) -> bool:
         """Pass over the next token if it is of this kind."""
-        found = self._peek().kind == kind
-        self.position += found
-        return found
+        matches = self._peek().kind == kind
+        self.position += matches
+        return matches
 
     def parse(self) -> Drawing:
         self._header()
@@ -120,15 +120,17 @@ class Parser:
         """Read up to a closing brace."""
         if scope.depth > MAX_NESTING:
             self._fail(f"groups may nest at most {MAX_NESTING} deep", self._peek().offset)
-        own = self.drawing.attributes if scope.parent is None else {}
+        attributes = self.drawing.attributes if scope.parent is None else {}
         while self._peek().kind not in ("}", "end"):
             if self._sets_defaults():
                 target = self._keyword()
                 self.position += 1
-                scope.defaults.get(target, own).update(self._attributes(on_node=target == "node"))
+                scope.defaults.get(target, attributes).update(
+                    self._attributes(on_node=target == "node")
+                )
             elif self._peek(1).kind == "=":
                 key = self._take(*_NAME, expected="an attribute's name").text
-                own[key] = self._value()
+                attributes[key] = self._value()
             else:
                 self._chain(scope)
 

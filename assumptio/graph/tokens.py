@@ -59,21 +59,21 @@ def tokenise(source: str, dot: bool) -> Iterator[Token]:
     offset = 0
     kind = ""
     while offset < len(source):
-        found = grammar.match(source, offset)
+        match = grammar.match(source, offset)
         mark = source[offset]
-        if mark == "<" and (kind == "=" or (dot and found is None)):
+        if mark == "<" and (kind == "=" or (dot and match is None)):
             end = _end_of_html(source, offset)
             kind = "quoted"
             yield Token(kind, source[offset + 1 : end - 1], offset)
             offset = end
             continue
-        if found is None:
+        if match is None:
             problem = f"unexpected {mark!r}; put a name that holds it in quotes"
             raise syntax_error(
                 "this quote is never closed" if mark in "\"'" else problem, source, offset
             )
-        group = str(found.lastgroup)
-        text = found.group()
+        group = str(match.lastgroup)
+        text = match.group()
         if group == "foreign":
             problem = f"the edge {text!r} is not part of a DAG; use ->, <- or <->"
             raise syntax_error(problem, source, offset)
@@ -84,5 +84,5 @@ def tokenise(source: str, dot: bool) -> Iterator[Token]:
         if group != "skip":
             kind = text if group == "mark" else group
             yield Token(kind, text, offset)
-        offset = found.end()
+        offset = match.end()
     yield Token("end", "", offset)

@@ -75,9 +75,9 @@ class _ProductColumns:
         self.local = np.zeros(size, np.int64)
         self.columns: dict[Support, Integers] = {(): np.array(-1)}
         for piece in range(int(self.piece.max(initial=-1)) + 1):
-            own = np.flatnonzero(self.piece == piece)
-            self.local[own] = np.arange(len(own))
-            self.columns[piece,] = count + own
+            members = np.flatnonzero(self.piece == piece)
+            self.local[members] = np.arange(len(members))
+            self.columns[piece,] = count + members
         self.width = count + size
         self.forms: list[AffineForms] = []
         self.origins: list[Integers] = []

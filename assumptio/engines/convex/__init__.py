@@ -89,8 +89,10 @@ def _takes_records(problem: Problem) -> bool:
     ):
         return False
     if dropouts:
-        own = dropouts[0].of == MissingAtRandom(problem.outcome) and problem.outcome_is_missing
-        return own and not auxiliary(problem).names
+        of_dropout = (
+            dropouts[0].of == MissingAtRandom(problem.outcome) and problem.outcome_is_missing
+        )
+        return of_dropout and not auxiliary(problem).names
     rates = misread[0]
     of_outcome = rates.variable == problem.outcome and rates.at_least and rates.by is None
     binary = of_outcome and problem.read([problem.outcome])[problem.outcome].binary

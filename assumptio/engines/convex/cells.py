@@ -92,16 +92,17 @@ class Means(_Cells):
         layout = self.layout
         seen = np.flatnonzero(self.codes.get(statistics.recorded, np.ones(self.cells)))
         row = np.arange(len(seen))
-        own = self.columns[seen, self.codes[layout.treatment][seen]]
+        seen_columns = self.columns[seen, self.codes[layout.treatment][seen]]
         mean = statistics.mean(self.names, self.codes)[seen]
         constraints = [
             ConstraintRows(
-                AffineForms.of(row, own) - AffineForms.of(row, -1, 1, self.share[seen], mean),
+                AffineForms.of(row, seen_columns)
+                - AffineForms.of(row, -1, 1, self.share[seen], mean),
                 len(seen),
                 True,
             )
         ]
-        others = np.setdiff1d(self.columns, own)
+        others = np.setdiff1d(self.columns, seen_columns)
         row = np.arange(len(others))
         share = self.share[others // self.arms]
         for end, sign in zip(layout.support, (1, -1), strict=True):

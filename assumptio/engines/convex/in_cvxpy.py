@@ -44,11 +44,11 @@ class Solved(NamedTuple):
 
 def _unknowns(program: Program, free: np.ndarray, suffix: str = "") -> Any:
     """Return the vector of unknowns: the program's own, and then any that assumptions added."""
-    own = program.unknowns
-    x = cp.Variable(own.size, nonneg=not own.free, name=own.name + suffix)
-    if len(free) == own.size:
+    unknowns = program.unknowns
+    x = cp.Variable(unknowns.size, nonneg=not unknowns.free, name=unknowns.name + suffix)
+    if len(free) == unknowns.size:
         return x
-    added = free[own.size :]
+    added = free[unknowns.size :]
     bounds = [np.where(added, -np.inf, 0.0), np.full(len(added), np.inf)]
     return cp.hstack([x, cp.Variable(len(added), bounds=bounds, name="auxiliary" + suffix)])
 

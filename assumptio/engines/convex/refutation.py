@@ -133,8 +133,8 @@ def with_relaxed(
 
 def _least(layout: Layout, point: Floats, suspect: Assumption) -> float:
     """Return the least relaxation of one assumption at which all fit; infinity if there is none."""
-    own = layout.odds if isinstance(suspect, NoConfounding) else layout.rules.get(suspect)
-    problem, point, position = with_relaxed(layout, point, suspect, own)
+    position_now = layout.odds if isinstance(suspect, NoConfounding) else layout.rules.get(suspect)
+    problem, point, position = with_relaxed(layout, point, suspect, position_now)
     sweep = Sweep(Program.of(read(problem, layout.dropped)))
     axis = np.arange(len(point)) == position
     neutral = problem.parameters[position].start

@@ -184,11 +184,11 @@ class Responses(Unknowns):
         return ConstraintRows(form.picked(rows), len(rows), True)
 
     def data(self) -> list[ConstraintRows]:
-        found = [self.whole(self.types)]
+        forms = [self.whole(self.types)]
         for block in self.blocks:
             factors = self.structure.factors(block)
-            found += [self._fitted(block, factors[:stop]) for stop in range(1, len(factors) + 1)]
-        return found
+            forms += [self._fitted(block, factors[:stop]) for stop in range(1, len(factors) + 1)]
+        return forms
 
     def frame(self, x: Floats, solver: Solver | None) -> pd.DataFrame:
         structure = self.structure

@@ -63,17 +63,17 @@ class Structure:
         return tuple(name for name in self.parents if name in wanted)
 
     def ancestors(self, names: Iterable[str], avoid: Collection[str] = ()) -> set[str]:
-        found = set(names)
+        reached = set(names)
         for name in reversed(list(self.parents)):
-            if name in found:
-                found.update(p for p in self.parents[name] if p not in avoid)
-        return found
+            if name in reached:
+                reached.update(p for p in self.parents[name] if p not in avoid)
+        return reached
 
     def descendants(self, names: Iterable[str]) -> set[str]:
-        found = set(names)
+        reached = set(names)
         for name, parents in self.parents.items():
-            found |= {name} if found.intersection(parents) else set()
-        return found
+            reached |= {name} if reached.intersection(parents) else set()
+        return reached
 
     def between(self, cause: str, effect: str) -> set[str]:
         """Return the variables on paths from the cause to the effect, the effect included."""
@@ -86,13 +86,13 @@ class Structure:
     @cached_property
     def district(self) -> dict[str, frozenset[str]]:
         """Each variable's district: all that are joined to it through hidden sources."""
-        found = {name: frozenset([name]) for name in self.parents}
+        district_of = {name: frozenset([name]) for name in self.parents}
         for a in self.parents:
             for b in self.parents:
-                if b not in found[a] and self.confounded(a, b):
-                    joined = found[a] | found[b]
-                    found.update(dict.fromkeys(joined, joined))
-        return found
+                if b not in district_of[a] and self.confounded(a, b):
+                    joined = district_of[a] | district_of[b]
+                    district_of.update(dict.fromkeys(joined, joined))
+        return district_of
 
     def inputs(self, name: str) -> Names:
         """Return the parents over which a variable's response table runs."""
@@ -125,11 +125,11 @@ class Structure:
 
     def copies(self, nodes: Iterable[Node]) -> list[Copy]:
         """Return the copies that some terms need, each after those that it depends on."""
-        found: dict[Copy, None] = {}
+        copies: dict[Copy, None] = {}
         for node in nodes:
             for part in [node] if node.op == "var" else _outermost(node):
-                self.copy(part, found)
-        return list(found)
+                self.copy(part, copies)
+        return list(copies)
 
     def divided(
         self,
@@ -177,28 +177,28 @@ class Structure:
 
     def blocks(self) -> list[Names]:
         """Split the typed variables into independent blocks, each of whose distribution the data show."""
-        found: list[set[str]] = []
+        blocks: list[set[str]] = []
         for name in self.typed:
             tied = {*self.district[name], *self.latent.intersection(self.parents[name])}
-            joined = tied.intersection(self.typed).union(*(each for each in found if each & tied))
-            found = [*(each for each in found if not each & tied), joined]
-        return sorted(map(self.ordered, found))
+            joined = tied.intersection(self.typed).union(*(each for each in blocks if each & tied))
+            blocks = [*(each for each in blocks if not each & tied), joined]
+        return sorted(map(self.ordered, blocks))
 
     def factors(self, block: Names) -> list[tuple[Names, Names]]:
         """Return (variables, conditions) whose probabilities multiply to a block's distribution."""
-        found: list[tuple[Names, Names]] = []
+        factors: list[tuple[Names, Names]] = []
         known = set(self.strata)
         earlier = set[str]()
         for name in block:
             known |= set(self.parents[name]).difference(block)
             if name in self.latent:
                 continue
-            if found and known <= set(found[-1][1]):
-                found[-1] = (*found[-1][0], name), found[-1][1]
+            if factors and known <= set(factors[-1][1]):
+                factors[-1] = (*factors[-1][0], name), factors[-1][1]
             else:
-                found.append(((name,), self.ordered(known | earlier)))
+                factors.append(((name,), self.ordered(known | earlier)))
             earlier.add(name)
-        return found
+        return factors
 
 
 def _outermost(node: Node) -> list[Node]:

@@ -28,8 +28,8 @@ class Variable:
     @classmethod
     def of(cls, column: Column, more: Iterable[Level] = ()) -> Variable:
         """Take the levels seen in a column, and ``more``."""
-        found = [column.find(level) for level in more]
-        values = np.union1d(column.seen, [value for value in found if value is not None])
+        codes = [column.find(level) for level in more]
+        values = np.union1d(column.seen, [value for value in codes if value is not None])
         return cls(replace(column, values=np.append(values, [np.nan] * bool(column.missing.any()))))
 
     @classmethod
@@ -146,9 +146,9 @@ def evaluate(node: Node, lookup: Callable[[Node], Any]) -> Any:
         with np.errstate(all="ignore"):
             return OPERATIONS[part.op](*(np.asarray(_numbers(side), float) for side in sides)) * 1.0
 
-    if not np.isfinite(found := _numbers(value(node))).all():
+    if not np.isfinite(numbers := _numbers(value(node))).all():
         raise InputError(f"{node} is not a finite number for every unit; rewrite it.")
-    return found
+    return numbers
 
 
 def span(node: Node, ranges: Mapping[str, Span]) -> Span:

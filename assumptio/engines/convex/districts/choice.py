@@ -28,15 +28,15 @@ class _SharpOnTypes(ProgramSurface):
     """A sharp linear program, whose own witnesses give no types to a variable that is read once."""
 
     def witness(self, point: Floats, end: str) -> Any:
-        own = super().witness(point, end)
-        if {str(node) for node in named(self.layout.target)} <= set(own.to_frame()):
-            return own
+        plain = super().witness(point, end)
+        if {str(node) for node in named(self.layout.target)} <= set(plain.to_frame()):
+            return plain
         try:
             model = DistrictProgram.of(self.layout.problem)
             fuller = DistrictSurface(model, None, self.solve).witness(point, end)
         except Refused:
-            return own
-        return fuller if math.isclose(fuller.value, own.value, abs_tol=1e-9) else own
+            return plain
+        return fuller if math.isclose(fuller.value, plain.value, abs_tol=1e-9) else plain
 
 
 def _nested(surface: Surface, problem: Problem, solve: Solve) -> Surface:

@@ -50,9 +50,9 @@ def formula_of(surface: Surface, merged: ProgramSurface | None) -> Formula | Bou
     is_point = not surface.parameters and np.isclose(sets.lower[0], sets.upper[0], 0, 1e-12)
     if is_point or not isinstance(formula, BoundsFormula):
         return formula
-    own = {each.symbol for each in surface.parameters}
+    symbols = {each.symbol for each in surface.parameters}
     values = {**formula.lower.values, **formula.upper.values}
-    data = {key: value for key, value in values.items() if key not in own}
+    data = {key: value for key, value in values.items() if key not in symbols}
     lower, upper = (
         replace(end, guard=_WhereEndsAgree(surface, merged, data, end.guard))
         for end in (formula.lower, formula.upper)

@@ -40,11 +40,11 @@ class BlockFlows:
 
     def balance(self) -> tuple[sparse.coo_array, Floats]:
         """Return A and b such that x is a distribution in each block if A x = b."""
-        own = [each.balance for each in self.flows.values()] or [sparse.csr_array((0, 0))]
+        balances = [each.balance for each in self.flows.values()] or [sparse.csr_array((0, 0))]
         supply = [
             np.bincount(each.roots, None, each.balance.shape[0]) for each in self.flows.values()
         ]
-        return sparse.coo_array(sparse.block_diag(own)), np.concatenate([np.empty(0), *supply])
+        return sparse.coo_array(sparse.block_diag(balances)), np.concatenate([np.empty(0), *supply])
 
     def random(self, rng: np.random.Generator) -> Floats:
         """Return a distribution in each block, drawn at random."""
@@ -83,15 +83,17 @@ class Conjunctions:
         codes = []
         for start, count, literals in batches:
             place = np.flatnonzero((used >= start) & (used < start + count))
-            own = np.full((len(place), longest), NO_FACTOR)
+            factors_of_block = np.full((len(place), longest), NO_FACTOR)
             for position, (entry, value) in enumerate(literals[block]):
-                own[:, position] = np.broadcast_to(entry * width + value, count)[
+                factors_of_block[:, position] = np.broadcast_to(entry * width + value, count)[
                     used[place] - start
                 ]
-            own.sort(axis=1)
-            own[:, 1:][own[:, 1:] == own[:, :-1]] = NO_FACTOR  # two worlds read one entry
+            factors_of_block.sort(axis=1)
+            factors_of_block[:, 1:][factors_of_block[:, 1:] == factors_of_block[:, :-1]] = (
+                NO_FACTOR  # two worlds read one entry
+            )
             places.append(place)
-            codes.append(own)
+            codes.append(factors_of_block)
         return np.concatenate(places), np.vstack(codes)
 
     def compiled(self, used: Integers, most_flows: int) -> tuple[BlockFlows, Integers]:

@@ -135,13 +135,13 @@ class DataRows:
         )
 
         cells, levels = self._grid(shown)
-        own = tuple(name for name in members if name in shown)
+        observed = tuple(name for name in members if name in shown)
         column: Integers | int = -1
         if selected is None:
-            factors = self._pillows(own, levels)
+            factors = self._pillows(observed, levels)
         else:
-            early = [name for name in own if name in mechanisms.before_selection]
-            factors = self._pillows(tuple(name for name in own if name not in early), levels)
+            early = [name for name in observed if name in mechanisms.before_selection]
+            factors = self._pillows(tuple(name for name in observed if name not in early), levels)
             factors.append(self._given_causes(early, levels) + np.zeros(cells, np.int64))
             column = self._causes(cells, levels) if self.by_weights else self.share_selected(cells)
         defined = np.flatnonzero(np.all(np.not_equal(factors, UNSEEN), axis=0))

@@ -80,8 +80,8 @@ def droppable(problem: Problem) -> list[Assumption]:
 
 
 def _is_settled(surface: Surface, point: Floats) -> bool:
-    if (own := getattr(surface, "is_settled", None)) is not None:
-        return bool(own(point))
+    if (settled := getattr(surface, "is_settled", None)) is not None:
+        return bool(settled(point))
     return surface.account(point).sharpness == "sharp" and not surface.basis.unused
 
 
@@ -128,9 +128,9 @@ class WithinWeakerModels(Wrapper):
             surface = self.solve(replace(problem.without(*loosened), assumptions=kept))
         except InputError:
             return None
-        own = (*problem.assumptions, *self.basis.brings)
+        assumed = (*problem.assumptions, *self.basis.brings)
         same_question = surface.basis.label == problem.estimand.label
-        if not same_question or any(each not in own for each in surface.basis.brings):
+        if not same_question or any(each not in assumed for each in surface.basis.brings):
             return None
         if isinstance(surface, WithinWeakerModels):  # its own subsets are among these
             return surface.inner if surface.holds_all else None
@@ -215,9 +215,9 @@ class WithinWeakerModels(Wrapper):
             return solved
 
     def account(self, point: Floats) -> Account:
-        own = self.inner.account(point)
+        inner = self.inner.account(point)
         if same_ends(self, self.inner, point):
-            return own
+            return inner
         sets = self.sets(point[None])
         ends = np.array([sets.lower[0], sets.upper[0]])
         if np.isnan(ends[0]):
@@ -227,7 +227,7 @@ class WithinWeakerModels(Wrapper):
             return Account("sharp", f"{_FEWER} That leaves one value.")
         if attained is not None and np.allclose(attained, ends, 0, MEETS * min(1, np.ptp(ends))):
             return Account("sharp", f"{_FEWER} Structural models attain both ends.")
-        return Account("conservative", f"{own.reason} {_FEWER}")
+        return Account("conservative", f"{inner.reason} {_FEWER}")
 
     def attained(self, point: Floats) -> tuple[float, float] | None:
         return self.inner.part(Proofs).attained(point) if self.holds_all else None

@@ -40,8 +40,8 @@ def _with_selection_unrecorded(problem: Problem, selected: str | None) -> Proble
     """Return the problem in which the selected node is a 0/1 variable with no column."""
     if selected is None:
         return problem
-    own = [each for each in problem.assumed(Levels) if each.variable == selected]
-    others = (each for each in problem.assumptions if each not in own)
+    declared_levels = [each for each in problem.assumed(Levels) if each.variable == selected]
+    others = (each for each in problem.assumptions if each not in declared_levels)
     return replace(
         problem,
         graph=Graph(problem.graph.to_dagitty(), latent=selected),

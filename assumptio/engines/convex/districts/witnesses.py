@@ -40,8 +40,8 @@ class _Units:
         self.tables: dict[Names, Integers] = {}
         flows = model.blocks.split(x)
         for block in self.mechanisms.blocks:
-            own = model.blocks.flows.get(block)
-            mixture = [(1.0, {})] if own is None else own.types(flows[block], own.roots)
+            flow = model.blocks.flows.get(block)
+            mixture = [(1.0, {})] if flow is None else flow.types(flows[block], flow.roots)
             table = np.zeros((len(mixture), len(model.unknowns.conjunctions.entry_sizes)), np.int64)
             for line, (_, values) in zip(table, mixture, strict=True):
                 line[list(values)] = list(values.values())

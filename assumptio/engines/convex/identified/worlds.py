@@ -73,10 +73,10 @@ def combined(graph: Graph, node: Node, mean_of: Callable[[WorldMean], Any]) -> A
 
 def means_in(graph: Graph, node: Node) -> list[WorldMean]:
     """Return the distinct means of a quantity."""
-    found: dict[WorldMean, None] = {}
+    means: dict[WorldMean, None] = {}
     for measure in node.walk():
         if measure.op in ("E", "P"):
             condition = measure.args[1] if len(measure.args) > 1 else None
             terms = (term for _, term in pieces(measure.args[0]) if term.op != "const")
-            found |= dict.fromkeys(_in_one_world(graph, term, condition) for term in terms)
-    return list(found)
+            means |= dict.fromkeys(_in_one_world(graph, term, condition) for term in terms)
+    return list(means)
