@@ -15,11 +15,17 @@ RISKS_ONLY = {"y", "y at least", "binary", "ratio"}
 LEVELS = (1, 2.5, 4, 7)
 ESTIMANDS = (asm.ATE, asm.RiskRatio, asm.ATT, asm.OddsRatio)
 PAIRS = [pair for pair in combinations(BIASES, 2) if compatible(pair)]
+PAST_THE_LIMIT = [
+    *((lost, "y at least", "c at least") for lost in ("at random", "shift", "dropout", "worst")),
+    *((lost, "c at least", "selected") for lost in ("dropout", "worst")),
+]
 # Limits on both the treatment and a covariate have too many extreme cases to take a third.
 TRIPLES = [
     triple
     for triple in combinations(BIASES, 3)
-    if compatible(triple) and not {"t at least", "c at least"} <= set(triple)
+    if compatible(triple)
+    and not {"t at least", "c at least"} <= set(triple)
+    and triple not in PAST_THE_LIMIT
 ]
 
 
@@ -42,6 +48,12 @@ def test_every_two(seed, biases):
 @given(st.integers(0, 10**6), st.sampled_from(TRIPLES), st.sampled_from(ESTIMANDS))
 def test_any_three(seed, biases, estimand):
     check(world(seed, biases), biases, estimand)
+
+
+@pytest.mark.parametrize("biases", PAST_THE_LIMIT, ids=str)
+def test_too_many_extreme_cases_are_refused(biases):
+    with pytest.raises(asm.Refused, match="more than 256 extreme cases"):
+        world(0, biases).at_truth(asm.ATE)
 
 
 @pytest.mark.parametrize("biases", [p for p in PAIRS if set(p) <= STATED], ids=str)

@@ -124,7 +124,9 @@ def _refitter(result: Any, fit: OutsideFit) -> Any:
         arguments["exposure"] = np.exp(model.exposure)
     if kind == "NegativeBinomialP":
         arguments["p"] = model.parameterization
-    options: dict[str, Any] = {"groups": result.groups} if kind == "PHReg" else {"cov_type": errors}
+    options: dict[str, Any] = {"cov_type": errors}
+    if kind == "PHReg":  # before statsmodels 0.15, only the model holds the groups
+        options = {"groups": getattr(result, "groups", model.groups)}
     if errors == "cluster":
         options["cov_kwds"] = {"groups": result.cov_kwds["groups"]}
     if kind in _LINKS:
