@@ -13,7 +13,8 @@ worst. That is valid, but not sharp.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial, reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ from assumptio.language.relaxations.weighting import MSM
 from assumptio.reductions.distribution import CovariateRows, Distribution, Values
 from assumptio.reductions.outcomes import Outcome, unseen_mean
 from assumptio.results.surface import Account, Convention
+from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.bias_models import unseen_factors
 from assumptio_solvers.duals import Dual, choose, extreme
@@ -51,12 +53,17 @@ class Average(NamedTuple):
 
 def average(rows: CovariateRows, terms: Sequence[tuple[Dual, Dual]]) -> Average:
     """Return the mean of some values under some weights; each term is (weights, values)."""
-    total = sum((weights * values).score for weights, values in terms)
-    mass = sum(weights.score for weights, _ in terms)
+    scores = [weights.score for weights, _ in terms]
+    mass = reduce(add, scores)
+    products = (
+        score * values.value + weights.value * values.tangent
+        for score, (weights, values) in zip(scores, terms, strict=True)
+    )
+    total = reduce(add, products)
     size = rows.mean(mass)
     size = np.where(size > 0, size, np.nan)
     value = rows.mean(total) / size
-    return Average(value, (total - value[:, None] * mass) / size[:, None])
+    return Average(value, (total - value[:, None] * mass) * (1 / size)[:, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +93,14 @@ class Stratum:
     def target(self) -> Dual:
         return self.everyone if self.on_treated is None else self.mass(self.on_treated)
 
+    @cached_property
+    def _unseen_shares(self) -> Memo[Dual]:
+        return Memo()
+
     def unseen_share(self, arm: int | None) -> Dual:
         if self.on_treated is not None:
             return Dual(float(arm != self.on_treated))
-        return 1 - self.mass(arm).over(self.everyone)
+        return self._unseen_shares.get(arm, lambda: 1 - self.mass(arm).over(self.everyone))
 
 
 class Functional:
@@ -108,8 +119,13 @@ class Functional:
         self.estimand = estimand
         self.arms = arms
         self.declared = declared
+        # A sweep of the confounding alone meets the same distributions again and again.
+        self._last_strata: Memo[list[Stratum]] = Memo(4)
 
     def strata(self, distribution: Distribution) -> list[Stratum]:
+        return self._last_strata.get(distribution, partial(self._strata, distribution))
+
+    def _strata(self, distribution: Distribution) -> list[Stratum]:
         start = int(self.arms[0] is not None)
         on_treated = self.arms[-1] if isinstance(self.estimand, ATT) else None
         others = dict.fromkeys(levels[start:] for levels in distribution.totals)

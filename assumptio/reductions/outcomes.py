@@ -94,7 +94,7 @@ class PointMass(Outcome):
 
 @dataclass(frozen=True, eq=False)
 class Bernoulli(Outcome):
-    """A 0/1 outcome. Thresholds must lie between 0 and 1."""
+    """A 0/1 outcome."""
 
     risk: Dual
 
@@ -106,11 +106,12 @@ class Bernoulli(Outcome):
     def square(self) -> Dual:
         return self.risk
 
-    def excess(self, threshold: Any) -> Dual:
-        return self.risk * (1 - threshold)
-
-    def quantile(self, share: Any) -> Any:
-        return (self.risk.value > 1 - share) * 1.0
+    def tilted(self, factor: Any) -> Dual:
+        """Return the risk times ``factor``, or as near as dividing its complement by that allows."""
+        risk = self.risk
+        capped = risk.value > 1 / (factor + 1)
+        slope = np.where(capped, 1 / factor, factor)
+        return Dual(risk.value * slope + capped * (1 - 1 / factor), risk.tangent * slope)
 
 
 class LocationScale(Outcome):
@@ -254,6 +255,8 @@ class Tail(Outcome):
 def unseen_mean(seen: Outcome, limit: Any, side: int) -> Dual:
     """Return the least or greatest mean of units whose odds of being seen differ by ``limit``."""
     limit = np.minimum(limit, GREATEST_LIMIT)
+    if isinstance(seen, Bernoulli):
+        return seen.tilted(limit if side > 0 else 1 / limit)
     return seen.mean * (1 / limit) + Tail(seen, limit, side).mean * (1 - 1 / limit)
 
 
