@@ -3,13 +3,13 @@
 from contextlib import suppress
 from dataclasses import replace
 
-import numpy as np
 import sympy
 
 from assumptio.algebra.rational import substituted
 from assumptio.data.summaries import Published
 from assumptio.derivations.identifying import identifying_expression
 from assumptio.derivations.symbols import ESTIMATE, described, estimate_formula
+from assumptio.display.digits import is_point
 from assumptio.display.notation import Notation
 from assumptio.errors import Refused
 from assumptio.language.estimands import ATE, ATT, LATE, Contrast, Mean, OddsRatio, Query, RiskRatio
@@ -27,7 +27,7 @@ _SUM_OR_INTEGRAL = "A sum over a continuous variable is an integral."
 def _point(surface: Surface) -> float | None:
     """Return the one value in the estimated set, or None if it has more."""
     sets = surface.sets(ONLY_POINT)
-    return float(sets.lower[0]) if np.isclose(sets.lower[0], sets.upper[0], 1e-9, 1e-12) else None
+    return float(sets.lower[0]) if is_point(sets.lower[0], sets.upper[0]) else None
 
 
 def _is_bare(formula: Formula) -> bool:
@@ -84,10 +84,10 @@ def _identified(
     if isinstance(formula, Formula):
         return _shown_as(formula, problem, surface, expr)
     if problem.data is not None:
-        is_point = _point(surface) is not None
+        one_value = _point(surface) is not None
     else:  # the graph alone does not rule out defiers
-        is_point = not isinstance(problem.estimand, LATE) or ends[0].expr == ends[1].expr
-    if not is_point:
+        one_value = not isinstance(problem.estimand, LATE) or ends[0].expr == ends[1].expr
+    if not one_value:
         return formula
     return BoundsFormula(*(_shown_as(end, problem, surface, expr) for end in ends))
 

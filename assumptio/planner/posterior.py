@@ -19,7 +19,7 @@ from assumptio.planner.question import Question
 from assumptio.results.mixture import EndDistribution
 from assumptio.results.posterior import Posterior
 from assumptio.results.protocols import Benchmarks
-from assumptio.results.sets import Sets
+from assumptio.results.sets import Sets, magnitude
 from assumptio.results.surface import Surface
 from assumptio_solvers.arrays import Floats
 
@@ -149,7 +149,7 @@ def posterior(
     lower = sets.lower[fits]
     upper = sets.upper[fits]
     weights = weights[fits] / weights[fits].sum()
-    point = not costly and np.allclose(lower, upper, rtol=1e-12, atol=1e-15)
+    point = not costly and np.allclose(lower, upper, 0, 1e-12 * magnitude(lower, upper))
     exact = EndDistribution.of_points(weights, lower), EndDistribution.of_points(weights, upper)
     try:
         if surface.root.slow_confidence and len(weights) > _ANCHORS:

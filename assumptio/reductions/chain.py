@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from assumptio import engines
+from assumptio.display.digits import is_point
 from assumptio.errors import InputError, Refused, listing
 from assumptio.estimation.omitted import unused_identification
 from assumptio.language.assumptions.base import (
@@ -81,7 +82,7 @@ def _with_baseline(problem: Problem) -> Problem:
         sets = solve(replace(problem, relaxations=())).sets(ONLY_POINT)
     except Refused:
         return problem
-    point = np.isfinite(sets.lower[0]) and np.isclose(sets.lower[0], sets.upper[0], 1e-9, 1e-12)
+    point = np.isfinite(sets.lower[0]) and is_point(sets.lower[0], sets.upper[0])
     return replace(problem, identified_otherwise=True) if point else problem
 
 

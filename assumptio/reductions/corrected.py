@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from assumptio.display.digits import is_point
 from assumptio.engines.ratio.binary import TOO_RISKY
 from assumptio.errors import Refused
 from assumptio.inference.surface import NormalSurface
@@ -223,7 +224,7 @@ class CorrectedSurface(NormalSurface):
         sets = self._at(point[None])[0]
         fitted = " The estimate further needs predictions that come near the true means."
         needs = fitted * (not self.recorded.on_strata)
-        if sets.upper[0] - sets.lower[0] <= 1e-12 * max(abs(sets.upper[0]), 1):
+        if is_point(sets.lower[0], sets.upper[0]):
             return Account(
                 "sharp", f"The stated values fix the distribution, so it is a point.{needs}"
             )

@@ -48,6 +48,7 @@ from assumptio.reductions.outcomes import (
 )
 from assumptio.reductions.rows import rewritten
 from assumptio.results.infeasible import Infeasible
+from assumptio.results.sets import magnitude
 from assumptio_solvers.arrays import Floats, Mask
 from assumptio_solvers.duals import Dual
 from assumptio_solvers.sampling import group_means
@@ -182,7 +183,8 @@ class CompleteOutcomes(Correction):
         total: Any = sum(mass * cell.outcome.mean for cell, mass in filled)
         size = rows.mean(lost.value)
         mean = rows.mean(total.value) / np.maximum(size, 1e-300)
-        inside = (size <= 0) | ((mean >= low - 1e-9) & (mean <= high + 1e-9))
+        rounding = 1e-9 * magnitude(low, high)
+        inside = (size <= 0) | ((mean >= low - rounding) & (mean <= high + rounding))
         return completed.checking(
             Check(np.where(inside, np.nan, 0.0), partial(_out_of_range, low, high))
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from assumptio.language.claims import Claim
 from assumptio_solvers.arrays import Floats, Integers
@@ -20,6 +21,12 @@ def union(pieces: Iterable[tuple[float, float]]) -> Pieces:
         else:
             merged.append((lower, upper))
     return tuple(merged)
+
+
+def magnitude(*ends: ArrayLike) -> float:
+    """Return the greatest finite size among some ends, against which their rounding is judged."""
+    sizes = np.abs(np.concatenate([np.ravel(each) for each in ends]))
+    return float(sizes[np.isfinite(sizes)].max(initial=0.0))
 
 
 @dataclass(frozen=True, eq=False)

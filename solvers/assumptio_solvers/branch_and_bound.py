@@ -113,16 +113,16 @@ class _ScipModel:
 
 
 def branch_and_bound(
-    program: PolynomialProgram, end: Enclosure, allowance: Allowance, scale: float
+    program: PolynomialProgram, end: Enclosure, allowance: Allowance
 ) -> Floats | None:
-    """Improve the proved bound on a target of this scale. Return any better point, which nearly fits."""
+    """Improve the proved bound. Return any better point, which nearly fits."""
     if not (nodes := nodes_allowed(program, allowance)):
         return None
     built = _ScipModel(program)
-    cutoff = end.inner - MARGIN * scale
+    cutoff = end.inner - MARGIN
     built.set_target(end.outer, cutoff)
     model = built.model
-    limits = {"limits/totalnodes": nodes, "limits/absgap": MARGIN * scale}
+    limits = {"limits/totalnodes": nodes, "limits/absgap": MARGIN}
     model.setParams(_OPTIONS | limits | {"limits/time": min(allowance.seconds_left(), 1e20)})
     built.limit_pivots(allowance.of(_USUAL_PIVOTS / model.getNVars()))
     try:
@@ -133,7 +133,7 @@ def branch_and_bound(
     if status == "infeasible":
         end.prove(cutoff, SCIP)
     elif abs(bound := model.getDualbound()) < 1e19:
-        end.prove(min(bound - MARGIN * scale, cutoff), SCIP)
+        end.prove(min(bound - MARGIN, cutoff), SCIP)
     if status == "userinterrupt":
         raise KeyboardInterrupt
     allowance.seconds_left()

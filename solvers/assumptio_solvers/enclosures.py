@@ -7,7 +7,7 @@ Each end is held between a proved outer value and an inner one that a point atta
 3. local search, for the inner value (:mod:`.local_search`);
 4. branch and bound, for both (:mod:`.branch_and_bound`).
 
-The work on an end stops as soon as its two values meet.
+The work on an end stops as soon as its two values meet. The target should be of about size 1.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from assumptio_solvers.polynomial_programs import FEASIBLE, Allowance, Enclosure
 from assumptio_solvers.product_relaxation import MOST_PRODUCTS, relaxed
 
 RELAXATION = "the product relaxation"
-#: The gap, as a share of the target's scale, at which the work on an end stops.
+#: The gap at which the work on an end stops.
 CLOSED = 1e-8
 _RANDOM_STARTS = 2
 _SHAKE = 0.3
@@ -44,22 +44,20 @@ class PolynomialSolver:
         start: Callable[[np.random.Generator], Floats],
         allowance: Allowance,
         ends: BothEnds,
-        scale: float = 1.0,
     ) -> None:
         self.program = program.simplified()
         self.start = start
         self.allowance = allowance
         self.ends = ends
-        self.scale = scale
         self._guesses: list[list[Floats]] = [[], []]
 
     def _open_sides(self) -> list[int]:
         if any(end.outer == np.inf for end in self.ends):
             return []
-        return [side for side, end in enumerate(self.ends) if end.gap > CLOSED * self.scale]
+        return [side for side, end in enumerate(self.ends) if end.gap > CLOSED]
 
     def _signed(self, side: int) -> PolynomialProgram:
-        return self.program.negated() if side else self.program
+        return self.program.times(-1.0) if side else self.program
 
     @cached_property
     def _searches(self) -> list[LocalSearch]:
@@ -124,9 +122,7 @@ class PolynomialSolver:
             end = self.ends[side]
             if side not in self._open_sides():
                 continue
-            x = branch_and_bound.branch_and_bound(
-                self._signed(side), end, self.allowance, self.scale
-            )
+            x = branch_and_bound.branch_and_bound(self._signed(side), end, self.allowance)
             if x is not None:
                 self._searches[side].record(x, end)
                 self._searches[side].improve(x, end)

@@ -150,8 +150,9 @@ class PolynomialProgram:
         held = matrix.indices[: matrix.indptr[len(self.monomials)]]
         return np.bincount(held, minlength=matrix.shape[0]) > 0
 
-    def negated(self) -> PolynomialProgram:
-        return replace(self, linear=replace(self.linear, cost=-self.linear.cost))
+    def times(self, factor: float) -> PolynomialProgram:
+        """Return the program whose target is a multiple of this one's."""
+        return replace(self, linear=replace(self.linear, cost=factor * self.linear.cost))
 
     def columns(self, x: Floats) -> Floats:
         """Return the monomials, x, and then 1."""

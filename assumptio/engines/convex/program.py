@@ -96,7 +96,7 @@ class Program:
             ) from None
         if bottom is not None and nonlinear:
             raise Refused("A Restrict that is not linear needs an estimand that is not a ratio.")
-        target = top if bottom is None else top + bottom.shifted(DIVISOR)
+        target = top if bottom is None else _ratio(top, bottom)
         parametrised = ParametrisedProgram(
             AffineForms.sum([target, *map(_entries, placed)]),
             np.array([each.constraint.rows.equal for each in placed for _ in each.rows]),
@@ -139,8 +139,8 @@ class Program:
     def size(self) -> float:
         """The magnitude of the target, against which rounding is judged."""
         entries = self.parametrised.entries
-        largest = float(np.abs(entries.coefficient[entries.row == COST]).max(initial=0.0))
-        return 1.0 if self.parametrised.ratio or not largest else largest
+        cost, divisor = (_largest(entries.take(entries.row == line)) for line in (COST, DIVISOR))
+        return cost / divisor
 
     def values(self, point: Floats) -> Floats:
         """Return every factor's value at a point."""
@@ -156,6 +156,15 @@ class Program:
         """Round off a solver's noise, so that an end that is 0 cannot pass for positive."""
         kept = min(digits, 8) if self.nonlinear else digits
         return np.round(values, kept - math.ceil(math.log10(self.size))) + 0.0
+
+
+def _largest(form: AffineForms) -> float:
+    return float(np.abs(form.coefficient).max(initial=0.0)) or 1.0
+
+
+def _ratio(top: AffineForms, bottom: AffineForms) -> AffineForms:
+    """Return the cost and the divisor, with the outcome's units cancelled. A power of 2 is exact."""
+    return (top + bottom.shifted(DIVISOR)) * 2.0 ** -round(math.log2(_largest(bottom)))
 
 
 def _every_constraint(formulation: Formulation) -> Constraints:

@@ -35,10 +35,12 @@ class RowScores(Protocol):
     """Rows' scores, in one line for each row of ``multipliers``, whose columns are the budgets."""
 
     ratio: bool
+    #: The magnitude of the target, against which rounding is judged.
+    size: float
     #: Whether the finite multipliers of its one rule are also tried when no unit may break that rule.
     penalised: bool
 
-    def multipliers(self, sign: int, ratio: float) -> Floats:
+    def multipliers(self, ratio: float) -> Floats:
         """Return the finite multipliers worth trying for each budget."""
 
     def bound(self, point: Floats, sign: int, ratio: float, multipliers: Floats) -> Floats:
@@ -149,7 +151,7 @@ class ScoredBounds:
 
     def _of_bound(self, point: Floats, sign: int, ratio: float, hard: Mask) -> _Candidates | None:
         def average() -> _Candidates | None:
-            grid = np.empty(0) if hard.all() else self.scores.multipliers(sign, ratio)
+            grid = np.empty(0) if hard.all() else self.scores.multipliers(ratio)
             return self._averaged(
                 lambda scores, each: scores.bound(point, sign, ratio, each), grid, hard
             )
@@ -166,18 +168,19 @@ class ScoredBounds:
 
     def _ratio(self, point: Floats, sign: int, tail: float, floor: float) -> float:
         """Return the greatest r that the limit of sign * target - r * divisor clears (Fieller 1954)."""
+        size = self.scores.size
 
         def margin(r: float, tail: float) -> float:
-            return float(self.linear(point[None], sign, tail, sign * r)[0]) + 1e-13
+            return float(self.linear(point[None], sign, tail, sign * r)[0]) + 1e-13 * size
 
         if math.isfinite(floor) and not margin(floor, tail) >= 0:
             return floor
         precision = 1e-13 if self.design.sampling.exact else 1e-6
         start = max(floor, 0.0)
-        estimate = last_cleared(partial(margin, tail=ESTIMATE), start, floor, 5.0, precision)
+        estimate = last_cleared(partial(margin, tail=ESTIMATE), start, floor, 5 * size, precision)
         if tail == ESTIMATE:
             return estimate
-        return last_cleared(partial(margin, tail=tail), estimate, floor, 1.0, 1e-3)
+        return last_cleared(partial(margin, tail=tail), estimate, floor, size, 1e-3)
 
     def rejects(self, points: Floats, tail: float) -> Mask:
         """Return where the distance from the data to the assumptions is surely positive."""
@@ -230,7 +233,7 @@ class ExactBounds(ScoredBounds):
         shares = point[self.budgets]
         free = shares > 0
         multipliers = np.where(free, 0.0, math.inf)
-        scale = self.scores.programs[sign].size * (1 + abs(ratio))
+        scale = self.scores.size + abs(ratio)
         cuts = []
         best = -math.inf
         cap = 16.0

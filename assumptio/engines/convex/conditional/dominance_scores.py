@@ -179,7 +179,7 @@ class DominanceScores:
         # Fitted distributions promise small gains that are only noise, and a narrower width skips those.
         self.penalised = not in_sample
         outcome = folds.table[layout.outcome].numbers()
-        self.deviation = float(outcome.std()) or 1.0
+        self.size = self.deviation = float(outcome.std()) or 1.0
         self.range = float(np.ptp(outcome)) or 1.0
         self.whole = np.array([2 * self.range])
         self.selection = any(
@@ -204,7 +204,7 @@ class DominanceScores:
             )
         self.arms = arms
 
-    def multipliers(self, sign: int, ratio: float) -> Floats:
+    def multipliers(self, ratio: float) -> Floats:
         """Return the total widths to try, up to all of the outcome's range."""
         count = 2 + int(1.5 * math.log2(8 * self.range / self.deviation))
         return np.geomspace(self.deviation / 8, self.range, min(count, 24))

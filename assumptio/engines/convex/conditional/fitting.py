@@ -14,7 +14,7 @@ from assumptio.engines.convex.conditional.dominance_scores import MOST_KNOTS, Do
 from assumptio.engines.convex.conditional.one_stratum import OneStratum, numerator_of
 from assumptio.engines.convex.conditional.program_scores import ProgramScores
 from assumptio.engines.convex.conditional.study import ConditionalStudy, nonmissing_outcomes
-from assumptio.engines.convex.knots import distinct_values, resolution
+from assumptio.engines.convex.knots import distinct_values
 from assumptio.errors import InputError
 from assumptio.inference.design import SamplingDesign
 from assumptio.language.estimands import ATT
@@ -24,6 +24,9 @@ from assumptio_solvers.arrays import Floats
 _CELL_UNITS = 30
 _CELL_UNITS_FOR_KNOTS = 1_000
 _MOST_ROWS_REDEALT = 20_000
+#: Noise in an end, as a share of the target's size: that of arithmetic, and that of merged knots.
+_ROUNDING = 1e-11
+_ON_KNOTS = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +50,8 @@ class FittedBounds:
     signs: tuple[int, ...]
     design: SamplingDesign
     description: str
+    resolution: float
     notes: tuple[str, ...] = ()
-    resolution: float = 1e-11
 
     @property
     def ratio(self) -> bool:
@@ -136,9 +139,9 @@ def fit_bounds(study: ConditionalStudy, on_cells: bool | None = None) -> FittedB
     if study.one_sided_shapes:
         signs = tuple(study.direction(rule) for rule in study.responses)
     if not signs:
-        return FittedBounds(
-            None, None, signs, folds.design, "The bounds under Lambda, cut at the adjusted estimate"
-        )
+        description = "The bounds under Lambda, cut at the adjusted estimate"
+        finest = _ROUNDING * float(nonmissing_outcomes(layout)[0].std())
+        return FittedBounds(None, None, signs, folds.design, description, finest)
 
     exact = folds.sampling.exact
     deals = [_deal(folds, in_sample=exact)]
@@ -157,9 +160,8 @@ def fit_bounds(study: ConditionalStudy, on_cells: bool | None = None) -> FittedB
     if folds.strata is None:
         learners = folds.nuisances.learners
         notes += folds.nuisances.describe(study.covariates, learners.outcome, learners.propensity)
-    finest = 1e-11
-    if study.outcome_form in ("closed form", "rounded"):
-        finest = resolution(nonmissing_outcomes(layout)[0]) * (1e-7 if exact else 1e-2)
+    on_knots = study.outcome_form in ("closed form", "rounded") and not exact
+    finest = (_ON_KNOTS if on_knots else _ROUNDING) * deals[0].scores.size
     return FittedBounds(
-        cross_fitted, in_sample, signs, folds.design, _description(folds), notes, finest
+        cross_fitted, in_sample, signs, folds.design, _description(folds), finest, notes
     )

@@ -47,6 +47,16 @@ class _Products:
     corrections: Floats
 
 
+def _effect_on_one_unit(program: Program) -> float:
+    """Return the most that one unit can add to the target, wherever the outcome's origin is."""
+    if program.layout.kind == "means" and not program.parametrised.ratio:
+        lo, hi = program.layout.support
+        return hi - lo if 0 < hi - lo < np.inf else program.statistics.scale
+    entries = program.parametrised.entries
+    costs = entries.take(entries.row == COST)
+    return float(np.abs(np.bincount(costs.column + 1, costs.coefficient)).max(initial=0.0)) or 1.0
+
+
 class ProgramScores:
     """The scores of a linear program at each row.
 
@@ -60,6 +70,7 @@ class ProgramScores:
     ) -> None:
         self.programs = {1: stratum.lower, -1: stratum.upper}
         self.ratio = stratum.lower.parametrised.ratio
+        self.size = _effect_on_one_unit(stratum.lower)
         self.distributions = distributions
         self.one_sided = folds.study.one_sided_shapes
         self.refutable = bool(stratum.lower.layout.rules)
@@ -73,19 +84,9 @@ class ProgramScores:
         self._terms: Memo[_Products] = Memo(4)
         self._pooling: Memo[Integers] = Memo(16)
 
-    def multipliers(self, sign: int, ratio: float) -> Floats:
+    def multipliers(self, ratio: float) -> Floats:
         """Return the finite multipliers to try for each budget."""
-        program = self.programs[sign]
-        layout = program.layout
-        if layout.kind == "means":
-            width = layout.support[1] - layout.support[0]
-        else:
-            entries = program.parametrised.entries
-            costs = np.bincount(
-                entries.column[entries.row == COST] + 1, entries.coefficient[entries.row == COST]
-            )
-            width = float(np.abs(costs).max(initial=0.0)) or 1.0
-        grid = np.array(_MULTIPLIERS[len(self.budgets) - 1]) * width * (1 + abs(ratio))
+        grid = np.array(_MULTIPLIERS[len(self.budgets) - 1]) * (self.size + abs(ratio))
         return grid[1:] if self.one_sided else grid  # at 0 it is then the MSM alone, which is known
 
     def bound(self, point: Floats, sign: int, ratio: float, multipliers: Floats) -> Floats:

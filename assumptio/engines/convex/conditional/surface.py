@@ -203,10 +203,8 @@ class ConditionalSurface(JointSurface):
         """Return where the MSM's own set is surely outside the range that MTR leaves."""
         if self.unshaped is None or (not self.exact and self.fitted.design.obstacle):
             return np.zeros(len(points), bool)
-        beyond = [
-            self._outer_end(points, s, tail) + self._floors(points, -s) > 1e-11 for s in (1, -1)
-        ]
-        return (beyond[0] | beyond[1]) & self._within_msm(points)
+        beyond = [self._outer_end(points, s, tail) + self._floors(points, -s) for s in (1, -1)]
+        return (np.fmax(*beyond) > self.fitted.resolution) & self._within_msm(points)
 
     def rejects(self, points: Floats, tail: float) -> Mask:
         """Return where the data miss the assumptions by more than noise, at an interval's tail."""

@@ -15,7 +15,7 @@ _ONE_VALUE = 1e-9
 
 
 def _obstacles(search: DistrictSearch, progress: Progress, multiplies: bool) -> Iterator[str]:
-    unsolved = max(end.gap for end in progress.ends) > MEETS * search.scale
+    unsolved = max(end.gap for end in progress.ends) > MEETS
     if progress.stopped:
         yield progress.stopped
     elif unsolved and not branch_and_bound.available():
@@ -50,8 +50,8 @@ def account_of(
         0.0 if value == end.outer else value - end.outer
         for value, end in zip(progress.attained, progress.ends, strict=True)
     ]
-    if attained is not None and max(gaps) <= MEETS * search.scale:
-        within = f", to within {max(gaps):.0e}" if max(gaps) > 1e-8 * search.scale else ""
+    if attained is not None and max(gaps) <= MEETS:
+        within = f", to within {max(gaps) * search.scale:.0e}" if max(gaps) > 1e-8 else ""
         reason = (
             "Each end is proved, and a structural model that has the graph, these cells and the "
             f"assumptions attains it{within}."
@@ -59,7 +59,7 @@ def account_of(
         if multiplies and upper > lower:
             reason += " Values between the ends are not checked, and some may be impossible."
         return Account("sharp", reason)
-    if upper - lower <= _ONE_VALUE * search.scale:
+    if upper - lower <= _ONE_VALUE:
         return Account("sharp", "The program leaves one value.")
     reasons = [*search.layout.not_sharp, *_obstacles(search, progress, multiplies)]
     if attained is not None:

@@ -11,6 +11,7 @@ from assumptio.engines.convex.districts.search import MEETS
 from assumptio.errors import Refused
 from assumptio.results.proofs import Certificate, TrustedBounds, Witness
 from assumptio.results.protocols import Proofs
+from assumptio.results.sets import magnitude
 from assumptio.results.surface import Surface
 from assumptio_solvers.arrays import Floats
 
@@ -20,7 +21,7 @@ _SAME = 1e-8
 def same_ends(one: Surface, other: Surface, point: Floats) -> bool:
     """Whether two surfaces have the same set at a point."""
     ends = [(sets.lower, sets.upper) for sets in (one.sets(point[None]), other.sets(point[None]))]
-    return bool(np.allclose(ends[0], ends[1], rtol=_SAME, atol=_SAME, equal_nan=True))
+    return bool(np.allclose(ends[0], ends[1], 0, _SAME * magnitude(ends), equal_nan=True))
 
 
 def graded(
@@ -49,6 +50,7 @@ def witness_of_point(program: Surface, point: Floats, end: str, value: float) ->
     witness = program.part(Proofs).witness(point, end)
     sets = program.sets(point[None])
     # In a sample the program has its own fit, and so its own point.
-    if min(abs(witness.value - value), sets.upper[0] - sets.lower[0]) > MEETS:
+    near = MEETS * magnitude(sets.lower, sets.upper)
+    if min(abs(witness.value - value), sets.upper[0] - sets.lower[0]) > near:
         raise Refused("No program here holds the whole graph, so the point has no witness.")
     return witness

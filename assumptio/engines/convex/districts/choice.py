@@ -6,6 +6,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from assumptio.display.digits import is_point
 from assumptio.engines.convex.districts.compiling import DistrictProgram
 from assumptio.engines.convex.districts.limits import TooLargeByDistrict
 from assumptio.engines.convex.districts.nesting import WithinWeakerModels, droppable
@@ -36,7 +37,8 @@ class _SharpOnTypes(ProgramSurface):
             fuller = DistrictSurface(model, None, self.solve).witness(point, end)
         except Refused:
             return plain
-        return fuller if math.isclose(fuller.value, plain.value, abs_tol=1e-9) else plain
+        same = math.isclose(fuller.value, plain.value, abs_tol=1e-9 * self.compiled.size)
+        return fuller if same else plain
 
 
 def _nested(surface: Surface, problem: Problem, solve: Solve) -> Surface:
@@ -63,7 +65,7 @@ def without_rules(problem: Problem, solve: Solve, why: str) -> Surface:
 def _is_point(surface: Surface) -> bool:
     """Whether the set at the neutral point is one value, or none."""
     sets = surface.sets(surface.neutral[None])
-    return not sets.upper[0] - sets.lower[0] > 1e-12 * max(abs(sets.lower[0]), 1)
+    return math.isnan(sets.lower[0]) or is_point(sets.lower[0], sets.upper[0])
 
 
 def _adjusted(layout: Layout, solve: Solve) -> Surface | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from assumptio.display.digits import is_point
 from assumptio.engines.convex.districts.certificates import same_ends
 from assumptio.engines.convex.surface import ProgramSurface
 from assumptio.errors import Refused
@@ -47,8 +48,8 @@ def formula_of(surface: Surface, merged: ProgramSurface | None) -> Formula | Bou
         raise Refused(_NO_FORMULA)
     formula = merged.formula()
     sets = merged.sets(surface.neutral[None])
-    is_point = not surface.parameters and np.isclose(sets.lower[0], sets.upper[0], 0, 1e-12)
-    if is_point or not isinstance(formula, BoundsFormula):
+    one_value = not surface.parameters and is_point(sets.lower[0], sets.upper[0])
+    if one_value or not isinstance(formula, BoundsFormula):
         return formula
     symbols = {each.symbol for each in surface.parameters}
     values = {**formula.lower.values, **formula.upper.values}

@@ -8,7 +8,6 @@ polynomial program over a box of cells. The two share the chance of error equall
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from functools import cached_property, partial
 
@@ -64,9 +63,7 @@ class DistrictIntervals:
     def _projected(self, point: Floats, tail: float, guaranteed: bool) -> Span:
         linear = self.inference.boxed(point, min(tail, 0.5), guaranteed)
         progress = self.search.over(linear, self.search.start(point), self.search.allowance())
-        if progress.empty:
-            return math.nan, math.nan
-        return progress.ends[0].outer, -progress.ends[1].outer
+        return self.search.span(progress)
 
     def projection(self, points: Floats, tail: float, guaranteed: bool = False) -> Sets:
         """Return the proved ends over a box that holds the true cells, but for twice ``tail``."""

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from assumptio.data.sources import Data
+from assumptio.display.digits import is_point
 from assumptio.engines.convex.districts.certificates import graded, same_ends
 from assumptio.engines.convex.districts.search import MEETS
 from assumptio.engines.convex.joint_surface import widened_to
@@ -44,7 +45,7 @@ from assumptio.results.protocols import (
     IntervalMethods,
     Proofs,
 )
-from assumptio.results.sets import Sets
+from assumptio.results.sets import Sets, magnitude
 from assumptio.results.surface import Account, Surface
 from assumptio.results.wrapper import Wrapper
 from assumptio.work import Memo
@@ -152,13 +153,14 @@ class WithinWeakerModels(Wrapper):
                 sets = surface.sets(there[None])
                 if np.isnan(sets.lower[0]):
                     return _Narrowed(np.nan, np.nan, (surface, there))
-                is_apart = sets.lower[0] > upper + MEETS or sets.upper[0] < lower - MEETS
+                size = magnitude(lower, upper, sets.lower, sets.upper)
+                is_apart = max(sets.lower[0] - upper, lower - sets.upper[0]) > MEETS * size
                 if is_apart and self._is_exact:
                     return _Narrowed(np.nan, np.nan)
                 # In a sample each set has its own nearest fit, so two may miss each other.
-                if not is_apart and sets.lower[0] > lower + _SAME:
+                if not is_apart and sets.lower[0] > lower + _SAME * size:
                     lower = min(float(sets.lower[0]), upper)
-                if not is_apart and sets.upper[0] < upper - _SAME:
+                if not is_apart and sets.upper[0] < upper - _SAME * size:
                     upper = max(float(sets.upper[0]), lower)
                 if _is_settled(surface, there):
                     continue
@@ -223,9 +225,9 @@ class WithinWeakerModels(Wrapper):
         if np.isnan(ends[0]):
             return Account("sharp", f"{_FEWER} That leaves no value.")
         attained = self.attained(point)
-        if ends[1] - ends[0] <= _SAME:
+        if is_point(*ends):
             return Account("sharp", f"{_FEWER} That leaves one value.")
-        if attained is not None and np.allclose(attained, ends, 0, MEETS * min(1, np.ptp(ends))):
+        if attained is not None and np.allclose(attained, ends, 0, MEETS * magnitude(np.ptp(ends))):
             return Account("sharp", f"{_FEWER} Structural models attain both ends.")
         return Account("conservative", f"{inner.reason} {_FEWER}")
 

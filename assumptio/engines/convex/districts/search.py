@@ -1,7 +1,11 @@
-"""Solve a program by district at one point: its proved ends, and the nearest fit of a sample."""
+"""Solve a program by district at one point: its proved ends, and the nearest fit of a sample.
+
+The search measures the target in multiples of its scale, so the outcome's units change nothing.
+"""
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,13 +15,14 @@ import numpy as np
 
 from assumptio.engines.convex.districts.compiling import DistrictProgram
 from assumptio.engines.convex.possible import possible_range
+from assumptio.engines.convex.variables import Span
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.enclosures import BothEnds, PolynomialSolver
 from assumptio_solvers.linear_programs import LinearProgram
 from assumptio_solvers.local_search import LocalSearch
 from assumptio_solvers.polynomial_programs import Allowance, Enclosure, OutOfTime, PolynomialProgram
 
-#: The gap, as a share of the target's scale, within which an end and its witness meet.
+#: The gap within which an end and its witness meet.
 MEETS = 1e-5
 OUT_OF_TIME = "The time limit was reached."
 INTERRUPTED = "The search was interrupted."
@@ -73,7 +78,7 @@ class DistrictSearch:
         self.layout = layout = model.program.layout
         lo, hi = possible_range(replace(layout, rules={}), np.empty((1, 0)))
         width = float(hi[0] - lo[0])
-        self.scale = width / 2 if 2 < width < np.inf else min(width, 1.0) or 1.0
+        self.scale = width / 2 if 0 < width < np.inf else model.program.size
 
     def allowance(self) -> Allowance:
         """Start the clock for one set."""
@@ -84,12 +89,19 @@ class DistrictSearch:
     def solver(
         self, program: PolynomialProgram, ends: BothEnds, allowance: Allowance
     ) -> PolynomialSolver:
-        return PolynomialSolver(program, self.model.blocks.random, allowance, ends, self.scale)
+        scaled = program.times(1 / self.scale)
+        return PolynomialSolver(scaled, self.model.blocks.random, allowance, ends)
+
+    def span(self, progress: Progress) -> Span:
+        """Return the proved ends in the target's own units; NaN if nothing fits."""
+        if progress.empty:
+            return math.nan, math.nan
+        return self.scale * progress.ends[0].outer, -self.scale * progress.ends[1].outer
 
     def start(self, point: Floats) -> BothEnds:
         """Return what holds of the ends whatever the data."""
         lo, hi = possible_range(self.layout, point[None])
-        return Enclosure(float(lo[0])), Enclosure(-float(hi[0]))
+        return Enclosure(float(lo[0]) / self.scale), Enclosure(-float(hi[0]) / self.scale)
 
     def prove(
         self, point: Floats, progress: Progress, allowance: Allowance, hint: Callable[[], None]

@@ -106,8 +106,9 @@ class DistrictSurface(JointSurface):
         sets = merged.sets(point[None])
         if not np.isnan(sets.lower[0]):
             lower, upper = progress.ends
-            lower.prove(min(sets.lower[0], lower.inner, -upper.outer), _MERGED)
-            upper.prove(min(-sets.upper[0], upper.inner, -lower.outer), _MERGED)
+            scale = self.search.scale
+            lower.prove(min(sets.lower[0] / scale, lower.inner, -upper.outer), _MERGED)
+            upper.prove(min(-sets.upper[0] / scale, upper.inner, -lower.outer), _MERGED)
         elif not self.noisy:
             progress.ends[0].prove(np.inf, _MERGED)
 
@@ -141,7 +142,7 @@ class DistrictSurface(JointSurface):
 
     def _is_open(self, progress: Progress) -> bool:
         gap = max(end.gap for end in progress.ends)
-        return not progress.empty and gap > MEETS * self.search.scale
+        return not progress.empty and gap > MEETS
 
     def _progress(self, point: Floats, *, witnesses: bool, afresh: bool = False) -> Progress:
         """Return what is known at a point. If ``afresh``, Ctrl-C ends the search and not the call."""
@@ -164,9 +165,7 @@ class DistrictSurface(JointSurface):
         return progress
 
     def _ends(self, progress: Progress) -> tuple[float, float]:
-        if progress.empty:
-            return math.nan, math.nan
-        ends = np.array([progress.ends[0].outer, -progress.ends[1].outer])
+        ends = np.array(self.search.span(progress))
         lower, upper = np.sort(self.model.program.snapped(ends, 11))
         return lower, upper
 
@@ -191,7 +190,7 @@ class DistrictSurface(JointSurface):
         if self.layout.not_sharp:  # a witness would lack the variables that were left out
             return None
         witnesses = self._progress(point, witnesses=True).witnesses or ()
-        if not (values := [each.value for each in witnesses if each is not None]):
+        if not (values := [self.search.scale * each.value for each in witnesses if each]):
             return None
         ends = self._ends(self._progress(point, witnesses=True))
         least, most = np.clip(
@@ -258,7 +257,7 @@ class DistrictSurface(JointSurface):
         if not known:
             raise Refused("No witness was found within the budget; raise budget= in Study.")
         best = (min if end == "lower" else max)(known, key=lambda each: each.value)
-        value = float(self.model.program.snapped(np.array(best.value), 11))
+        value = float(self.model.program.snapped(np.array(self.search.scale * best.value), 11))
         return Witness(end, value, units_of(best.model, best.x))
 
     def _linear_surfaces(self) -> Iterator[ProgramSurface]:

@@ -78,11 +78,11 @@ class WitnessSearch:
 
     def _goals(self, progress: Progress) -> list[float]:
         """Return how far a witness can get: to the program's own best, once that is proved."""
-        return [end.inner if end.gap <= MEETS * self.scale else end.outer for end in progress.ends]
+        return [end.inner if end.gap <= MEETS else end.outer for end in progress.ends]
 
     def _gap(self, progress: Progress) -> float:
         pairs = zip(progress.attained, self._goals(progress), strict=True)
-        return max(0.0 if best == goal else best - goal for best, goal in pairs) / self.scale
+        return max(0.0 if best == goal else best - goal for best, goal in pairs)
 
     def _search(
         self, model: DistrictProgram, point: Floats, progress: Progress, allowance: Allowance
@@ -92,10 +92,8 @@ class WitnessSearch:
         if shifts is not None and self.inexact:  # the two models share only the cells' rows
             shifts = shifts[: self.model.cell_rows]
         lower, upper = map(Enclosure, self._goals(progress), progress.attained)
-        program = model.at(point, shifts)
-        solver = PolynomialSolver(
-            program, model.blocks.random, allowance, (lower, upper), self.scale
-        )
+        program = model.at(point, shifts).times(1 / self.scale)
+        solver = PolynomialSolver(program, model.blocks.random, allowance, (lower, upper))
         try:
             solver.by_local_search(min(1 + _WORK // program.size, _MOST_STARTS), guesses)
         finally:

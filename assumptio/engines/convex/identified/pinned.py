@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from assumptio.display.digits import is_point
 from assumptio.engines.convex.districts.certificates import graded, witness_of_point
 from assumptio.engines.convex.identified.plug_in import NotIdentified, PlugIn
 from assumptio.engines.convex.identified.surface import FormulaSurface
@@ -176,7 +177,7 @@ class PinnedToPoint(Wrapper):
         formula = self.start.part(ClosedForms).formula()
         if self.layout.table is not None:
             estimate = self.start.sets(ONLY_POINT).lower[0]
-            if not abs(self._value(self.start, self.neutral) - estimate) < 1e-9:
+            if not is_point(self._value(self.start, self.neutral), estimate):
                 raise Refused(
                     "The data miss the assumptions, so the formula does not give the set."
                 )

@@ -27,6 +27,7 @@ from assumptio.graph import Graph
 from assumptio.graph.id_algorithm import Identification, exchangeable_conditions, identify
 from assumptio.inference.design import Arm, SamplingDesign
 from assumptio.language.terms import Node
+from assumptio.results.sets import magnitude
 from assumptio_solvers.arrays import Floats
 
 MAX_FORMULA_CELLS = 2_000_000
@@ -224,7 +225,12 @@ class PlugIn:
     def value(self) -> float:
         """The estimate; not finite if a ratio's divisor is 0."""
         with np.errstate(all="ignore"):
-            return float(self.combine(lambda each: np.float64(each.mean.value)))
+            value = float(self.combine(lambda each: np.float64(each.mean.value)))
+        # Rounding is taken off, so that no effect cannot pass for a small one.
+        is_ratio = self.declared.target.op == "/"
+        means = [] if is_ratio else [each.mean.value for each in self.means.values()]
+        size = magnitude(value, means) or 1.0
+        return round(value, 14 - math.ceil(math.log10(size))) + 0.0
 
 
 def _cell_weights(

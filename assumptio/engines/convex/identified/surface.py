@@ -76,7 +76,7 @@ class FormulaSurface(NormalSurface):
     def sets(self, points: Floats) -> Sets:
         if self.plug_in.design is None:
             raise Refused(NO_DATA)
-        value = np.full(len(points), round(self.plug_in.value, 14) + 0.0)
+        value = np.full(len(points), self.plug_in.value)
         return Sets(value, value.copy())
 
     def estimates(self, points: Floats) -> tuple[Sets, Uncertainty, Uncertainty]:
