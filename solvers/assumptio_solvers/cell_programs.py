@@ -76,6 +76,11 @@ class AffineForms:
     def __mul__(self, number: float) -> AffineForms:
         return AffineForms(self.row, self.column, self.coefficient * number, self.factors)
 
+    @property
+    def largest(self) -> float:
+        """The size of the greatest coefficient; 1 if there is none."""
+        return float(np.abs(self.coefficient).max(initial=0.0)) or 1.0
+
     def times(self, factor: int) -> AffineForms:
         more = np.full((len(self.row), 1), factor)
         return replace(self, factors=np.hstack([self.factors, more]))
@@ -83,6 +88,15 @@ class AffineForms:
     def take(self, entries: Mask | Integers) -> AffineForms:
         where = self.row[entries], self.column[entries]
         return AffineForms(*where, self.coefficient[entries], self.factors[entries])
+
+    def collected(self) -> AffineForms:
+        """Return the same forms with like terms added up, so that what cancels is gone."""
+        terms = np.column_stack([self.row, self.column, np.sort(self.factors, axis=1)])
+        distinct, place = np.unique(terms, axis=0, return_inverse=True)
+        totals = np.bincount(place.ravel(), self.coefficient, len(distinct)).astype(float)
+        return AffineForms(distinct[:, 0], distinct[:, 1], totals, distinct[:, 2:]).take(
+            totals != 0
+        )
 
     def shifted(self, rows: int) -> AffineForms:
         return AffineForms(self.row + rows, self.column, self.coefficient, self.factors)
@@ -239,6 +253,13 @@ class ParametrisedProgram:
         Each row, and the target, may take any value between its least and its greatest, by a new
         column that the gap between them limits. The size of a free x is another new column.
         """
+        return self._collected._over(values, least, most)
+
+    @cached_property
+    def _collected(self) -> ParametrisedProgram:
+        return replace(self, entries=self.entries.collected())
+
+    def _over(self, values: Floats, least: Floats, most: Floats) -> LinearProgram:
         live = self.live(values)
         index = self.entries.factors
         low, high = (

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import singledispatch
 from itertools import pairwise, product
 
@@ -23,7 +24,7 @@ from assumptio.engines.convex.formulation import (
     ScaledTerm,
 )
 from assumptio.engines.convex.quantities import NotLinear, convex_pieces, ranges, ratio_of
-from assumptio.engines.convex.unknowns import ConstraintRows
+from assumptio.engines.convex.unknowns import ConstraintRows, Unknowns
 from assumptio.engines.convex.variables import Variable, span, variable
 from assumptio.errors import InputError, Refused
 from assumptio.language.assumptions.base import Assumption, NoConfounding, NoEdge
@@ -274,19 +275,32 @@ def _convex_restriction(
         yield Constraint(rule, ConstraintRows(stacked * -1, len(parts)), slack)
 
 
+def _linear_parts(unknowns: Unknowns, node: Node) -> Iterator[tuple[Node, AffineForms]]:
+    """Yield the largest parts of a tree that are linear in E and P terms, with their forms."""
+    if not node.variables:
+        return
+    with suppress(NotLinear):
+        top, bottom = ratio_of(unknowns, node)
+        if bottom is None:
+            yield node, top.collected()
+            return
+    if node.op in ("E", "P"):
+        raise Refused(f"In a Restrict, {node} is a ratio; compare it with a number alone.")
+    for side in node.args:
+        yield from _linear_parts(unknowns, side)
+
+
 def _nonlinear_restriction(
     rule: Restrict, formulation: Formulation, excess: Node, slack: int | None
 ) -> Constraints:
-    """Give each E and P term an unknown of its own, scaled to lie near 1."""
+    """Give each linear part an unknown, scaled to lie near 1. A difference loses the origin."""
     from assumptio.engines.convex.nonlinear import check_convex
 
     measures = {}
-    for node in dict.fromkeys(node for node in excess.walk() if node.op in ("E", "P")):
-        top, bottom = ratio_of(formulation.unknowns, node)
-        if bottom is not None:
-            raise Refused(f"In {rule!r}, {node} is a ratio; compare it with a number alone.")
+    for node, form in dict(_linear_parts(formulation.unknowns, excess)).items():
         column = int(formulation.new_columns(1, free=True)[0])
-        size = float(np.abs(top.coefficient).max(initial=0.0)) or 1.0
+        size = form.take(form.column >= 0).largest
         measures[node] = ScaledTerm(column, size, span(node, ranges(formulation.layout))[0] >= 0)
-        yield Constraint(rule, ConstraintRows(top - AffineForms.of(0, column, size), 1, equal=True))
+        definition = form - AffineForms.of(0, column, size)
+        yield Constraint(rule, ConstraintRows(definition, 1, equal=True))
     yield check_convex(NonlinearConstraint(rule, excess, measures, slack))

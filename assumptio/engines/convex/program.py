@@ -139,7 +139,7 @@ class Program:
     def size(self) -> float:
         """The magnitude of the target, against which rounding is judged."""
         entries = self.parametrised.entries
-        cost, divisor = (_largest(entries.take(entries.row == line)) for line in (COST, DIVISOR))
+        cost, divisor = (entries.take(entries.row == line).largest for line in (COST, DIVISOR))
         return cost / divisor
 
     def values(self, point: Floats) -> Floats:
@@ -158,13 +158,9 @@ class Program:
         return np.round(values, kept - math.ceil(math.log10(self.size))) + 0.0
 
 
-def _largest(form: AffineForms) -> float:
-    return float(np.abs(form.coefficient).max(initial=0.0)) or 1.0
-
-
 def _ratio(top: AffineForms, bottom: AffineForms) -> AffineForms:
     """Return the cost and the divisor, with the outcome's units cancelled. A power of 2 is exact."""
-    return (top + bottom.shifted(DIVISOR)) * 2.0 ** -round(math.log2(_largest(bottom)))
+    return (top + bottom.shifted(DIVISOR)) * 2.0 ** -round(math.log2(bottom.largest))
 
 
 def _every_constraint(formulation: Formulation) -> Constraints:

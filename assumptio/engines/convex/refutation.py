@@ -15,7 +15,7 @@ from assumptio.engines.convex.canonicalisation import read
 from assumptio.engines.convex.confounding import MOST_ODDS
 from assumptio.engines.convex.layout import Layout
 from assumptio.engines.convex.program import Program
-from assumptio.engines.convex.sweep import Sweep, least_distance
+from assumptio.engines.convex.sweep import Sweep
 from assumptio.errors import InputError, listing
 from assumptio.language.assumptions.base import Assumption, NoConfounding, NoEdge
 from assumptio.language.assumptions.shape import Instrument
@@ -138,8 +138,8 @@ def _least(layout: Layout, point: Floats, suspect: Assumption) -> float:
     sweep = Sweep(Program.of(read(problem, layout.dropped)))
     axis = np.arange(len(point)) == position
     neutral = problem.parameters[position].start
-    if (linear := sweep.along(np.where(axis, neutral, point), axis * 1.0)) is not None:
-        return least_distance(linear)
+    if (ray := sweep.along(np.where(axis, neutral, point), axis * 1.0)) is not None:
+        return ray.least_distance()
 
     def fits(log_distance: float) -> bool:
         return sweep.fits(np.where(axis, neutral + math.expm1(log_distance), point))

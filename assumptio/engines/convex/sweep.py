@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +22,21 @@ from assumptio_solvers.straight_runs import along_line
 
 _FAR = 1e15  # a shift this large frees its row as well as an infinite one
 _FEW = 16  # points; among fewer, seeking straight runs saves nothing
+
+
+class RayProgram(NamedTuple):
+    """A program whose last unknown is the distance along a ray, in multiples of ``unit``."""
+
+    linear: LinearProgram
+    unit: float
+
+    def least_distance(self) -> float:
+        """Return the least distance that fits; infinity if none does."""
+        cost = np.append(np.zeros(len(self.linear.free) - 1), [1.0, 0.0])
+        steps = Solver(replace(self.linear, divisor=None), cost).solve()
+        if math.isnan(steps):
+            return math.inf
+        return float(f"{steps * self.unit:.13g}") if steps > 1e-13 else 0.0
 
 
 class Sweep:
@@ -103,8 +119,8 @@ class Sweep:
         both = self.program.snapped(np.array(list(self._ends(points))).reshape(-1, 2))
         return both.min(axis=1), both.max(axis=1)
 
-    def along(self, origin: Floats, direction: Floats) -> LinearProgram | None:
-        """Return the program with the distance along a ray as its last unknown, if it is linear."""
+    def along(self, origin: Floats, direction: Floats) -> RayProgram | None:
+        """Return the program of all the points on a ray, if it is linear."""
         moving = direction != 0
         if (
             self.program.nonlinear
@@ -115,12 +131,16 @@ class Sweep:
         for limit in self.program.parametrised.applicability:
             if limit.most == 0 and moving[limit.factor - 1]:
                 return None  # these rows vanish at the first step
-        return self.program.at(origin).widened(sparse.csc_array((self.shifts @ direction)[:, None]))
+        moves = self.shifts @ direction
+        unit = 1 / (float(np.abs(moves).max(initial=0.0)) or 1.0)
+        column = sparse.csc_array(unit * moves[:, None])
+        return RayProgram(self.program.at(origin).widened(column), unit)
 
     def first_in(self, origin: Floats, direction: Floats, zone: Zone) -> float | None:
         """Return the least distance along a ray at which the set meets a zone."""
-        if self.program.parametrised.ratio or (linear := self.along(origin, direction)) is None:
+        if self.program.parametrised.ratio or (ray := self.along(origin, direction)) is None:
             return None
+        linear = ray.linear
         sides = [
             (sign, end) for sign, end in ((1, zone.lower), (-1, zone.upper)) if math.isfinite(end)
         ]
@@ -132,13 +152,4 @@ class Sweep:
         for sign, end in sides:
             line = sign * np.append(linear.cost[:-1], linear.cost[-1] - end) / self.program.size
             linear = linear.restricted(line[None])
-        return least_distance(linear)
-
-
-def least_distance(linear: LinearProgram) -> float:
-    """Return the least value of a program's last unknown; infinity if nothing fits."""
-    cost = np.append(np.zeros(len(linear.free) - 1), [1.0, 0.0])
-    distance = Solver(replace(linear, divisor=None), cost).solve()
-    if math.isnan(distance):
-        return math.inf
-    return float(f"{distance:.13g}") if distance > 1e-13 else 0.0
+        return ray._replace(linear=linear).least_distance()
