@@ -32,6 +32,7 @@ from assumptio.model import Model
 from assumptio.planner import lattice
 from assumptio.problem import subsets
 from assumptio.problem.assumptions import assumption_graph
+from assumptio.problem.compliers import with_direction
 from assumptio.problem.labelling import labelled_basis, with_labels
 from assumptio.problem.problem import Problem
 from assumptio.reductions import chain
@@ -391,7 +392,7 @@ class Study:
             raise Refused(
                 f"A lattice needs numbers in place of the parameters of {self._opened[0]!r}."
             )
-        problem = self._problem
+        problem = with_direction(self._problem)
         estimand = problem.estimand
         varied = subsets.droppable(problem, assumptions)
         subsets_solved = lattice.lattice(

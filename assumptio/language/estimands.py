@@ -270,7 +270,7 @@ class LATE(Effect):
     """The local average treatment effect, also called the complier average causal effect (CACE).
 
     It is the average effect among compliers. They take the control level when the instrument is 0,
-    and the treated level when it is 1.
+    and the treated level when it is 1, unless the instrument is ``discouraging``.
 
     Parameters
     ----------
@@ -282,6 +282,9 @@ class LATE(Effect):
         The two levels compared, as (control, treated).
     given : event, optional
         A subgroup, such as ``Var("sex") == 1``.
+    discouraging : bool
+        Whether compliers take the treated level only when the instrument is 0. A ``Monotone``
+        assumption in that direction says so too.
 
     References
     ----------
@@ -295,17 +298,19 @@ class LATE(Effect):
     """
 
     instrument: str
+    _: KW_ONLY
+    discouraging: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_choice("discouraging", self.discouraging, (False, True))
         if check_name("The instrument", self.instrument) in (self.treatment, self.outcome):
             raise InputError("The instrument must differ from the treatment and the outcome.")
 
     @property
     def quantity(self) -> Quantity:
-        low, high = (
-            Var(self.treatment)(**{self.instrument: z}) == self.contrast[z] for z in (0, 1)
-        )
+        taken = self.contrast[::-1] if self.discouraging else self.contrast
+        low, high = (Var(self.treatment)(**{self.instrument: z}) == taken[z] for z in (0, 1))
         return E(self._under(1) - self._under(0), self._among(low & high))
 
 

@@ -9,6 +9,7 @@ import networkx as nx
 
 from assumptio.errors import Refused, listing
 from assumptio.problem.assumptions import relaxed_nodes
+from assumptio.problem.compliers import with_direction
 from assumptio.problem.problem import Problem
 from assumptio.reductions.base import Reduction
 from assumptio.reductions.censoring import Censoring
@@ -65,7 +66,7 @@ def resolved(problem: Problem) -> Problem:
     problem.graph.resolve([name for each in problem.relaxations for name in each.variables])
     for kind in (*registered.values(), *BUILT_IN):
         problem = kind.resolve(problem)
-    return problem.check()
+    return with_direction(problem.check())
 
 
 def walk(problem: Problem) -> list[Reduction]:

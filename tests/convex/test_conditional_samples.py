@@ -380,3 +380,29 @@ def test_a_monotone_time_is_not_taken_for_a_monotone_risk():
     with pytest.raises(asm.InputError, match="moves the other way"):
         asm.Study(graph, effect, data=frame, assume=asm.Monotone("t", "time")).bounds()
     assert asm.Study(graph, effect, data=frame, assume=asm.MTR(decreasing=True)).bounds().upper == 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_fitted_risk_below_zero_does_not_lose_the_end_that_mts_gives(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=600)
+    t = (rng.random(600) < 0.5) * 1
+    frame = pd.DataFrame({"x": x, "t": t, "y": (x + t + rng.normal(size=600) > 1.5) * 1})
+    graph = "x -> {t y}; t -> y"
+    shapes = [asm.MTR(), asm.MTS(given=["x"])]
+    bounds = asm.Study(f"{graph}; t <-> y", ATE, data=frame, assume=shapes).bounds()
+    adjusted = asm.Study(graph, ATE, data=frame).bounds()
+    assert bounds.upper == pytest.approx(adjusted.upper, abs=adjusted.se[1])
+
+
+def test_distributions_that_fit_only_to_the_solver_s_tolerance_lose_no_end():
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        x, u, noise = rng.normal(size=(3, 1000))
+        z = rng.integers(2, size=1000)
+        t = (2 * z - 1 + x + u + rng.logistic(size=1000) > 0) * 1
+        y = np.digitize(2 * (t + x) + 0.5 * u + noise, [0, 1, 2])
+        assume = [asm.Levels("y", [0, 1, 2, 3]), asm.MTR(), asm.Monotone("z", "t")]
+        frame = pd.DataFrame({"x": x, "z": z, "t": t, "y": y})
+        study = asm.Study("x -> {z t y}; z -> t -> y; t <-> y", ATE, data=frame, assume=assume)
+        assert 0 < study.bounds().lower < study.bounds().upper < 3

@@ -138,3 +138,30 @@ def test_a_share_at_its_limit_is_still_covered():
     assert sum(bounds.empty for bounds in found) > 15
     assert sum(2 in bounds.ci() for bounds in found) >= 53
     assert models[0].at(share=0.4).ci().empty
+
+
+@pytest.mark.parametrize("contrast", [(0, 1), (1, 0)])
+def test_a_program_finds_the_compliers_of_an_instrument_that_discourages(contrast):
+    table = cells(shares=(0.6, 0.0, 0.15, 0.25))
+    lowering = asm.Population(table.assign(z=1 - table["z"]))
+    no_defiers = asm.Monotone("z", "t", decreasing=True)
+    estimand = asm.LATE("t", "y", instrument="z", contrast=contrast)
+    levels = asm.Levels("y", sorted(set(table["y"])))
+    study = asm.Study(GRAPH, estimand, data=lowering, assume=[levels, no_defiers])
+    truth = 2 * (contrast[1] - contrast[0])
+    assert study.bounds().pieces[0] == pytest.approx((truth, truth))
+    assert study.relax(asm.Defiers()).at().lower == pytest.approx(truth)
+    doubted = study.relax(asm.Violated(no_defiers)).at(share=0.02)
+    assert doubted.lower <= truth + 1e-9 <= doubted.upper + 2e-9 < truth + 1
+
+
+def test_the_compliers_stay_the_same_people_without_monotonicity():
+    table = cells()
+    levels = asm.Levels("y", sorted(set(table["y"])))
+    raising = asm.Study(GRAPH, LATE, data=asm.Population(table), assume=levels)
+    lowering = asm.Population(table.assign(z=1 - table["z"]))
+    estimand = asm.LATE("t", "y", instrument="z", discouraging=True)
+    study = asm.Study(GRAPH, estimand, data=lowering, assume=levels)
+    assert study.bounds().pieces[0] == pytest.approx(raising.bounds().pieces[0])
+    with pytest.raises(asm.InputError, match="encourages the treated level"):
+        study.assuming(asm.Monotone("z", "t")).bounds()

@@ -24,9 +24,9 @@ from assumptio.errors import Refused
 from assumptio.estimation.terms import adjusting
 from assumptio.inference.surface import NormalSurface
 from assumptio.language.assumptions import shape
-from assumptio.language.assumptions.base import Assumption, Levels, Support
+from assumptio.language.assumptions.base import Assumption, Support
 from assumptio.language.claims import Claim
-from assumptio.language.declaration import Level, check_choice
+from assumptio.language.declaration import check_choice
 from assumptio.language.estimands import LATE
 from assumptio.language.relaxations.structural import Defiers, Edge, monotonicity
 from assumptio.problem.problem import NO_DATA, Problem
@@ -41,19 +41,6 @@ if TYPE_CHECKING:
 _LIMIT_ERRORS = 3  # standard errors by which a share must pass its limit to be rejected
 
 
-def _falls(problem: Problem, name: str, first: Level, second: Level) -> bool:
-    """Whether ``second`` comes before ``first`` in a variable's order, declared or numeric."""
-    for declared in problem.assumed(Levels):
-        if declared.variable == name and {first, second} <= set(declared.values):
-            return declared.values.index(second) < declared.values.index(first)
-    if isinstance(problem.data, Data):
-        column = problem.data.table([name])[name]
-        start = column.find(first)
-        end = column.find(second)
-        return column.ordered and start is not None and end is not None and end < start
-    return not isinstance(first, str) and not isinstance(second, str) and second < first
-
-
 class ComplierSurface(NormalSurface):
     """The compliers' effect, with Wald intervals. ``sign`` is -1 if the instrument discourages."""
 
@@ -66,10 +53,8 @@ class ComplierSurface(NormalSurface):
         self.parameters = problem.parameters
         monotone = monotonicity(estimand, problem.assumptions)
         self.sign = -1.0 if arms is not None and arms.effects[1] < 0 else 1.0
-        if isinstance(monotone, shape.Monotone):
-            arms_reversed = _falls(problem, estimand.treatment, *estimand.contrast)
-            falls = arms_reversed != _falls(problem, estimand.instrument, 0, 1)
-            self.sign = -1.0 if monotone.decreasing != falls else 1.0
+        if estimand.discouraging or isinstance(monotone, shape.Monotone):
+            self.sign = -1.0 if estimand.discouraging else 1.0
         lo, hi = problem.support
         self.widest = min(hi - lo, 1.0 if arms is not None and arms.binary else np.inf)
         if self._is_sample:

@@ -105,6 +105,10 @@ def fit_distributions(
     outcomes = outcomes.reshape(len(outcomes), levels, arms, -1)
     if outcome.shape[1] > 1 and not exact:
         outcomes = _floored(outcomes, _LEAST_PROBABILITY)
+    elif not exact:  # no distribution has a mean outside the outcome's range
+        lo, hi = folds.study.layout.support
+        margin = _LEAST_PROBABILITY * float(np.ptp(outcome))
+        outcomes = np.clip(outcomes, lo + margin, hi - margin)
     if folds.study.instrument is None:
         instrument: Floats = np.ones((len(folds.arm), 1))
         arm = folds.propensities[:, None]

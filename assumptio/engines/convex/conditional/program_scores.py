@@ -12,6 +12,7 @@ from assumptio.engines.convex.conditional.one_stratum import OneStratum
 from assumptio.engines.convex.knots import one_hot
 from assumptio.engines.convex.nearest_fit import observed_rows
 from assumptio.engines.convex.program import Program
+from assumptio.errors import Refused
 from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.batched_programs import Optima, ProgramFamily
@@ -80,6 +81,7 @@ class ProgramScores:
         self.cell = one_hot(folds.instrument * arms + folds.arm, levels * arms).reshape(
             -1, levels, arms
         )
+        self._unpooled = np.zeros(len(distributions.arm), np.int64)
         self._stated: Memo[_Stated] = Memo(16)
         self._terms: Memo[_Products] = Memo(4)
         self._pooling: Memo[Integers] = Memo(16)
@@ -93,9 +95,22 @@ class ProgramScores:
         """Return the scores of sign * (target - ratio * divisor), one line for each multiplier."""
         hard = np.isinf(multipliers[0])
         stated = self._program(sign, point, hard)
-        terms = self._terms_at(sign, self._pooled(point, hard) if self.refutable else None)
         cost = sign * (stated.cost - ratio * stated.divisor)
-        return self._each_multiplier(stated.family, cost, stated.breaking, multipliers, terms)
+        which = self.distributions.which
+        tries = self._pooled(point, hard) if self.refutable else self._unpooled
+        while True:
+            terms = self._terms_at(sign, tries)
+            scores = self._each_multiplier(stated.family, cost, stated.breaking, multipliers, terms)
+            # A misfit as small as the solver's tolerance may pass one solve and fail the next.
+            failed = np.bincount(which, np.isnan(scores).any(axis=0), len(tries)) > 0
+            if not failed.any():
+                return scores
+            if (tries[failed] == len(_POOLING)).any():
+                raise Refused(
+                    "At some values of the covariates, nothing near the fitted distribution meets the "
+                    "assumptions. Cut continuous columns into bands."
+                )
+            tries = tries + failed
 
     def misfit(self, point: Floats, multipliers: Floats) -> Floats:
         """Return the scores of the distance to the model: the least total change in the cells."""
@@ -103,14 +118,16 @@ class ProgramScores:
         family, cost = stated.family.loosened(stated.observed)
         moves = cost.shape[1] - stated.cost.shape[1]
         breaking = np.insert(stated.breaking, [-1] * moves, 0.0, axis=2)
-        return self._each_multiplier(family, cost, breaking, multipliers, self._terms_at(1, None))
+        return self._each_multiplier(
+            family, cost, breaking, multipliers, self._terms_at(1, self._unpooled)
+        )
 
     def exact_bound(
         self, point: Floats, sign: int, ratio: float, multipliers: Floats
     ) -> tuple[Floats, Floats]:
         """Return each row's minimum at one set of multipliers, and its shares who break each rule."""
         stated = self._program(sign, point, np.isinf(multipliers))
-        terms = self._terms_at(sign, None).values
+        terms = self._terms_at(sign, self._unpooled).values
         cost = sign * (stated.cost - ratio * stated.divisor)
         finite = np.where(np.isinf(multipliers), 0.0, multipliers)
         optima = stated.family.minimise(cost + np.tensordot(finite, stated.breaking, 1), terms)
@@ -172,7 +189,7 @@ class ProgramScores:
         def search() -> Integers:
             stated = self._program(1, point, hard)
             family, cost = stated.family.loosened(stated.observed)
-            tries = np.zeros(len(self.distributions.arm), np.int64)
+            tries = self._unpooled.copy()
             pending = np.arange(len(tries))
             for attempt in range(len(_POOLING)):
                 moved = _moved(self.distributions.take(pending), tries[pending])
@@ -189,10 +206,8 @@ class ProgramScores:
 
         return self._pooling.get((point.tobytes(), hard.tobytes()), search)
 
-    def _terms_at(self, sign: int, tries: Integers | None) -> _Products:
+    def _terms_at(self, sign: int, tries: Integers) -> _Products:
         program = self.programs[sign]
-        if tries is None:
-            tries = np.zeros(len(self.distributions.arm), np.int64)
 
         def compute() -> _Products:
             moved = _moved(self.distributions, tries)
