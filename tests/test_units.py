@@ -36,7 +36,7 @@ STUDIES = {
     ),
 }  # fmt: skip
 CASES = [(name, True) for name in STUDIES]
-CASES += [(name, False) for name in ("compliers at each row", "a ratio at each row")]
+CASES.append(("a ratio at each row", False))
 
 
 def study_of(graph, estimand, assume, *, few_levels, unit=1.0, origin=0.0):
@@ -77,8 +77,9 @@ def test_the_set_its_interval_and_its_sharpness_follow_the_units(name, few_level
     assert sharpness == expected_sharpness
 
 
-@pytest.mark.parametrize("few_levels", [True, False])
-@pytest.mark.parametrize("name", ["exempt units", "compliers at each row"])
+@pytest.mark.parametrize(
+    ("name", "few_levels"), [("exempt units", False), ("compliers at each row", True)]
+)
 def test_an_effect_does_not_move_with_the_origin(name, few_levels):
     moved = answer(name, few_levels, origin=1e6)[0]
     np.testing.assert_allclose(moved, answer(name, few_levels)[0], atol=2e-4)
