@@ -19,11 +19,11 @@ def decode(content: bytes, source: str, encoding: str | None = None) -> tuple[st
 
     decoded = UnicodeDammit(content, user_encodings=list(_TRIED))
     text = decoded.unicode_markup or ""
-    declared = str(decoded.original_encoding)
-    certain = declared in (*_TRIED, decoded.detector.sniffed_encoding)
+    detected = str(decoded.original_encoding)
+    certain = detected in (*_TRIED, decoded.detector.sniffed_encoding)
     if not certain or decoded.contains_replacement_characters or text[:40].count("\0") > 4:
         raise InputError(
             f"{source} is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark. Save "
             "it as UTF-8; for data, Data(path, encoding=...) names another, such as 'utf-16-le'."
         )
-    return text, declared.replace("windows-", "cp")
+    return text, detected.replace("windows-", "cp")

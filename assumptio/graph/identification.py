@@ -49,10 +49,10 @@ class BackDoor:
 
     def minimal_sets(self, forced: Nodes) -> Iterator[Nodes]:
         if forced <= self.allowed | self.selected and self.selection_is_harmless:
-            separator = self.dag.minimal_separators(
+            separators = self.dag.minimal_separators(
                 self.x, self.y, forced | self.selected, self.allowed
             )
-            yield from (nodes - self.selected for nodes in separator)
+            yield from (nodes - self.selected for nodes in separators)
 
     def canonical_set(self) -> Nodes | None:
         nodes = self.dag.ancestors(self.x | self.y | self.causal | self.selected) & self.allowed

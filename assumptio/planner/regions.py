@@ -20,7 +20,7 @@ from assumptio.planner.paths import ray_from
 from assumptio.planner.question import Question, parameter_of, position, require_start
 from assumptio.planner.search import search
 from assumptio.results.protocols import Benchmarks, ClosedForms, IntervalMethods
-from assumptio.results.sets import Sets
+from assumptio.results.sets import Sets, magnitude
 from assumptio.results.surface import Account, Benchmark, Surface
 from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats
@@ -85,7 +85,7 @@ class Region(Surface):
             return "searched"
         from assumptio.planner.enclosure import Unsettled
 
-        slack = 1e-9 * max(np.abs(least[:2][np.isfinite(least[:2])]), default=0.0)
+        slack = 1e-9 * magnitude(least[:2])
         verdict = "proved"
         for side in np.flatnonzero(np.isfinite(least[:2])):
             try:

@@ -18,7 +18,7 @@ import numpy as np
 from scipy import sparse
 
 from assumptio_solvers.arrays import Floats, Integers, Mask
-from assumptio_solvers.linear_programs import TOLERANCE, LinearProgram, Solver
+from assumptio_solvers.linear_programs import TOLERANCE, LinearProgram, Solver, scale_of
 
 _TRIAL = 64  # programs on which a basis is tried before it is tried on all
 _PATIENCE = 24  # bases in a row that serve no other program, after which fewer are tried
@@ -82,7 +82,7 @@ class ProgramFamily:
 
     def minimise(self, cost: Floats, terms: Floats) -> Optima:
         """Solve the program of each row of ``terms``. ``cost`` has one line over [x, 1] for each term."""
-        scale = float(np.abs(cost[:, :-1]).max()) or 1.0
+        scale = scale_of(cost[:, :-1])
         search = _BasisSearch(self, cost / scale, terms)
         search.run()
         x = search.primal

@@ -76,11 +76,6 @@ class AffineForms:
     def __mul__(self, number: float) -> AffineForms:
         return AffineForms(self.row, self.column, self.coefficient * number, self.factors)
 
-    @property
-    def largest(self) -> float:
-        """The size of the greatest coefficient; 1 if there is none."""
-        return float(np.abs(self.coefficient).max(initial=0.0)) or 1.0
-
     def times(self, factor: int) -> AffineForms:
         more = np.full((len(self.row), 1), factor)
         return replace(self, factors=np.hstack([self.factors, more]))

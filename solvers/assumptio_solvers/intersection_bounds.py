@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse, special
 
 from assumptio_solvers.arrays import Floats, Mask
-from assumptio_solvers.linear_programs import LinearProgram, Repair, Solver
+from assumptio_solvers.linear_programs import LinearProgram, Repair, Solver, scale_of
 
 _INFLATION = 4.0  # perturbations are this many times the noise, to reach terms that nearly bind
 _PATIENCE = 24  # draws with no new term, after which the collection is taken to be complete
@@ -165,7 +165,7 @@ def collect_dual_vertices(
     lines = slopes(search.solver.primal())
     shocks = lines @ covariance.draws
     moves = np.ascontiguousarray(shocks[1:, :_MOST_DRAWS].T)
-    probes = np.vstack([program.constant, moves[:2]]) / (np.abs(cost).max() or 1.0)
+    probes = np.vstack([program.constant, moves[:2]]) / scale_of(cost)
     search.push_down(shocks, probes)
     search.draw(moves, probes)
 

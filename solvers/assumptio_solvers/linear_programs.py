@@ -32,6 +32,11 @@ _Status = highspy.HighsModelStatus
 _SETTLED = (_Status.kOptimal, _Status.kInfeasible, _Status.kUnbounded)
 
 
+def scale_of(coefficients: np.ndarray) -> float:
+    """Return the greatest size among some coefficients, or 1 if all are 0, to divide them by."""
+    return float(np.abs(coefficients).max(initial=0.0)) or 1.0
+
+
 @dataclass(frozen=True, eq=False)
 class LinearProgram:
     """``matrix @ x + constant`` is 0 where ``equal`` and at least 0 elsewhere.
@@ -90,7 +95,7 @@ class Solver:
 
     def __init__(self, program: LinearProgram, cost: Floats, like: Solver | None = None) -> None:
         self.cost = cost
-        self._scale = float(np.abs(cost[:-1]).max(initial=0.0)) or 1.0
+        self._scale = scale_of(cost[:-1])
         self._highs = highs = highspy.Highs()
         highs.setOptionValue("output_flag", False)
         highs.setOptionValue("presolve", "on" if len(program.free) > _PRESOLVE_FROM else "off")
@@ -129,7 +134,7 @@ class Solver:
     def change_cost(self, cost: Floats) -> None:
         """Take another cost, keeping the basis."""
         self.cost = cost
-        self._scale = float(np.abs(cost[:-1]).max(initial=0.0)) or 1.0
+        self._scale = scale_of(cost[:-1])
         columns = np.arange(len(cost) - 1, dtype=np.int32)
         self._highs.changeColsCost(len(columns), columns, cost[:-1] / self._scale)
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from assumptio_solvers.arrays import Floats, Mask
-from assumptio_solvers.linear_programs import HIGHS_OPTIONS
+from assumptio_solvers.linear_programs import HIGHS_OPTIONS, scale_of
 from assumptio_solvers.polynomial_programs import FEASIBLE, Allowance, Enclosure, PolynomialProgram
 from assumptio_solvers.root_search import root_near
 
@@ -144,7 +144,7 @@ class LocalSearch:
 
     def improve(self, x: Floats, end: Enclosure) -> None:
         """Descend from a start toward the proved bound, and record the point reached if it fits."""
-        scale = float(np.abs(self.program.linear.cost[:-1]).max(initial=0.0)) or 1.0
+        scale = scale_of(self.program.linear.cost[:-1])
         goal = max(end.outer, -1e3 * scale)
         for penalty in _PENALTIES:
             x = self._descend(_Merit(self.program, self._penalties(penalty * scale), goal), x, 0.25)

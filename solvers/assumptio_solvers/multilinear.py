@@ -20,7 +20,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from assumptio_solvers.arrays import Floats, Integers
-from assumptio_solvers.linear_programs import TOLERANCE, LinearProgram, Solver
+from assumptio_solvers.linear_programs import TOLERANCE, LinearProgram, Solver, scale_of
 from assumptio_solvers.polynomial_programs import (
     NO_FACTOR,
     Allowance,
@@ -271,7 +271,7 @@ class Multilinear:
         if self._minimum(np.array([0.0, 1.0]))[0] < -1e-12:
             return False
         _, x = self._minimum(np.array([0.0, -1.0]))
-        scale = np.abs(self._lines[0]).max() or 1.0
+        scale = scale_of(self._lines[0])
         while np.isfinite(ratio := self.program.target(self.program.columns(x))):
             if sign * ratio >= end.inner:
                 return True

@@ -42,6 +42,7 @@ from assumptio.language.estimands import Effect
 from assumptio.language.terms import Node
 from assumptio_solvers.arrays import Integers
 from assumptio_solvers.cell_programs import AffineForms
+from assumptio_solvers.linear_programs import scale_of
 
 MOST_SLACK = 1e9  # in a row's own units; a row with more is dropped, which only widens the set
 Constraints = Iterator[Constraint | NonlinearConstraint]
@@ -275,7 +276,9 @@ def _convex_restriction(
         yield Constraint(rule, ConstraintRows(stacked * -1, len(parts)), slack)
 
 
-def _linear_parts(unknowns: Unknowns, node: Node) -> Iterator[tuple[Node, AffineForms]]:
+def _linear_parts(
+    rule: Restrict, unknowns: Unknowns, node: Node
+) -> Iterator[tuple[Node, AffineForms]]:
     """Yield the largest parts of a tree that are linear in E and P terms, with their forms."""
     if not node.variables:
         return
@@ -285,9 +288,9 @@ def _linear_parts(unknowns: Unknowns, node: Node) -> Iterator[tuple[Node, Affine
             yield node, top.collected()
             return
     if node.op in ("E", "P"):
-        raise Refused(f"In a Restrict, {node} is a ratio; compare it with a number alone.")
+        raise Refused(f"In {rule!r}, {node} is a ratio; compare it with a number alone.")
     for side in node.args:
-        yield from _linear_parts(unknowns, side)
+        yield from _linear_parts(rule, unknowns, side)
 
 
 def _nonlinear_restriction(
@@ -297,9 +300,9 @@ def _nonlinear_restriction(
     from assumptio.engines.convex.nonlinear import check_convex
 
     measures = {}
-    for node, form in dict(_linear_parts(formulation.unknowns, excess)).items():
+    for node, form in dict(_linear_parts(rule, formulation.unknowns, excess)).items():
         column = int(formulation.new_columns(1, free=True)[0])
-        size = form.take(form.column >= 0).largest
+        size = scale_of(form.coefficient[form.column >= 0])
         measures[node] = ScaledTerm(column, size, span(node, ranges(formulation.layout))[0] >= 0)
         definition = form - AffineForms.of(0, column, size)
         yield Constraint(rule, ConstraintRows(definition, 1, equal=True))

@@ -21,7 +21,13 @@ from assumptio.language.terms import Quantity
 from assumptio.results.proofs import CvxpyProblems
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.cell_programs import ParametrisedProgram
-from assumptio_solvers.linear_programs import HIGHS_OPTIONS, LinearProgram, orientation, oriented
+from assumptio_solvers.linear_programs import (
+    HIGHS_OPTIONS,
+    LinearProgram,
+    orientation,
+    oriented,
+    scale_of,
+)
 
 #: Each solver's tolerances, the tightest first. Any other solver keeps its own.
 _OPTIONS: dict[str, list[dict[str, Any]]] = {
@@ -207,7 +213,7 @@ def solve(program: Program, linear: LinearProgram, point: Floats) -> tuple[Solve
         if (upright := oriented(linear)) is None:
             return Solved(-math.inf, True), Solved(math.inf, True)
         linear = upright.homogeneous
-    size = float(np.abs(linear.cost[:-1]).max(initial=0.0)) or 1.0
+    size = scale_of(linear.cost[:-1])
     with CVXPY_LOCK:
         bounds = [np.where(linear.free, -np.inf, 0.0), np.full(len(linear.free), np.inf)]
         x = cp.Variable(len(linear.free), bounds=bounds)

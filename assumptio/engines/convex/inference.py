@@ -23,7 +23,14 @@ from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats
 from assumptio_solvers.cell_programs import COST, DIVISOR, FIRST_ROW
 from assumptio_solvers.intersection_bounds import DualTerms, collect_dual_vertices
-from assumptio_solvers.linear_programs import LinearProgram, Repair, ends, feasible, orientation
+from assumptio_solvers.linear_programs import (
+    LinearProgram,
+    Repair,
+    ends,
+    feasible,
+    orientation,
+    scale_of,
+)
 
 #: Whether the lower limit is needed, and whether the upper one is.
 Wanted = tuple[bool, bool]
@@ -104,8 +111,8 @@ class Inference:
             return possible
 
         assert linear.divisor is not None
-        size = np.abs(linear.cost).max() or 1.0
-        unit = size / (np.abs(linear.divisor).max() or 1.0)
+        size = scale_of(linear.cost)
+        unit = size / scale_of(linear.divisor)
 
         def margin(sign: float, r: float) -> float:
             return self._limit(point, linear, tail, way * sign, -way * r) + 1e-11 * size

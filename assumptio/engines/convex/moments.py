@@ -13,7 +13,7 @@ from assumptio.engines.convex.variables import Coded, Variable, affine, evaluate
 from assumptio.errors import InputError, Refused, listing
 from assumptio.language.terms import Node
 from assumptio_solvers.arrays import Floats, Integers
-from assumptio_solvers.linear_programs import LinearProgram, Solver
+from assumptio_solvers.linear_programs import LinearProgram, Solver, scale_of
 
 MAX_CELLS = 1_000
 
@@ -51,7 +51,7 @@ def _equation(cells: CrossClassification, key: Node, value: float) -> Floats | N
     inside = cells.holds(key.args[1]) if key.args[1:] else np.ones(cells.size)
     slope = (term(1.0) - term(0.0)) * cells.scale
     line = np.concatenate([inside * (term(cells.centre) - value), inside * slope])
-    return line / (np.abs(line).max() or 1.0)
+    return line / scale_of(line)
 
 
 def fill(cells: CrossClassification) -> tuple[Floats, Floats, Floats | None, tuple[str, ...]]:

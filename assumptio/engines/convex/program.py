@@ -45,7 +45,7 @@ from assumptio_solvers.cell_programs import (
     ParametrisedProgram,
     parameter_factor,
 )
-from assumptio_solvers.linear_programs import LinearProgram
+from assumptio_solvers.linear_programs import LinearProgram, scale_of
 
 _UNKNOWNS = {
     "means": Means,
@@ -139,7 +139,9 @@ class Program:
     def size(self) -> float:
         """The magnitude of the target, against which rounding is judged."""
         entries = self.parametrised.entries
-        cost, divisor = (entries.take(entries.row == line).largest for line in (COST, DIVISOR))
+        cost, divisor = (
+            scale_of(entries.coefficient[entries.row == line]) for line in (COST, DIVISOR)
+        )
         return cost / divisor
 
     def values(self, point: Floats) -> Floats:
@@ -160,7 +162,7 @@ class Program:
 
 def _ratio(top: AffineForms, bottom: AffineForms) -> AffineForms:
     """Return the cost and the divisor, with the outcome's units cancelled. A power of 2 is exact."""
-    return (top + bottom.shifted(DIVISOR)) * 2.0 ** -round(math.log2(bottom.largest))
+    return (top + bottom.shifted(DIVISOR)) * 2.0 ** -round(math.log2(scale_of(bottom.coefficient)))
 
 
 def _every_constraint(formulation: Formulation) -> Constraints:
@@ -185,7 +187,7 @@ def _placed(constraints: list[Constraint]) -> tuple[PlacedConstraint, ...]:
     start = 0
     for constraint in constraints:
         form = constraint.rows.form
-        largest = np.abs(form.coefficient[form.column >= 0]).max(initial=0.0) or 1.0
+        largest = scale_of(form.coefficient[form.column >= 0])
         rows = range(start, start + constraint.rows.count)
         placed.append(PlacedConstraint(constraint, rows, 2.0 ** round(math.log2(largest))))
         start = rows.stop

@@ -17,7 +17,14 @@ from assumptio.engines.convex.variables import Span
 from assumptio.language.claims import Zone
 from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats
-from assumptio_solvers.linear_programs import LinearProgram, Solver, WarmBounds, ends, feasible
+from assumptio_solvers.linear_programs import (
+    LinearProgram,
+    Solver,
+    WarmBounds,
+    ends,
+    feasible,
+    scale_of,
+)
 from assumptio_solvers.straight_runs import along_line
 
 _FAR = 1e15  # a shift this large frees its row as well as an infinite one
@@ -132,7 +139,7 @@ class Sweep:
             if limit.most == 0 and moving[limit.factor - 1]:
                 return None  # these rows vanish at the first step
         moves = self.shifts @ direction
-        unit = 1 / (float(np.abs(moves).max(initial=0.0)) or 1.0)
+        unit = 1 / scale_of(moves)
         column = sparse.csc_array(unit * moves[:, None])
         return RayProgram(self.program.at(origin).widened(column), unit)
 

@@ -17,6 +17,7 @@ from assumptio.work import Memo
 from assumptio_solvers.arrays import Floats, Integers, Mask
 from assumptio_solvers.batched_programs import Optima, ProgramFamily
 from assumptio_solvers.cell_programs import COST, DIVISOR, FIRST_ROW
+from assumptio_solvers.linear_programs import scale_of
 
 #: How far a distribution that does not fit is pooled, at each try: its outcomes, then its arms too.
 _POOLING = (*((share, 0.0) for share in (0.15, 0.3, 0.5, 0.75, 1.0)), (1.0, 1.0))
@@ -55,7 +56,7 @@ def _effect_on_one_unit(program: Program) -> float:
         return hi - lo if 0 < hi - lo < np.inf else program.statistics.scale
     entries = program.parametrised.entries
     costs = entries.take(entries.row == COST)
-    return float(np.abs(np.bincount(costs.column + 1, costs.coefficient)).max(initial=0.0)) or 1.0
+    return scale_of(np.bincount(costs.column + 1, costs.coefficient))
 
 
 class ProgramScores:

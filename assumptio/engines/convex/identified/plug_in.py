@@ -226,7 +226,7 @@ class PlugIn:
         """The estimate; not finite if a ratio's divisor is 0."""
         with np.errstate(all="ignore"):
             value = float(self.combine(lambda each: np.float64(each.mean.value)))
-        # Rounding is taken off, so that no effect cannot pass for a small one.
+        # Round off noise, so that an effect of 0 cannot pass for positive.
         is_ratio = self.declared.target.op == "/"
         means = [] if is_ratio else [each.mean.value for each in self.means.values()]
         size = magnitude(value, means) or 1.0
